@@ -1,0 +1,48 @@
+package main
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// outcome is what a user sees of one run.
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+func ctl(t *testing.T, args ...string) outcome {
+	t.Helper()
+	return ctlWithInput(t, "", args...)
+}
+
+func ctlWithInput(t *testing.T, stdin string, args ...string) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	code := run(t.Context(), append([]string{}, args...), strings.NewReader(stdin), &stdout, &stderr)
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+func TestWrongUsageExitsWithTwo(t *testing.T) {
+	for args, cause := range map[string]string{
+		"":                "a command is needed",
+		"verison":         `did you mean "version"`,
+		"version --nope":  "unknown flag: --nope",
+		"version extra":   `"extra"`,
+		"version -o yaml": "use text or json",
+	} {
+		got := ctl(t, strings.Fields(args)...)
+		assert.Equal(t, 2, got.code, args)
+		assert.Contains(t, got.stderr, cause)
+		assert.Empty(t, got.stdout)
+	}
+}
+
+func TestVersionAsJSON(t *testing.T) {
+	got := ctl(t, "version", "-o", "json")
+	assert.Equal(t, 0, got.code)
+	assert.Contains(t, got.stdout, `"kubernetesVersion": "v1.36.3"`)
+}

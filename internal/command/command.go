@@ -1,0 +1,67 @@
+// Package command runs a program to its end, and explains a failure with the
+// program's own last words.
+package command
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Command is one run of a program. Errors name the program and never its
+// arguments or environment.
+type Command struct {
+	Name  string
+	Args  []string
+	Dir   string
+	Env   []string // added to this process's
+	Stdin io.Reader
+	Log   io.Writer // gets a copy of standard error
+}
+
+// Run runs a program and returns its standard output.
+func Run(ctx context.Context, name string, args ...string) ([]byte, error) {
+	return Command{Name: name, Args: args}.Run(ctx)
+}
+
+// Run returns the program's standard output, also when it fails. The error
+// wraps an *exec.ExitError if the program ran. The end of ctx kills it.
+func (c Command) Run(ctx context.Context) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, &stdout, &stderr
+	cmd.Env = append(os.Environ(), c.Env...)
+	cmd.SysProcAttr = diesWithParent()
+	// A grandchild that keeps the pipes open must not hold us.
+	cmd.WaitDelay = 5 * time.Second
+	if c.Log != nil {
+		cmd.Stderr = io.MultiWriter(&stderr, c.Log)
+	}
+	err := cmd.Run()
+	if err == nil {
+		return stdout.Bytes(), nil
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	if words := lastLines(stderr.String(), 4); words != "" {
+		err = fmt.Errorf("%w: %s", err, words)
+	}
+	return stdout.Bytes(), fmt.Errorf("%s: %w", filepath.Base(c.Name), err)
+}
+
+func lastLines(text string, n int) string {
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-n):], "; ")
+}

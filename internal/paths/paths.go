@@ -1,0 +1,55 @@
+// Package paths names the places on a node that more than one package uses.
+package paths
+
+// In a slot, read-only.
+const (
+	Kernel       = "/boot/kernel"
+	Initramfs    = "/boot/initramfs"
+	DeviceTree   = "/boot/board.dtb"
+	KernelArgs   = "/boot/args.env"
+	Ctl          = "/usr/bin/ctl"
+	Kube         = "/usr/bin/kube" // kubelet, kubeadm and kubectl link to it
+	CNIPlugins   = "/usr/libexec/cni"
+	SlotImages   = "/usr/share/monok8s/images"
+	DataMount    = "/data"
+	InactiveSlot = "/dev/mksaltpart"
+)
+
+// In memory, for one boot.
+const (
+	Run          = "/run/monok8s"
+	BootStateEnv = Run + "/boot-state.env"
+	BootRecord   = Run + "/boot.json"
+	StatusSocket = Run + "/status.sock"
+	Children     = Run + "/children"
+	ShuttingDown = Run + "/shutting-down"
+	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
+	SlotLock     = Run + "/slots.lock"
+)
+
+// On the data partition.
+const (
+	State       = "/var/lib/monok8s"
+	Journals    = State + "/journal"
+	Images      = State + "/images"
+	Logs        = "/var/log/monok8s"
+	Config      = "/opt/monok8s/config"
+	Kubernetes  = "/etc/kubernetes"
+	CNIConfig   = "/etc/cni/net.d"
+	UserPlugins = "/opt/cni/bin"
+)
+
+// Persistent are the folders of a slot that the data partition's folders of
+// the same name are mounted on.
+var Persistent = []string{
+	"/var",
+	Kubernetes,
+	CNIConfig,
+	UserPlugins,
+	"/opt/local-path-provisioner",
+	"/opt/monok8s",
+	"/usr/libexec/kubernetes",
+}
+
+// SearchPath is the PATH of every process on a node.
+const SearchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
