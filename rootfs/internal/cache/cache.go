@@ -1,0 +1,105 @@
+// Package cache keeps what is slow to make, outside the checkout, so that
+// clones and builds that run side by side share it.
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"monok8s.io/monok8s/internal/durable"
+)
+
+// Root returns the cache's folder, which may not exist yet.
+func Root() (string, error) {
+	if dir := os.Getenv("MONOK8S_CACHE"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no folder for the build cache: %w; set MONOK8S_CACHE", err)
+	}
+	return filepath.Join(dir, "monok8s"), nil
+}
+
+// Key stands for all the inputs of an entry, in its name.
+func Key(inputs ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", inputs)))
+}
+
+// Entry returns the folder of that name. If there is none, fill makes its
+// content first, in one process at a time. An entry appears whole or not at
+// all, and never changes, so it is read without a lock.
+func Entry(ctx context.Context, name string, fill func(dir string) error) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	entry := filepath.Join(root, name)
+	if _, err := os.Stat(entry); err == nil {
+		return entry, nil
+	}
+	return entry, locked(ctx, entry, func() error {
+		if _, err := os.Stat(entry); err == nil {
+			return nil
+		}
+		partial := entry + ".partial"
+		if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755)); err != nil {
+			return err
+		}
+		if err := fill(partial); err != nil {
+			return errors.Join(err, os.RemoveAll(partial))
+		}
+		if err := durable.SyncTree(partial); err != nil {
+			return err
+		}
+		return os.Rename(partial, entry)
+	})
+}
+
+// Borrow lends use the folder of that name, as its last borrower left it.
+// Others wait until use returns.
+func Borrow(ctx context.Context, name string, use func(dir string) error) error {
+	root, err := Root()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(root, name)
+	return locked(ctx, dir, func() error {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		return use(dir)
+	})
+}
+
+func locked(ctx context.Context, path string, do func() error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return fmt.Errorf("making the build cache: %w; MONOK8S_CACHE can name another folder", err)
+	}
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDONLY, 0o644)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// A blocking flock could not be cancelled.
+	for {
+		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return do()
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return fmt.Errorf("locking %s: %w", lock.Name(), err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for another build of %s: %w", filepath.Base(path), ctx.Err())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package payload
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/rootfs/internal/cache"
+)
+
+// program is the recipe for one binary.
+type program struct {
+	module  string // a folder beside this package
+	pkg     string
+	name    string
+	version string
+	tags    string
+	stamps  []string // for the linker's -X
+	links   []string // further names for the binary
+	cold    string   // how long two cores take with an empty Go build cache
+}
+
+func (b Builder) os() string   { return cmp.Or(b.OS, "linux") }
+func (b Builder) arch() string { return cmp.Or(b.Arch, runtime.GOARCH) }
+
+func (b Builder) moduleDir(module string) string {
+	return filepath.Join(b.Source, "rootfs", "payload", module)
+}
+
+// goCommand pins the settings that would let the user's environment change the bytes.
+func (b Builder) goCommand(dir string, args ...string) command.Command {
+	return command.Command{Name: "go", Args: args, Dir: dir, Env: []string{
+		"CGO_ENABLED=0", "GOOS=" + b.os(), "GOARCH=" + b.arch(), "GOAMD64=v1", "GOARM64=v8.0",
+		"GOFLAGS=-mod=readonly", "GOWORK=off",
+	}}
+}
+
+// goBuild returns the command that builds p in dir, but for its last arguments.
+func (b Builder) goBuild(dir string, p program) command.Command {
+	ldflags := "-s -w"
+	for _, stamp := range p.stamps {
+		ldflags += " -X " + stamp
+	}
+	return b.goCommand(dir, "build", "-trimpath", "-buildvcs=false", "-tags="+p.tags, "-ldflags="+ldflags)
+}
+
+func (b Builder) build(ctx context.Context, p program) (string, error) {
+	source := b.moduleDir(p.module)
+	files, err := hashFiles(source)
+	if err != nil {
+		return "", err
+	}
+	toolchain, err := b.goCommand(source, "env", "GOVERSION", "GOEXPERIMENT", "GOFIPS140").Run(ctx)
+	if err != nil {
+		return "", fmt.Errorf("building %s needs Go: %w", p.name, err)
+	}
+	build := b.goBuild(source, p)
+	key := cache.Key(slices.Concat([]string{files, string(toolchain), p.pkg}, build.Args, build.Env, p.links)...)
+	dir, err := cache.Entry(ctx, fmt.Sprintf("payload/%s-%s-%s-%s", p.name, b.os(), b.arch(), key), func(dir string) error {
+		if b.Log != nil {
+			fmt.Fprintf(b.Log, "Building %s for %s/%s (about %s the first time)\n",
+				strings.TrimSpace(p.name+" "+p.version), b.os(), b.arch(), p.cold)
+		}
+		build.Args = append(build.Args, "-o", filepath.Join(dir, p.name), p.pkg)
+		if _, err := build.Run(ctx); err != nil {
+			return err
+		}
+		for _, link := range p.links {
+			if err := os.Symlink(p.name, filepath.Join(dir, link)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("building %s: %w", p.name, err)
+	}
+	return filepath.Join(dir, p.name), nil
+}
+
+// Ctl returns the checkout's own program, with stamps as the linker's -X settings.
+func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err error) {
+	// ctl changes with every edit, so an entry for each would fill the cache.
+	// The go command leaves an output that is up to date alone.
+	err = cache.Borrow(ctx, "ctl-"+b.os()+"-"+b.arch(), func(dir string) error {
+		path := filepath.Join(dir, "ctl")
+		build := b.goBuild(b.Source, program{stamps: stamps})
+		build.Args = append(build.Args, "-o", path, "./cmd/ctl")
+		if _, err := build.Run(ctx); err != nil {
+			// Half a file could pass for a whole one that is up to date.
+			_ = os.Remove(path)
+			return fmt.Errorf("building ctl: %w", err)
+		}
+		binary, err = os.ReadFile(path)
+		return err
+	})
+	return binary, err
+}
+
+// hashFiles sums up a module. Its go.sum stands for all that it depends on.
+func hashFiles(dir string) (string, error) {
+	sum, files := sha256.New(), os.DirFS(dir)
+	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := fs.ReadFile(files, name)
+		fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(data))
+		return err
+	})
+	if err != nil {
+		return "", fmt.Errorf("reading the payload module %s: %w", dir, err)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}
+
+// required returns the version of dependency in a module's go.mod.
+func (b Builder) required(module, dependency string) (string, error) {
+	path := filepath.Join(b.moduleDir(module), "go.mod")
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("the payload is built from a checkout of monok8s: %w", err)
+	}
+	file, err := modfile.ParseLax(path, data, nil)
+	if err != nil {
+		return "", err
+	}
+	for _, require := range file.Require {
+		if require.Mod.Path == dependency {
+			return require.Mod.Version, nil
+		}
+	}
+	return "", fmt.Errorf("%s doesn't require %s", path, dependency)
+}

@@ -1,0 +1,204 @@
+// Package payload builds the programs that a release carries, from the Go
+// modules in the folders beside it, and caches them. Each module's go.mod is
+// the one place that names the version of what it builds.
+package payload
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/version"
+)
+
+// DefaultMinor is the Kubernetes that a release has unless another is asked for.
+const DefaultMinor = "1.36"
+
+// etcdModules names the etcd that goes with each Kubernetes.
+var etcdModules = map[string]string{"1.36": "etcd-3.6"}
+
+// KubeCommands are the names that the multi-call binary answers to.
+var KubeCommands = []string{
+	"kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubeadm", "kubectl", "kubelet",
+}
+
+// Builder builds for one platform. The paths that it returns are in the cache:
+// run, link or copy those files, but don't change them.
+type Builder struct {
+	Source string    // the checkout
+	Arch   string    // as GOARCH; "" is this machine's
+	OS     string    // as GOOS; "" is linux
+	Log    io.Writer // is told of each build that isn't cached; may be nil
+}
+
+// KubernetesVersion returns the version that a minor, such as "1.36", is built from.
+func (b Builder) KubernetesVersion(minor string) (version.Version, error) {
+	if _, err := etcdModule(minor); err != nil {
+		return version.Version{}, err
+	}
+	text, err := b.required("kubernetes-"+minor, "k8s.io/kubernetes")
+	if err != nil {
+		return version.Version{}, err
+	}
+	return version.Parse(text)
+}
+
+func etcdModule(minor string) (string, error) {
+	module, ok := etcdModules[minor]
+	if !ok {
+		return "", fmt.Errorf("no payload for Kubernetes %q; there is one for %s",
+			minor, strings.Join(slices.Sorted(maps.Keys(etcdModules)), ", "))
+	}
+	return module, nil
+}
+
+// Kubernetes returns the multi-call binary. Beside it is a link for each of KubeCommands.
+func (b Builder) Kubernetes(ctx context.Context, minor string) (string, error) {
+	return b.buildKubernetes(ctx, minor, program{name: "kube", pkg: ".", links: KubeCommands, cold: "9 minutes"})
+}
+
+// Kubectl returns kubectl alone.
+func (b Builder) Kubectl(ctx context.Context, minor string) (string, error) {
+	return b.buildKubernetes(ctx, minor, program{name: "kubectl", pkg: "./kubectl", cold: "3 minutes"})
+}
+
+func (b Builder) buildKubernetes(ctx context.Context, minor string, p program) (string, error) {
+	v, err := b.KubernetesVersion(minor)
+	if err != nil {
+		return "", err
+	}
+	p.module, p.version, p.tags = "kubernetes-"+minor, v.String(), "notest,grpcnotrace"
+	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		p.stamps = append(p.stamps,
+			pkg+".gitVersion="+v.String(),
+			pkg+".gitMajor="+strconv.Itoa(v.Major),
+			pkg+".gitMinor="+strconv.Itoa(v.Minor),
+			pkg+".gitCommit=") // A module has none, and the default is a template.
+	}
+	return b.build(ctx, p)
+}
+
+// Etcd returns the etcd that goes with a Kubernetes minor.
+func (b Builder) Etcd(ctx context.Context, minor string) (string, error) {
+	return b.buildEtcd(ctx, minor, program{name: "etcd", pkg: etcdServer, cold: "a minute"})
+}
+
+// Etcdutl returns the snapshot tool of the same version as Etcd.
+func (b Builder) Etcdutl(ctx context.Context, minor string) (string, error) {
+	return b.buildEtcd(ctx, minor, program{name: "etcdutl", pkg: "go.etcd.io/etcd/etcdutl/v3", cold: "a few seconds"})
+}
+
+const (
+	etcdServer = "go.etcd.io/etcd/server/v3"
+	coreDNS    = "github.com/coredns/coredns"
+)
+
+func (b Builder) buildEtcd(ctx context.Context, minor string, p program) (path string, err error) {
+	if p.module, err = etcdModule(minor); err != nil {
+		return "", err
+	}
+	if p.version, err = b.required(p.module, etcdServer); err != nil {
+		return "", err
+	}
+	return b.build(ctx, p)
+}
+
+// CoreDNS returns the cluster's DNS server.
+func (b Builder) CoreDNS(ctx context.Context) (string, error) {
+	v, err := b.required("coredns", coreDNS)
+	if err != nil {
+		return "", err
+	}
+	return b.build(ctx, program{module: "coredns", name: "coredns", pkg: ".", version: v, cold: "2 minutes"})
+}
+
+// Pause returns the program that holds a pod's namespaces open.
+func (b Builder) Pause(ctx context.Context) (string, error) {
+	return b.build(ctx, program{module: "pause", name: "pause", pkg: ".", cold: "a few seconds"})
+}
+
+// Containerd returns containerd and its shim, each in a file of its proper name.
+func (b Builder) Containerd(ctx context.Context) ([]string, error) {
+	const upstream = "github.com/containerd/containerd/v2"
+	v, err := b.required("containerd", upstream)
+	if err != nil {
+		return nil, err
+	}
+	return b.buildEach(ctx, program{
+		module: "containerd", version: v, cold: "2 minutes",
+		tags:   "no_btrfs,no_devmapper,no_zfs,no_tracing,urfave_cli_no_docs,grpcnotrace",
+		stamps: []string{upstream + "/version.Version=" + v},
+	}, upstream+"/cmd/", "containerd", "containerd-shim-runc-v2")
+}
+
+// CNIPlugins returns the plugins of the default pod network, each in a file of its proper name.
+func (b Builder) CNIPlugins(ctx context.Context) ([]string, error) {
+	const upstream = "github.com/containernetworking/plugins"
+	v, err := b.required("cni", upstream)
+	if err != nil {
+		return nil, err
+	}
+	return b.buildEach(ctx, program{
+		module: "cni", version: v, cold: "10 seconds",
+		stamps: []string{upstream + "/pkg/utils/buildversion.BuildVersion=" + v},
+	}, upstream+"/plugins/", "main/bridge", "ipam/host-local", "main/loopback", "meta/portmap")
+}
+
+func (b Builder) buildEach(ctx context.Context, p program, prefix string, pkgs ...string) ([]string, error) {
+	var paths []string
+	for _, pkg := range pkgs {
+		p.name, p.pkg = filepath.Base(pkg), prefix+pkg
+		path, err := b.build(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+		p.cold = "a few seconds" // The first one compiled what they share.
+	}
+	return paths, nil
+}
+
+// Images are the full references under which kubeadm looks for a cluster's images.
+type Images struct {
+	APIServer, ControllerManager, Scheduler, Proxy, Etcd, CoreDNS, Pause string
+}
+
+// Images asks kubeadm's own code for the references. The tags of etcd and
+// CoreDNS name the versions that are built here, which may not be kubeadm's defaults.
+func (b Builder) Images(ctx context.Context, minor string) (Images, error) {
+	kube, err := b.KubernetesVersion(minor)
+	if err != nil {
+		return Images{}, err
+	}
+	etcd, err := b.required(etcdModules[minor], etcdServer)
+	if err != nil {
+		return Images{}, err
+	}
+	dns, err := b.required("coredns", coreDNS)
+	if err != nil {
+		return Images{}, err
+	}
+	b.OS, b.Arch = runtime.GOOS, runtime.GOARCH
+	lister, err := b.buildKubernetes(ctx, minor, program{name: "kubeadm-images", pkg: "./images", cold: "2 minutes"})
+	if err != nil {
+		return Images{}, err
+	}
+	// etcd's image tags have no "v", and end in the number of the image's build.
+	out, err := command.Run(ctx, lister, kube.String(), strings.TrimPrefix(etcd, "v")+"-0", dns)
+	if err != nil {
+		return Images{}, err
+	}
+	var images Images
+	if err := json.Unmarshal(out, &images); err != nil {
+		return Images{}, fmt.Errorf("reading kubeadm's image names: %w", err)
+	}
+	return images, nil
+}
