@@ -1,0 +1,105 @@
+// Package board describes the machines that monok8s boots on. A board is one
+// YAML file in this folder, named after it.
+package board
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+//go:embed *.yaml
+var files embed.FS
+
+// Board is all that differs between machines.
+type Board struct {
+	Name string `yaml:"-"`
+	// Arch is a GOARCH.
+	Arch string `yaml:"arch"`
+	// Console is the value of the kernel's console= argument.
+	Console    string   `yaml:"console"`
+	KernelArgs []string `yaml:"kernelArgs"`
+	// DeviceTree names the kernel's .dtb file. Without one, the kernel gets U-Boot's own.
+	DeviceTree string `yaml:"deviceTree"`
+	// Modules are the kernel modules that it takes to reach the disk.
+	Modules []string `yaml:"modules"`
+	// Drivers are the other modules: network, clock, watchdog.
+	Drivers []string `yaml:"drivers"`
+	// SlotMiB is the size of each slot. It is fixed at install, so it bounds every later release.
+	SlotMiB int64 `yaml:"slotMiB"`
+	UBoot   UBoot `yaml:"uboot"`
+}
+
+// UBoot is what the boot script must know of the board's U-Boot.
+type UBoot struct {
+	// Interface and Device name the disk, as in "mmc 0".
+	Interface string `yaml:"interface"`
+	Device    int    `yaml:"device"`
+	// ScratchAddress starts a MiB of RAM that the script may use.
+	ScratchAddress    uint64 `yaml:"scratchAddress"`
+	KernelAddress     uint64 `yaml:"kernelAddress"`
+	InitramfsAddress  uint64 `yaml:"initramfsAddress"`
+	DeviceTreeAddress uint64 `yaml:"deviceTreeAddress"`
+}
+
+// Names lists the known boards.
+func Names() []string {
+	names, _ := fs.Glob(files, "*.yaml") // Only a malformed pattern fails.
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, ".yaml")
+	}
+	return names
+}
+
+// Get returns a board by its name.
+func Get(name string) (Board, error) {
+	data, err := files.ReadFile(name + ".yaml")
+	if err != nil {
+		return Board{}, fmt.Errorf("unknown board %q; this ctl knows %s", name, strings.Join(Names(), ", "))
+	}
+	b := Board{Name: name}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&b); err != nil {
+		return Board{}, fmt.Errorf("board %s: %w", name, err)
+	}
+	return b, b.Check()
+}
+
+// CommandLine returns the console and the other kernel arguments as one line.
+func (b Board) CommandLine() string {
+	return strings.Join(append([]string{"console=" + b.Console}, b.KernelArgs...), " ")
+}
+
+// Check finds the mistakes that would otherwise show only on the machine.
+func (b Board) Check() error {
+	var errs []error
+	need := func(ok bool, problem string) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("board %s: %s", b.Name, problem))
+		}
+	}
+	need(b.Arch != "" && b.Console != "" && b.UBoot.Interface != "", "arch, console and uboot.interface are required")
+	need(b.SlotMiB >= 1024, "slotMiB must be at least 1024")
+	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"), "console and kernelArgs can't hold what U-Boot's shell would interpret")
+	need((b.DeviceTree == "") == (b.UBoot.DeviceTreeAddress == 0), "deviceTree and uboot.deviceTreeAddress go together")
+	u := b.UBoot
+	need(u.ScratchAddress != 0 && u.KernelAddress != 0 && u.InitramfsAddress != 0, "uboot needs scratchAddress, kernelAddress and initramfsAddress")
+	need(u.fits(u.ScratchAddress, 1<<20), "uboot.scratchAddress needs 1 MiB to itself")
+	need(u.fits(u.KernelAddress, 64<<20), "uboot.kernelAddress needs 64 MiB to itself")
+	need(u.fits(u.InitramfsAddress, 64<<20), "uboot.initramfsAddress needs 64 MiB to itself")
+	return errors.Join(errs...)
+}
+
+// fits reports whether size bytes at one of the addresses stay clear of the others.
+func (u UBoot) fits(address, size uint64) bool {
+	all := []uint64{u.ScratchAddress, u.KernelAddress, u.InitramfsAddress, u.DeviceTreeAddress}
+	inside := slices.DeleteFunc(all, func(a uint64) bool { return a < address || a >= address+size })
+	return address == 0 || len(inside) == 1
+}

@@ -1,0 +1,15 @@
+# QEMU's "virt" machine with Debian's u-boot-qemu and at least 256 MiB of RAM.
+arch: arm64
+console: ttyAMA0
+# Only critical messages and panics reach the console; dmesg has the rest.
+kernelArgs: [loglevel=3]
+modules: [virtio_pci, virtio_blk]
+drivers: [virtio_net, virtio-rng, rtc-pl031, i6300esb]
+slotMiB: 1024
+uboot:
+  interface: virtio
+  device: 0
+  # RAM starts at 0x40000000 with QEMU's device tree; the script is at 0x40200000.
+  scratchAddress: 0x40300000
+  kernelAddress: 0x40400000
+  initramfsAddress: 0x48000000

@@ -1,0 +1,103 @@
+package bootenv
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const (
+	copySize = 4096
+	// none stands for an empty value, which to U-Boot would mean "delete the variable".
+	none = "none"
+)
+
+// variables are all that a copy holds, in the order in which U-Boot exports them.
+var variables = []string{"mks_committed", "mks_format", "mks_memo", "mks_reason", "mks_sequence", "mks_trial", "mks_tries"}
+
+// word is what passes through U-Boot's shell unharmed.
+var word = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.,:_-]{0,127})?$`)
+
+// check is the rule for a valid state. The boot script has the same one.
+func (s State) check() error {
+	switch {
+	case s.Committed != A && s.Committed != B:
+		return fmt.Errorf("the committed slot is %q, not A or B", s.Committed)
+	case s.Trial != NoSlot && s.Trial != s.Committed.Other():
+		return fmt.Errorf("slot %q can't be on trial while %s is committed", s.Trial, s.Committed)
+	case s.Tries < 0 || s.Tries > 9:
+		// One digit reads the same to U-Boot's hexadecimal and decimal commands.
+		return fmt.Errorf("%d tries are outside 0 to 9", s.Tries)
+	case s.Sequence == 0:
+		return errors.New("the sequence number is 0")
+	}
+	return nil
+}
+
+// encode gives the bytes that U-Boot's "env export -c" gives: a CRC, then
+// NUL-terminated name=value pairs, then zeros.
+func (s State) encode() ([]byte, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	for _, text := range []string{string(s.Reason), s.Memo} {
+		if !word.MatchString(text) || text == none {
+			return nil, fmt.Errorf("%q can't be stored: use up to 128 letters, digits and .,:_- other than %q", text, none)
+		}
+	}
+	values := []string{
+		string(s.Committed), strconv.Itoa(Format), s.Memo, string(s.Reason),
+		strconv.FormatUint(s.Sequence, 16), string(s.Trial), strconv.Itoa(s.Tries),
+	}
+	block := make([]byte, copySize)
+	at := crc32.Size
+	for i, name := range variables {
+		at += copy(block[at:], name+"="+cmp.Or(values[i], none)) + 1
+	}
+	binary.LittleEndian.PutUint32(block, crc32.ChecksumIEEE(block[crc32.Size:]))
+	return block, nil
+}
+
+func decode(block []byte) (State, error) {
+	data := block[crc32.Size:]
+	if binary.LittleEndian.Uint32(block) != crc32.ChecksumIEEE(data) {
+		return State{}, errors.New("wrong CRC")
+	}
+	data, _, _ = bytes.Cut(data, []byte{0, 0})
+	env := map[string]string{}
+	for pair := range strings.SplitSeq(string(data), "\x00") {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+	if format := env["mks_format"]; format != strconv.Itoa(Format) {
+		return State{}, fmt.Errorf("format %q, not %d", format, Format)
+	}
+	text := func(name string) string {
+		if env[name] == none {
+			return ""
+		}
+		return env[name]
+	}
+	s := State{
+		Committed: Slot(text("mks_committed")),
+		Trial:     Slot(text("mks_trial")),
+		Reason:    Reason(text("mks_reason")),
+		Memo:      text("mks_memo"),
+	}
+	// The script compares numbers as text, so each has only one spelling.
+	s.Sequence, _ = strconv.ParseUint(env["mks_sequence"], 16, 64)
+	s.Tries, _ = strconv.Atoi(env["mks_tries"])
+	if strconv.FormatUint(s.Sequence, 16) != env["mks_sequence"] || strconv.Itoa(s.Tries) != env["mks_tries"] {
+		return State{}, fmt.Errorf("sequence %q or tries %q is no plain number", env["mks_sequence"], env["mks_tries"])
+	}
+	if err := s.check(); err != nil {
+		return State{}, err
+	}
+	return s, nil
+}

@@ -1,0 +1,47 @@
+package bootenv
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Note is what the boot script couldn't record in the boot state, and so passes
+// to the kernel as monok8s.note.
+type Note string
+
+// The notes.
+const (
+	NoSetexpr   Note = "no-setexpr"
+	NoEnvImport Note = "no-env-import"
+	Unwritable  Note = "unwritable"
+	LastResort  Note = "last-resort"
+)
+
+// Notes finds the script's notes in the kernel's command line.
+func Notes(commandLine string) []Note {
+	var notes []Note
+	for _, arg := range strings.Fields(commandLine) {
+		if note, ok := strings.CutPrefix(arg, "monok8s.note="); ok {
+			notes = append(notes, Note(note))
+		}
+	}
+	return notes
+}
+
+// UpgradesOff reports whether the script ignores the boot state on this board.
+func (n Note) UpgradesOff() bool { return n == NoSetexpr || n == NoEnvImport }
+
+// Explain puts the note in words.
+func (n Note) Explain() string {
+	switch n {
+	case NoSetexpr:
+		return "upgrades are off: this board's U-Boot has no setexpr command"
+	case NoEnvImport:
+		return "upgrades are off: this board's U-Boot can't import and export the boot state"
+	case Unwritable:
+		return "U-Boot could not write the boot state, so no trial can start"
+	case LastResort:
+		return "the kernel of the committed slot would not load, so U-Boot booted the other slot"
+	}
+	return fmt.Sprintf("the boot script noted %q", string(n))
+}
