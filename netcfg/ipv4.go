@@ -1,0 +1,40 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"net"
+	"net/netip"
+)
+
+func isUnicast(a netip.Addr) bool {
+	return a.Is4() && (a.IsGlobalUnicast() || a.IsLinkLocalUnicast())
+}
+
+// isHostAddress refuses a subnet's first and last address, except in a /31 or
+// a /32, which have no others.
+func isHostAddress(p netip.Prefix) bool {
+	if !isUnicast(p.Addr()) || p.Bits() < 1 {
+		return false
+	}
+	return p.Bits() > 30 || p.Addr() != p.Masked().Addr() && p.Contains(p.Addr().Next())
+}
+
+func isSubnet(p netip.Prefix) bool {
+	return p.Addr().Is4() && p.Bits() > 0 && p == p.Masked()
+}
+
+// addrOf gives the zero Addr for anything but an IPv4 address.
+func addrOf(ip net.IP) netip.Addr {
+	a, _ := netip.AddrFromSlice(ip.To4())
+	return a
+}
+
+func prefixOf(n *net.IPNet) netip.Prefix {
+	bits, _ := n.Mask.Size()
+	return netip.PrefixFrom(addrOf(n.IP), bits)
+}
+
+func ipNetOf(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), 32)}
+}

@@ -1,0 +1,165 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+var keepBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
+
+// keeper is what Keep knows between two looks. Its times are uptimes.
+type keeper struct {
+	*Manager
+	want     wish
+	reported State
+	nextAsk  time.Duration
+	refusals int  // failures in a row to get a new lease
+	wasDown  bool // and OnChange hasn't heard since
+	doubt    bool // the cable may be in another network now
+}
+
+// Keep follows a successful Up. Until ctx ends it renews the lease, gets a new
+// one when that is refused or runs out, and restores the link after an outage.
+// When it returns the address stays, for running pods and for the next agent.
+func (m *Manager) Keep(ctx context.Context) {
+	if m.link.index == 0 {
+		slog.Error("the network can't be kept before it is up")
+		return
+	}
+	k := keeper{Manager: m, want: m.wish(), reported: m.state}
+	if m.boot.Lease != nil {
+		k.nextAsk = m.boot.Lease.Renews
+	}
+
+	var flapped atomic.Bool
+	index, want := m.link.index, k.want
+	changed := watchLinks(ctx, func(l link) bool {
+		ours := l.index == index || want.fits(l)
+		if ours && !l.carrier {
+			flapped.Store(true)
+		}
+		return ours
+	})
+	var alarm <-chan time.Time
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-alarm:
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if flapped.Swap(false) {
+			k.wasDown, k.doubt = true, true
+		}
+		pause, err := k.look(ctx)
+		if err == nil {
+			failures = 0
+		} else {
+			failures++
+			pause = keepBackoff.Delay(failures)
+			slog.Warn("keeping the network up", "cause", err)
+		}
+		alarm = time.After(pause)
+	}
+}
+
+// look does what is due, and returns how long until something else is.
+func (k *keeper) look(ctx context.Context) (time.Duration, error) {
+	const idle = time.Hour
+	if k.boot.Lease != nil && uptime() >= k.boot.Lease.Expires {
+		slog.Warn("the DHCP lease ran out", "link", k.link.name, "address", k.boot.Lease.Address)
+		k.boot.Lease, k.nextAsk = nil, 0
+	}
+	l, err := k.currentLink()
+	if err != nil {
+		k.state.NoCarrier = true
+		if k.state.DHCP && k.boot.Lease == nil {
+			k.state.Address, k.state.Gateway = netip.Prefix{}, netip.Addr{}
+		}
+		k.report()
+		return 0, err
+	}
+	if err := k.apply(l); err != nil {
+		return 0, err
+	}
+	k.report()
+
+	switch {
+	case !k.Settings.dhcp(), !l.carrier && k.boot.Lease == nil:
+		return idle, nil
+	case !l.carrier:
+		k.doubt = true
+		return k.boot.Lease.Expires - uptime(), nil
+	case !k.doubt && uptime() < k.nextAsk:
+		return k.nextAsk - uptime(), nil
+	case k.boot.Lease == nil:
+		k.acquire(ctx, l)
+	default:
+		k.extend(ctx, l)
+	}
+	k.doubt = false
+	k.saveBoot()
+	// The next look applies the answer, to the link as it is by then.
+	return 0, nil
+}
+
+func (k *keeper) currentLink() (link, error) {
+	links, err := k.raiseLinks(k.want)
+	k.raised = nil
+	if err != nil {
+		return link{}, err
+	}
+	if i := slices.IndexFunc(links, func(l link) bool { return l.index == k.link.index && l.up }); i >= 0 {
+		return links[i], nil
+	}
+	return k.want.choose(links, func(link) bool { return true })
+}
+
+func (k *keeper) report() {
+	if k.state.equal(k.reported) && !k.wasDown {
+		return
+	}
+	k.reported, k.wasDown = k.state, false
+	if k.OnChange != nil {
+		k.OnChange(k.state)
+	}
+}
+
+func (k *keeper) acquire(ctx context.Context, l link) {
+	granted, err := k.dhcpClient(l).acquire(ctx, k.boot.Memory.Address)
+	if err != nil {
+		k.refusals++
+		k.nextAsk = uptime() + keepBackoff.Delay(k.refusals)
+		slog.Warn("the node has no address", "cause", err)
+		return
+	}
+	k.boot.Lease, k.nextAsk, k.refusals = granted, granted.Renews, 0
+}
+
+func (k *keeper) extend(ctx context.Context, l link) {
+	old, now := k.boot.Lease, uptime()
+	ctx, cancel := context.WithTimeout(ctx, old.phaseEnd(now)-now)
+	defer cancel()
+	granted, err := k.dhcpClient(l).extend(ctx, old, k.doubt || now >= old.Rebinds)
+	switch {
+	case err == nil:
+		k.boot.Lease, k.nextAsk = granted, granted.Renews
+	case errors.Is(err, errRefused):
+		slog.Warn("the DHCP lease was taken back", "address", old.Address, "cause", err)
+		k.boot.Lease, k.nextAsk = nil, 0
+	default:
+		k.nextAsk = old.nextAttempt(now)
+		slog.Warn("the DHCP lease isn't renewed yet", "left", max(0, old.Expires-uptime()).Round(time.Second), "cause", err)
+	}
+}

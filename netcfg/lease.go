@@ -1,0 +1,140 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxNameservers = 3 // resolvers ignore the rest, and the kubelet warns of them
+	assumedLease   = time.Hour
+	// longestLease keeps an infinite lease within what the kernel takes as a lifetime.
+	longestLease = 10 * 365 * 24 * time.Hour
+)
+
+// lease is a checked DHCP answer. Its times are uptimes, because a board's
+// clock may jump by decades after the network is up.
+type lease struct {
+	MAC           string        `json:"mac"`
+	Server        netip.Addr    `json:"server"`
+	Address       netip.Prefix  `json:"address"`
+	Gateway       netip.Addr    `json:"gateway,omitzero"`
+	Nameservers   []netip.Addr  `json:"nameservers,omitempty"`
+	SearchDomains []string      `json:"searchDomains,omitempty"`
+	Hostname      string        `json:"hostname,omitempty"`
+	Renews        time.Duration `json:"renews"`  // T1
+	Rebinds       time.Duration `json:"rebinds"` // T2
+	Expires       time.Duration `json:"expires"`
+}
+
+// uptime, unlike Go's monotonic clock, means the same to the next process.
+func uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // fails only for an unknown clock
+	return time.Duration(now.Nano())
+}
+
+// holds reports whether there is a lease, for that link and still running.
+func (l *lease) holds(on link, now time.Duration) bool {
+	return l != nil && l.MAC == on.mac && now < l.Expires
+}
+
+// nextAttempt returns when to ask for more time, if not now: at T1, and then
+// after half of what is left until T2 or the end, as RFC 2131 has it.
+func (l *lease) nextAttempt(now time.Duration) time.Duration {
+	if now < l.Renews {
+		return l.Renews
+	}
+	end := l.phaseEnd(now)
+	return min(now+max((end-now)/2, time.Minute), end)
+}
+
+// phaseEnd returns when renewing gives way to rebinding, or that to the end.
+func (l *lease) phaseEnd(now time.Duration) time.Duration {
+	if now < l.Rebinds {
+		return l.Rebinds
+	}
+	return l.Expires
+}
+
+// parseLease reads an offer or an acknowledgement, asked for at the given
+// uptime. It refuses one without a usable address, and drops any other value
+// that makes no sense.
+func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
+	address, err := leasedAddress(reply)
+	if err != nil {
+		return nil, err
+	}
+	l := &lease{
+		MAC:           reply.ClientHWAddr.String(),
+		Server:        addrOf(reply.ServerIdentifier()),
+		Address:       address,
+		SearchDomains: leasedDomains(reply),
+		Hostname:      sanitiseHostname(reply.HostName()),
+	}
+	if !isUnicast(l.Server) {
+		return nil, errors.New("it doesn't name its server")
+	}
+	for _, ip := range reply.Router() {
+		if a := addrOf(ip); isUnicast(a) && a != address.Addr() {
+			l.Gateway = a
+			break
+		}
+	}
+	for _, ip := range reply.DNS() {
+		if a := addrOf(ip); isUnicast(a) && len(l.Nameservers) < maxNameservers && !slices.Contains(l.Nameservers, a) {
+			l.Nameservers = append(l.Nameservers, a)
+		}
+	}
+
+	length := min(reply.IPAddressLeaseTime(assumedLease), longestLease)
+	if length <= 0 {
+		return nil, errors.New("its lease time is zero")
+	}
+	t2 := reply.IPAddressRebindingTime(0)
+	if t2 <= 0 || t2 >= length {
+		t2 = length / 8 * 7
+	}
+	t1 := reply.IPAddressRenewalTime(0)
+	if t1 <= 0 || t1 > t2 {
+		t1 = min(length/2, t2)
+	}
+	l.Renews, l.Rebinds, l.Expires = asked+t1, asked+t2, asked+length
+	return l, nil
+}
+
+func leasedAddress(reply *dhcpv4.DHCPv4) (netip.Prefix, error) {
+	mask := reply.SubnetMask()
+	if mask == nil {
+		mask = reply.YourIPAddr.DefaultMask()
+	}
+	bits, _ := mask.Size()
+	address := netip.PrefixFrom(addrOf(reply.YourIPAddr), bits)
+	if !isHostAddress(address) {
+		return netip.Prefix{}, fmt.Errorf("%s with the mask %s is no host's address", reply.YourIPAddr, addrOf([]byte(mask)))
+	}
+	return address, nil
+}
+
+func leasedDomains(reply *dhcpv4.DHCPv4) (domains []string) {
+	// Many servers put a list in the option that is meant for one name.
+	given := strings.Fields(strings.TrimRight(reply.DomainName(), "\x00"))
+	if search := reply.DomainSearch(); search != nil && len(search.Labels) > 0 {
+		given = search.Labels
+	}
+	for _, domain := range given {
+		if isDomain(domain) && !slices.Contains(domains, domain) {
+			domains = append(domains, domain)
+		}
+	}
+	return domains
+}

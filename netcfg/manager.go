@@ -1,0 +1,132 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// Manager sets up the management link and keeps it working. Calls to Up and
+// Keep must not overlap.
+type Manager struct {
+	Settings Settings
+	Etc      string // "/etc" if empty
+	StateDir string // survives a reboot; if empty, nothing is remembered
+	// OnChange, if set, is called by Keep when the state changes, and when the
+	// link has been down, which takes its routes away. Keep waits for it.
+	OnChange func(State)
+
+	boot   bootRecord
+	raised []link // by us, in search of a carrier
+	link   link
+	state  State
+}
+
+// Up configures the loopback, the link, its address and default route, the
+// hostname and the resolver. On a node that is already so, it changes nothing
+// and asks no server. It gives up within a minute, and the caller tries again,
+// unless the error is retry.Permanent: then the settings are wrong.
+func (m *Manager) Up(ctx context.Context) (State, error) {
+	if err := raiseLoopback(); err != nil {
+		return State{}, err
+	}
+	if err := m.Settings.check(); err != nil {
+		return State{}, retry.Permanent(err)
+	}
+	m.recall()
+	l, err := m.findLink(ctx)
+	if err != nil {
+		return State{}, err
+	}
+	if !m.Settings.dhcp() {
+		m.boot.Lease = nil
+	} else if !m.boot.Lease.holds(l, uptime()) {
+		if m.boot.Lease, err = m.dhcpClient(l).acquire(ctx, m.boot.Memory.Address); err != nil {
+			return State{}, err
+		}
+	}
+	if err := m.apply(l); err != nil {
+		return State{}, err
+	}
+	m.lowerOthers(l)
+	return m.state, nil
+}
+
+func (m *Manager) dhcpClient(l link) dhcpClient {
+	return dhcpClient{link: l, hostname: cmp.Or(m.Settings.Hostname, m.boot.Memory.Hostname)}
+}
+
+// settle returns the memory with the choices that the settings leave open made.
+func (kept memory) settle(s Settings, l link, leased *lease) memory {
+	offered := ""
+	if leased != nil {
+		kept.Address, offered = leased.Address.Addr(), leased.Hostname
+	}
+	if s.Iface == "" {
+		kept.MAC = l.mac
+	}
+	if s.Hostname == "" {
+		kept.Hostname = cmp.Or(kept.Hostname, offered, hostnameOfMAC(l.mac))
+	}
+	return kept
+}
+
+// apply brings the machine in line with the settings and the lease.
+func (m *Manager) apply(l link) error {
+	m.boot.Memory = m.boot.Memory.settle(m.Settings, l, m.boot.Lease)
+	state := m.Settings.over(m.boot.Lease)
+	state.Hostname = cmp.Or(m.Settings.Hostname, m.boot.Memory.Hostname)
+	state.Iface, state.MAC, state.NoCarrier = l.name, l.mac, !l.carrier
+
+	if err := m.moveTo(l, state); err != nil {
+		return err
+	}
+	if err := writeNames(cmp.Or(m.Etc, "/etc"), state); err != nil {
+		return err
+	}
+	m.remember()
+	if !state.equal(m.state) {
+		slog.Info("network configured", "hostname", state.Hostname, "link", l.name, "carrier", l.carrier,
+			"address", state.Address, "gateway", state.Gateway, "dhcp", state.DHCP)
+	}
+	m.link, m.state = l, state
+	return nil
+}
+
+// moveTo adds the new address before it removes the old, because a link with
+// no address loses everyone's routes. It records its claim first, so that an
+// agent killed half way leaves no address that nobody owns.
+func (m *Manager) moveTo(l link, state State) error {
+	var keep []claim
+	if state.Address.IsValid() {
+		keep = []claim{{Link: l.index, Address: state.Address}}
+	}
+	stale := slices.DeleteFunc(slices.Clone(m.boot.Claims), func(c claim) bool { return slices.Contains(keep, c) })
+	m.boot.Claims = slices.Concat(keep, stale)
+	m.saveBoot()
+
+	if state.Address.IsValid() {
+		if err := addAddress(l, state.Address, m.boot.Lease); err != nil {
+			return err
+		}
+	}
+	if err := routeDefault(l, state); err != nil {
+		return err
+	}
+	if len(stale) == 0 {
+		return nil
+	}
+	for _, c := range stale {
+		if err := c.release(); err != nil {
+			return err
+		}
+	}
+	m.boot.Claims = keep
+	m.saveBoot()
+	return nil
+}

@@ -1,0 +1,127 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+const (
+	podBridge    = "cni0"
+	conflistFile = "10-monok8s.conflist"
+	// ipamDir is in RAM: no pod outlives a power cut, so its address must not.
+	ipamDir = paths.Run + "/ipam"
+
+	minMTU, maxMTU = 68, 65535
+)
+
+// PodNetwork is the built-in network of one node's pods.
+type PodNetwork struct {
+	ClusterSubnet netip.Prefix // all pods
+	NodeSubnet    netip.Prefix // this node's part
+	ConfigDir     string       // where the runtime looks for CNI configuration
+	MTU           int          // 0: the kernel's default
+}
+
+// Up sets the firewall rules, and then writes the CNI configuration, which
+// tells the runtime that pods may start. Rules that are right stay untouched.
+func (p PodNetwork) Up(ctx context.Context) error {
+	if err := p.check(); err != nil {
+		return retry.Permanent(err)
+	}
+	if err := syncChains(ctx, p.chains()); err != nil {
+		return fmt.Errorf("setting the pod network's firewall rules: %w", err)
+	}
+	conflist, err := json.MarshalIndent(p.conflist(), "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := durable.WriteFile(filepath.Join(p.ConfigDir, conflistFile), append(conflist, '\n'), 0o644); err != nil {
+		return fmt.Errorf("writing the pod network's configuration: %w", err)
+	}
+	return nil
+}
+
+func (p PodNetwork) check() error {
+	switch {
+	case !isSubnet(p.ClusterSubnet):
+		return fmt.Errorf("the pod subnet %q is not an IPv4 subnet", p.ClusterSubnet)
+	case !isSubnet(p.NodeSubnet) || p.NodeSubnet.Bits() > 30:
+		return fmt.Errorf("this node's pod subnet %q is not an IPv4 subnet with room for a pod", p.NodeSubnet)
+	case !p.ClusterSubnet.Contains(p.NodeSubnet.Addr()) || p.NodeSubnet.Bits() < p.ClusterSubnet.Bits():
+		return fmt.Errorf("this node's pod subnet %s is not within the configured pod subnet %s", p.NodeSubnet, p.ClusterSubnet)
+	case p.MTU != 0 && (p.MTU < minMTU || p.MTU > maxMTU):
+		return fmt.Errorf("the pod network's MTU %d is not between %d and %d", p.MTU, minMTU, maxMTU)
+	case p.ConfigDir == "":
+		return errors.New("the pod network has no folder for its CNI configuration")
+	}
+	return nil
+}
+
+func (p PodNetwork) chains() []chain {
+	return []chain{
+		{table: "nat", hook: "POSTROUTING", rules: []string{
+			// Bridged multicast passes here too, and never leaves the node.
+			"-d 224.0.0.0/4 -j RETURN",
+			fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", p.NodeSubnet, p.ClusterSubnet),
+		}},
+		// These matter where someone has made dropping the policy.
+		{table: "filter", hook: "FORWARD", rules: []string{
+			fmt.Sprintf("-s %s -j ACCEPT", p.NodeSubnet),
+			fmt.Sprintf("-s %s -d %s -j ACCEPT", p.ClusterSubnet, p.NodeSubnet),
+			fmt.Sprintf("-d %s -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", p.NodeSubnet),
+		}},
+	}
+}
+
+type cniList struct {
+	CNIVersion string      `json:"cniVersion"`
+	Name       string      `json:"name"`
+	Plugins    []cniPlugin `json:"plugins"`
+}
+
+type cniPlugin struct {
+	Type             string          `json:"type"`
+	Bridge           string          `json:"bridge,omitempty"`
+	IsDefaultGateway bool            `json:"isDefaultGateway,omitempty"`
+	ForceAddress     bool            `json:"forceAddress,omitempty"`
+	HairpinMode      bool            `json:"hairpinMode,omitempty"`
+	MTU              int             `json:"mtu,omitempty"`
+	IPAM             cniIPAM         `json:"ipam,omitzero"`
+	Capabilities     cniCapabilities `json:"capabilities,omitzero"`
+}
+
+type cniIPAM struct {
+	Type    string       `json:"type"`
+	Ranges  [][]cniRange `json:"ranges"`
+	DataDir string       `json:"dataDir"`
+}
+
+type cniRange struct {
+	Subnet netip.Prefix `json:"subnet"`
+}
+
+type cniCapabilities struct {
+	PortMappings bool `json:"portMappings"`
+}
+
+// conflist leaves the bridge plugin's own masquerading off: that would also
+// hide a pod from the pods of other nodes.
+func (p PodNetwork) conflist() cniList {
+	return cniList{CNIVersion: "1.0.0", Name: "monok8s", Plugins: []cniPlugin{
+		{
+			Type: "bridge", Bridge: podBridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: p.MTU,
+			IPAM: cniIPAM{Type: "host-local", Ranges: [][]cniRange{{{Subnet: p.NodeSubnet}}}, DataDir: ipamDir},
+		},
+		{Type: "portmap", Capabilities: cniCapabilities{PortMappings: true}},
+	}}
+}

@@ -1,0 +1,79 @@
+//go:build linux
+
+// Package netcfg owns a node's IPv4 network: the management link with its
+// address, lease and default route, the hostname and DNS, and the bridge
+// network of its pods. It leaves alone every link, address, route and firewall
+// rule that it didn't make.
+package netcfg
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Settings is what the user asked for. The zero value takes DHCP on the first
+// physical link with a carrier. Each field that is set wins over DHCP's.
+type Settings struct {
+	Hostname      string
+	Iface         string
+	Address       netip.Prefix // zero: DHCP
+	Gateway       netip.Addr
+	Nameservers   []netip.Addr
+	SearchDomains []string
+}
+
+// State is what is in force.
+type State struct {
+	Hostname      string       `json:"hostname"`
+	Iface         string       `json:"iface"`
+	MAC           string       `json:"mac"`
+	Address       netip.Prefix `json:"address,omitzero"` // zero between a lost lease and the next
+	Gateway       netip.Addr   `json:"gateway,omitzero"`
+	Nameservers   []netip.Addr `json:"nameservers,omitempty"`
+	SearchDomains []string     `json:"searchDomains,omitempty"`
+	DHCP          bool         `json:"dhcp"`
+	NoCarrier     bool         `json:"noCarrier,omitempty"`
+}
+
+func (s State) equal(o State) bool {
+	return s.Hostname == o.Hostname && s.Iface == o.Iface && s.MAC == o.MAC &&
+		s.Address == o.Address && s.Gateway == o.Gateway && s.DHCP == o.DHCP && s.NoCarrier == o.NoCarrier &&
+		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains)
+}
+
+func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }
+
+func (s Settings) check() error {
+	var errs []error
+	if s.Hostname != "" && (!isDomain(s.Hostname) || len(s.Hostname) > maxHostname) {
+		errs = append(errs, fmt.Errorf("the hostname %q must be at most %d letters, digits, hyphens and dots", s.Hostname, maxHostname))
+	}
+	if !s.dhcp() && !isHostAddress(s.Address) {
+		errs = append(errs, fmt.Errorf("%q is not an IPv4 address that a host can have", s.Address))
+	}
+	if s.Gateway.IsValid() && (!isUnicast(s.Gateway) || s.Gateway == s.Address.Addr()) {
+		errs = append(errs, fmt.Errorf("the gateway %q is not the IPv4 address of another host", s.Gateway))
+	}
+	return errors.Join(append(errs, checkResolver(s.Nameservers, s.SearchDomains))...)
+}
+
+// over lays the settings over a lease, which may be nil.
+func (s Settings) over(l *lease) State {
+	state := State{Address: s.Address, DHCP: s.dhcp()}
+	if l != nil {
+		state.Address, state.Gateway = l.Address, l.Gateway
+		state.Nameservers, state.SearchDomains = l.Nameservers, l.SearchDomains
+	}
+	if s.Gateway.IsValid() && state.Address.IsValid() {
+		state.Gateway = s.Gateway
+	}
+	if len(s.Nameservers) > 0 {
+		state.Nameservers = s.Nameservers
+	}
+	if len(s.SearchDomains) > 0 {
+		state.SearchDomains = s.SearchDomains
+	}
+	return state
+}

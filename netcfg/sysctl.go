@@ -1,0 +1,42 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/command"
+)
+
+const sysctls = "/proc/sys/"
+
+// EnableForwarding lets the node route its pods' packets, and shows bridged
+// ones to iptables, without which a pod can't reach a service on its own node.
+func EnableForwarding() error {
+	const bridged = "net/bridge/bridge-nf-call-iptables"
+	// Nothing makes the kernel load this module on demand.
+	if _, err := os.Stat(sysctls + bridged); errors.Is(err, fs.ErrNotExist) {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if _, err := command.Run(ctx, "modprobe", "br_netfilter"); err != nil {
+			return fmt.Errorf("the pod network needs the kernel module br_netfilter: %w", err)
+		}
+	}
+	return errors.Join(setSysctl("net/ipv4/ip_forward", "1"), setSysctl(bridged, "1"))
+}
+
+func setSysctl(name, value string) error {
+	if old, err := os.ReadFile(sysctls + name); err == nil && strings.TrimSpace(string(old)) == value {
+		return nil
+	}
+	if err := os.WriteFile(sysctls+name, []byte(value), 0o644); err != nil {
+		return fmt.Errorf("setting a kernel parameter: %w", err)
+	}
+	return nil
+}
