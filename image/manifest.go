@@ -1,0 +1,143 @@
+// Package image owns the release file: what it says about itself, how it is
+// packed and signed, and how it gets from a file or a URL onto a slot.
+// docs/release-file.md gives the format byte by byte.
+package image
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"monok8s.io/monok8s/internal/version"
+)
+
+// Format is the version of the release file and of the sealed manifest.
+const Format = 1
+
+// blockSize is what chunks end on, and how much of a slot is written last.
+const blockSize = 4096
+
+// Manifest says what a release is and where it can run. Readers skip fields
+// that they don't know, so a release can gain some without a new Format.
+type Manifest struct {
+	Version   version.Version `json:"version"`
+	Board     string          `json:"board,omitempty"`
+	Arch      string          `json:"arch,omitempty"`
+	Base      string          `json:"base,omitempty"`
+	Runtime   string          `json:"runtime,omitempty"`
+	BuildTime string          `json:"buildTime,omitempty"`
+	Revision  string          `json:"revision,omitempty"`
+	Formats   Formats         `json:"formats"`
+	// Kubernetes is nil in a release that has none.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
+	// Verity is nil for a block image that is not a sealed slot.
+	Verity *Verity `json:"verity,omitempty"`
+}
+
+// Formats are the versions of the stored formats that a release works with.
+type Formats struct {
+	Release   int `json:"release"`
+	Disk      int `json:"disk"`
+	BootState int `json:"bootState"`
+	Journal   int `json:"journal"`
+}
+
+// Kubernetes is the Kubernetes inside a release.
+type Kubernetes struct {
+	Version version.Version `json:"version"`
+	Images  Images          `json:"images"`
+}
+
+// Images are the references of the container images that a release carries.
+type Images struct {
+	APIServer         string `json:"apiServer"`
+	ControllerManager string `json:"controllerManager"`
+	Scheduler         string `json:"scheduler"`
+	Proxy             string `json:"proxy"`
+	Etcd              string `json:"etcd"`
+	CoreDNS           string `json:"coreDNS"`
+	Pause             string `json:"pause"`
+}
+
+// All returns the references in the order of the fields.
+func (i Images) All() []string {
+	return []string{i.APIServer, i.ControllerManager, i.Scheduler, i.Proxy, i.Etcd, i.CoreDNS, i.Pause}
+}
+
+// Verity describes a slot's dm-verity tree: SHA-256, 4096-byte blocks,
+// format 1, no superblock.
+type Verity struct {
+	// RootHash and Salt are in hex.
+	RootHash string `json:"rootHash"`
+	Salt     string `json:"salt"`
+	// DataSize is the size of the file system, and so the offset of the tree.
+	DataSize int64 `json:"dataSize"`
+}
+
+// SealManifest returns m as a slot stores it: self-delimiting, checksummed,
+// and padded to a multiple of 4096 bytes. With a nil key it is unsigned.
+func SealManifest(m Manifest, key *PrivateKey) ([]byte, error) {
+	body, err := encodeManifest(m)
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := manifestEnvelope.seal(body, key)
+	if err != nil {
+		return nil, err
+	}
+	return append(sealed, make([]byte, roundUp(int64(len(sealed)))-int64(len(sealed)))...), nil
+}
+
+// OpenManifest reads what SealManifest wrote, and ignores whatever follows.
+// If any keys are trusted, one of them must have signed it.
+func OpenManifest(r io.Reader, trusted []PublicKey) (Manifest, error) {
+	sealed, err := manifestEnvelope.open(r)
+	if err != nil {
+		return Manifest{}, err
+	}
+	if err := sealed.checkSigner(trusted); err != nil {
+		return Manifest{}, err
+	}
+	return decodeManifest(sealed.body)
+}
+
+func encodeManifest(m Manifest) ([]byte, error) {
+	if err := m.checkText(); err != nil {
+		return nil, err
+	}
+	return json.Marshal(m)
+}
+
+func decodeManifest(data []byte) (Manifest, error) {
+	var m Manifest
+	if err := json.Unmarshal(data, &m); err != nil {
+		return Manifest{}, fmt.Errorf("the manifest can't be read: %w", err)
+	}
+	if err := m.checkText(); err != nil {
+		return Manifest{}, err
+	}
+	return m, nil
+}
+
+// checkText keeps terminal escapes out of a manifest, whose fields end up on
+// consoles even when the release is refused.
+func (m Manifest) checkText() error {
+	fields := []string{m.Board, m.Arch, m.Base, m.Runtime, m.BuildTime, m.Revision}
+	if m.Kubernetes != nil {
+		fields = append(fields, m.Kubernetes.Images.All()...)
+	}
+	if m.Verity != nil {
+		fields = append(fields, m.Verity.RootHash, m.Verity.Salt)
+	}
+	for _, field := range fields {
+		if len(field) > 1024 || strings.ContainsFunc(field, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			return fmt.Errorf("the manifest has a field that is not one short line of text: %.40q", field)
+		}
+	}
+	return nil
+}
+
+// roundUp returns the first multiple of blockSize that is at least n.
+func roundUp(n int64) int64 { return (n + blockSize - 1) / blockSize * blockSize }
