@@ -1,0 +1,72 @@
+// Package status owns what a node reports about itself, and the socket on which
+// its agent serves that. None of it needs the API server.
+package status
+
+import (
+	"time"
+
+	"monok8s.io/monok8s/supervise"
+)
+
+// Phase is the node's state in a word.
+type Phase string
+
+// The phases.
+const (
+	Booting  Phase = "Booting"
+	Ready    Phase = "Ready"
+	Degraded Phase = "Degraded"
+)
+
+// StepState is how far a boot step has come.
+type StepState string
+
+// The states of a step.
+const (
+	Waiting  StepState = "Waiting"
+	Running  StepState = "Running"
+	Retrying StepState = "Retrying"
+	Done     StepState = "Done"
+)
+
+// Step is one named part of the boot.
+type Step struct {
+	Name     string        `json:"name"`
+	State    StepState     `json:"state"`
+	Took     time.Duration `json:"tookNanoseconds"`
+	Attempts int           `json:"attempts"`
+	// Error is why the last attempt failed.
+	Error string `json:"error,omitempty"`
+}
+
+// Network is the management link's settings in force.
+type Network struct {
+	Hostname    string   `json:"hostname,omitempty"`
+	Iface       string   `json:"iface,omitempty"`
+	Address     string   `json:"address,omitempty"`
+	Gateway     string   `json:"gateway,omitempty"`
+	Nameservers []string `json:"nameservers,omitempty"`
+	DHCP        bool     `json:"dhcp"`
+}
+
+// Report is a node's status at one instant.
+type Report struct {
+	Node    string `json:"node"`
+	Version string `json:"version"`
+	// Kubernetes is empty for a release that has none.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Board      string `json:"board,omitempty"`
+	// Slot is the running one. It is empty under another init.
+	Slot string `json:"slot,omitempty"`
+	// SlotA and SlotB are the versions in the slots.
+	SlotA    string            `json:"slotA,omitempty"`
+	SlotB    string            `json:"slotB,omitempty"`
+	Trial    bool              `json:"trial"`
+	Phase    Phase             `json:"phase"`
+	Network  Network           `json:"network"`
+	Steps    []Step            `json:"steps,omitempty"`
+	Services []supervise.State `json:"services,omitempty"`
+	// Upgrade is one line on the upgrade under way, or on how the last one ended.
+	Upgrade  string   `json:"upgrade,omitempty"`
+	Problems []string `json:"problems,omitempty"`
+}

@@ -1,0 +1,130 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Printable spells out whatever a terminal would act on, as in \x1b, so that
+// text from a file or a server stays text. Newlines and tabs are kept.
+func Printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if invalid := r == utf8.RuneError && size == 1; !invalid && (r == '\n' || r == '\t' || unicode.IsGraphic(r)) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// WriteText writes the report for a person. It makes one write, so that lines
+// from the console's other writers don't cut into it. Problems come last, where
+// they stay on the screen.
+func (r Report) WriteText(w io.Writer) {
+	var out strings.Builder
+	writeTable(&out, r.summary())
+	if len(r.Steps) > 0 {
+		out.WriteString("\n")
+		writeTable(&out, r.stepRows())
+	}
+	if len(r.Services) > 0 {
+		out.WriteString("\n")
+		writeTable(&out, r.serviceRows())
+	}
+	if len(r.Problems) > 0 {
+		out.WriteString("\nProblems:\n")
+		for _, problem := range r.Problems {
+			fmt.Fprintf(&out, "  - %s\n", strings.ReplaceAll(Printable(strings.TrimSpace(problem)), "\n", "\n    "))
+		}
+	}
+	fmt.Fprint(w, out.String())
+}
+
+func (r Report) summary() (rows [][]string) {
+	add := func(label, value string) {
+		if value != "" {
+			rows = append(rows, []string{label + ":", value})
+		}
+	}
+	add("Node", r.Node)
+	add("Phase", string(r.Phase))
+	add("Version", r.Version)
+	add("Kubernetes", r.Kubernetes)
+	add("Board", r.Board)
+	if r.Trial {
+		add("Slot", r.Slot+" (on trial)")
+	} else {
+		add("Slot", r.Slot)
+	}
+	if r.Slot != "" {
+		add("Slot A", cmp.Or(r.SlotA, "empty"))
+		add("Slot B", cmp.Or(r.SlotB, "empty"))
+	}
+	add("Hostname", r.Network.Hostname)
+	if r.Network.Address != "" {
+		source := "static"
+		if r.Network.DHCP {
+			source = "DHCP"
+		}
+		add("Address", fmt.Sprintf("%s on %s (%s)", r.Network.Address, r.Network.Iface, source))
+	}
+	add("Gateway", r.Network.Gateway)
+	add("DNS", strings.Join(r.Network.Nameservers, ", "))
+	add("Upgrade", r.Upgrade)
+	return rows
+}
+
+func (r Report) stepRows() [][]string {
+	rows := [][]string{{"STEP", "STATE", "TIME", "DETAIL"}}
+	for _, step := range r.Steps {
+		took, detail := "", step.Error
+		if step.State != Waiting {
+			took = fmt.Sprintf("%.1fs", float64(step.Took)/float64(time.Second))
+		}
+		if step.Attempts > 1 {
+			detail = strings.TrimSuffix(fmt.Sprintf("attempt %d: %s", step.Attempts, detail), ": ")
+		}
+		rows = append(rows, []string{step.Name, string(step.State), took, detail})
+	}
+	return rows
+}
+
+func (r Report) serviceRows() [][]string {
+	rows := [][]string{{"SERVICE", "STATE", "PID", "RESTARTS", "LAST EXIT"}}
+	for _, service := range r.Services {
+		state, pid := "Down", ""
+		if service.Running {
+			state, pid = "Running", strconv.Itoa(service.PID)
+		}
+		rows = append(rows, []string{service.Name, state, pid, strconv.Itoa(service.Restarts), service.LastExit})
+	}
+	return rows
+}
+
+var oneLine = strings.NewReplacer("\n", "; ", "\t", " ")
+
+func writeTable(out *strings.Builder, rows [][]string) {
+	var padded strings.Builder
+	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = oneLine.Replace(Printable(cell))
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush() // A strings.Builder takes every write.
+	for line := range strings.Lines(padded.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+}

@@ -1,0 +1,128 @@
+package supervise
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+const (
+	markVariable = "MONOK8S_RUN"
+	// killTime bounds the wait after KILL, which a process stuck in a driver outlasts.
+	killTime = 10 * time.Second
+)
+
+var groupPoll = retry.Backoff{First: 5 * time.Millisecond, Max: 100 * time.Millisecond}
+
+// process is what /proc says of one.
+type process struct {
+	pid, group int
+	started    uint64
+	exited     bool
+}
+
+func readProcess(pid int) (process, error) {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return process{}, err
+	}
+	// The name, in parentheses, may hold anything. proc_pid_stat(5) numbers
+	// the field after it 3.
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	if len(fields) < 20 {
+		return process{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	state, group, threads, started := fields[3-3], fields[5-3], fields[20-3], fields[22-3]
+	// A zombie's other threads may still hold its files and ports.
+	p := process{pid: pid, exited: (state == "Z" || state == "X") && (threads == "1" || threads == "0")}
+	_, err = fmt.Sscan(group+" "+started, &p.group, &p.started)
+	return p, err
+}
+
+// members lists the living processes in a group.
+func members(group int) ([]process, error) {
+	entries, err := os.ReadDir("/proc")
+	var found []process
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		// One system call spares reading the files of all the others.
+		if its, err := syscall.Getpgid(pid); err != nil || its != group {
+			continue
+		}
+		if p, err := readProcess(pid); err == nil && p.group == group && !p.exited {
+			found = append(found, p)
+		}
+	}
+	return found, err
+}
+
+// signal reaches p or nobody: the handle is a pidfd, taken before the check.
+func (p process) signal(signals ...syscall.Signal) {
+	handle, err := os.FindProcess(p.pid)
+	if err != nil {
+		return
+	}
+	if now, err := readProcess(p.pid); err == nil && now.started == p.started {
+		for _, signal := range signals {
+			_ = handle.Signal(signal) // It may exit at any time; the caller looks again.
+		}
+	}
+	_ = handle.Release()
+}
+
+// owns reports whether the group that has the record's number is the recorded one.
+func (r record) owns(group []process) bool {
+	if leader, err := readProcess(r.PID); err == nil {
+		return leader.started == r.Started
+	}
+	// With the leader gone, only what its children inherited can tell.
+	return slices.ContainsFunc(group, func(p process) bool {
+		environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
+		return err == nil && slices.Contains(strings.Split(string(environ), "\x00"), markVariable+"="+r.Mark)
+	})
+}
+
+// end sends the recorded group TERM, then KILL, and waits until it is empty.
+func (r record) end() error {
+	group, err := members(r.PID)
+	if err != nil || len(group) == 0 || !r.owns(group) {
+		return err
+	}
+	for _, p := range group {
+		p.signal(syscall.SIGTERM, syscall.SIGCONT)
+	}
+	if r.awaitEmpty(r.StopTimeout) == nil {
+		return nil
+	}
+	return r.awaitEmpty(killTime, syscall.SIGKILL)
+}
+
+// awaitEmpty sends signals at each look, to catch what was forked meanwhile.
+func (r record) awaitEmpty(limit time.Duration, signals ...syscall.Signal) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return groupPoll.Do(ctx, func() error {
+		group, err := members(r.PID)
+		if err != nil || len(group) == 0 {
+			return err
+		}
+		if leader, err := readProcess(r.PID); err == nil && leader.started != r.Started {
+			return nil // The group emptied, and its number went to another.
+		}
+		for _, p := range group {
+			p.signal(signals...)
+		}
+		return fmt.Errorf("process %d won't exit", group[0].pid)
+	})
+}

@@ -1,0 +1,33 @@
+// Package supervise keeps child processes running, and owns their logs.
+//
+// Each service is a process group. A child that leaves the group, as a
+// container's monitor does, is no longer the service's and is never signalled.
+package supervise
+
+import "time"
+
+const defaultStopTimeout = 10 * time.Second
+
+// Service is a program to keep running.
+type Service struct {
+	// Name is also the name of its log.
+	Name string
+	Path string
+	// Args come after the program's own name.
+	Args []string
+	// Env is added to this process's environment.
+	Env []string
+	// StopTimeout is the time between TERM and KILL. Zero means ten seconds.
+	StopTimeout time.Duration
+}
+
+// State is how a service is doing.
+type State struct {
+	Name    string `json:"name"`
+	Running bool   `json:"running"`
+	PID     int    `json:"pid,omitempty"`
+	// Restarts counts the starts after an exit that nobody asked for.
+	Restarts int `json:"restarts"`
+	// LastExit describes the latest such exit, or why the program wouldn't start.
+	LastExit string `json:"lastExit,omitempty"`
+}
