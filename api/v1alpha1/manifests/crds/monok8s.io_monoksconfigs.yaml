@@ -1,0 +1,377 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: monoksconfigs.monok8s.io
+spec:
+  group: monok8s.io
+  names:
+    kind: MonoKSConfig
+    listKind: MonoKSConfigList
+    plural: monoksconfigs
+    singular: monoksconfig
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterRole
+      name: Role
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.activeSlot
+      name: Slot
+      type: string
+    - jsonPath: .status.board
+      name: Board
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          MonoKSConfig is a node's configuration. A node reads it from monok8s.yaml and
+          cluster.env on its boot partition, and mirrors what is in force into the
+          cluster under its own name, without the secrets. Editing the mirror changes
+          nothing on the node.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec holds the node's settings.
+            properties:
+              allowSchedulingOnControlPlane:
+                description: |-
+                  AllowSchedulingOnControlPlane lets ordinary pods run on a control plane. The
+                  default is true.
+                type: boolean
+              apiServerAdvertiseAddress:
+                description: |-
+                  APIServerAdvertiseAddress is the node's IPv4 address that its API server
+                  gives out. The default is the management address.
+                type: string
+              apiServerEndpoint:
+                description: |-
+                  APIServerEndpoint is the host[:port] at which the cluster's API is reached.
+                  Set initControlPlane with it on the node that forms the cluster.
+                type: string
+              bootstrapToken:
+                description: |-
+                  BootstrapToken is kubeadm's bootstrap token. It is a secret, and is left out
+                  of the mirror.
+                type: string
+              clusterDomain:
+                description: ClusterDomain is the DNS domain of services. The default
+                  is cluster.local.
+                type: string
+              clusterName:
+                description: ClusterName names the cluster in kubeconfigs. The default
+                  is monok8s.
+                type: string
+              clusterRole:
+                description: |-
+                  ClusterRole is control-plane, the default, or worker. A node can only form a
+                  cluster of one: as a worker it refuses to join.
+                enum:
+                - control-plane
+                - worker
+                type: string
+              cniPlugin:
+                description: |-
+                  CNIPlugin is default or bridge for the built-in pod network, or none if you
+                  install your own.
+                enum:
+                - default
+                - bridge
+                - none
+                type: string
+              consoleShell:
+                description: |-
+                  ConsoleShell adds the command shell to the serial console's prompt. It gives
+                  root, with no password, to whoever reaches the console.
+                type: boolean
+              containerRuntimeEndpoint:
+                description: |-
+                  ContainerRuntimeEndpoint is the CRI socket, as a unix:// URL. The default is
+                  the socket of the release's own runtime.
+                type: string
+              controlPlaneCertKey:
+                description: |-
+                  ControlPlaneCertKey is kubeadm's certificate key, 64 hex digits. It is a
+                  secret, and is left out of the mirror.
+                type: string
+              discoveryTokenCACertHash:
+                description: |-
+                  DiscoveryTokenCACertHash pins the CA of a cluster to join, as sha256: and 64
+                  hex digits. A node can only form a cluster of one, and refuses to join.
+                type: string
+              enableControlAgent:
+                description: |-
+                  EnableControlAgent makes the node take part in upgrades and carry the label
+                  monok8s.io/control-agent=true. The default is true.
+                type: boolean
+              initControlPlane:
+                description: |-
+                  InitControlPlane makes the node form a new cluster. The default is true for
+                  a control plane with no apiServerEndpoint. A node can only form a cluster of
+                  one: with false it refuses to join.
+                type: boolean
+              kubeProxyNodePortAddresses:
+                description: |-
+                  KubeProxyNodePortAddresses limits node ports to addresses in these IPv4
+                  subnets, or with the one word primary to the node's own address.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              kubernetesVersion:
+                description: |-
+                  KubernetesVersion, such as v1.36.3, must match the release's when the node
+                  first forms its cluster. It has no effect after that. Empty takes any.
+                type: string
+              network:
+                description: Network sets up the node's management link.
+                properties:
+                  dnsNameservers:
+                    description: DNSNameservers are up to three DNS servers. The default
+                      is DHCP's.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  dnsSearchDomains:
+                    description: |-
+                      DNSSearchDomains are the domains tried for a short name. The default is
+                      DHCP's.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  hostname:
+                    description: |-
+                      Hostname is the node's hostname. The default is the one that DHCP gives, or
+                      else monok8s- and the end of the MAC address.
+                    type: string
+                  managementCIDR:
+                    description: |-
+                      ManagementCIDR is a static address with its prefix length, such as
+                      192.0.2.10/24. Without it the node uses DHCP.
+                    type: string
+                  managementGateway:
+                    description: |-
+                      ManagementGateway is the default route's gateway. It needs managementCIDR,
+                      and must be in that subnet.
+                    type: string
+                  managementIface:
+                    description: ManagementIface names the link. The default is the
+                      first with a carrier.
+                    maxLength: 15
+                    type: string
+                type: object
+              nodeAnnotations:
+                additionalProperties:
+                  type: string
+                description: NodeAnnotations are kept on the Node.
+                type: object
+              nodeLabels:
+                additionalProperties:
+                  type: string
+                description: |-
+                  NodeLabels are kept on the Node. They may be any that a kubelet can set, and
+                  node-role.kubernetes.io/* other than control-plane and master.
+                type: object
+              nodeName:
+                description: NodeName is the name of the Node object. The default
+                  is the hostname.
+                maxLength: 253
+                type: string
+              podSubnet:
+                description: |-
+                  PodSubnet is the IPv4 range of pods' addresses, from /8 to /24. The default
+                  is 10.244.0.0/16.
+                type: string
+              serviceSubnet:
+                description: |-
+                  ServiceSubnet is the IPv4 range of services' addresses, from /12 to /28. The
+                  default is 10.96.0.0/12.
+                type: string
+              services:
+                description: |-
+                  Services are further programs that the node runs and restarts. They can be
+                  set only in YAML.
+                items:
+                  description: ServiceSpec is a program that a node runs as root,
+                    and restarts when it ends.
+                  properties:
+                    command:
+                      description: |-
+                        Command is the program's absolute path, followed by its arguments. No shell
+                        reads it.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: |-
+                        Name is a DNS label that names the service and its log. It can't be agent,
+                        init, console, kubelet, kubeadm, containerd or crio.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - command
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              skipImageCheck:
+                description: |-
+                  SkipImageCheck skips the check that the control plane's container images are
+                  present.
+                type: boolean
+              slowHardware:
+                description: |-
+                  SlowHardware lengthens probes and timeouts, and turns off leader election on
+                  a lone control plane. It is for emulators and slow boards.
+                type: boolean
+              subjectAltNames:
+                description: |-
+                  SubjectAltNames are further names and addresses for the API server's
+                  certificate.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+          status:
+            description: Status is what the node last reported about itself.
+            properties:
+              activeSlot:
+                description: ActiveSlot is the running slot, A or B. It is empty on
+                  a node without slots.
+                type: string
+              appliedSteps:
+                description: AppliedSteps are the boot steps that have finished.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              board:
+                description: Board is the board that the running release was built
+                  for.
+                type: string
+              conditions:
+                description: Conditions give the node's state with its reasons.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Booting, Ready or Degraded.
+                type: string
+              slots:
+                description: Slots gives the version of the release in each slot.
+                properties:
+                  a:
+                    description: A is the version in slot A, or empty if it holds
+                      no release.
+                    type: string
+                  b:
+                    description: B is the version in slot B, or empty if it holds
+                      no release.
+                    type: string
+                type: object
+              version:
+                description: Version is the version of the running release.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,240 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: osupgradeprogresses.monok8s.io
+spec:
+  group: monok8s.io
+  names:
+    kind: OSUpgradeProgress
+    listKind: OSUpgradeProgressList
+    plural: osupgradeprogresses
+    shortNames:
+    - osup
+    singular: osupgradeprogress
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.sourceRef.name
+      name: Source
+      type: string
+    - jsonPath: .status.currentVersion
+      name: Current
+      type: string
+    - jsonPath: .status.targetVersion
+      name: Target
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          OSUpgradeProgress is one node's part in an OSUpgrade, which owns it. The
+          controller writes the spec, and the node reports in the status.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The controller's instructions to the node.
+            properties:
+              flashProfile:
+                description: The OSUpgrade's flashProfile.
+                enum:
+                - fast
+                - balanced
+                - safe
+                type: string
+              healthTimeout:
+                description: The OSUpgrade's healthTimeout.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration such as 10m
+                  rule: duration(self) > duration('0s')
+              nodeName:
+                description: The Node that acts on this object.
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: nodeName can't be changed
+                  rule: self == oldSelf
+              release:
+                description: The release to download and stage now. Absent, the node
+                  has nothing to do.
+                properties:
+                  checksum:
+                    description: The SHA-256 of the whole file, as sha256:HEX.
+                    type: string
+                  indexChecksum:
+                    description: |-
+                      The SHA-256 of the file's index, as sha256:HEX. It pins the same content,
+                      and lets a node fetch only the parts that it lacks.
+                    type: string
+                  url:
+                    description: Where the file is.
+                    type: string
+                  version:
+                    description: The release's exact version.
+                    type: string
+                required:
+                - url
+                - version
+                type: object
+              sourceRef:
+                description: The OSUpgrade that this object belongs to.
+                properties:
+                  name:
+                    description: The OSUpgrade's name.
+                    maxLength: 253
+                    type: string
+                  namespace:
+                    description: The OSUpgrade's namespace.
+                    maxLength: 63
+                    type: string
+                  uid:
+                    description: The OSUpgrade's UID, which tells it from an earlier
+                      one of the same name.
+                    type: string
+                required:
+                - name
+                - namespace
+                - uid
+                type: object
+                x-kubernetes-validations:
+                - message: sourceRef can't be changed
+                  rule: self == oldSelf
+              turn:
+                description: Whether the node may go on from staged and reboot.
+                type: boolean
+            required:
+            - nodeName
+            - sourceRef
+            type: object
+            x-kubernetes-validations:
+            - message: a turn needs a release
+              rule: '!self.?turn.orValue(false) || has(self.release)'
+          status:
+            description: How far the node is.
+            properties:
+              bytesFetched:
+                description: The bytes of this hop that came over the network.
+                format: int64
+                type: integer
+              bytesReused:
+                description: The bytes of this hop that the node already had in a
+                  slot.
+                format: int64
+                type: integer
+              bytesWritten:
+                description: The bytes of this hop that were written to the slot.
+                format: int64
+                type: integer
+              completedAt:
+                description: When the phase became completed, failed or rejected.
+                format: date-time
+                type: string
+              currentFrom:
+                description: The version that this hop starts from.
+                type: string
+              currentStep:
+                description: Which hop of plannedPath the node is on, counted from
+                  1.
+                format: int32
+                type: integer
+              currentTo:
+                description: The version that this hop leads to.
+                type: string
+              currentVersion:
+                description: The version that the node has committed.
+                type: string
+              failureReason:
+                description: Why the phase is failed or rejected, as a sentence.
+                type: string
+              inactivePartition:
+                description: The slot that the release is written to.
+                enum:
+                - A
+                - B
+                type: string
+              lastUpdatedAt:
+                description: When this status last changed.
+                format: date-time
+                type: string
+              message:
+                description: What the node is doing or waiting for.
+                type: string
+              phase:
+                description: |-
+                  pending, downloading, staged, draining, upgrading, rebooting or verifying,
+                  and in the end completed, failed or rejected.
+                enum:
+                - pending
+                - downloading
+                - staged
+                - draining
+                - upgrading
+                - rebooting
+                - verifying
+                - completed
+                - failed
+                - rejected
+                type: string
+              plannedPath:
+                description: The versions that the node goes through, ending with
+                  targetVersion.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              retryCount:
+                description: How many times the node has tried again.
+                format: int32
+                type: integer
+              startedAt:
+                description: When the node began to download.
+                format: date-time
+                type: string
+              targetVersion:
+                description: The version at the end of the path.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.nodeName
+    - jsonPath: .spec.sourceRef.name
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,423 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: osupgrades.monok8s.io
+spec:
+  group: monok8s.io
+  names:
+    kind: OSUpgrade
+    listKind: OSUpgradeList
+    plural: osupgrades
+    shortNames:
+    - osu
+    singular: osupgrade
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec['desiredVersion','version']
+      name: Desired
+      type: string
+    - jsonPath: .status.resolvedVersion
+      name: Resolved
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.summary.targetedNodes
+      name: Targets
+      type: integer
+    - jsonPath: .status.summary.succeededNodes
+      name: OK
+      type: integer
+    - jsonPath: .status.summary.failedNodes
+      name: Fail
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          OSUpgrade moves nodes to another release of the OS and of Kubernetes. It
+          counts in any namespace.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The version to reach, where to find it, and on which nodes.
+            properties:
+              catalog:
+                description: |-
+                  The catalog that lists the releases. It is read once, and again when the
+                  version or this field is edited.
+                properties:
+                  configMapRef:
+                    description: |-
+                      The name of a ConfigMap in this namespace. The catalog is under its key
+                      catalog.yaml, or under its only key.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  inline:
+                    description: The catalog's own text.
+                    maxLength: 1048576
+                    minLength: 1
+                    type: string
+                  url:
+                    description: The catalog's http or https URL. The URLs in it may
+                      be relative to this one.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write an http:// or https:// URL
+                      rule: isURL(self) && url(self).getScheme() in ['http', 'https']
+                        && url(self).getHostname() != ''
+                    - message: a URL may not hold a user or password, because every
+                        node could read it
+                      rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
+                type: object
+                x-kubernetes-validations:
+                - message: set one of url, inline and configMapRef
+                  rule: '[has(self.url), has(self.inline), has(self.configMapRef)].exists_one(set,
+                    set)'
+              checksum:
+                description: The SHA-256 of the whole file at imageURL, as sha256:HEX.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: 'write sha256: and the 64 hex digits that sha256sum prints'
+                  rule: self.matches('^(sha256:)?[0-9a-fA-F]{64}$')
+              desiredVersion:
+                description: |-
+                  The version to reach: "stable" (the catalog's), "latest" (its highest), or
+                  a version such as v1.36.3-r1. A version without a revision means the
+                  catalog's highest revision of it, and -r0 means the first.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
+                  rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+              flashProfile:
+                default: balanced
+                description: |-
+                  How fast a node writes the release to its disk. "fast" has no limit,
+                  "balanced" has a fixed rate limit, and "safe" has a lower one.
+                enum:
+                - fast
+                - balanced
+                - safe
+                type: string
+              healthTimeout:
+                default: 10m
+                description: |-
+                  How long a node on the new release has to prove healthy before it goes
+                  back to the old one, such as 10m or 1h.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration of at least 1m, such as 10m or 1h30m
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self)
+                    >= duration('1m')
+              imageURL:
+                description: |-
+                  The URL of one release file, in place of a catalog. The version must then
+                  be that release's own, with its revision.
+                maxLength: 4096
+                type: string
+                x-kubernetes-validations:
+                - message: write an http:// or https:// URL
+                  rule: isURL(self) && url(self).getScheme() in ['http', 'https']
+                    && url(self).getHostname() != ''
+                - message: a URL may not hold a user or password, because every node
+                    could read it
+                  rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
+              nodeSelector:
+                description: |-
+                  Narrows the upgrade to some of the nodes labelled
+                  monok8s.io/control-agent=true. Absent or empty, it selects them all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: an operator is In, NotIn, Exists or DoesNotExist
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in [''In'', ''NotIn'', ''Exists'', ''DoesNotExist''])'
+              version:
+                description: Another name for desiredVersion.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
+                  rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+            type: object
+            x-kubernetes-validations:
+            - message: set desiredVersion to stable, latest or a version
+              rule: has(self.desiredVersion) || has(self.version)
+            - message: version is another name for desiredVersion, and the two differ;
+                keep one
+              rule: '!has(self.desiredVersion) || !has(self.version) || self.desiredVersion
+                == self.version'
+            - message: set either catalog or imageURL
+              rule: has(self.catalog) != has(self.imageURL)
+            - message: imageURL and checksum go together; a catalog holds its own
+                checksums
+              rule: has(self.imageURL) == has(self.checksum)
+            - message: stable and latest need a catalog; with imageURL, name the release's
+                version
+              rule: '!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue(''''))
+                in [''stable'', ''latest''])'
+          status:
+            default: {}
+            description: Where the rollout stands. The controller writes it.
+            properties:
+              completedAt:
+                description: When the rollout of resolvedVersion first completed.
+                format: date-time
+                type: string
+              conditions:
+                description: |-
+                  Completed and Ready are true when every target node has the version.
+                  Reconciling is true while work or waiting goes on, and Stalled when a
+                  person is needed.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: The cause of the phase, as a sentence.
+                type: string
+              observedGeneration:
+                default: -1
+                description: |-
+                  The metadata.generation that this status is about, or -1 until the
+                  controller has seen the object.
+                format: int64
+                type: integer
+              phase:
+                description: |-
+                  Pending (waiting for the catalog, a node or another upgrade), Accepted,
+                  RollingOut, Completed, Failed (a node tried and failed) or Rejected (it
+                  can't be done as written).
+                enum:
+                - Pending
+                - Accepted
+                - RollingOut
+                - Completed
+                - Failed
+                - Rejected
+                type: string
+              reason:
+                description: The cause of the phase, as one word.
+                type: string
+              resolution:
+                description: |-
+                  What was read from the source, kept so that a catalog that changes can't
+                  change a rollout.
+                properties:
+                  generation:
+                    description: The metadata.generation at which the source was read.
+                    format: int64
+                    type: integer
+                  releases:
+                    description: The releases of resolvedVersion, and the stepping
+                      stones to it.
+                    items:
+                      description: BoardRelease is a release and the board that it
+                        is for.
+                      properties:
+                        blocked:
+                          description: Whether the catalog blocks this version on
+                            this board.
+                          type: boolean
+                        board:
+                          description: The board that the release is for. Absent,
+                            it is offered to any.
+                          type: string
+                        checksum:
+                          description: The SHA-256 of the whole file, as sha256:HEX.
+                          type: string
+                        indexChecksum:
+                          description: |-
+                            The SHA-256 of the file's index, as sha256:HEX. It pins the same content,
+                            and lets a node fetch only the parts that it lacks.
+                          type: string
+                        url:
+                          description: Where the file is.
+                          type: string
+                        version:
+                          description: The release's exact version.
+                          type: string
+                      required:
+                      - url
+                      - version
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  requestHash:
+                    description: A hash of the version and the source as they were
+                      written then.
+                    type: string
+                required:
+                - generation
+                - releases
+                - requestHash
+                type: object
+              resolvedVersion:
+                description: The exact version that desiredVersion came to.
+                type: string
+              summary:
+                description: The target nodes, counted by how far they are.
+                properties:
+                  failedNodes:
+                    description: Those that failed or were rejected.
+                    format: int32
+                    type: integer
+                  pendingNodes:
+                    description: Those that have not begun.
+                    format: int32
+                    type: integer
+                  runningNodes:
+                    description: Those between downloading and verifying.
+                    format: int32
+                    type: integer
+                  succeededNodes:
+                    description: Those that have the version.
+                    format: int32
+                    type: integer
+                  targetedNodes:
+                    description: The nodes that the upgrade selects.
+                    format: int32
+                    type: integer
+                required:
+                - failedNodes
+                - pendingNodes
+                - runningNodes
+                - succeededNodes
+                - targetedNodes
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,261 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// MonoKSConfig is a node's configuration. A node reads it from monok8s.yaml and
+// cluster.env on its boot partition, and mirrors what is in force into the
+// cluster under its own name, without the secrets. Editing the mirror changes
+// nothing on the node.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Slot",type=string,JSONPath=`.status.activeSlot`
+// +kubebuilder:printcolumn:name="Board",type=string,JSONPath=`.status.board`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type MonoKSConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec holds the node's settings.
+	// +optional
+	Spec MonoKSConfigSpec `json:"spec,omitempty"`
+	// Status is what the node last reported about itself.
+	// +optional
+	Status MonoKSConfigStatus `json:"status,omitempty,omitzero"`
+}
+
+// MonoKSConfigList is a list of MonoKSConfigs.
+//
+// +kubebuilder:object:root=true
+type MonoKSConfigList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	// Items are the configs.
+	Items []MonoKSConfig `json:"items"`
+}
+
+// ClusterRole is a node's part in its cluster.
+//
+// +kubebuilder:validation:Enum=control-plane;worker
+type ClusterRole string
+
+// The roles of a node.
+const (
+	RoleControlPlane ClusterRole = "control-plane"
+	RoleWorker       ClusterRole = "worker"
+)
+
+// CNIPlugin says who provides the pod network.
+//
+// +kubebuilder:validation:Enum=default;bridge;none
+type CNIPlugin string
+
+// The choices of pod network.
+const (
+	CNIDefault CNIPlugin = "default"
+	CNIBridge  CNIPlugin = "bridge"
+	CNINone    CNIPlugin = "none"
+)
+
+// MonoKSConfigSpec holds a node's settings.
+type MonoKSConfigSpec struct {
+	// KubernetesVersion, such as v1.36.3, must match the release's when the node
+	// first forms its cluster. It has no effect after that. Empty takes any.
+	// +optional
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	// NodeName is the name of the Node object. The default is the hostname.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	NodeName string `json:"nodeName,omitempty"`
+	// ClusterName names the cluster in kubeconfigs. The default is monok8s.
+	// +optional
+	ClusterName string `json:"clusterName,omitempty"`
+	// ClusterDomain is the DNS domain of services. The default is cluster.local.
+	// +optional
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+	// ClusterRole is control-plane, the default, or worker. A node can only form a
+	// cluster of one: as a worker it refuses to join.
+	// +optional
+	ClusterRole ClusterRole `json:"clusterRole,omitempty"`
+	// InitControlPlane makes the node form a new cluster. The default is true for
+	// a control plane with no apiServerEndpoint. A node can only form a cluster of
+	// one: with false it refuses to join.
+	// +optional
+	InitControlPlane *bool `json:"initControlPlane,omitempty"`
+	// EnableControlAgent makes the node take part in upgrades and carry the label
+	// monok8s.io/control-agent=true. The default is true.
+	// +optional
+	EnableControlAgent *bool `json:"enableControlAgent,omitempty"`
+	// AllowSchedulingOnControlPlane lets ordinary pods run on a control plane. The
+	// default is true.
+	// +optional
+	AllowSchedulingOnControlPlane *bool `json:"allowSchedulingOnControlPlane,omitempty"`
+
+	// PodSubnet is the IPv4 range of pods' addresses, from /8 to /24. The default
+	// is 10.244.0.0/16.
+	// +optional
+	PodSubnet string `json:"podSubnet,omitempty"`
+	// ServiceSubnet is the IPv4 range of services' addresses, from /12 to /28. The
+	// default is 10.96.0.0/12.
+	// +optional
+	ServiceSubnet string `json:"serviceSubnet,omitempty"`
+	// APIServerAdvertiseAddress is the node's IPv4 address that its API server
+	// gives out. The default is the management address.
+	// +optional
+	APIServerAdvertiseAddress string `json:"apiServerAdvertiseAddress,omitempty"`
+	// APIServerEndpoint is the host[:port] at which the cluster's API is reached.
+	// Set initControlPlane with it on the node that forms the cluster.
+	// +optional
+	APIServerEndpoint string `json:"apiServerEndpoint,omitempty"`
+	// ContainerRuntimeEndpoint is the CRI socket, as a unix:// URL. The default is
+	// the socket of the release's own runtime.
+	// +optional
+	ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint,omitempty"`
+
+	// BootstrapToken is kubeadm's bootstrap token. It is a secret, and is left out
+	// of the mirror.
+	// +optional
+	BootstrapToken string `json:"bootstrapToken,omitempty"`
+	// DiscoveryTokenCACertHash pins the CA of a cluster to join, as sha256: and 64
+	// hex digits. A node can only form a cluster of one, and refuses to join.
+	// +optional
+	DiscoveryTokenCACertHash string `json:"discoveryTokenCACertHash,omitempty"`
+	// ControlPlaneCertKey is kubeadm's certificate key, 64 hex digits. It is a
+	// secret, and is left out of the mirror.
+	// +optional
+	ControlPlaneCertKey string `json:"controlPlaneCertKey,omitempty"`
+
+	// CNIPlugin is default or bridge for the built-in pod network, or none if you
+	// install your own.
+	// +optional
+	CNIPlugin CNIPlugin `json:"cniPlugin,omitempty"`
+	// SkipImageCheck skips the check that the control plane's container images are
+	// present.
+	// +optional
+	SkipImageCheck bool `json:"skipImageCheck,omitempty"`
+	// KubeProxyNodePortAddresses limits node ports to addresses in these IPv4
+	// subnets, or with the one word primary to the node's own address.
+	// +optional
+	// +listType=atomic
+	KubeProxyNodePortAddresses []string `json:"kubeProxyNodePortAddresses,omitempty"`
+	// SubjectAltNames are further names and addresses for the API server's
+	// certificate.
+	// +optional
+	// +listType=atomic
+	SubjectAltNames []string `json:"subjectAltNames,omitempty"`
+	// NodeLabels are kept on the Node. They may be any that a kubelet can set, and
+	// node-role.kubernetes.io/* other than control-plane and master.
+	// +optional
+	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
+	// NodeAnnotations are kept on the Node.
+	// +optional
+	NodeAnnotations map[string]string `json:"nodeAnnotations,omitempty"`
+
+	// ConsoleShell adds the command shell to the serial console's prompt. It gives
+	// root, with no password, to whoever reaches the console.
+	// +optional
+	ConsoleShell bool `json:"consoleShell,omitempty"`
+	// SlowHardware lengthens probes and timeouts, and turns off leader election on
+	// a lone control plane. It is for emulators and slow boards.
+	// +optional
+	SlowHardware bool `json:"slowHardware,omitempty"`
+
+	// Network sets up the node's management link.
+	// +optional
+	Network NetworkSpec `json:"network,omitempty,omitzero"`
+	// Services are further programs that the node runs and restarts. They can be
+	// set only in YAML.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Services []ServiceSpec `json:"services,omitempty"`
+}
+
+// ServiceSpec is a program that a node runs as root, and restarts when it ends.
+type ServiceSpec struct {
+	// Name is a DNS label that names the service and its log. It can't be agent,
+	// init, console, kubelet, kubeadm, containerd or crio.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// Command is the program's absolute path, followed by its arguments. No shell
+	// reads it.
+	// +kubebuilder:validation:MinItems=1
+	// +listType=atomic
+	Command []string `json:"command"`
+}
+
+// NetworkSpec sets up a node's management link, with IPv4.
+type NetworkSpec struct {
+	// Hostname is the node's hostname. The default is the one that DHCP gives, or
+	// else monok8s- and the end of the MAC address.
+	// +optional
+	Hostname string `json:"hostname,omitempty"`
+	// ManagementIface names the link. The default is the first with a carrier.
+	// +optional
+	// +kubebuilder:validation:MaxLength=15
+	ManagementIface string `json:"managementIface,omitempty"`
+	// ManagementCIDR is a static address with its prefix length, such as
+	// 192.0.2.10/24. Without it the node uses DHCP.
+	// +optional
+	ManagementCIDR string `json:"managementCIDR,omitempty"`
+	// ManagementGateway is the default route's gateway. It needs managementCIDR,
+	// and must be in that subnet.
+	// +optional
+	ManagementGateway string `json:"managementGateway,omitempty"`
+	// DNSNameservers are up to three DNS servers. The default is DHCP's.
+	// +optional
+	// +listType=atomic
+	DNSNameservers []string `json:"dnsNameservers,omitempty"`
+	// DNSSearchDomains are the domains tried for a short name. The default is
+	// DHCP's.
+	// +optional
+	// +listType=atomic
+	DNSSearchDomains []string `json:"dnsSearchDomains,omitempty"`
+}
+
+// MonoKSConfigStatus is what a node last reported about itself.
+type MonoKSConfigStatus struct {
+	// Phase is Booting, Ready or Degraded.
+	// +optional
+	Phase string `json:"phase,omitempty"`
+	// ObservedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions give the node's state with its reasons.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// AppliedSteps are the boot steps that have finished.
+	// +optional
+	// +listType=atomic
+	AppliedSteps []string `json:"appliedSteps,omitempty"`
+	// Version is the version of the running release.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Board is the board that the running release was built for.
+	// +optional
+	Board string `json:"board,omitempty"`
+	// ActiveSlot is the running slot, A or B. It is empty on a node without slots.
+	// +optional
+	ActiveSlot string `json:"activeSlot,omitempty"`
+	// Slots gives the version of the release in each slot.
+	// +optional
+	Slots SlotVersions `json:"slots,omitempty,omitzero"`
+}
+
+// SlotVersions gives the version of the release in each slot.
+type SlotVersions struct {
+	// A is the version in slot A, or empty if it holds no release.
+	// +optional
+	A string `json:"a,omitempty"`
+	// B is the version in slot B, or empty if it holds no release.
+	// +optional
+	B string `json:"b,omitempty"`
+}

@@ -1,0 +1,215 @@
+package v1alpha1
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// OSUpgrade moves nodes to another release of the OS and of Kubernetes. It
+// counts in any namespace.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:path=osupgrades,shortName=osu
+// +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
+// +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Targets",type=integer,JSONPath=`.status.summary.targetedNodes`
+// +kubebuilder:printcolumn:name="OK",type=integer,JSONPath=`.status.summary.succeededNodes`
+// +kubebuilder:printcolumn:name="Fail",type=integer,JSONPath=`.status.summary.failedNodes`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+type OSUpgrade struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// The version to reach, where to find it, and on which nodes.
+	Spec OSUpgradeSpec `json:"spec"`
+	// Where the rollout stands. The controller writes it.
+	// +kubebuilder:default={}
+	Status OSUpgradeStatus `json:"status,omitempty,omitzero"`
+}
+
+// OSUpgradeList is a list of OSUpgrades.
+//
+// +kubebuilder:object:root=true
+type OSUpgradeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []OSUpgrade `json:"items"`
+}
+
+// OSUpgradeSpec is what a user asks for.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.desiredVersion) || has(self.version)",message="set desiredVersion to stable, latest or a version"
+// +kubebuilder:validation:XValidation:rule="!has(self.desiredVersion) || !has(self.version) || self.desiredVersion == self.version",message="version is another name for desiredVersion, and the two differ; keep one"
+// +kubebuilder:validation:XValidation:rule="has(self.catalog) != has(self.imageURL)",message="set either catalog or imageURL"
+// +kubebuilder:validation:XValidation:rule="has(self.imageURL) == has(self.checksum)",message="imageURL and checksum go together; a catalog holds its own checksums"
+// +kubebuilder:validation:XValidation:rule="!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue('')) in ['stable', 'latest'])",message="stable and latest need a catalog; with imageURL, name the release's version"
+type OSUpgradeSpec struct {
+	// The version to reach: "stable" (the catalog's), "latest" (its highest), or
+	// a version such as v1.36.3-r1. A version without a revision means the
+	// catalog's highest revision of it, and -r0 means the first.
+	DesiredVersion VersionRequest `json:"desiredVersion,omitempty"`
+	// Another name for desiredVersion.
+	Version VersionRequest `json:"version,omitempty"`
+	// The catalog that lists the releases. It is read once, and again when the
+	// version or this field is edited.
+	Catalog *CatalogSource `json:"catalog,omitempty"`
+	// The URL of one release file, in place of a catalog. The version must then
+	// be that release's own, with its revision.
+	ImageURL URL `json:"imageURL,omitempty"`
+	// The SHA-256 of the whole file at imageURL, as sha256:HEX.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(sha256:)?[0-9a-fA-F]{64}$')",message="write sha256: and the 64 hex digits that sha256sum prints"
+	Checksum string `json:"checksum,omitempty"`
+	// Narrows the upgrade to some of the nodes labelled
+	// monok8s.io/control-agent=true. Absent or empty, it selects them all.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in ['In', 'NotIn', 'Exists', 'DoesNotExist'])",message="an operator is In, NotIn, Exists or DoesNotExist"
+	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+	// How fast a node writes the release to its disk. "fast" has no limit,
+	// "balanced" has a fixed rate limit, and "safe" has a lower one.
+	// +kubebuilder:default=balanced
+	FlashProfile FlashProfile `json:"flashProfile,omitempty"`
+	// How long a node on the new release has to prove healthy before it goes
+	// back to the old one, such as 10m or 1h.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('1m')",message="write a duration of at least 1m, such as 10m or 1h30m"
+	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
+}
+
+// Desired returns the version asked for, under either of its names.
+func (s *OSUpgradeSpec) Desired() string { return cmp.Or(s.DesiredVersion, s.Version) }
+
+// VersionRequest is "stable", "latest" or a version.
+//
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:XValidation:rule="self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')",message="write stable, latest, or a version like v1.36.3 or v1.36.3-r1"
+type VersionRequest = string
+
+// URL is an http or https URL.
+//
+// +kubebuilder:validation:MaxLength=4096
+// +kubebuilder:validation:XValidation:rule="isURL(self) && url(self).getScheme() in ['http', 'https'] && url(self).getHostname() != ''",message="write an http:// or https:// URL"
+// +kubebuilder:validation:XValidation:rule="!self.matches('^[^/]*//[^/?#]*@')",message="a URL may not hold a user or password, because every node could read it"
+type URL = string
+
+// CatalogSource says where a catalog is.
+//
+// +kubebuilder:validation:XValidation:rule="[has(self.url), has(self.inline), has(self.configMapRef)].exists_one(set, set)",message="set one of url, inline and configMapRef"
+type CatalogSource struct {
+	// The catalog's http or https URL. The URLs in it may be relative to this one.
+	URL URL `json:"url,omitempty"`
+	// The catalog's own text.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1048576
+	Inline string `json:"inline,omitempty"`
+	// The name of a ConfigMap in this namespace. The catalog is under its key
+	// catalog.yaml, or under its only key.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	ConfigMapRef string `json:"configMapRef,omitempty"`
+}
+
+// FlashProfile limits how fast a node writes a release.
+//
+// +kubebuilder:validation:Enum=fast;balanced;safe
+type FlashProfile string
+
+// The flash profiles, fastest first.
+const (
+	FlashFast     FlashProfile = "fast"
+	FlashBalanced FlashProfile = "balanced"
+	FlashSafe     FlashProfile = "safe"
+)
+
+// UpgradePhase sums up a rollout.
+//
+// +kubebuilder:validation:Enum=Pending;Accepted;RollingOut;Completed;Failed;Rejected
+type UpgradePhase string
+
+// The phases of an OSUpgrade.
+const (
+	UpgradePending    UpgradePhase = "Pending"
+	UpgradeAccepted   UpgradePhase = "Accepted"
+	UpgradeRollingOut UpgradePhase = "RollingOut"
+	UpgradeCompleted  UpgradePhase = "Completed"
+	UpgradeFailed     UpgradePhase = "Failed"
+	UpgradeRejected   UpgradePhase = "Rejected"
+)
+
+// The condition types of an OSUpgrade.
+const (
+	ConditionCompleted   = "Completed"
+	ConditionReady       = "Ready"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
+// OSUpgradeStatus is where a rollout stands.
+type OSUpgradeStatus struct {
+	// Pending (waiting for the catalog, a node or another upgrade), Accepted,
+	// RollingOut, Completed, Failed (a node tried and failed) or Rejected (it
+	// can't be done as written).
+	Phase UpgradePhase `json:"phase,omitempty"`
+	// The exact version that desiredVersion came to.
+	ResolvedVersion string `json:"resolvedVersion,omitempty"`
+	// The metadata.generation that this status is about, or -1 until the
+	// controller has seen the object.
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The cause of the phase, as one word.
+	Reason string `json:"reason,omitempty"`
+	// The cause of the phase, as a sentence.
+	Message string `json:"message,omitempty"`
+	// Completed and Ready are true when every target node has the version.
+	// Reconciling is true while work or waiting goes on, and Stalled when a
+	// person is needed.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// The target nodes, counted by how far they are.
+	Summary *Summary `json:"summary,omitempty"`
+	// When the rollout of resolvedVersion first completed.
+	CompletedAt *metav1.Time `json:"completedAt,omitempty"`
+	// What was read from the source, kept so that a catalog that changes can't
+	// change a rollout.
+	Resolution *Resolution `json:"resolution,omitempty"`
+}
+
+// Summary counts an upgrade's nodes.
+type Summary struct {
+	// The nodes that the upgrade selects.
+	TargetedNodes int32 `json:"targetedNodes"`
+	// Those that have not begun.
+	PendingNodes int32 `json:"pendingNodes"`
+	// Those between downloading and verifying.
+	RunningNodes int32 `json:"runningNodes"`
+	// Those that have the version.
+	SucceededNodes int32 `json:"succeededNodes"`
+	// Those that failed or were rejected.
+	FailedNodes int32 `json:"failedNodes"`
+}
+
+// Resolution is the part of a catalog that one rollout may need.
+type Resolution struct {
+	// The metadata.generation at which the source was read.
+	Generation int64 `json:"generation"`
+	// A hash of the version and the source as they were written then.
+	RequestHash string `json:"requestHash"`
+	// The releases of resolvedVersion, and the stepping stones to it.
+	// +listType=atomic
+	Releases []BoardRelease `json:"releases"`
+}
+
+// BoardRelease is a release and the board that it is for.
+type BoardRelease struct {
+	Release `json:",inline"`
+	// The board that the release is for. Absent, it is offered to any.
+	Board string `json:"board,omitempty"`
+	// Whether the catalog blocks this version on this board.
+	Blocked bool `json:"blocked,omitempty"`
+}
