@@ -78,6 +78,11 @@ func decode(block []byte) (State, error) {
 	if format := env["mks_format"]; format != strconv.Itoa(Format) {
 		return State{}, fmt.Errorf("format %q, not %d", format, Format)
 	}
+	for _, name := range variables {
+		if env[name] == "" {
+			return State{}, fmt.Errorf("%s is missing", name)
+		}
+	}
 	text := func(name string) string {
 		if env[name] == none {
 			return ""
