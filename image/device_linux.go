@@ -1,0 +1,29 @@
+package image
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// unlessMounted makes opening a block device fail while the kernel is using it.
+const unlessMounted = os.O_EXCL
+
+func deviceSize(f *os.File) (int64, error) { return f.Seek(0, io.SeekEnd) }
+
+// openUncached opens a flushed file so that reads reach the disk.
+func openUncached(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
+	if errors.Is(err, unix.EINVAL) {
+		f, err = os.Open(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Dropping the cached pages serves file systems without direct I/O. It also
+	// keeps a later attempt from reusing a chunk that is right only in memory.
+	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
+	return f, nil
+}

@@ -1,0 +1,209 @@
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// FlashOptions say what to flash, where, and on whose word.
+type FlashOptions struct {
+	// Source is a file or an http(s) URL. Dest is a block device or a file.
+	Source, Dest string
+	// Offset and Room bound the part of Dest that may be written. A Room of 0
+	// runs to the end of a device, and is unbounded for a file. With neither,
+	// a file ends up exactly as long as the image.
+	Offset, Room int64
+	// Checksum is of the whole file. IndexChecksum is checked in its place if
+	// given. A URL needs one of them, or Trusted.
+	Checksum, IndexChecksum string
+	// Trusted, unless empty, holds the only keys whose releases are taken.
+	Trusted []PublicKey
+	Profile Profile
+	// Reuse lists files and devices to take chunks from. Naming Dest resumes an
+	// interrupted flash. A download that rests on Checksum can reuse nothing.
+	Reuse []string
+	// StallTimeout is how long a server may send nothing before the connection
+	// is made again. Zero is 30 seconds.
+	StallTimeout time.Duration
+	// Accept may veto a release before anything is written. Plain zstd has no
+	// manifest, and doesn't call it.
+	Accept func(Manifest) error
+	// Progress is called on Flash's own goroutine, after each chunk.
+	Progress func(Progress)
+}
+
+// Progress counts a flash's bytes.
+type Progress struct {
+	// Size is the image's. It is 0 until the end for plain zstd that doesn't state it.
+	Size int64 `json:"size"`
+	// Done is how much of the image is in place, and Verified how much has been read back.
+	Done     int64 `json:"done"`
+	Verified int64 `json:"verified"`
+	// Fetched is what came from the source, compressed.
+	Fetched int64 `json:"fetched"`
+	// Reused is how much of the image came from FlashOptions.Reuse.
+	Reused int64 `json:"reused"`
+	// Written leaves out what Dest already held in the right place.
+	Written int64 `json:"written"`
+}
+
+// Flash writes a release's image to Dest, and reads it back. After a failure
+// Dest is either untouched, or has zeros for its first 4 KiB. Errors that
+// another try can't cure are retry.Permanent, and none holds a URL's secrets.
+func Flash(ctx context.Context, o FlashOptions) (Progress, error) {
+	f := flash{options: o}
+	err := f.run(ctx)
+	return f.progress, about(o.Source, err)
+}
+
+type flash struct {
+	options  FlashOptions
+	demands  demands
+	src      *source
+	dest     *target
+	progress Progress
+}
+
+func (f *flash) run(ctx context.Context) (err error) {
+	o := f.options
+	if o.Offset < 0 || o.Room < 0 {
+		return retry.Permanent(errors.New("the destination's offset and room can't be negative"))
+	}
+	pace, err := o.Profile.pace()
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	if f.demands, err = newDemands(o); err != nil {
+		return retry.Permanent(err)
+	}
+	summed := f.demands.file != nil
+	if summed && isURL(o.Source) {
+		f.options.Reuse = nil
+	}
+	f.src, err = openSource(o.Source, sourceOptions{sum: summed, partial: len(f.options.Reuse) > 0, stall: o.StallTimeout})
+	if err != nil {
+		return err
+	}
+	defer f.src.close()
+	defer func() { f.progress.Fetched = f.src.fetched.Load() }()
+
+	h, start, err := readHead(ctx, f.src)
+	if err != nil {
+		return err
+	}
+	if err := f.admit(ctx, h); err != nil {
+		return err
+	}
+	if f.dest, err = openTarget(o, pace); err != nil {
+		return err
+	}
+	defer f.dest.close()
+	if h != nil {
+		err = f.copyChunks(ctx, h.index)
+	} else {
+		err = f.copyPlain(ctx, start)
+	}
+	if err != nil {
+		return err
+	}
+	f.progress.Size = f.progress.Done
+	err = f.dest.commit(ctx, func(verified int64) {
+		f.progress.Verified = verified
+		f.report()
+	})
+	if err == nil {
+		f.report()
+	}
+	return err
+}
+
+// admit makes every check that needs no write.
+func (f *flash) admit(ctx context.Context, h *head) error {
+	remote := f.src.web != nil
+	if err := f.demands.checkHead(h, remote); err != nil {
+		return retry.Permanent(err)
+	}
+	// Reading a local file twice is cheap, and a typing mistake then costs no slot.
+	if f.demands.file != nil && !remote {
+		first := source{file: f.src.file, sum: sha256.New()}
+		if err := f.checkFile(ctx, &first, toEnd); err != nil {
+			return err
+		}
+	}
+	if h != nil && f.options.Accept != nil {
+		return retry.Permanent(f.options.Accept(h.manifest))
+	}
+	return nil
+}
+
+func (f *flash) checkFile(ctx context.Context, src *source, limit int64) error {
+	if f.demands.file == nil {
+		return nil
+	}
+	got, err := src.checksum(ctx, limit)
+	if err != nil {
+		return err
+	}
+	return src.verdict(f.demands.checkFile(got))
+}
+
+func (f *flash) copyChunks(ctx context.Context, x index) error {
+	f.progress.Size = x.imageSize()
+	if err := f.dest.checkRoom(f.progress.Size); err != nil {
+		return err
+	}
+	f.report()
+	var local localCopies
+	defer local.close()
+	if err := local.find(ctx, f.options, x.chunks); err != nil {
+		return err
+	}
+	err := unpack(ctx, f.src, x, &local, func(p *piece) error {
+		if p.reused {
+			f.progress.Reused += int64(len(p.data))
+		}
+		return f.put(ctx, x.chunks[p.number].span, p.data, p.reused && local.places[p.number].settled)
+	})
+	if err != nil {
+		return err
+	}
+	// One byte too many is enough to fail, where a server states no length and never stops.
+	return f.checkFile(ctx, f.src, x.fileSize()+1)
+}
+
+func (f *flash) copyPlain(ctx context.Context, start []byte) error {
+	f.progress.Size = plainSize(start)
+	if err := f.dest.checkRoom(f.progress.Size); err != nil {
+		return err
+	}
+	err := unpackPlain(ctx, f.src, start, func(s span, data []byte) error {
+		if s.offset+s.size > f.progress.Size {
+			f.progress.Size = 0 // It was only the first frame's.
+		}
+		return f.put(ctx, s, data, false)
+	})
+	if err != nil {
+		return err
+	}
+	return f.checkFile(ctx, f.src, toEnd)
+}
+
+func (f *flash) put(ctx context.Context, s span, data []byte, settled bool) error {
+	if err := f.dest.put(ctx, s, data, settled); err != nil {
+		return err
+	}
+	f.progress.Done += s.size
+	f.report()
+	return nil
+}
+
+func (f *flash) report() {
+	f.progress.Fetched, f.progress.Written = f.src.fetched.Load(), f.dest.written
+	if f.options.Progress != nil {
+		f.options.Progress(f.progress)
+	}
+}

@@ -1,0 +1,79 @@
+package image
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+// workers is capped because each one costs memory, and disks are slower than eight.
+func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
+
+// piece is one chunk on its way through a pipeline. Its buffers are used again.
+type piece struct {
+	number      int
+	frame, data []byte
+	// reused is set when data came from a local copy, and there is no frame.
+	reused bool
+	result chan error
+}
+
+// pipeline takes count pieces through three stages, with a bounded number under way.
+type pipeline struct {
+	count int
+	// fill runs in order, work in parallel, and finish in order on the caller's goroutine.
+	fill   func(context.Context, *piece) error
+	work   func(*piece) error
+	finish func(*piece) error
+}
+
+// run returns the error of the earliest piece that has one, once every stage has stopped.
+func (p pipeline) run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	depth := 2*workers() + 2
+	free, queue := make(chan *piece, depth), make(chan *piece, depth)
+	for range depth {
+		free <- &piece{result: make(chan error, 1)}
+	}
+	running.Go(func() {
+		defer close(queue)
+		for number := range p.count {
+			var next *piece
+			select {
+			case next = <-free:
+			case <-ctx.Done():
+				return
+			}
+			next.number = number
+			queue <- next
+			if err := p.fill(ctx, next); err != nil {
+				next.result <- err
+				return
+			}
+			running.Go(func() { next.result <- p.work(next) })
+		}
+	})
+	for next := range queue {
+		if err := <-next.result; err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := p.finish(next); err != nil {
+			return err
+		}
+		free <- next
+	}
+	return ctx.Err()
+}
+
+// resize returns a buffer of the given size, with no promise about its content.
+func resize(buffer []byte, size int64) []byte {
+	return slices.Grow(buffer[:0], int(size))[:size]
+}
