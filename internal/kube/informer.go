@@ -1,0 +1,49 @@
+package kube
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// ListWatcher is any of Client's typed clients.
+type ListWatcher[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// NewInformer returns an informer, not yet running, for the objects of
+// example's type that match fieldSelector. An empty selector matches all.
+func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.Object, fieldSelector string) cache.SharedIndexInformer {
+	return cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.FieldSelector = fieldSelector
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = fieldSelector
+			return client.Watch(ctx, options)
+		},
+	}, example, 0, cache.Indexers{})
+}
+
+// Cached returns all that an informer holds, in no order. The objects are the
+// cache's own: copy one before changing it.
+func Cached[T runtime.Object](informer cache.SharedIndexInformer) []T {
+	var objects []T
+	for _, object := range informer.GetStore().List() {
+		objects = append(objects, object.(T))
+	}
+	return objects
+}
+
+// Lookup returns the object that an informer holds under a name, if any.
+func Lookup[T runtime.Object](informer cache.SharedIndexInformer, namespace, name string) (T, bool) {
+	// An informer's store is a map, and its error is always nil.
+	object, _, _ := informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+	typed, ok := object.(T)
+	return typed, ok
+}
