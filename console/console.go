@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package console is the prompt on a node's serial line. It runs each command
+// as a process of its own, so that none can take the prompt down with it.
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+// patience is the number of Ctrl-Cs at which a command is killed.
+const patience = 3
+
+const helpFooter = `
+At this prompt "ctl" may be left out. "shell" starts sh, and "shell LINE" runs
+one line of it, if the config has consoleShell on.
+`
+
+// Console is a prompt on a terminal.
+type Console struct {
+	In, Out *os.File
+	// Ctl is the program that a line's words are given to.
+	Ctl string
+	// ShellSwitch is a file. The shell is offered only while it exists.
+	ShellSwitch string
+}
+
+// Run prompts until the input or ctx ends. It takes over the signals that a
+// terminal sends, so ctx must not end on those. After ctx ends, a read of In
+// may still be under way: the process is expected to exit.
+func (c Console) Run(ctx context.Context) error {
+	keys := make(chan os.Signal, patience)
+	signal.Notify(keys, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTSTP)
+	defer signal.Stop(keys)
+	t := &terminal{in: c.In, out: c.Out}
+	defer t.setModes(false)
+	ended := make(chan error, 1)
+	go func() {
+		for outcome := ""; ; {
+			line, err := t.readLine(outcome)
+			if err != nil {
+				ended <- err
+				return
+			}
+			outcome = c.do(t, line, keys)
+		}
+	}()
+	select {
+	case <-ctx.Done():
+	case err := <-ended:
+		if !errors.Is(err, io.EOF) {
+			return fmt.Errorf("reading the console: %w", err)
+		}
+	}
+	return nil
+}
+
+// do carries out a line, and returns what to print before the next prompt.
+func (c Console) do(t *terminal, line string, keys <-chan os.Signal) string {
+	act, err := parse(line)
+	var cmd *exec.Cmd
+	switch {
+	case err != nil:
+		return failure(err, 2)
+	case act.shell:
+		if _, err := os.Stat(c.ShellSwitch); err != nil {
+			return failure(errors.New("the shell is off; set spec.consoleShell to true in the node's config"), 1)
+		}
+		cmd = exec.Command("/bin/sh")
+		if act.script != "" {
+			cmd.Args = append(cmd.Args, "-c", act.script)
+		}
+	case len(act.args) > 0:
+		cmd = exec.Command(c.Ctl, act.args...)
+	default:
+		return ""
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.In, c.Out, c.Out
+	t.setModes(false)
+	interrupted, err := run(cmd, keys)
+	if cmd.ProcessState == nil {
+		return failure(err, 1)
+	}
+	code, outcome := exitStatus(cmd.ProcessState), ""
+	// ctl ends its last line. A script may not, and neither does the echo of ^C.
+	if interrupted || code != 0 && (act.shell || !cmd.ProcessState.Exited()) {
+		outcome = "\n"
+	}
+	if code != 0 {
+		return fmt.Sprintf("%sexit status %d\n", outcome, code)
+	}
+	if slices.Equal(act.args, []string{"help"}) {
+		return helpFooter
+	}
+	return outcome
+}
+
+func failure(err error, code int) string { return fmt.Sprintf("%v\nexit status %d\n", err, code) }
+
+// run shares its process group with the command, so both get the terminal's signals.
+func run(cmd *exec.Cmd, keys <-chan os.Signal) (interrupted bool, err error) {
+	for len(keys) > 0 {
+		<-keys
+	}
+	if err := cmd.Start(); err != nil {
+		return false, err
+	}
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	for interrupts := 0; ; {
+		select {
+		case err := <-done:
+			return interrupts+len(keys) > 0, err
+		case key := <-keys:
+			// Nothing here could bring a suspended command back.
+			if key == syscall.SIGTSTP {
+				_ = cmd.Process.Signal(syscall.SIGCONT)
+			} else if interrupts++; interrupts >= patience {
+				_ = cmd.Process.Kill() // It may have exited just now.
+			}
+		}
+	}
+}
+
+// exitStatus counts a signal as sh does.
+func exitStatus(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
