@@ -45,12 +45,15 @@ func (c Console) Run(ctx context.Context) error {
 	ended := make(chan error, 1)
 	go func() {
 		for outcome := ""; ; {
+			for len(keys) > 0 {
+				<-keys // It was meant for the last command.
+			}
 			line, err := t.readLine(outcome)
 			if err != nil {
 				ended <- err
 				return
 			}
-			outcome = c.do(t, line, keys)
+			outcome = c.do(line, keys)
 		}
 	}()
 	select {
@@ -64,7 +67,7 @@ func (c Console) Run(ctx context.Context) error {
 }
 
 // do carries out a line, and returns what to print before the next prompt.
-func (c Console) do(t *terminal, line string, keys <-chan os.Signal) string {
+func (c Console) do(line string, keys <-chan os.Signal) string {
 	act, err := parse(line)
 	var cmd *exec.Cmd
 	switch {
@@ -84,7 +87,6 @@ func (c Console) do(t *terminal, line string, keys <-chan os.Signal) string {
 		return ""
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.In, c.Out, c.Out
-	t.setModes(false)
 	interrupted, err := run(cmd, keys)
 	if cmd.ProcessState == nil {
 		return failure(err, 1)
@@ -107,11 +109,12 @@ func failure(err error, code int) string { return fmt.Sprintf("%v\nexit status %
 
 // run shares its process group with the command, so both get the terminal's signals.
 func run(cmd *exec.Cmd, keys <-chan os.Signal) (interrupted bool, err error) {
-	for len(keys) > 0 {
-		<-keys
-	}
+	early := len(keys) > 0
 	if err := cmd.Start(); err != nil {
 		return false, err
+	}
+	if early {
+		_ = cmd.Process.Signal(syscall.SIGINT) // The terminal's came before it existed.
 	}
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()

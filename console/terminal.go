@@ -54,6 +54,10 @@ func (t *terminal) readLine(lead string) (string, error) {
 		}
 		echo, line, done := t.editor.press(key[0])
 		echoes.WriteString(echo)
+		// Whoever sees the line's end may press Ctrl-C at once.
+		if line != "" {
+			t.setModes(false)
+		}
 		if done || !t.keyFollows() {
 			fmt.Fprint(t.out, echoes.String())
 			echoes.Reset()

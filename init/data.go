@@ -1,0 +1,99 @@
+//go:build linux
+
+package pid1
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+)
+
+// prepareTime allows for a full check of a large, slow card.
+const prepareTime = 30 * time.Minute
+
+var memoryData = mount{source: "tmpfs", target: paths.DataMount, kind: "tmpfs", options: "mode=0755"}
+
+// mountData mounts the persistent folders, and brings record up to date.
+// Without the data partition a trial fails, and a committed slot makes do with
+// memory, so that a person can still reach it.
+func mountData(s *screen, record *boot.Record) error {
+	ctx, cancel := context.WithTimeout(context.Background(), prepareTime)
+	defer cancel()
+	slow := time.AfterFunc(5*time.Second, func() { s.say("monok8s: checking the data partition") })
+	layout, err := record.Disk.PrepareData(ctx)
+	slow.Stop()
+	if err == nil {
+		record.Disk = layout
+		// A damaged file system stops taking writes before the damage spreads.
+		err = mountPersistent(mount{
+			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME, options: "errors=remount-ro",
+		})
+	}
+	if err != nil && record.Trial {
+		return failTrial(record, bootenv.ReasonNoData, fmt.Errorf("the data partition can't be used: %w", err))
+	}
+	if err != nil {
+		record.DataError = err.Error()
+		if err := mountPersistent(memoryData); err != nil {
+			return err
+		}
+	}
+	s.warn("filling /var", errors.Join(
+		os.MkdirAll("/run/lock", 0o755),
+		linkAll(link{"/var/run", "/run"}, link{"/var/lock", "/run/lock"}),
+		durable.MkdirAll(paths.State),
+		durable.MkdirAll("/var/tmp"),
+		os.Chmod("/var/tmp", 0o777|os.ModeSticky),
+	))
+	return nil
+}
+
+// mountPersistent mounts data and each of its folders, or nothing.
+func mountPersistent(data mount) error {
+	if err := data.apply(); err != nil {
+		return err
+	}
+	mounted := []string{data.target}
+	for _, dir := range paths.Persistent {
+		bind := mount{source: data.target + dir, target: dir, flags: unix.MS_BIND}
+		err := durable.MkdirAll(bind.source)
+		if err == nil {
+			err = bind.apply()
+		}
+		if err != nil {
+			for _, target := range slices.Backward(mounted) {
+				err = errors.Join(err, unix.Unmount(target, 0))
+			}
+			return err
+		}
+		mounted = append(mounted, dir)
+	}
+	return nil
+}
+
+var machineID = regexp.MustCompile(`^[0-9a-f]{32}\n$`)
+
+// installMachineID copies the kept ID to where programs read it, and makes one
+// if there is none. If it can't be kept, this boot still has one.
+func installMachineID(kept, installed string) error {
+	id, err := os.ReadFile(kept)
+	if err != nil || !machineID.Match(id) {
+		var random [16]byte
+		_, _ = rand.Read(random[:]) // It never fails.
+		id = fmt.Appendf(nil, "%x\n", random)
+		err = durable.WriteFile(kept, id, 0o444)
+	}
+	return errors.Join(err, durable.WriteFile(installed, id, 0o444))
+}

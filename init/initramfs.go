@@ -1,0 +1,120 @@
+//go:build linux
+
+package pid1
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/paths"
+)
+
+const (
+	moduleDir = "/modules"
+	slotMount = "/slot"
+	diskTime  = time.Minute
+)
+
+// enterSlot becomes the init of the slot that the boot script chose. It
+// returns only if it fails.
+func enterSlot(s *screen) error {
+	if err := mountAll(s, earlyMounts); err != nil {
+		return err
+	}
+	loadModules(s)
+	record, err := locate(s)
+	if err != nil {
+		return err
+	}
+	if err = mountSlot(record); err == nil {
+		s.say("%s", banner(record))
+		err = switchRoot(s, record)
+	}
+	return failTrial(record, bootenv.ReasonBadSlot, fmt.Errorf("slot %s can't be used: %w", record.Slot, err))
+}
+
+// loadModules goes on after a failure: a driver may be for hardware that this
+// machine lacks, and the step that misses a needed one says so.
+func loadModules(s *screen) {
+	files, _ := filepath.Glob(moduleDir + "/*.ko") // The pattern is valid. The result is sorted.
+	for _, file := range files {
+		if err := loadModule(file); !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) {
+			s.warn("loading "+file, err)
+		}
+	}
+}
+
+func loadModule(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return unix.FinitModule(int(file.Fd()), "", 0)
+}
+
+// locate finds the disk, and which slot is booting on what terms.
+func locate(s *screen) (*boot.Record, error) {
+	raw, err := os.ReadFile("/proc/cmdline")
+	if err != nil {
+		return nil, err
+	}
+	commandLine := string(raw)
+	record := &boot.Record{Notes: bootenv.Notes(commandLine)}
+	if record.Slot, err = chosenSlot(commandLine); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), diskTime)
+	defer cancel()
+	if record.Disk, err = disk.Find(ctx, commandLine); err != nil {
+		return nil, fmt.Errorf("finding the boot disk: %w", err)
+	}
+	state, err := record.Disk.State().Read()
+	s.warn("reading the boot state", err)
+	record.Trial = onTrial(record.Slot, state, record.Notes)
+	return record, nil
+}
+
+func mountSlot(record *boot.Record) error {
+	device, manifest, verity, err := record.Disk.OpenSlot(record.Slot)
+	if err != nil {
+		return err
+	}
+	record.Manifest, record.Verity = manifest, verity
+	return mount{source: device, target: slotMount, kind: "ext4", flags: unix.MS_RDONLY}.apply()
+}
+
+func switchRoot(s *screen, record *boot.Record) error {
+	if err := record.WriteFile(paths.BootRecord); err != nil {
+		return err
+	}
+	// Nothing else frees the initramfs. Our own pages go with the exec.
+	s.warn("freeing the initramfs", errors.Join(os.Remove(initramfsInit), os.RemoveAll(moduleDir)))
+	// The slot may yet fail, and the boot state is reached through /dev. So the
+	// mounts are bound in place, and the originals go only once all are there.
+	for _, m := range earlyMounts {
+		if err := (mount{source: m.target, target: slotMount + m.target, flags: unix.MS_BIND}).apply(); err != nil {
+			return err
+		}
+	}
+	if err := os.Chdir(slotMount); err != nil {
+		return err
+	}
+	for _, m := range earlyMounts {
+		s.warn("leaving "+m.target, unix.Unmount(m.target, unix.MNT_DETACH))
+	}
+	// pivot_root refuses the initramfs, which can't be unmounted.
+	if err := errors.Join(unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
+		return fmt.Errorf("switching root: %w", err)
+	}
+	return fmt.Errorf("running %s: %w", paths.Ctl, unix.Exec(paths.Ctl, slotArgs, os.Environ()))
+}

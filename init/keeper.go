@@ -1,0 +1,101 @@
+//go:build linux
+
+package pid1
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/supervise"
+)
+
+// keeper keeps one ctl command running.
+type keeper struct {
+	// stop sends the command TERM, and starts it no more.
+	stop func()
+	done chan struct{}
+}
+
+// plumbing fills in a child's files, and returns those to close once it has started.
+type plumbing func(*syscall.ProcAttr, *screen) ([]*os.File, error)
+
+func keep(name string, r *reaper, s *screen, plumb plumbing) *keeper {
+	ctx, cancel := context.WithCancel(context.Background())
+	k := &keeper{stop: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(k.done)
+		var pace supervise.Pace
+		for ctx.Err() == nil {
+			began := time.Now()
+			how := runOnce(ctx, name, r, s, plumb)
+			if ctx.Err() != nil {
+				return
+			}
+			pause := pace.Next(time.Since(began))
+			s.say("monok8s: the %s ended (%s); starting it again in %s", name, how, pause)
+			_ = retry.Sleep(ctx, pause) // The loop's condition sees the end of ctx.
+		}
+	}()
+	return k
+}
+
+// runOnce runs `ctl NAME` to its end, and says how that came.
+func runOnce(ctx context.Context, name string, r *reaper, s *screen, plumb plumbing) string {
+	// In a session of its own, the agent is out of reach of the console's Ctrl-C.
+	attr := &syscall.ProcAttr{Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
+	spare, err := plumb(attr, s)
+	var c *child
+	if err == nil {
+		c, err = r.start(paths.Ctl, []string{"ctl", name}, attr)
+	}
+	for _, file := range spare {
+		file.Close()
+	}
+	if err != nil {
+		return err.Error()
+	}
+	defer context.AfterFunc(ctx, func() {
+		r.signal(c, syscall.SIGTERM)
+		r.signal(c, syscall.SIGCONT)
+	})()
+	<-c.done
+	if c.status.Signaled() {
+		return "signal: " + c.status.Signal().String()
+	}
+	return fmt.Sprintf("exit status %d", c.status.ExitStatus())
+}
+
+// agentFiles sends the agent's standard error to init.log, where its last
+// words and its panics can be read after it is gone.
+func agentFiles(attr *syscall.ProcAttr, s *screen) ([]*os.File, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	words, stderr, err := os.Pipe()
+	if err != nil {
+		return []*os.File{null}, err
+	}
+	go func() {
+		defer words.Close()
+		_, _ = io.Copy(s, words) // Neither end has an error to give.
+	}()
+	attr.Files = []uintptr{null.Fd(), os.Stdout.Fd(), stderr.Fd()}
+	return []*os.File{null, stderr}, nil
+}
+
+// consoleFiles makes the console the command's controlling terminal, without
+// which Ctrl-C would be only a character.
+func consoleFiles(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
+	attr.Files = []uintptr{os.Stdin.Fd(), os.Stdout.Fd(), os.Stdout.Fd()}
+	attr.Sys.Setctty = term.IsTerminal(int(os.Stdin.Fd()))
+	return nil, nil
+}

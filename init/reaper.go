@@ -1,0 +1,82 @@
+//go:build linux
+
+package pid1
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+// reaper is the only one to wait for children once it has started, so from
+// then on PID 1 must start its own through it, and not through os/exec.
+type reaper struct {
+	mu      sync.Mutex
+	waiting map[int]*child
+}
+
+// child is a process that PID 1 started itself.
+type child struct {
+	pid    int
+	done   chan struct{}
+	status syscall.WaitStatus // set once done is closed
+}
+
+func startReaper() *reaper {
+	r := &reaper{waiting: map[int]*child{}}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for ; ; <-exits {
+			r.reap()
+		}
+	}()
+	return r
+}
+
+// reap collects every child that has exited, and reports whether any is left.
+func (r *reaper) reap() (left bool) {
+	for {
+		pid, err := r.reapOne()
+		if pid <= 0 && err != syscall.EINTR {
+			return err != syscall.ECHILD
+		}
+	}
+}
+
+func (r *reaper) reapOne() (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+	if c := r.waiting[pid]; c != nil {
+		delete(r.waiting, pid)
+		c.status = status
+		close(c.done)
+	}
+	return pid, err
+}
+
+// start holds the lock across the fork, so that even a child that exits at
+// once is known by the time it is reaped.
+func (r *reaper) start(path string, args []string, attr *syscall.ProcAttr) (*child, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pid, err := syscall.ForkExec(path, args, attr)
+	if err != nil {
+		return nil, err
+	}
+	c := &child{pid: pid, done: make(chan struct{})}
+	r.waiting[pid] = c
+	return c, nil
+}
+
+// signal does nothing once c is reaped, when its pid may be another's.
+func (r *reaper) signal(c *child, signal syscall.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiting[c.pid] == c {
+		_ = syscall.Kill(c.pid, signal) // An unreaped child of root's can always be signalled.
+	}
+}

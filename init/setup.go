@@ -1,0 +1,114 @@
+//go:build linux
+
+package pid1
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/supervise"
+)
+
+const (
+	driverList = "/etc/modules"
+	driverTime = time.Minute
+	// openFiles is what container runtimes expect. The kernel starts us with 4096.
+	openFiles = 1 << 20
+)
+
+// setUp turns the bare slot into a system that the agent can run on.
+func setUp(s *screen) error {
+	record, err := boot.Read()
+	if err != nil {
+		return err
+	}
+	if record == nil {
+		return fmt.Errorf("the initramfs left no %s", paths.BootRecord)
+	}
+	// Before e2fsck, which distrusts a file system from the future.
+	s.warn("setting the clock", advanceClock(record.Manifest.BuildTime))
+	s.warn("raising the limit on open files", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))
+	if err := errors.Join(os.MkdirAll(etcUpper, 0o755), os.MkdirAll(etcWork, 0o755)); err != nil {
+		return err
+	}
+	if err := mountAll(s, systemMounts); err != nil {
+		return err
+	}
+	s.warn("linking devices", linkAll(deviceLinks...))
+
+	drivers := begin(loadDrivers)
+	if err := mountData(s, record); err != nil {
+		return err
+	}
+	log, err := supervise.OpenLog(paths.Logs, "init")
+	s.warn("opening init.log", err)
+	s.log.Store(log)
+	s.note(banner(record))
+	if record.DataError != "" {
+		s.say("monok8s: running without the data partition, so nothing is kept: %s", record.DataError)
+	}
+	s.warn("keeping the machine ID", installMachineID(paths.State+"/machine-id", "/etc/machine-id"))
+	// Only now, or each persistent folder would be a peer of /data, and every
+	// pod's volume would be mounted twice.
+	if err := unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
+		return fmt.Errorf("sharing the mounts: %w", err)
+	}
+	if other := record.Disk.Slot(record.Slot.Other()).Device; other != "" {
+		s.warn("linking the inactive slot", linkAll(link{paths.InactiveSlot, other}))
+	}
+	s.warn("loading drivers", drivers.wait(driverTime))
+	return errors.Join(record.WriteFile(paths.BootRecord), durable.WriteFile(paths.BootStateEnv, record.Env(), 0o644))
+}
+
+// advanceClock keeps a board without a battery from living in 1970, when no
+// certificate is valid.
+func advanceClock(buildTime string) error {
+	floor, behind := clockFloor(time.Now(), buildTime)
+	if !behind {
+		return nil
+	}
+	value := unix.NsecToTimeval(floor.UnixNano())
+	return unix.Settimeofday(&value)
+}
+
+func clockFloor(now time.Time, buildTime string) (floor time.Time, behind bool) {
+	built, err := time.Parse(time.RFC3339, buildTime)
+	return built, err == nil && now.Before(built)
+}
+
+func loadDrivers() error {
+	list, err := os.ReadFile(driverList)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	names := driverNames(string(list))
+	if len(names) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), driverTime)
+	defer cancel()
+	_, err = command.Run(ctx, "modprobe", append([]string{"-a"}, names...)...)
+	return err
+}
+
+func driverNames(list string) (names []string) {
+	for line := range strings.Lines(list) {
+		line, _, _ = strings.Cut(line, "#")
+		if words := strings.Fields(line); len(words) > 0 {
+			names = append(names, words[0])
+		}
+	}
+	return names
+}

@@ -1,0 +1,72 @@
+// Package boot is how other processes deal with PID 1: they read what it found
+// out about this boot, and ask it to end the boot.
+package boot
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+)
+
+const recordFormat = 1
+
+// Record is what held when this boot began. A later commit doesn't change it.
+type Record struct {
+	Slot     bootenv.Slot   `json:"slot"`
+	Trial    bool           `json:"trial"`
+	Manifest image.Manifest `json:"manifest"`
+	Disk     disk.Layout    `json:"disk"`
+	// Verity says that the kernel checks each read of the slot. Without it the
+	// slot was hashed once, before it was mounted.
+	Verity bool `json:"verity"`
+	// DataError, if set, is why memory stands in for the data partition.
+	DataError string         `json:"dataError,omitempty"`
+	Notes     []bootenv.Note `json:"notes,omitempty"`
+}
+
+type storedRecord struct {
+	Format int `json:"format"`
+	Record
+}
+
+// Read returns this boot's record, or nil if ctl isn't this machine's init.
+func Read() (*Record, error) { return readFile(paths.BootRecord) }
+
+func readFile(path string) (*Record, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var stored storedRecord
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if stored.Format != recordFormat {
+		return nil, fmt.Errorf("%s has format %d, and this ctl reads only %d", path, stored.Format, recordFormat)
+	}
+	return &stored.Record, nil
+}
+
+// WriteFile stores the record. PID 1 does so at paths.BootRecord.
+func (r Record) WriteFile(path string) error {
+	data, err := json.MarshalIndent(storedRecord{recordFormat, r}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(path, append(data, '\n'), 0o644)
+}
+
+// Env returns the content of paths.BootStateEnv, for users' scripts.
+func (r Record) Env() []byte {
+	return fmt.Appendf(nil, "MKS_SLOT=%s\nMKS_VERSION=%s\nMKS_TRIAL=%t\n", r.Slot, r.Manifest.Version, r.Trial)
+}

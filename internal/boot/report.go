@@ -1,0 +1,54 @@
+package boot
+
+import (
+	"fmt"
+	"os"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/status"
+)
+
+// Report returns what can be said of a node whose agent gave no report, for
+// the given cause.
+func (r Record) Report(cause error) status.Report {
+	report := status.Report{
+		Version:  r.Manifest.Version.String(),
+		Board:    r.Manifest.Board,
+		Slot:     string(r.Slot),
+		SlotA:    r.versionIn(bootenv.A),
+		SlotB:    r.versionIn(bootenv.B),
+		Trial:    r.Trial,
+		Phase:    status.Degraded,
+		Problems: []string{fmt.Sprintf("%v; see `ctl logs init` and `ctl logs agent`", cause)},
+	}
+	// Until an agent has set it, the kernel's name for the host is "(none)".
+	if name, err := os.Hostname(); err == nil && name != "(none)" {
+		report.Network.Hostname = name
+	}
+	if r.Manifest.Kubernetes != nil {
+		report.Kubernetes = r.Manifest.Kubernetes.Version.String()
+	}
+	if state, err := r.Disk.State().Read(); err == nil && state.Committed == r.Slot {
+		report.Trial = false
+	}
+	if r.DataError != "" {
+		report.Problems = append(report.Problems, "the data partition is not in use: "+r.DataError)
+	}
+	if !r.Verity {
+		report.Problems = append(report.Problems, "the kernel has no dm-verity, so the slot was checked only at boot")
+	}
+	for _, note := range r.Notes {
+		report.Problems = append(report.Problems, note.Explain())
+	}
+	return report
+}
+
+func (r Record) versionIn(slot bootenv.Slot) string {
+	if slot == r.Slot {
+		return r.Manifest.Version.String()
+	}
+	if manifest, err := r.Disk.Manifest(slot); err == nil {
+		return manifest.Version.String()
+	}
+	return ""
+}
