@@ -36,6 +36,12 @@ type FlashOptions struct {
 	Progress func(Progress)
 }
 
+// NeedsWholeDownload reports whether Reuse can't help, because the checksum to
+// check is that of all of a URL's bytes.
+func (o FlashOptions) NeedsWholeDownload() bool {
+	return isURL(o.Source) && o.Checksum != "" && o.IndexChecksum == ""
+}
+
 // Progress counts a flash's bytes.
 type Progress struct {
 	// Size is the image's. It is 0 until the end for plain zstd that doesn't state it.
@@ -80,11 +86,10 @@ func (f *flash) run(ctx context.Context) (err error) {
 	if f.demands, err = newDemands(o); err != nil {
 		return retry.Permanent(err)
 	}
-	summed := f.demands.file != nil
-	if summed && isURL(o.Source) {
+	if o.NeedsWholeDownload() {
 		f.options.Reuse = nil
 	}
-	f.src, err = openSource(o.Source, sourceOptions{sum: summed, partial: len(f.options.Reuse) > 0, stall: o.StallTimeout})
+	f.src, err = openSource(o.Source, sourceOptions{sum: f.demands.file != nil, partial: len(f.options.Reuse) > 0, stall: o.StallTimeout})
 	if err != nil {
 		return err
 	}

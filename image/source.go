@@ -40,7 +40,10 @@ type sourceOptions struct {
 	stall   time.Duration
 }
 
-func isURL(location string) bool { return strings.Contains(location, "://") }
+// isURL also takes a mistyped one, which must not be printed as a file's name would be.
+func isURL(location string) bool {
+	return strings.Contains(location, "://") || strings.HasPrefix(location, "http:") || strings.HasPrefix(location, "https:")
+}
 
 // Redact returns a file name or URL fit for a log or a status: a URL loses its
 // credentials and its query, where download tokens go.
@@ -49,7 +52,7 @@ func Redact(location string) string {
 		return location
 	}
 	u, err := url.Parse(location)
-	if err != nil {
+	if err != nil || u.Host == "" {
 		return "the URL"
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/image"
+)
+
+func init() { register("image", newImageFlash) }
+
+func newImageFlash() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "flash SOURCE DEST",
+		Short: "Write a release from a file or URL to a device or file",
+		Long: `Write a release's image to DEST and read it back, as a node does with its
+inactive slot. What DEST held is lost, and nothing asks first.
+
+A URL needs --pubkey, --index-checksum or --checksum. The last needs the whole
+file, so on its own it saves nothing with --reuse.`,
+		Args: cobra.ExactArgs(2),
+	}
+	out := addOutputFlag(cmd)
+	readTrusted := addTrustedKeysFlag(cmd)
+	var o image.FlashOptions
+	flags := cmd.Flags()
+	flags.StringVar(&o.Checksum, "checksum", "", "the whole file's checksum, as `sha256:HEX`")
+	flags.StringVar(&o.IndexChecksum, "index-checksum", "", "the index's checksum, as `sha256:HEX`; checked in place of --checksum")
+	flags.StringArrayVar(&o.Reuse, "reuse", nil, "take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
+	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast), "fast, balanced (64 MiB/s) or safe (16 MiB/s)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		o.Source, o.Dest = args[0], args[1]
+		if err := errors.Join(o.Profile.Validate(), image.ValidateChecksum(o.Checksum), image.ValidateChecksum(o.IndexChecksum)); err != nil {
+			return usagef("%w", err)
+		}
+		if flags.Changed("checksum") && o.Checksum == "" || flags.Changed("index-checksum") && o.IndexChecksum == "" {
+			return usagef("a checksum can't be empty")
+		}
+		if o.Trusted, err = readTrusted(); err != nil {
+			return err
+		}
+		if len(o.Reuse) > 0 && o.NeedsWholeDownload() {
+			cmd.PrintErrln("--checksum needs the whole file, so nothing is reused; give --index-checksum to fetch less")
+		}
+		bar := newProgressBar(cmd.ErrOrStderr(), "Flashing")
+		o.Progress = bar.update
+		result, err := image.Flash(cmd.Context(), o)
+		bar.done()
+		if errors.Is(err, image.ErrUnverifiable) {
+			return fmt.Errorf("%w; give --checksum, --index-checksum or --pubkey", err)
+		}
+		if err != nil {
+			return err
+		}
+		return out.print(cmd, result, func(w io.Writer) {
+			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n", image.Bytes(result.Size), o.Dest,
+				image.Bytes(result.Fetched), image.Bytes(result.Reused), image.Bytes(result.Written))
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"monok8s.io/monok8s/image"
+)
+
+// progressBar shows a flash: as a line that is redrawn on a terminal, and
+// elsewhere as a new line now and then, so that short work leaves no trace in a log.
+type progressBar struct {
+	w        io.Writer
+	label    string
+	terminal bool
+	next     time.Time
+	latest   image.Progress
+	// width is that of the longest line drawn, which the next must cover.
+	width int
+}
+
+const (
+	// redrawEvery leaves a serial line mostly idle.
+	redrawEvery = 200 * time.Millisecond
+	logEvery    = 5 * time.Second
+)
+
+func newProgressBar(w io.Writer, label string) *progressBar {
+	f, ok := w.(*os.File)
+	b := &progressBar{w: w, label: label, terminal: ok && term.IsTerminal(int(f.Fd()))}
+	if !b.terminal {
+		b.next = time.Now().Add(logEvery)
+	}
+	return b
+}
+
+func (b *progressBar) update(p image.Progress) {
+	b.latest = p
+	switch now := time.Now(); {
+	case now.Before(b.next):
+	case b.terminal:
+		b.next = now.Add(redrawEvery)
+		b.draw()
+	default:
+		b.next = now.Add(logEvery)
+		fmt.Fprintln(b.w, b.line())
+	}
+}
+
+// done ends the bar's line, where the work stopped. It may be called twice.
+func (b *progressBar) done() {
+	if b.width > 0 {
+		b.draw()
+		fmt.Fprintln(b.w)
+		b.width = 0
+	}
+}
+
+func (b *progressBar) draw() {
+	line := b.line()
+	b.width = max(b.width, len(line))
+	fmt.Fprintf(b.w, "\r%-*s", b.width, line)
+}
+
+func (b *progressBar) line() string {
+	const cells = 20
+	p := b.latest
+	if p.Size == 0 {
+		return fmt.Sprintf("%s %s", b.label, image.Bytes(p.Done))
+	}
+	done, stage := p.Done, ""
+	if p.Verified > 0 {
+		done, stage = p.Verified, " read back"
+	}
+	done = min(done, p.Size)
+	return fmt.Sprintf("%s [%-*s] %3d%% of %s%s",
+		b.label, cells, strings.Repeat("#", int(cells*done/p.Size)), 100*done/p.Size, image.Bytes(p.Size), stage)
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/image"
+)
+
+func init() { register("", newServe) }
+
+func newServe() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve DIR",
+		Short: "Serve a folder of releases over HTTP",
+		Long: `Serve the files in DIR until interrupted, to anyone who can reach the address.
+Hidden files, .key files and links that lead out of DIR are not served.`,
+		Args: cobra.ExactArgs(1),
+	}
+	out := addOutputFlag(cmd)
+	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to listen on; :8080 is open to other machines, and port 0 picks a free one")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, _, err := net.SplitHostPort(*listen); err != nil {
+			return usagef("--listen: %q is not HOST:PORT; try :8080", *listen)
+		}
+		root, err := os.OpenRoot(args[0])
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", *listen)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --listen", err)
+		}
+		defer listener.Close()
+		result := struct {
+			URL string `json:"url"`
+		}{servedURL(listener.Addr().(*net.TCPAddr))}
+		if err := out.print(cmd, result, func(w io.Writer) { fmt.Fprintln(w, result.URL) }); err != nil {
+			return err
+		}
+		if !cmd.Flags().Changed("listen") {
+			cmd.PrintErrln("Only this machine can reach it; --listen :8080 opens it to others.")
+		}
+		return image.Serve(cmd.Context(), listener, root, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+	}
+	return cmd
+}
+
+// servedURL stands one of this machine's addresses in for "all of them", which no client can use.
+func servedURL(address *net.TCPAddr) string {
+	ip := address.IP
+	if ip.IsUnspecified() {
+		ip = net.IPv4(127, 0, 0, 1)
+		own, _ := net.InterfaceAddrs() // Without the list, loopback still works.
+		for _, candidate := range own {
+			if network, ok := candidate.(*net.IPNet); ok && network.IP.To4() != nil && network.IP.IsGlobalUnicast() {
+				ip = network.IP
+				break
+			}
+		}
+	}
+	return "http://" + net.JoinHostPort(ip.String(), strconv.Itoa(address.Port)) + "/"
+}
