@@ -1,0 +1,149 @@
+package disk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/command"
+)
+
+const prepareTimeout = 30 * time.Minute
+
+// PrepareData makes the data partition ready to mount, as large as the disk
+// allows. It formats the partition only if Install marked it as new. It needs
+// e2fsprogs, and returns the layout as it then is.
+func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
+	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
+	defer cancel()
+	if l.Data.Device == "" {
+		return l, fmt.Errorf("the kernel has no device for the data partition of %s", l.Path)
+	}
+	// A node with less room than it could have is better than none, here and below.
+	if err := l.growPartition(); err != nil {
+		slog.Warn("could not grow the data partition", "cause", err)
+	}
+	if l.dataIsNew() {
+		return l, l.formatData(ctx)
+	}
+	if err := checkData(ctx, l.Data.Device); err != nil {
+		return l, err
+	}
+	if err := growFileSystem(l.Data.Device); err != nil {
+		slog.Warn("could not grow the data file system", "cause", err)
+	}
+	return l, nil
+}
+
+// growPartition also mends a damaged copy of the table. Most boots write nothing.
+func (l *Layout) growPartition() error {
+	f, size, err := openSized(l.Path, os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	t, err := readTable(f, size)
+	if err == nil {
+		err = t.checkLayout()
+	}
+	if err != nil {
+		return err
+	}
+	if t.header.Other >= size/sectorSize {
+		return fmt.Errorf("%s is smaller than the image that was copied to it", l.Path)
+	}
+	t = t.grown(size)
+	if err := t.write(f); err != nil {
+		return err
+	}
+	data := t.layout(l.Path).Data
+	if data.Size != l.Data.Size && sysFolder(f) != "" {
+		if err := changePartition(f, unix.BLKPG_RESIZE_PARTITION, data); err != nil {
+			return err
+		}
+	}
+	l.Data.Size = data.Size
+	return nil
+}
+
+// dataIsNew takes a mark that can't be read as none, which formats nothing.
+func (l Layout) dataIsNew() bool {
+	found := make([]byte, len(newDataMark))
+	err := l.view(l.BootState, func(r *io.SectionReader) error {
+		_, err := r.ReadAt(found, newDataMarkOffset)
+		return err
+	})
+	return err == nil && bytes.Equal(found, []byte(newDataMark))
+}
+
+// formatData clears the mark after mke2fs has flushed and before anything is
+// stored, so a power cut can only repeat the formatting of an empty partition.
+func (l Layout) formatData(ctx context.Context) error {
+	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-L", "data", l.Data.Device); err != nil {
+		return fmt.Errorf("format the data partition %s: %w", l.Data.Device, err)
+	}
+	if err := l.write(l.BootState, newDataMarkOffset, make([]byte, blockSize)); err != nil {
+		return fmt.Errorf("record that the data partition is formatted: %w", err)
+	}
+	return nil
+}
+
+func checkData(ctx context.Context, device string) error {
+	report, err := command.Run(ctx, "e2fsck", "-p", device)
+	if err == nil {
+		return nil
+	}
+	// Statuses 1 to 3 say that all it found is repaired.
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 && exit.ExitCode() < 4 {
+		slog.Warn("repaired the data file system", "report", string(report))
+		return nil
+	}
+	return fmt.Errorf("the data partition failed its check and was not formatted; repair it with \"e2fsck %s\": %w", device, err)
+}
+
+// growFileSystem mounts the file system to grow it: the kernel journals the
+// change, whereas a power cut in resize2fs's offline work can destroy it.
+func growFileSystem(device string) error {
+	f, room, err := openSized(device, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	size, err := ext4Size(f)
+	f.Close()
+	// ext4 leaves a small last block group unused, so a small gap never closes.
+	const blockGroup = 128 * mib
+	if err != nil || room-size < blockGroup {
+		return err
+	}
+	dir, err := os.MkdirTemp("/run", "grow-data")
+	if err != nil {
+		return err
+	}
+	if err := unix.Mount(device, dir, "ext4", 0, ""); err != nil {
+		return errors.Join(fmt.Errorf("mount %s: %w", device, err), os.Remove(dir))
+	}
+	return errors.Join(resizeMounted(dir, room), unix.Unmount(dir, 0), os.Remove(dir))
+}
+
+func resizeMounted(dir string, size int64) error {
+	const ext4ResizeFS = 0x40086610
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	blocks := uint64(size / blockSize)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&blocks))); errno != 0 {
+		return fmt.Errorf("resize to %d MiB: %w", size/mib, errno)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// sysFolder returns a block device's folder in sysfs, and "" for anything else.
+func sysFolder(f *os.File) string {
+	var stat unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFBLK {
+		return ""
+	}
+	return fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
+}
+
+// sysNumber returns 0 for an attribute that isn't there.
+func sysNumber(path string) int64 {
+	text, _ := os.ReadFile(path)
+	n, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	return n
+}
+
+// deviceNode undoes sysfs's spelling of a slash.
+func deviceNode(name string) string { return "/dev/" + strings.ReplaceAll(name, "!", "/") }
+
+// partitionDevices returns the nodes of a disk's partitions by their offsets.
+func partitionDevices(f *os.File) map[int64]string {
+	folder := sysFolder(f)
+	if folder == "" {
+		return nil
+	}
+	devices := map[int64]string{}
+	starts, _ := filepath.Glob(folder + "/*/start") // Only a malformed pattern fails.
+	for _, start := range starts {
+		node := deviceNode(filepath.Base(filepath.Dir(start)))
+		if _, err := os.Stat(node); err == nil {
+			devices[sysNumber(start)*sectorSize] = node
+		}
+	}
+	return devices
+}
+
+// claimDevice opens a whole disk that nothing uses, and keeps it from being mounted.
+func claimDevice(path string) (*os.File, int64, error) {
+	f, size, err := openSized(path, os.O_RDWR|unix.O_EXCL)
+	if errors.Is(err, unix.EBUSY) {
+		return nil, 0, fmt.Errorf("%s is mounted or otherwise in use; unmount its partitions first", path)
+	} else if err != nil {
+		return nil, 0, err
+	}
+	sector, err := unix.IoctlGetInt(int(f.Fd()), unix.BLKSSZGET)
+	switch {
+	case err != nil:
+		err = fmt.Errorf("%s: ask for its sector size: %w", path, err)
+	case sector != sectorSize:
+		err = fmt.Errorf("%s has sectors of %d bytes, and the boot script needs %d", path, sector, sectorSize)
+	case sysNumber(sysFolder(f)+"/partition") != 0:
+		err = fmt.Errorf("%s is a partition; name the whole disk", path)
+	default:
+		return f, size, nil
+	}
+	f.Close()
+	return nil, 0, err
+}
+
+// checkFileIdle refuses an image file that backs a loop device, or that QEMU has locked.
+func checkFileIdle(f *os.File) error {
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK {
+		return fmt.Errorf("%s is in use; stop the virtual machine or program that has it open", f.Name())
+	}
+	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // Only a malformed pattern fails.
+	for _, loop := range loops {
+		if name, err := os.ReadFile(loop); err == nil && sameFile(strings.TrimSuffix(string(name), "\n"), f.Name()) {
+			return fmt.Errorf("%s is in use as %s; unmount and detach that first", f.Name(), deviceNode(strings.Split(loop, "/")[3]))
+		}
+	}
+	return nil
+}
+
+// dropCache makes the next read of what has been flushed come from the device.
+func dropCache(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// announceTable has the kernel read a device's new table. If it won't, as for
+// some loop devices, the disk is no less whole.
+func announceTable(f *os.File) { _ = unix.IoctlSetInt(int(f.Fd()), unix.BLKRRPART, 0) }
+
+// changePartition tells the kernel of one partition, which works while others are mounted.
+func changePartition(f *os.File, operation int32, p Partition) error {
+	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
+	arg := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&arg))); errno != 0 {
+		return fmt.Errorf("tell the kernel of partition %d: %w", p.Number, errno)
+	}
+	return nil
+}

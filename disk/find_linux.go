@@ -1,0 +1,83 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+const findTimeout = time.Minute
+
+// Find waits for the disk that this kernel was loaded from, and for its
+// partitions' devices. The boot script names it in the kernel's command line;
+// where it couldn't, there must be only one monok8s disk.
+func Find(ctx context.Context, commandLine string) (l Layout, err error) {
+	ctx, cancel := context.WithTimeout(ctx, findTimeout)
+	defer cancel()
+	err = retry.Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
+		if l, err = choose(wholeDisks(), commandLine); err != nil {
+			return err
+		}
+		for _, p := range l.partitions() {
+			if p.Device == "" {
+				return fmt.Errorf("the kernel has no device for partition %d of %s; it needs CONFIG_EFI_PARTITION", p.Number, l.Path)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return Layout{}, fmt.Errorf("find the boot disk: %w", err)
+	}
+	return l, nil
+}
+
+func wholeDisks() []string {
+	entries, _ := os.ReadDir("/sys/block") // No list reads as no disk.
+	var disks []string
+	for _, e := range entries {
+		if sysNumber("/sys/block/"+e.Name()+"/size") > 0 {
+			disks = append(disks, deviceNode(e.Name()))
+		}
+	}
+	return disks
+}
+
+// choose takes monok8s.disk as the GUID of the disk or of one of its
+// partitions, because most builds of U-Boot can read only the second kind.
+func choose(disks []string, commandLine string) (Layout, error) {
+	if len(disks) == 0 {
+		return Layout{}, errors.New("the kernel sees no disk; the board's modules may lack its driver")
+	}
+	id := ""
+	for arg := range strings.FieldsSeq(commandLine) {
+		if value, ok := strings.CutPrefix(arg, "monok8s.disk="); ok {
+			id = strings.ToLower(value)
+		}
+	}
+	var found []Layout
+	var problems []error
+	for _, path := range disks {
+		l, t, err := read(path)
+		switch {
+		case err != nil:
+			problems = append(problems, err)
+		case id == "" || t.header.ID.String() == id || slices.ContainsFunc(t.entries, func(e entry) bool { return e.ID.String() == id }):
+			found = append(found, l)
+		default:
+			problems = append(problems, fmt.Errorf("%s is a monok8s disk, but not %s", path, id))
+		}
+	}
+	switch len(found) {
+	case 0:
+		return Layout{}, errors.Join(problems...)
+	case 1:
+		return found[0], nil
+	}
+	return Layout{}, fmt.Errorf("%s and %s could both be it; remove one of them", found[0].Path, found[1].Path)
+}

@@ -1,0 +1,217 @@
+package disk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+)
+
+const (
+	// newDataMark is the only permission to format the data partition. It is kept
+	// in the bootstate partition, where a half-done mke2fs can't have erased it.
+	newDataMark       = "monok8s: the data partition is new\n"
+	newDataMarkOffset = 2 * bootenv.CopyDistance
+)
+
+// InstallOptions say what to install, and where.
+type InstallOptions struct {
+	// Disk is a block device or an image file, which is made if missing.
+	Disk string
+	// Image is a release's file or URL, and Checksum that of the whole file.
+	Image, Checksum string
+	// Size is for an image file. With 0 a new one gets 8 GiB, sparse, and an old one keeps its size.
+	Size int64
+	// Config goes on the boot partition.
+	Config []File
+	// Progress, if set, follows the reading of the release.
+	Progress func(image.Progress)
+	// Confirm, if set, is asked last before a disk that may hold something is
+	// destroyed. Its error stops the install.
+	Confirm func(m image.Manifest, diskSize int64) error
+}
+
+// Install makes a disk that boots the release from slot A, and spares the
+// board's firmware. Until the whole release has been checked it changes nothing.
+func Install(ctx context.Context, opts InstallOptions) (err error) {
+	if sameFile(opts.Disk, opts.Image) {
+		return fmt.Errorf("%s is the release itself, and can't also be the disk", opts.Disk)
+	}
+	t, err := openTarget(opts.Disk, opts.Size)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, t.Close()); err != nil && t.created {
+			err = errors.Join(err, os.Remove(opts.Disk))
+		}
+	}()
+	p, err := planInstall(ctx, opts, t.size)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp(t.scratchFolder(), ".monok8s-install")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	slot, err := p.unpack(ctx, opts, filepath.Join(scratch, "slot"))
+	if err != nil {
+		return err
+	}
+	defer slot.Close()
+	if opts.Confirm != nil && !t.empty {
+		if err := opts.Confirm(p.manifest, t.size); err != nil {
+			return err
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := p.write(ctx, t, slot); err != nil {
+		return fmt.Errorf("%s is half written and won't boot: %w", opts.Disk, err)
+	}
+	return nil
+}
+
+// installPlan is all that goes on the disk, except the slot's bytes.
+type installPlan struct {
+	manifest   image.Manifest
+	table      table
+	layout     Layout
+	bootVolume []byte
+}
+
+func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*installPlan, error) {
+	m, err := image.Peek(ctx, opts.Image)
+	switch {
+	case err != nil:
+		return nil, err
+	case m == nil || m.Verity == nil:
+		return nil, errors.New(`the image is not a release that a node can boot; "ctl image build" makes one`)
+	case m.Formats.Disk != Format || m.Formats.BootState != bootenv.Format:
+		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d and %d; use the release's own ctl",
+			m.Version, m.Formats.Disk, m.Formats.BootState, Format, bootenv.Format)
+	}
+	b, err := board.Get(m.Board)
+	if err != nil {
+		return nil, err
+	}
+	if m.Arch != b.Arch {
+		return nil, fmt.Errorf("%s is built for %q, and the board %s is %s", m.Version, m.Arch, b.Name, b.Arch)
+	}
+	if need := minDiskSize(b.SlotMiB * mib); diskSize < need {
+		return nil, fmt.Errorf("%s is too small: it has %d MiB, and %s needs at least %d MiB", opts.Disk, diskSize/mib, b.Name, need/mib)
+	}
+	script, err := bootenv.Script(b)
+	if err != nil {
+		return nil, err
+	}
+	p := &installPlan{manifest: *m, table: newTable(diskSize, b.SlotMiB*mib, randomGUID)}
+	p.layout = p.table.layout(opts.Disk)
+	p.bootVolume, err = makeFAT(p.layout.Boot, append([]File{{bootenv.ScriptName, script}}, opts.Config...))
+	return p, err
+}
+
+// unpack checks the release by flashing it to a scratch file, so that even a URL is read only once.
+func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path string) (*os.File, error) {
+	_, err := image.Flash(ctx, image.FlashOptions{
+		Source: opts.Image, Dest: path, Room: p.layout.SlotA.Size, Checksum: opts.Checksum, Progress: opts.Progress,
+	})
+	if err != nil {
+		return nil, err
+	}
+	f, size, err := openSized(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	// The plan rests on a manifest that nothing had verified.
+	m, err := readManifest(io.NewSectionReader(f, 0, size))
+	if want := p.manifest; err == nil && (m.Version != want.Version || m.Board != want.Board || *m.Verity != *want.Verity) {
+		err = errors.New("it isn't what the head of the file describes")
+	}
+	if err != nil {
+		f.Close()
+		return nil, fmt.Errorf("the release's slot: %w", err)
+	}
+	return f, nil
+}
+
+// write puts the table last, so that an install cut short leaves nothing that half boots.
+func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt) error {
+	if err := t.erase(); err != nil {
+		return err
+	}
+	l, blank := p.layout, make([]byte, blockSize)
+	for _, piece := range []piece{
+		{l.Boot.Offset, p.bootVolume},
+		// What an earlier install left must not outrank, or stand in for, this one.
+		{l.BootState.Offset, blank},
+		{l.BootState.Offset + bootenv.CopyDistance, blank},
+		{l.SlotB.Offset, blank},
+		{l.Data.Offset, blank},
+		{l.BootState.Offset + newDataMarkOffset, []byte(newDataMark)},
+	} {
+		if _, err := t.WriteAt(piece.data, piece.at); err != nil {
+			return err
+		}
+	}
+	if err := copySlot(ctx, t.File, l.SlotA.Offset, slot); err != nil {
+		return err
+	}
+	if err := l.State().Write(bootenv.State{Committed: bootenv.A}); err != nil {
+		return err
+	}
+	if err := p.table.write(t.File); err != nil {
+		return err
+	}
+	if t.device {
+		announceTable(t.File)
+		return nil
+	}
+	return durable.Sync(filepath.Dir(t.Name()))
+}
+
+// copySlot writes slot at offset, and then compares it with what the device gives back.
+func copySlot(ctx context.Context, disk *os.File, offset int64, slot io.ReaderAt) error {
+	want, got := make([]byte, mib), make([]byte, mib)
+	each := func(do func(part []byte, at int64) error) error {
+		for at := int64(0); ctx.Err() == nil; at += mib {
+			n, err := slot.ReadAt(want, at)
+			if n == 0 && errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil && !errors.Is(err, io.EOF) {
+				return err
+			}
+			if err := do(want[:n], offset+at); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	}
+	err := each(func(part []byte, at int64) error {
+		_, err := disk.WriteAt(part, at)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(disk.Sync(), dropCache(disk)); err != nil {
+		return err
+	}
+	return each(func(part []byte, at int64) error {
+		_, err := disk.ReadAt(got[:len(part)], at)
+		if err == nil && !bytes.Equal(got[:len(part)], part) {
+			return fmt.Errorf("it gave back other bytes than were written, near %d MiB; it may be worn out", at/mib)
+		}
+		return err
+	})
+}

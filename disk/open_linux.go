@@ -1,0 +1,63 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/containerd/go-dmverity/pkg/dm"
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+)
+
+// OpenSlot returns the device to mount a slot from, read-only. With verity the
+// kernel checks each read. A kernel that can't gets the slot's own partition,
+// which has been hashed once.
+func (l Layout) OpenSlot(slot bootenv.Slot) (device string, m image.Manifest, verity bool, err error) {
+	if m, err = l.Manifest(slot); err != nil {
+		return "", m, false, err
+	}
+	p := l.Slot(slot)
+	if p.Device == "" {
+		return "", m, false, fmt.Errorf("slot %s: the kernel has no device for partition %d of %s", slot, p.Number, l.Path)
+	}
+	if device, err = mapVerity("monok8s-slot-"+string(slot), p.Device, *m.Verity); err == nil {
+		return device, m, true, nil
+	}
+	slog.Warn("no dm-verity, so hashing the whole slot", "slot", slot, "cause", err)
+	if err := l.view(p, func(r *io.SectionReader) error { return verify(r, *m.Verity) }); err != nil {
+		return "", m, false, fmt.Errorf("slot %s: %w", slot, err)
+	}
+	return p.Device, m, false, nil
+}
+
+func mapVerity(name, device string, v image.Verity) (string, error) {
+	control, err := dm.Open()
+	if err != nil {
+		return "", err
+	}
+	defer control.Close()
+	number, err := control.CreateDevice(name)
+	if err != nil {
+		return "", err
+	}
+	// The tree starts where the data ends, so one number of blocks says both.
+	blocks := v.DataSize / blockSize
+	err = control.LoadTable(name, []dm.Target{{
+		Type: "verity", Length: uint64(v.DataSize / sectorSize),
+		Params: fmt.Sprintf("1 %s %s %d %d %d %d sha256 %s %s",
+			device, device, blockSize, blockSize, blocks, blocks, v.RootHash, cmp.Or(v.Salt, "-")),
+	}})
+	if err == nil {
+		err = control.SuspendDevice(name, false)
+	}
+	if err != nil {
+		return "", errors.Join(err, control.RemoveDevice(name))
+	}
+	// Names under /dev/mapper are udev's work, and a node has no udev.
+	return fmt.Sprintf("/dev/dm-%d", unix.Minor(number)), nil
+}

@@ -1,0 +1,87 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const defaultFileSize = 8 << 30
+
+// target is the device or image file that Install has to itself.
+type target struct {
+	*os.File
+	// size is what it will have: a file is resized only when it is written.
+	size int64
+	// created says that the file is ours to remove, and empty that it holds nothing to lose.
+	device, created, empty bool
+}
+
+// openTarget changes nothing that exists. A size of 0 keeps the one there is.
+func openTarget(path string, size int64) (*target, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		// A mistyped device must not become a file in memory that seems to install well.
+		if folder, _ := filepath.Abs(filepath.Dir(path)); isDeviceFolder(folder) {
+			return nil, fmt.Errorf("there is no device %s", path)
+		}
+		// The config may hold tokens, and the node's keys follow.
+		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		return &target{File: f, size: cmp.Or(size, defaultFileSize), created: true, empty: true}, err
+	case err != nil:
+		return nil, err
+	case info.Mode().IsRegular():
+		f, err := os.OpenFile(path, os.O_RDWR, 0)
+		if err != nil {
+			return nil, err
+		}
+		if err := checkFileIdle(f); err != nil {
+			f.Close()
+			return nil, err
+		}
+		return &target{File: f, size: cmp.Or(size, info.Size(), defaultFileSize), empty: info.Size() == 0}, nil
+	case info.Mode().Type() != fs.ModeDevice:
+		return nil, fmt.Errorf("%s is neither a block device nor a file", path)
+	case size != 0:
+		return nil, fmt.Errorf("%s is a device, and only an image file can be given a size", path)
+	}
+	f, size, err := claimDevice(path)
+	return &target{File: f, size: size, device: true}, err
+}
+
+func isDeviceFolder(folder string) bool {
+	return folder == "/dev" || folder == "/dev/mapper" || filepath.Dir(folder) == "/dev/disk"
+}
+
+// scratchFolder has room for a slot. Beside an image file is likelier to than /tmp.
+func (t *target) scratchFolder() string {
+	if t.device {
+		return os.TempDir()
+	}
+	return filepath.Dir(t.Name())
+}
+
+// erase makes the disk one that nothing boots, by wiping both GPT headers.
+func (t *target) erase() error {
+	if !t.device {
+		if err := t.Truncate(t.size); err != nil {
+			return err
+		}
+	}
+	for _, sector := range []int64{t.size/sectorSize - 1, 1} {
+		if err := writeSynced(t.File, sector*sectorSize, make([]byte, sectorSize)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

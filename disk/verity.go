@@ -1,0 +1,59 @@
+package disk
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+
+	"monok8s.io/monok8s/image"
+)
+
+// hashTree returns dm-verity's tree, top level first, over size bytes of r.
+// go-dmverity's own builds only on Linux, and releases are built elsewhere too.
+func hashTree(r io.ReaderAt, size int64, salt []byte) (tree []byte, rootHash string, err error) {
+	level := bufio.NewReaderSize(io.NewSectionReader(r, 0, size), mib)
+	h, block := sha256.New(), make([]byte, blockSize)
+	for {
+		hashes := make([]byte, 0, roundUp(size/blockSize*sha256.Size, blockSize))
+		for range size / blockSize {
+			if _, err := io.ReadFull(level, block); err != nil {
+				return nil, "", err
+			}
+			h.Reset()
+			h.Write(salt)
+			h.Write(block)
+			hashes = h.Sum(hashes)
+		}
+		if size <= blockSize {
+			return tree, hex.EncodeToString(hashes), nil
+		}
+		hashes = hashes[:cap(hashes)]
+		tree, size = append(hashes, tree...), int64(len(hashes))
+		level.Reset(bytes.NewReader(hashes))
+	}
+}
+
+func treeSize(dataSize int64) (total int64) {
+	for size := dataSize; size > blockSize; {
+		size = roundUp(size/blockSize*sha256.Size, blockSize)
+		total += size
+	}
+	return total
+}
+
+// verify hashes all of a slot's file system at once.
+func verify(slot io.ReaderAt, v image.Verity) error {
+	salt, err := hex.DecodeString(v.Salt)
+	if err != nil {
+		return fmt.Errorf("its verity salt: %w", err)
+	}
+	_, rootHash, err := hashTree(slot, v.DataSize, salt)
+	if err == nil && rootHash != v.RootHash {
+		return errors.New("it is damaged: its content doesn't match its verity root hash")
+	}
+	return err
+}
