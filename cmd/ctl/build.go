@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/rootfs"
+	"monok8s.io/monok8s/rootfs/payload"
+)
+
+func init() { register("image", newImageBuild) }
+
+// builtRelease is the result of image build.
+type builtRelease struct {
+	File     string         `json:"file"`
+	Manifest image.Manifest `json:"manifest"`
+}
+
+func newImageBuild() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "build",
+		Short:   "Build a release from a checkout, and print its path",
+		Example: "  ctl image build --version v1.36.3-r1 --overlay my-files --key release.key",
+		Args:    cobra.NoArgs,
+	}
+	var o rootfs.Options
+	flags := cmd.Flags()
+	flags.StringVar(&o.Board, "board", "qemu-aarch64", "the machine: "+strings.Join(board.Names(), ", "))
+	flags.StringVar(&o.Kube, "kube", payload.DefaultMinor, "the Kubernetes minor, or none for the OS alone")
+	release := flags.String("version", "", "the release's version (default: that of its Kubernetes, with -dev)")
+	flags.StringVar(&o.Overlay, "overlay", "", "a folder of files to lay over the root file system")
+	flags.StringVar(&o.Mirror, "mirror", "", "a Debian mirror's URL (default: mmdebstrap's)")
+	key := flags.String("key", "", "sign with this key from 'ctl image keygen'")
+	flags.StringVar(&o.Source, "source", ".", "the checkout of monok8s")
+	flags.StringVar(&o.Out, "out", "out/", "the release file, or a folder for it")
+	out := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		switch o.Kube {
+		case "":
+			return usagef("--kube takes a minor, such as %s, or none", payload.DefaultMinor)
+		case "none":
+			o.Kube = ""
+		}
+		if *release != "" {
+			if o.Version, err = version.Parse(*release); err != nil {
+				return usagef("--version: %w", err)
+			}
+		}
+		if *key != "" {
+			if o.Key, err = image.ReadPrivateKey(*key); err != nil {
+				return err
+			}
+		}
+		o.Log = cmd.ErrOrStderr()
+		m, err := rootfs.Build(cmd.Context(), o)
+		if err != nil {
+			return err
+		}
+		result := builtRelease{File: o.OutPath(m), Manifest: m}
+		return out.print(cmd, result, func(w io.Writer) { fmt.Fprintln(w, result.File) })
+	}
+	return cmd
+}

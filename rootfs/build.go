@@ -1,0 +1,176 @@
+// Package rootfs builds a release: a base cut down to what a node needs, ctl,
+// and the Kubernetes payload, as one sealed slot. It needs no privileges, and
+// the same inputs give the same bytes.
+package rootfs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/journal"
+	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/rootfs/internal/base"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+	"monok8s.io/monok8s/rootfs/payload"
+)
+
+// Options say which release to build.
+type Options struct {
+	Board string
+	// Kube is a Kubernetes minor, such as "1.36". Without one, the release is the OS alone.
+	Kube string
+	// Version is by default the development version of the payload's Kubernetes.
+	Version version.Version
+	// Source is a checkout of monok8s.
+	Source string
+	// Out is the release file. A folder that exists, or a path that ends in a
+	// slash, gets a file named by FileName.
+	Out string
+	// Overlay is a folder of files to lay over the slot, last of all.
+	Overlay string
+	// Mirror is where the base's packages come from; by default, mmdebstrap decides.
+	Mirror string
+	// Key signs the release, if it is not nil.
+	Key *image.PrivateKey
+	// Log is told of each step, if it is not nil.
+	Log io.Writer
+}
+
+// FileName returns the usual name of a release file.
+func FileName(v version.Version, board string) string {
+	return fmt.Sprintf("monok8s-%s-%s.img.zst", v, board)
+}
+
+// OutPath returns the file that Build writes for a release.
+func (o Options) OutPath(m image.Manifest) string {
+	info, err := os.Stat(cmp.Or(o.Out, "."))
+	if err == nil && info.IsDir() || strings.HasSuffix(o.Out, "/") {
+		return filepath.Join(o.Out, FileName(m.Version, m.Board))
+	}
+	return o.Out
+}
+
+// builder is one build, with its options checked.
+type builder struct {
+	Options
+	board   board.Board
+	base    base.Base
+	payload payload.Builder
+	overlay tree.Tree
+}
+
+// Build writes a release file and returns its manifest.
+func Build(ctx context.Context, o Options) (image.Manifest, error) {
+	b, err := newBuilder(o)
+	if err != nil {
+		return image.Manifest{}, err
+	}
+	m := image.Manifest{
+		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch, Base: b.base.Name,
+		Formats: image.Formats{Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format},
+	}
+	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {
+		return image.Manifest{}, err
+	}
+	// A folder that can't be written should not take a long build to find out.
+	out := b.OutPath(m)
+	raw, err := scratchFile(out)
+	if err != nil {
+		return image.Manifest{}, fmt.Errorf("writing %s: %w", out, err)
+	}
+	defer func() { _ = os.Remove(raw.Name()) }()
+	defer raw.Close()
+
+	slot, err := b.base.Get(ctx, needs(b.board, b.Kube != ""), b.Mirror, b.Log)
+	if err != nil {
+		return image.Manifest{}, err
+	}
+	if err := b.addSystem(ctx, slot, m); err != nil {
+		return image.Manifest{}, err
+	}
+	if b.Kube != "" {
+		m.Runtime = "containerd"
+		if m.Kubernetes, err = b.addKubernetes(ctx, slot); err != nil {
+			return image.Manifest{}, err
+		}
+	}
+	if err := applyOverlay(slot, b.overlay); err != nil {
+		return image.Manifest{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
+	}
+	if err := checkLoadable(slot, b.board); err != nil {
+		return image.Manifest{}, err
+	}
+	fmt.Fprintf(b.Log, "Packing %s\n", out)
+	if m, err = b.seal(slot, raw, m); err != nil {
+		return image.Manifest{}, err
+	}
+	return m, image.Pack(ctx, raw.Name(), out, m, b.Key)
+}
+
+func newBuilder(o Options) (b builder, err error) {
+	b = builder{Options: o, base: base.Debian}
+	b.Log = cmp.Or(b.Log, io.Discard)
+	if b.board, err = board.Get(o.Board); err != nil {
+		return b, err
+	}
+	if b.Source, err = filepath.Abs(o.Source); err != nil {
+		return b, err
+	}
+	if _, err := os.Stat(filepath.Join(b.Source, "rootfs", "payload")); err != nil {
+		return b, fmt.Errorf("%s is not a checkout of monok8s, which a release is built from; --source names one", b.Source)
+	}
+	b.payload = payload.Builder{Source: b.Source, Arch: b.board.Arch, Log: b.Log}
+	kube, err := b.payload.KubernetesVersion(cmp.Or(o.Kube, payload.DefaultMinor))
+	if err != nil {
+		return b, err
+	}
+	if b.Version.IsZero() {
+		b.Version = kube
+		b.Version.Revision = version.Dev
+	}
+	if o.Kube != "" && b.Version.Kubernetes() != kube {
+		return b, fmt.Errorf("a release with Kubernetes %s can't be called %s; try %[1]s or %[1]s-r1", kube, b.Version)
+	}
+	if o.Overlay != "" {
+		if b.overlay, err = tree.ReadDir(o.Overlay); err != nil {
+			return b, fmt.Errorf("overlay %s: %w", o.Overlay, err)
+		}
+	}
+	return b, nil
+}
+
+// scratchFile is beside the release, because the temporary folder is often small.
+func scratchFile(out string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(out), 0o755); err != nil {
+		return nil, err
+	}
+	return os.CreateTemp(filepath.Dir(out), ".slot-*")
+}
+
+func (b builder) seal(slot tree.Tree, raw *os.File, m image.Manifest) (image.Manifest, error) {
+	if err := errors.Join(slot.WriteExt4(raw), raw.Close()); err != nil {
+		return m, fmt.Errorf("making the slot's file system: %w", err)
+	}
+	m, err := disk.SealSlot(raw.Name(), m, b.Key)
+	if err != nil {
+		return m, err
+	}
+	info, err := os.Stat(raw.Name())
+	if err != nil {
+		return m, err
+	}
+	if info.Size() > b.board.SlotMiB<<20 {
+		return m, fmt.Errorf("the release takes %d MiB, and a slot of %s holds %d", info.Size()>>20+1, b.board.Name, b.board.SlotMiB)
+	}
+	return m, nil
+}

@@ -1,0 +1,120 @@
+package rootfs
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/u-root/u-root/pkg/cpio"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+)
+
+const testBoard = "qemu-aarch64"
+
+func folderWith(t *testing.T, name, content string) string {
+	dir := t.TempDir()
+	require.NoError(t, durable.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	return dir
+}
+
+func TestReleaseWithoutKubernetes(t *testing.T) {
+	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin")
+	t.Setenv("SOURCE_DATE_EPOCH", "1700000000")
+	build := func() (string, image.Manifest) {
+		o := Options{
+			Board: testBoard, Version: version.MustParse("v1.36.3-r7"), Source: "..", Out: t.TempDir(),
+			Overlay: folderWith(t, paths.KernelArgs, "the overlay's"), Log: t.Output(),
+		}
+		m, err := Build(t.Context(), o)
+		require.NoError(t, err)
+		require.Len(t, must(os.ReadDir(o.Out)), 1)
+		return filepath.Join(o.Out, "monok8s-v1.36.3-r7-qemu-aarch64.img.zst"), m
+	}
+	release, m := build()
+	slot := filepath.Join(t.TempDir(), "slot")
+	_, err := image.Flash(t.Context(), image.FlashOptions{Source: release, Dest: slot})
+	require.NoError(t, err)
+	debugfs := func(request string) []byte { return must(command.Run(t.Context(), "debugfs", "-R", request, slot)) }
+
+	t.Run("has a manifest", func(t *testing.T) {
+		assert.Equal(t, m, must(image.Inspect(t.Context(), release, nil)).Manifest)
+		assert.Equal(t, "2023-11-14T22:13:20Z", m.BuildTime)
+		assert.NotNil(t, m.Verity)
+		assert.Nil(t, m.Kubernetes)
+	})
+	t.Run("is a sound file system", func(t *testing.T) {
+		out, err := command.Run(t.Context(), "e2fsck", "-fn", slot)
+		assert.NoError(t, err, "%s", out)
+		for _, dir := range mountPoints {
+			assert.Contains(t, string(debugfs("stat "+dir)), "Type: directory", dir)
+		}
+		assert.Contains(t, string(debugfs("cat /etc/os-release")), "VERSION_ID=v1.36.3-r7\n")
+		assert.Contains(t, string(debugfs("cat /etc/modules")), "virtio_net\n")
+		assert.Equal(t, "the overlay's", string(debugfs("cat "+paths.KernelArgs)))
+		assert.True(t, bytes.Contains(debugfs("cat "+paths.Ctl), []byte("v1.36.3-r7\x00")), "ctl isn't stamped")
+	})
+	t.Run("has an initramfs with modules in load order", func(t *testing.T) {
+		var names, modules []string
+		for _, record := range must(cpio.ReadAllRecords(cpio.Newc.Reader(bytes.NewReader(debugfs("cat " + paths.Initramfs))))) {
+			names = append(names, record.Name)
+		}
+		assert.Subset(t, names, []string{"init", "dev/console"})
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			if _, module, ok := strings.Cut(name, "-"); ok {
+				modules = append(modules, strings.TrimSuffix(module, ".ko"))
+			}
+		}
+		assert.Subset(t, modules, []string{"virtio_blk", "overlay"})
+		for first, then := range map[string]string{"jbd2": "ext4", "crc32c_generic": "ext4", "dm_mod": "dm_bufio", "dm_bufio": "dm_verity"} {
+			require.Contains(t, modules, first)
+			assert.Less(t, slices.Index(modules, first), slices.Index(modules, then), "%s comes before %s", first, then)
+		}
+	})
+	t.Run("has the same bytes when built again", func(t *testing.T) {
+		again, _ := build()
+		assert.Equal(t, sha256.Sum256(must(os.ReadFile(release))), sha256.Sum256(must(os.ReadFile(again))))
+	})
+}
+
+func TestWrongOptionsAreRefusedBeforeAnyWork(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("MONOK8S_CACHE", cache)
+	for cause, change := range map[string]func(*Options){
+		"can't be called v1.37.0-r1": func(o *Options) { o.Kube, o.Version = "1.36", version.MustParse("v1.37.0-r1") },
+		"no payload for Kubernetes":  func(o *Options) { o.Kube = "1.2" },
+		"unknown board":              func(o *Options) { o.Board = "toaster" },
+		"not a checkout":             func(o *Options) { o.Source = t.TempDir() },
+		"overlay":                    func(o *Options) { o.Overlay = filepath.Join(t.TempDir(), "missing") },
+		"not a directory":            func(o *Options) { o.Out = filepath.Join(folderWith(t, "file", ""), "file", "release") },
+	} {
+		o := Options{Board: testBoard, Source: "..", Out: t.TempDir()}
+		change(&o)
+		_, err := Build(t.Context(), o)
+		assert.ErrorContains(t, err, cause)
+	}
+	assert.Empty(t, must(os.ReadDir(cache)))
+}
+
+func TestOverlayFileUnderAMountPointIsRefused(t *testing.T) {
+	overlay := must(tree.ReadDir(folderWith(t, "opt/cni/bin/mine", "")))
+	assert.ErrorContains(t, applyOverlay(tree.Tree{}, overlay), "/opt/cni/bin/mine would be hidden")
+}
+
+func TestKernelThatWouldOverwriteTheInitramfsIsRefused(t *testing.T) {
+	b := board.Board{UBoot: board.UBoot{KernelAddress: 100, InitramfsAddress: 110}}
+	assert.NoError(t, checkLoadable(tree.Tree{paths.Kernel: tree.File(make([]byte, 10))}, b))
+	assert.ErrorContains(t, checkLoadable(tree.Tree{paths.Kernel: tree.File(make([]byte, 11))}, b), "/boot/kernel is 11 bytes")
+}

@@ -1,0 +1,81 @@
+package rootfs
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/rootfs/internal/base"
+	"monok8s.io/monok8s/rootfs/internal/oci"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+	"monok8s.io/monok8s/rootfs/payload"
+)
+
+// imageBin is where kubeadm's DaemonSet expects kube-proxy. Its static pods use PATH.
+const imageBin = "/usr/local/bin/"
+
+// bindsLowPorts is CAP_NET_BIND_SERVICE, permitted and effective, as a file
+// capability. A process that isn't root loses its pod's capabilities at exec
+// unless its file has them too. containerd 2 opens a pod's low ports to all,
+// but that is a setting, and other runtimes don't.
+const bindsLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// imagePrograms are the binaries that go into container images.
+type imagePrograms struct{ kube, etcd, etcdutl, coreDNS, pause tree.Node }
+
+// addImages adds the images that kubeadm runs, and the kube binary that they share with the node.
+func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) error {
+	onNode := tree.Tree{paths.Kube: p.kube}
+	for _, name := range []string{"kubeadm", "kubectl", "kubelet"} {
+		onNode[path.Join(path.Dir(paths.Kube), name)] = tree.Link(path.Base(paths.Kube))
+	}
+	errs := []error{slot.Merge(onNode)}
+
+	layout := oci.NewLayout(b.board.Arch)
+	checked := func(layer v1.Descriptor, err error) v1.Descriptor {
+		errs = append(errs, err)
+		return layer
+	}
+	add := func(ref, user, entrypoint string, layers ...v1.Descriptor) {
+		config := v1.Config{User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + paths.SearchPath}, WorkingDir: "/"}
+		errs = append(errs, layout.Image(ref, config, layers...))
+	}
+
+	files := containerRoot()
+	files[imageBin+"kube"] = p.kube
+	for _, name := range payload.KubeCommands {
+		files[imageBin+name] = tree.Link("kube")
+	}
+	kube := checked(layout.SplicedLayer(files, imageBin+"kube", paths.Kube))
+	add(refs.APIServer, "", imageBin+"kube-apiserver", kube)
+	add(refs.ControllerManager, "", imageBin+"kube-controller-manager", kube)
+	add(refs.Scheduler, "", imageBin+"kube-scheduler", kube)
+
+	// The node's own iptables, so that the two can always read each other's rules.
+	files = tree.Tree{}
+	errs = append(errs, b.base.CopyTools(files, slot, firewallTools...))
+	add(refs.Proxy, "", imageBin+"kube-proxy", kube, checked(layout.Layer(files)))
+
+	files = containerRoot()
+	files[imageBin+"etcd"], files[imageBin+"etcdutl"] = p.etcd, p.etcdutl
+	add(refs.Etcd, "", imageBin+"etcd", checked(layout.Layer(files)))
+
+	files = containerRoot()
+	p.coreDNS.Capabilities = bindsLowPorts
+	files["/coredns"], files[base.CABundle] = p.coreDNS, slot[base.CABundle]
+	add(refs.CoreDNS, "65532:65532", "/coredns", checked(layout.Layer(files)))
+
+	add(refs.Pause, "65535:65535", "/pause", checked(layout.Layer(tree.Tree{"/pause": p.pause})))
+
+	return errors.Join(append(errs, layout.AddTo(slot))...)
+}
+
+func containerRoot() tree.Tree {
+	files := accounts()
+	files["/tmp"] = tree.Dir(fs.ModeSticky | 0o777)
+	return files
+}

@@ -1,0 +1,55 @@
+package rootfs
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/u-root/u-root/pkg/cpio"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/rootfs/internal/kmod"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+)
+
+// makeInitramfs names the modules so that they sort in load order. It doesn't
+// compress: a small change to ctl then stays a small change to the release.
+func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
+	records := []cpio.Record{
+		cpio.Directory("dev", 0o755),
+		// The kernel opens this for init before anything is mounted.
+		cpio.CharDev("dev/console", 0o600, 5, 1),
+		cpio.Directory("modules", 0o755),
+	}
+	if len(modules) > 100 {
+		return nil, fmt.Errorf("the board needs %d modules to reach its disk, and an initramfs holds 100", len(modules))
+	}
+	for i, m := range modules {
+		records = append(records, cpio.StaticFile(fmt.Sprintf("modules/%02d-%s.ko", i, m.Name), string(m.Data), 0o644))
+	}
+	records = append(records, cpio.StaticFile("init", string(ctl), 0o755))
+	var archive bytes.Buffer
+	w := cpio.Newc.Writer(&archive)
+	if err := cpio.WriteRecords(w, records); err != nil {
+		return nil, err
+	}
+	err := cpio.WriteTrailer(w)
+	return archive.Bytes(), err
+}
+
+// checkLoadable makes sure that U-Boot won't load one file over another.
+func checkLoadable(slot tree.Tree, b board.Board) error {
+	u := b.UBoot
+	for _, load := range []struct {
+		name    string
+		address uint64
+	}{{paths.Kernel, u.KernelAddress}, {paths.Initramfs, u.InitramfsAddress}, {paths.DeviceTree, u.DeviceTreeAddress}} {
+		data, _ := slot.Read(load.name)
+		for _, next := range []uint64{u.ScratchAddress, u.KernelAddress, u.InitramfsAddress, u.DeviceTreeAddress} {
+			if load.address != 0 && next > load.address && next-load.address < uint64(len(data)) {
+				return fmt.Errorf("%s is %d bytes, and the load addresses of %s leave it %d", load.name, len(data), b.Name, next-load.address)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package tree
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func mergedUsr(t *testing.T) Tree {
+	root := Tree{}
+	require.NoError(t, root.Merge(Tree{
+		"/lib":                 Link("usr/lib"),
+		"/loop":                Link("loop"),
+		"/tmp":                 Dir(fs.ModeSticky | 0o777),
+		"/usr/lib/ld.so":       Link("/usr/lib/arch/../arch/ld.so"),
+		"/usr/lib/arch/ld.so":  Program([]byte("loader")),
+		"/usr/lib/arch/unused": File([]byte("unused")),
+	}))
+	return root
+}
+
+func TestCopyBringsTheLinksOnTheWayAndNothingElse(t *testing.T) {
+	root := Tree{}
+	require.NoError(t, root.Copy(mergedUsr(t), "/lib/ld.so"))
+	assert.Equal(t, []string{"/lib", "/usr", "/usr/lib", "/usr/lib/arch", "/usr/lib/arch/ld.so", "/usr/lib/ld.so"}, root.Names())
+	data, _ := root.Read("/lib/ld.so")
+	assert.Equal(t, "loader", string(data))
+	assert.ErrorIs(t, root.Copy(mergedUsr(t), "/loop"), fs.ErrNotExist)
+}
+
+func TestFolderLaidOverALinkKeepsTheLink(t *testing.T) {
+	root := mergedUsr(t)
+	require.NoError(t, root.Merge(Tree{"/lib": Dir(0o700), "/lib/firmware/blob": File(nil), "/tmp": Dir(0o700)}))
+	assert.Equal(t, "usr/lib", root["/lib"].Link)
+	assert.Contains(t, root, "/usr/lib/firmware/blob")
+	assert.Equal(t, Dir(fs.ModeSticky|0o777), root["/tmp"])
+}
+
+func TestFileAndFolderCantTakeEachOthersPlace(t *testing.T) {
+	assert.ErrorContains(t, mergedUsr(t).Put("/usr", File(nil)), "/usr is a folder")
+	assert.ErrorContains(t, mergedUsr(t).Put("/lib/arch/unused/a/b", File(nil)), "/usr/lib/arch/unused is not a folder")
+}
+
+func TestTarKeepsAllThatATreeHolds(t *testing.T) {
+	root := mergedUsr(t)
+	root["/ping"] = Node{Mode: 0o755, Data: []byte("ping"), Capabilities: "\x01\x00\x00\x02"}
+	var archive bytes.Buffer
+	require.NoError(t, root.WriteTar(&archive))
+	got, err := ReadTar(&archive)
+	require.NoError(t, err)
+	assert.Equal(t, root, got)
+}
+
+func TestReadDirFollowsNoLinkAndRefusesAPipe(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "secret"), []byte("s"), 0o600))
+	require.NoError(t, os.Symlink("secret", filepath.Join(dir, "link")))
+	got, err := ReadDir(dir)
+	require.NoError(t, err)
+	assert.Equal(t, Tree{"/secret": {Mode: 0o600, Data: []byte("s")}, "/link": Link("secret")}, got)
+
+	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	_, err = ReadDir(dir)
+	assert.ErrorContains(t, err, "pipe is not a file")
+}

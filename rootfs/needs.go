@@ -1,0 +1,65 @@
+package rootfs
+
+import (
+	"slices"
+	"strings"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/rootfs/internal/base"
+)
+
+var (
+	firewallTools = strings.Fields("iptables iptables-restore iptables-save ip6tables ip6tables-restore ip6tables-save nft")
+	nodeTools     = strings.Fields("busybox modprobe e2fsck mke2fs resize2fs dumpe2fs tune2fs mount umount")
+	// The kubelet and its volume plugins pass options that BusyBox's versions don't have.
+	clusterTools = strings.Fields("crun losetup blkid blockdev findmnt fsck fsck.ext4 mkfs.ext4 nsenter unshare")
+
+	// applets are for the console's shell and for users' services. kubeadm runs cp.
+	applets = strings.Fields(`
+		awk base64 basename cat chmod chown clear cmp cp cut date dd df diff dirname dmesg du echo env expr false find
+		free grep gunzip gzip head hexdump hostname id ip kill killall less ln ls lsmod mkdir mkfifo mknod mktemp mv nc
+		netstat nslookup od pidof ping printf ps pwd readlink realpath rm rmdir rmmod sed seq setsid sh sha256sum
+		sleep sort stat stty sync sysctl tail tar tee test time timeout top touch tr traceroute true truncate uname uniq
+		uptime vi watch wc wget which xargs`)
+)
+
+var (
+	// slotModules open a slot on any board.
+	slotModules = []string{"ext4", "overlay", "dm-verity"}
+	podModules  = []string{"bridge", "br_netfilter", "veth", "nf_tables", "nft_compat", "nft_chain_nat", "xt_MASQUERADE"}
+
+	nodeModulesUnder = strings.Fields(`
+		arch/ crypto/ net/8021q/ net/bridge/ net/ipv4/netfilter/ net/ipv6/netfilter/ net/netfilter/
+		drivers/net/dummy. drivers/net/tun. drivers/net/veth.
+		fs/fat/ fs/nls/nls_ascii. fs/nls/nls_cp437. fs/nls/nls_iso8859-1. fs/nls/nls_utf8.`)
+
+	// clusterModulesUnder are for the network and storage plugins that a user may bring.
+	clusterModulesUnder = strings.Fields(`
+		net/core/ net/ipv4/ net/ipv6/ net/netlink/ net/openvswitch/ net/packet/ net/sched/ net/sctp/ net/tls/ net/unix/ net/xfrm/
+		drivers/net/bonding/ drivers/net/geneve. drivers/net/ifb. drivers/net/ipvlan/ drivers/net/macvlan.
+		drivers/net/vrf. drivers/net/vxlan/ drivers/net/wireguard/
+		drivers/block/loop. drivers/block/nbd. drivers/block/rbd. drivers/md/dm- drivers/md/raid drivers/nvme/host/
+		drivers/scsi/iscsi_tcp. drivers/scsi/sd_mod.
+		fs/binfmt_misc. fs/btrfs/ fs/ceph/ fs/configfs/ fs/erofs/ fs/fuse/ fs/nfs/ fs/smb/client/ fs/squashfs/ fs/xfs/`)
+)
+
+// earlyModules are those of the initramfs.
+func earlyModules(b board.Board) []string { return slices.Concat(b.Modules, slotModules) }
+
+// needs leaves out of a release without Kubernetes what only a cluster uses.
+func needs(b board.Board, kubernetes bool) base.Needs {
+	n := base.Needs{
+		Arch:         b.Arch,
+		Tools:        slices.Concat(nodeTools, firewallTools),
+		Applets:      applets,
+		Modules:      slices.Concat(earlyModules(b), b.Drivers),
+		ModulesUnder: nodeModulesUnder,
+		DeviceTree:   b.DeviceTree,
+	}
+	if kubernetes {
+		n.Tools = slices.Concat(n.Tools, clusterTools)
+		n.Modules = slices.Concat(n.Modules, podModules)
+		n.ModulesUnder = slices.Concat(n.ModulesUnder, clusterModulesUnder)
+	}
+	return n
+}

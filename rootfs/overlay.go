@@ -1,0 +1,29 @@
+package rootfs
+
+import (
+	"fmt"
+	"strings"
+
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+)
+
+// applyOverlay refuses the files that could not take effect on a node.
+func applyOverlay(slot, overlay tree.Tree) error {
+	_, hasImages := slot[paths.SlotImages]
+	for _, name := range overlay.Names() {
+		node, place := overlay[name], slot.Place(name)
+		for _, mount := range mountPoints {
+			if !node.Mode.IsDir() && strings.HasPrefix(place, mount+"/") {
+				return fmt.Errorf("%s would be hidden, because a node mounts %s over the slot's; put it elsewhere, such as /usr/local", name, mount)
+			}
+		}
+		if place == paths.Kube && hasImages {
+			return fmt.Errorf("%s is also part of the control plane's images, and can't be replaced; its links, such as /usr/bin/kubelet, can", name)
+		}
+		if err := slot.Put(name, node); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package rootfs
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/rootfs/internal/tree"
+)
+
+// mountPoints are covered by other file systems on a running node.
+var mountPoints = slices.Concat(paths.Persistent, []string{paths.DataMount, "/dev", "/proc", "/run", "/sys", "/tmp"})
+
+// addSystem adds ctl and all else that a base needs in order to boot as a node.
+func (b builder) addSystem(ctx context.Context, slot tree.Tree, m image.Manifest) error {
+	fmt.Fprintf(b.Log, "Building ctl %s\n", m.Version)
+	const info = "monok8s.io/monok8s/internal/buildinfo"
+	ctl, err := b.payload.Ctl(ctx, info+".release="+m.Version.String(), info+".revision="+m.Revision, info+".built="+m.BuildTime)
+	if err != nil {
+		return err
+	}
+	kernel, err := b.base.OpenKernel(slot)
+	if err != nil {
+		return err
+	}
+	// Soft dependencies are named by alias, and may be any module of the slot.
+	if err := kernel.PickUnder(""); err != nil {
+		return err
+	}
+	modules, err := kernel.LoadOrder(earlyModules(b.board)...)
+	if err != nil {
+		return err
+	}
+	initramfs, err := makeInitramfs(ctl, modules)
+	if err != nil {
+		return err
+	}
+	files := skeleton(b.board, m)
+	files[paths.Ctl] = tree.Program(ctl)
+	files[paths.Initramfs] = tree.File(initramfs)
+	files[paths.KernelArgs] = tree.File(bootenv.KernelArgs(b.board))
+	return slot.Merge(files)
+}
+
+func skeleton(b board.Board, m image.Manifest) tree.Tree {
+	files := accounts()
+	for _, dir := range slices.Concat(mountPoints, []string{"/mnt", "/usr/local/bin", "/usr/local/sbin"}) {
+		files[dir] = tree.Dir(0o755)
+	}
+	files["/root"] = tree.Dir(0o700)
+	files["/tmp"] = tree.Dir(fs.ModeSticky | 0o777)
+	files["/etc/mtab"] = tree.Link("../proc/self/mounts")
+	files["/etc/hosts"] = lines("127.0.0.1 localhost", "::1 localhost")
+	files["/etc/resolv.conf"] = lines()
+	files["/etc/modules"] = lines(b.Drivers...)
+	files["/etc/os-release"] = lines(
+		"NAME=monok8s",
+		"ID=monok8s",
+		"ID_LIKE="+m.Base,
+		"VERSION_ID="+m.Version.String(),
+		fmt.Sprintf("PRETTY_NAME=\"monok8s %s\"", m.Version),
+	)
+	return files
+}
+
+// accounts is the C library's view of users and names, for a node and for a container.
+func accounts() tree.Tree {
+	return tree.Tree{
+		"/etc/passwd":        lines("root:*:0:0:root:/root:/bin/sh", "nobody:*:65534:65534:nobody:/:/bin/false"),
+		"/etc/group":         lines("root:*:0:", "nogroup:*:65534:"),
+		"/etc/nsswitch.conf": lines("passwd: files", "group: files", "hosts: files dns", "protocols: files", "services: files"),
+	}
+}
+
+func lines(lines ...string) tree.Node {
+	return tree.File([]byte(strings.Join(append(slices.Clip(lines), ""), "\n")))
+}
