@@ -1,0 +1,9 @@
+package bootenv
+
+// The tests under U-Boot are outside this package, because they import disk.
+var (
+	ScriptText  = scriptText
+	ScriptImage = scriptImage
+	Encode      = State.encode
+	Decode      = decode
+)

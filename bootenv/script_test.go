@@ -1,0 +1,203 @@
+package bootenv_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+)
+
+const a, b = bootenv.A, bootenv.B
+
+var (
+	onA     = bootenv.State{Sequence: 7, Committed: a}
+	onB     = bootenv.State{Sequence: 7, Committed: b, Memo: "v1.36.3-r1,was:A"}
+	garbage = bytes.Repeat([]byte{0xff}, 4096)
+)
+
+// stored is a copy that holds s under a sequence number.
+func stored(t *testing.T, s bootenv.State, sequence uint64) []byte {
+	s.Sequence = sequence
+	block, err := bootenv.Encode(s)
+	require.NoError(t, err)
+	return block
+}
+
+func twice(t *testing.T, s bootenv.State) [2][]byte {
+	return [2][]byte{stored(t, s, s.Sequence), stored(t, s, s.Sequence)}
+}
+
+// edited has a right CRC over content that no monok8s writes.
+func edited(block []byte, from, to string) []byte {
+	out := make([]byte, len(block))
+	copy(out[4:], bytes.Replace(block[4:], []byte(from), []byte(to), 1))
+	binary.LittleEndian.PutUint32(out, crc32.ChecksumIEEE(out[4:]))
+	return out
+}
+
+func assertBooted(t *testing.T, line string, slot bootenv.Slot, notes ...bootenv.Note) {
+	t.Helper()
+	assert.Subset(t, strings.Fields(line), []string{"monok8s.slot=" + string(slot), "from=" + string(slot), "panic=5"})
+	assert.Equal(t, notes, bootenv.Notes(line))
+}
+
+// assertBootsAsNext boots once, and compares slot and bytes with State.Next.
+func assertBootsAsNext(t *testing.T, m *machine) {
+	t.Helper()
+	want := m.copies(t)
+	before, _ := m.layout.State().Read() // No valid copy gives the zero State.
+	slot, after := before.Next()
+	if after != before {
+		older := 1
+		if first, _ := bootenv.Decode(want[0]); first.Sequence < before.Sequence {
+			older = 0
+		}
+		want[older] = stored(t, after, before.Sequence+1)
+	}
+	assertBooted(t, m.boot(t, bootenv.ScriptName), slot)
+	for i, got := range m.copies(t) {
+		assert.Equal(t, string(bytes.TrimRight(want[i], "\x00")), string(bytes.TrimRight(got, "\x00")), "copy %d", i)
+	}
+}
+
+func TestScriptDecidesAsNextDoes(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "")
+	m.flash(t, a, whole)
+	m.flash(t, b, whole)
+	newer := stored(t, onB.Arm(a), 9)
+	broken := func(from, to string) [2][]byte { return [2][]byte{edited(newer, from, to), stored(t, onA, 7)} }
+	for _, c := range []struct {
+		name   string
+		copies [2][]byte
+		boots  int
+	}{
+		{"an ordinary boot", twice(t, onB), 1},
+		{"a trial until its tries are gone", twice(t, onA.Arm(b)), bootenv.Tries + 1},
+		{"a trial that failed", twice(t, onB.Arm(a).Fail("from-a-newer-release")), 1},
+		{"the first copy is torn", [2][]byte{garbage, stored(t, onB.Arm(a), 0xf)}, 1},
+		{"the second copy is torn", [2][]byte{stored(t, onB, 3), append(stored(t, onA, 4)[:512], garbage[512:]...)}, 1},
+		{"a sequence number gains a digit", [2][]byte{stored(t, onA, 0xffffffff), stored(t, onB.Arm(a), 0x100000000)}, 1},
+		{"both copies are lost", [2][]byte{garbage, make([]byte, 4096)}, 3},
+		{"an unknown format", broken("format=1", "format=2"), 1},
+		{"an unknown slot", broken("committed=B", "committed=C"), 1},
+		{"the committed slot is on trial", broken("trial=A", "trial=B"), 1},
+		{"too many tries", broken("tries=3", "tries=10"), 1},
+		{"a number spelt otherwise", broken("sequence=9", "sequence=09"), 1},
+		{"a variable is missing", broken("mks_reason", "mks_season"), 1},
+		{"a foreign variable", broken("mks_committed", "mks_boot=reset\x00mks_committed"), 1},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			m.setCopies(t, c.copies)
+			for range c.boots {
+				assertBootsAsNext(t, m)
+			}
+		})
+	}
+}
+
+func TestScriptLeavesASlotThatWontStart(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "")
+	state := func(t *testing.T) bootenv.State {
+		s, err := m.layout.State().Read()
+		require.NoError(t, err)
+		s.Sequence = onA.Sequence
+		return s
+	}
+	m.flash(t, b, whole)
+	for _, d := range []damage{halfWritten, notAKernel, noInitramfs} {
+		t.Run("on trial, "+string(d), func(t *testing.T) {
+			m.flash(t, a, d)
+			m.setCopies(t, twice(t, onB.Arm(a)))
+			assertBooted(t, m.boot(t, bootenv.ScriptName), b)
+			assert.Equal(t, onB.Arm(a).Fail(bootenv.ReasonKernelLoad), state(t))
+			assert.NotContains(t, m.copies(t), stored(t, onB.Arm(a), 7), "each write must take the older copy")
+		})
+	}
+	t.Run("committed", func(t *testing.T) {
+		m.setCopies(t, twice(t, onA))
+		assertBooted(t, m.boot(t, bootenv.ScriptName), b, bootenv.LastResort)
+		assert.Equal(t, twice(t, onA), m.copies(t))
+	})
+	t.Run("guessed", func(t *testing.T) {
+		m.setCopies(t, [2][]byte{garbage, garbage})
+		assertBooted(t, m.boot(t, bootenv.ScriptName), b)
+		assert.Equal(t, bootenv.State{Sequence: 7, Committed: b, Reason: bootenv.ReasonGuessed}, state(t))
+	})
+	t.Run("both", func(t *testing.T) {
+		m.flash(t, b, halfWritten)
+		m.press(t, "run bootcmd_virtio0\n")
+		assert.Contains(t, m.readUntil(t, "resetting in", "=> "), "neither slot starts")
+	})
+}
+
+func TestScriptOnALesserBoard(t *testing.T) {
+	t.Parallel()
+	text, err := bootenv.ScriptText(qemuBoard(t))
+	require.NoError(t, err)
+	variant := func(name, from, to string) disk.File {
+		require.Contains(t, text, from)
+		return disk.File{Name: name, Data: bootenv.ScriptImage(strings.ReplaceAll(text, from, to))}
+	}
+	m := newMachine(t, ",readonly=on",
+		variant("drops.scr", "virtio write", "echo"),
+		variant("setexpr.scr", "setexpr mks", "missing mks"),
+		variant("import.scr", "env import", "missing"),
+		variant("part.scr", "part uuid", "missing"))
+	m.flash(t, a, whole)
+	m.flash(t, b, whole)
+	m.setCopies(t, twice(t, onB.Arm(a)))
+
+	t.Run("the disk refuses writes", func(t *testing.T) {
+		line := m.boot(t, bootenv.ScriptName)
+		assertBooted(t, line, b, bootenv.Unwritable)
+		assert.Regexp(t, `monok8s.disk=[0-9a-f-]{36} `, line)
+	})
+	t.Run("the disk drops writes", func(t *testing.T) {
+		assertBooted(t, m.boot(t, "drops.scr"), b, bootenv.Unwritable)
+	})
+	t.Run("no setexpr", func(t *testing.T) {
+		assertBooted(t, m.boot(t, "setexpr.scr"), a, bootenv.NoSetexpr)
+	})
+	t.Run("no env import", func(t *testing.T) {
+		line := m.boot(t, "import.scr")
+		assert.Contains(t, line, m.board.CommandLine()+" gpt panic=5 monok8s.slot=A")
+		assert.Equal(t, []bootenv.Note{bootenv.NoEnvImport}, bootenv.Notes(line))
+	})
+	t.Run("no part command", func(t *testing.T) {
+		assert.NotContains(t, m.boot(t, "part.scr"), "monok8s.disk")
+	})
+	t.Run("no state and no writes", func(t *testing.T) {
+		m.setCopies(t, [2][]byte{garbage, garbage})
+		assertBooted(t, m.boot(t, bootenv.ScriptName), a, bootenv.Unwritable)
+	})
+}
+
+// Disks in the field keep the script that they were installed with.
+func TestScriptAndKernelArgsKeepTheirFormat(t *testing.T) {
+	text, err := bootenv.ScriptText(qemuBoard(t))
+	require.NoError(t, err)
+	for name, got := range map[string]string{"script-1.txt": text, "args-1.env": string(bootenv.KernelArgs(qemuBoard(t)))} {
+		golden, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		assert.Equal(t, string(golden), got)
+	}
+}
+
+func TestScriptLoadsABoardsOwnDeviceTree(t *testing.T) {
+	withTree := qemuBoard(t)
+	withTree.DeviceTree, withTree.UBoot.DeviceTreeAddress = "board.dtb", 0x47000000
+	text, err := bootenv.ScriptText(withTree)
+	require.NoError(t, err)
+	assert.Contains(t, text, "/boot/kernel && ext4load virtio ${mks_part} ${mks_dtb_at} /boot/board.dtb && ext4load")
+	assert.Contains(t, string(bootenv.KernelArgs(withTree)), "mks_dtb_at=0x47000000\n")
+}
