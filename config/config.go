@@ -1,0 +1,82 @@
+// Package config reads, defaults and checks a node's configuration, and keeps
+// the one in force. It knows nothing of the machine that it runs on, so a
+// workstation reaches the same verdict on a file as the node will.
+package config
+
+import (
+	"errors"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/textfile"
+)
+
+const kind = "MonoKSConfig"
+
+// Load reads a YAML file and then an env file, in whatever order they are
+// given. Either may be missing. It fills in every default but those that depend
+// on the machine: the node name, hostname, advertise address and runtime
+// endpoint. Its error has a line for each fault, and repeats no secret.
+func Load(files ...File) (*v1alpha1.MonoKSConfig, error) {
+	config, _, err := Check(files...)
+	return config, err
+}
+
+// Check is Load that also returns what is valid but may not do what was meant.
+func Check(files ...File) (config *v1alpha1.MonoKSConfig, warnings []string, err error) {
+	l := newLoader()
+	for _, s := range l.sources(files) {
+		if s.env {
+			l.readEnv(s)
+		} else {
+			l.readYAML(s)
+		}
+	}
+	setDefaults(l.config)
+	l.checkTogether()
+	if err := l.problems.err(); err != nil {
+		return nil, nil, err
+	}
+	return l.config, l.warnings.lines(), nil
+}
+
+// Redacted returns a copy of config without its secrets.
+func Redacted(config *v1alpha1.MonoKSConfig) *v1alpha1.MonoKSConfig {
+	if config == nil {
+		return nil
+	}
+	config = config.DeepCopy()
+	for _, f := range fieldsOf(config) {
+		if f.secret {
+			*f.text = ""
+		}
+	}
+	return config
+}
+
+// loader gathers a config from its files, and all that is wrong with them.
+type loader struct {
+	config *v1alpha1.MonoKSConfig
+	fields []field
+	// origins has the place that last set each field, by path.
+	origins map[string]place
+	// faulty has the paths whose values were refused, and unreadable is set if a
+	// whole file was. A rule about several fields says nothing of those, since
+	// it would only repeat the fault in misleading words.
+	faulty     map[string]bool
+	unreadable bool
+
+	problems, warnings report
+}
+
+func newLoader() *loader {
+	config := new(v1alpha1.MonoKSConfig)
+	return &loader{config: config, fields: fieldsOf(config), origins: map[string]place{}, faulty: map[string]bool{}}
+}
+
+func (l *loader) refuseFile(at place, err error) {
+	if inLine, ok := errors.AsType[*textfile.LineError](err); ok {
+		at.line, err = inLine.Line, errors.New(inLine.Cause)
+	}
+	l.unreadable = true
+	l.problems.add(at, err)
+}

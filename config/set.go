@@ -1,0 +1,115 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// value is a piece of text as a file gave it. Only an entry of a map has a key.
+type value struct {
+	at        place
+	key, text string
+}
+
+// begin starts a field afresh: a later file replaces a list or a map whole, and
+// an empty value brings back the default.
+func (l *loader) begin(f field, at place) {
+	l.origins[f.path] = at
+	switch {
+	case f.text != nil:
+		*f.text = ""
+	case f.flag != nil:
+		*f.flag = false
+	case f.optional != nil:
+		*f.optional = nil
+	case f.list != nil:
+		*f.list = nil
+	case f.pairs != nil:
+		*f.pairs = nil
+	}
+}
+
+// accept records err, if there is one, against the field.
+func (l *loader) accept(f field, at place, err error) bool {
+	if err != nil {
+		l.faulty[f.path] = true
+		l.problems.add(at, err)
+	}
+	return err == nil
+}
+
+func (l *loader) setScalar(f field, v value) {
+	if v.text == "" {
+		return
+	}
+	if f.text != nil {
+		if l.accept(f, v.at, f.check(v.text)) {
+			*f.text = v.text
+		}
+		return
+	}
+	on, err := parseBool(v.text)
+	switch {
+	case !l.accept(f, v.at, err):
+	case f.flag != nil:
+		*f.flag = on
+	default:
+		*f.optional = &on
+	}
+}
+
+func (l *loader) setList(f field, items []value) {
+	if f.maxItems > 0 && len(items) > f.maxItems {
+		l.accept(f, items[f.maxItems].at, fmt.Errorf("has %d items, and only %d would be used; remove the rest", len(items), f.maxItems))
+	}
+	for _, v := range items {
+		if l.accept(f, v.at, f.check(v.text)) {
+			*f.list = append(*f.list, v.text)
+		}
+	}
+}
+
+// maxPairsSize is the API server's limit on an object's annotations, less room
+// for those that Kubernetes adds to a Node.
+const maxPairsSize = 240 << 10
+
+func (l *loader) setPairs(f field, entries []value) {
+	if len(entries) == 0 {
+		return
+	}
+	pairs, size := map[string]string{}, 0
+	for _, v := range entries {
+		if _, repeated := pairs[v.key]; repeated {
+			l.accept(f, v.at, fmt.Errorf("%s is repeated; keep one", quote(v.key)))
+		} else {
+			l.accept(f, v.at, f.checkPair(v.key, v.text))
+		}
+		pairs[v.key] = v.text
+		size += len(v.key) + len(v.text)
+	}
+	if size > maxPairsSize {
+		l.accept(f, l.origins[f.path], fmt.Errorf("is larger than the %d KiB that a Node has room for", maxPairsSize>>10))
+	}
+	*f.pairs = pairs
+}
+
+func parseBool(text string) (bool, error) {
+	switch word := strings.ToLower(text); {
+	case slices.Contains([]string{"true", "yes", "on", "1"}, word):
+		return true, nil
+	case slices.Contains([]string{"false", "no", "off", "0"}, word):
+		return false, nil
+	}
+	return false, fmt.Errorf("%s is neither true nor false; write true, false, yes, no, 1 or 0", quote(text))
+}
+
+// checkUnquoted catches the quotes that a word processor puts in, which would
+// otherwise become part of the value.
+func checkUnquoted(text string) error {
+	if strings.IndexAny(text, "“”‘’„") == 0 {
+		return errors.New(`starts with a curly quote; use straight ones: " or '`)
+	}
+	return nil
+}

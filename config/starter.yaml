@@ -1,0 +1,76 @@
+# A node's config. Save it as monok8s.yaml on the boot partition, and check it
+# first with: ctl config check monok8s.yaml
+#
+# As it stands, the node takes DHCP and forms a cluster of one. To set a field,
+# remove the "#" before it. Values are the defaults, unless marked as examples.
+apiVersion: monok8s.io/v1alpha1
+kind: MonoKSConfig
+metadata:
+  # Only a title for this file (example).
+  #name: node-1
+  # Where the node keeps its objects in the cluster.
+  namespace: kube-system
+spec:
+  network:
+    # By default from DHCP, or else monok8s- and the end of the MAC (example).
+    #hostname: node-1
+    # By default the first link with a carrier (example).
+    #managementIface: eth0
+    # A static address, in place of DHCP (examples).
+    #managementCIDR: 192.0.2.10/24
+    #managementGateway: 192.0.2.1
+    #dnsNameservers: [192.0.2.1]
+    #dnsSearchDomains: [example.com]
+
+  # Kept up to date on the Node (examples).
+  #nodeLabels:
+  #  topology.kubernetes.io/zone: basement
+  #nodeAnnotations:
+  #  example.com/rack: shelf 2
+
+  # Take part in upgrades.
+  #enableControlAgent: true
+  # Give a root shell, with no password, to whoever reaches the serial console.
+  #consoleShell: false
+  # Don't check that the control plane's container images are present.
+  #skipImageCheck: false
+  # By default the socket of the release's own runtime (example).
+  #containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+  # Further programs to run as root, and to restart when they end (example).
+  #services:
+  #  - name: clock
+  #    command: [/bin/sh, -c, "while sleep 60; do date; done"]
+
+  # The rest is used when the node forms its cluster. Settle it before the first
+  # boot: most of it can't change afterwards.
+
+  # Refuse to form the cluster from a release of another version (example).
+  #kubernetesVersion: v1.36.3
+  # By default the hostname (example).
+  #nodeName: node-1
+  #clusterName: monok8s
+  #clusterDomain: cluster.local
+  # These two must overlap neither each other nor the node's own network.
+  #podSubnet: 10.244.0.0/16
+  #serviceSubnet: 10.96.0.0/12
+  # Use none if you install a pod network of your own.
+  #cniPlugin: default
+  #allowSchedulingOnControlPlane: true
+  # Longer timeouts, for emulators and slow boards.
+  #slowHardware: false
+  # By default the management address (example).
+  #apiServerAdvertiseAddress: 192.0.2.10
+  # Further names for the API server's certificate (example).
+  #subjectAltNames: [k8s.example.com]
+  # By default node ports are open on all of the node's addresses (example).
+  #kubeProxyNodePortAddresses: [192.0.2.0/24]
+
+  # A node can only form a cluster of one: it refuses to join another.
+  #clusterRole: control-plane
+  #initControlPlane: true
+  # A lasting name for the API (example). Set initControlPlane with it.
+  #apiServerEndpoint: k8s.example.com:6443
+  # As kubeadm's. The token and the key are secrets.
+  #bootstrapToken: ""
+  #discoveryTokenCACertHash: ""
+  #controlPlaneCertKey: ""

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/durable"
+)
+
+const storeFormat = 1
+
+// record is the stored format. It is one file, so that one rename replaces all
+// of it. Unknown fields are passed over: a newer release may have written them.
+type record struct {
+	Format int `json:"format"`
+	// AppliedOver is set if Config didn't come from the boot files. It is their
+	// fingerprint at the time, and Config stays in force while they match it.
+	AppliedOver string                 `json:"appliedOver,omitempty"`
+	Config      *v1alpha1.MonoKSConfig `json:"config"`
+}
+
+// Store keeps the config in force.
+type Store struct {
+	// Dir is the folder that holds it.
+	Dir string
+	// Admit, if set, may veto a config that differs from the one in force.
+	Admit func(v1alpha1.MonoKSConfigSpec) error
+}
+
+// Choice is the config that a boot runs with.
+type Choice struct {
+	Config *v1alpha1.MonoKSConfig
+	// Refused says why the files aren't in force, if they should be.
+	Refused error
+}
+
+// ErrDeferred is Choice.Refused for good files that a trial boot left for later.
+var ErrDeferred = errors.New("the config files have changed, and take effect at the first boot after this trial")
+
+// Choose puts the boot files in force if it can, and otherwise falls back on
+// the last good config. It fails only if there is none. With keep, as on a trial
+// boot, it prefers the config in force and writes nothing.
+func (s Store) Choose(files []File, keep bool) (Choice, error) {
+	// Good files must be able to replace a damaged record.
+	old, readErr := s.read()
+	if readErr != nil {
+		slog.Warn("going by the config files alone", "err", readErr)
+	}
+	if old.Config != nil && old.AppliedOver == fingerprint(files) {
+		return Choice{Config: old.Config}, nil
+	}
+	config, err := Load(files...)
+	changed := err == nil && !same(config, old.Config)
+	if changed && s.Admit != nil {
+		err = s.Admit(*config.Spec.DeepCopy())
+	}
+	if err == nil && changed && keep && old.Config != nil {
+		err = ErrDeferred
+	}
+	if err == nil && !keep && (changed || old.AppliedOver != "") {
+		if err = s.write(record{Format: storeFormat, Config: config}); err != nil && old.Config == nil {
+			// A full disk is no reason to stay off the network.
+			slog.Warn("running with a config that isn't saved", "err", err)
+			err = nil
+		}
+	}
+	switch {
+	case err == nil:
+		return Choice{Config: config}, nil
+	case old.Config == nil:
+		return Choice{}, errors.Join(err, readErr)
+	}
+	return Choice{Config: old.Config, Refused: err}, nil
+}
+
+// Current returns the config in force, or nil if there has never been one.
+func (s Store) Current() (*v1alpha1.MonoKSConfig, error) {
+	r, err := s.read()
+	return r.Config, err
+}
+
+func (s Store) path() string { return filepath.Join(s.Dir, "config.json") }
+
+// read doesn't check the config again: a release with stricter rules must still
+// boot with what is in force.
+func (s Store) read() (record, error) {
+	data, err := os.ReadFile(s.path())
+	if errors.Is(err, fs.ErrNotExist) {
+		return record{}, nil
+	} else if err != nil {
+		return record{}, fmt.Errorf("reading the config in force: %w", err)
+	}
+	var r record
+	err = json.Unmarshal(data, &r)
+	switch {
+	case r.Format > storeFormat:
+		return record{}, fmt.Errorf("%s has format %d, from a newer release; good config files will replace it", s.path(), r.Format)
+	case err != nil || r.Format != storeFormat || r.Config == nil:
+		// The decoder's message could quote a secret.
+		return record{}, fmt.Errorf("%s is damaged; good config files will replace it", s.path())
+	}
+	// An older release wrote nothing for the fields that it didn't have.
+	setDefaults(r.Config)
+	return r, nil
+}
+
+func (s Store) write(r record) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		err = durable.WriteFile(s.path(), append(data, '\n'), 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the new config: %w", err)
+	}
+	return nil
+}
+
+func same(a, b *v1alpha1.MonoKSConfig) bool {
+	first, firstErr := json.Marshal(a)
+	second, secondErr := json.Marshal(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+// fingerprint is part of the stored format. It goes by the files' bytes, since
+// what they mean may differ between releases.
+func fingerprint(files []File) string {
+	hash := sha256.New()
+	for _, f := range sortedByName(files) {
+		fmt.Fprintf(hash, "%x %s\n", sha256.Sum256(f.Data), f.Name)
+	}
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
+}
