@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/qemu"
+)
+
+func init() { register("vm", newVMUp) }
+
+func newVMUp() *cobra.Command {
+	var (
+		opts    qemu.UpOptions
+		configs []string
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Boot a node in QEMU, and leave it running once it is Ready",
+		Long: `Boot a node in QEMU, and leave it running once it is Ready.
+
+The first time, --image is installed on a new disk in --dir. After that the disk
+is booted as it is, or the VM that runs there is waited for.`,
+		Args: cobra.NoArgs,
+	}
+	out, flags := addOutputFlag(cmd), cmd.Flags()
+	addVMDirFlag(cmd, &opts.Dir)
+	flags.StringVar(&opts.Image, "image", "", "release `file` for a new disk")
+	flags.StringArrayVar(&configs, "config", nil, "YAML or env `file` for a new disk, in place of the built-in config; may be given twice")
+	flags.StringVar(&opts.Kubeconfig, "kubeconfig", defaultVMKubeconfig, "`file` to write the admin's kubeconfig to")
+	flags.BoolVar(&opts.Online, "online", false, "let the node reach the network through this machine")
+	flags.IntVar(&opts.CPUs, "cpus", qemu.DefaultCPUs, "number of processors")
+	flags.IntVar(&opts.MemoryMiB, "memory", qemu.DefaultMemoryMiB, "RAM in `MiB`")
+	flags.StringVar(&opts.Firmware, "firmware", "", "U-Boot `file` for QEMU's arm64 virt machine (default: the u-boot-qemu package's)")
+	flags.DurationVar(&timeout, "timeout", 30*time.Minute, "how long to wait for Ready")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if opts.CPUs < 1 || opts.MemoryMiB < qemu.MinMemoryMiB {
+			return usagef("a node needs --cpus of at least 1 and --memory of at least %d", qemu.MinMemoryMiB)
+		}
+		for _, path := range configs {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			opts.Config = append(opts.Config, config.File{Name: filepath.Base(path), Data: data})
+		}
+		if opts.Ctl, err = os.Executable(); err != nil {
+			return err
+		}
+		opts.Progress = cmd.ErrOrStderr()
+		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+		defer cancel()
+		node, err := qemu.Up(ctx, opts)
+		if errors.Is(err, qemu.ErrNoDisk) {
+			return usagef("%w; name a release with --image", err)
+		}
+		if err != nil {
+			return err
+		}
+		return out.print(cmd, node, func(w io.Writer) { printNextSteps(w, node, opts.Dir) })
+	}
+	return cmd
+}
+
+func printNextSteps(w io.Writer, node qemu.Node, dir string) {
+	ctl, where := os.Args[0], ""
+	if dir != defaultVMDir {
+		where = " --dir " + dir
+	}
+	fmt.Fprintf(w, "\n%s is Ready, with %s on slot %s. Try:\n\n", node.Name, node.Version, node.Slot)
+	if node.Kubeconfig != "" {
+		fmt.Fprintf(w, "  %s --kubeconfig %s get nodes,pods -A\n", kubectlBesideCtl(), node.Kubeconfig)
+		if where == "" && node.Kubeconfig == defaultVMKubeconfig {
+			fmt.Fprintln(w, "  make demo    # upgrade it with kubectl apply")
+		}
+	}
+	fmt.Fprintf(w, "  %s vm console%s    # its serial console; Ctrl-] leaves\n", ctl, where)
+	fmt.Fprintf(w, "  %s vm down%s       # power it off\n", ctl, where)
+}

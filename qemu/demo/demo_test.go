@@ -1,0 +1,96 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// scripted answers each look with the next line of a file, and then keeps to the last.
+const scripted = `#!/bin/sh
+cd "$(dirname "$0")"
+case "$*" in
+config*) echo https://127.0.0.1:1 ;;
+*"-o json"*)
+	head -n 1 looks >look
+	[ "$(wc -l <looks)" -eq 1 ] || { tail -n +2 looks >rest; mv rest looks; }
+	grep items look || { echo connection refused >&2; exit 1; } ;;
+*) echo "did $1" ;;
+esac
+`
+
+const (
+	nothing = `{"items":[]}`
+	away    = "away"
+)
+
+func seen(observedGeneration int, phase, nodePhase, failure string) string {
+	return fmt.Sprintf(`{"items":[`+
+		`{"kind":"OSUpgrade","metadata":{"name":"demo","uid":"new","generation":2},"status":{"observedGeneration":%d,"phase":%q}},`+
+		`{"kind":"OSUpgradeProgress","spec":{"nodeName":"earlier","sourceRef":{"uid":"old"}},"status":{"phase":"failed"}},`+
+		`{"kind":"OSUpgradeProgress","spec":{"nodeName":"vm","sourceRef":{"uid":"new"}},`+
+		`"status":{"phase":%q,"failureReason":%q,"currentVersion":"v1.36.3-r1","inactivePartition":"B"}}]}`,
+		observedGeneration, phase, nodePhase, failure)
+}
+
+func kubectlThatSees(t *testing.T, looks ...string) (kubectl, *strings.Builder) {
+	t.Helper()
+	dir, screen := t.TempDir(), new(strings.Builder)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(scripted), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "looks"), []byte(strings.Join(looks, "\n")+"\n"), 0o644))
+	return kubectl{Options: Options{Kubectl: filepath.Join(dir, "kubectl"), Out: screen, Progress: screen}, pause: time.Millisecond}, screen
+}
+
+func TestEachPhaseIsShownOnceAcrossTheReboot(t *testing.T) {
+	downloading := seen(2, "RollingOut", "downloading", "")
+	k, screen := kubectlThatSees(t, away, nothing, downloading, downloading, away, away, away,
+		seen(2, "RollingOut", "verifying", ""), seen(2, "Completed", "completed", ""))
+	require.NoError(t, k.upgrade(t.Context(), "kind: OSUpgrade\n"))
+	assert.Equal(t, 3, strings.Count(screen.String(), "$ kubectl get osu,osup"), screen)
+	assert.Equal(t, 1, strings.Count(screen.String(), "doesn't answer"), screen)
+	assert.Contains(t, screen.String(), "vm runs v1.36.3-r1 from slot B")
+	assert.NotContains(t, screen.String(), "earlier")
+	assert.NotContains(t, screen.String(), "did delete")
+}
+
+func TestFailureGivesTheNodesCause(t *testing.T) {
+	k, _ := kubectlThatSees(t, nothing, seen(2, "Failed", "failed", "wrong checksum"))
+	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "vm: wrong checksum")
+}
+
+func TestSecondRunReplacesAFailedUpgrade(t *testing.T) {
+	k, screen := kubectlThatSees(t, seen(2, "Failed", "failed", ""), seen(2, "Completed", "completed", ""))
+	require.NoError(t, k.upgrade(t.Context(), ""))
+	assert.Regexp(t, `(?s)did delete.*did apply`, screen.String())
+}
+
+func TestCompletionOfAnEarlierSpecDoesNotCount(t *testing.T) {
+	stale := seen(1, "Completed", "completed", "")
+	k, _ := kubectlThatSees(t, stale, stale, seen(2, "Rejected", "rejected", "a downgrade"))
+	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "Rejected")
+}
+
+func TestDeletedUpgradeEndsTheDemo(t *testing.T) {
+	k, _ := kubectlThatSees(t, nothing)
+	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "deleted")
+}
+
+func TestNodeThatNeverReturnsEndsAtTheDeadline(t *testing.T) {
+	k, _ := kubectlThatSees(t, away)
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	assert.ErrorIs(t, k.follow(ctx), context.DeadlineExceeded)
+}
+
+func TestKubeconfigOfAnotherClusterIsRefused(t *testing.T) {
+	k, _ := kubectlThatSees(t)
+	assert.NoError(t, k.checkKubeconfig(t.Context(), "https://127.0.0.1:1"))
+	assert.ErrorContains(t, k.checkKubeconfig(t.Context(), "https://127.0.0.1:2"), "the VM is at https://127.0.0.1:2")
+}

@@ -1,0 +1,126 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// kubectl runs the user's own commands.
+type kubectl struct {
+	Options
+	cache string
+	// pause is between looks at the API. Each costs an emulated node a TLS handshake.
+	pause time.Duration
+}
+
+// settling bounds the wait for an API that should be there already.
+const settling = 5 * time.Minute
+
+func (k kubectl) run(ctx context.Context, stdin string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	return command.Command{
+		Name:  k.Kubectl,
+		Args:  append(args, "--kubeconfig", k.Kubeconfig, "--cache-dir", k.cache, "--request-timeout", "45s"),
+		Stdin: strings.NewReader(stdin),
+	}.Run(ctx)
+}
+
+// show is run for a command that the user should see, with its output.
+func (k kubectl) show(ctx context.Context, stdin string, args ...string) error {
+	output, err := k.run(ctx, stdin, args...)
+	if err != nil {
+		return err
+	}
+	if stdin != "" {
+		args = append(args, "<<EOF\n"+stdin+"EOF")
+	}
+	fmt.Fprintf(k.Out, "\n$ kubectl %s\n%s", strings.Join(args, " "), output)
+	return nil
+}
+
+// checkKubeconfig keeps the upgrade away from any cluster but the VM's.
+func (k kubectl) checkKubeconfig(ctx context.Context, want string) error {
+	server, err := k.run(ctx, "", "config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}")
+	if err != nil {
+		return fmt.Errorf("%w; `ctl vm up` writes the kubeconfig", err)
+	}
+	if got := strings.TrimSpace(string(server)); got != want {
+		return fmt.Errorf("%s leads to %s, and the VM is at %s; `ctl vm up` writes the right one", k.Kubeconfig, got, want)
+	}
+	return nil
+}
+
+func (k kubectl) look(ctx context.Context) (view, error) {
+	list, err := k.run(ctx, "", "get", "osu,osup", "-n", namespace, "-o", "json")
+	if err != nil {
+		return view{}, err
+	}
+	return parse(list)
+}
+
+func (k kubectl) upgrade(ctx context.Context, manifest string) error {
+	applying, cancel := context.WithTimeout(ctx, settling)
+	defer cancel()
+	told := false
+	err := retry.Every(k.pause).Do(applying, func() error {
+		err := k.apply(applying, manifest)
+		if err != nil && !told && ctx.Err() == nil {
+			fmt.Fprintf(k.Progress, "Trying again for up to %s: %v\n", settling, err)
+			told = true
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("apply the OSUpgrade: %w", err)
+	}
+	return k.follow(ctx)
+}
+
+func (k kubectl) apply(ctx context.Context, manifest string) error {
+	before, err := k.look(ctx)
+	if err != nil {
+		return err
+	}
+	if before.failed() {
+		if err := k.show(ctx, "", "delete", "osu", name, "-n", namespace); err != nil {
+			return err
+		}
+	}
+	return k.show(ctx, manifest, "apply", "-f", "-")
+}
+
+// follow shows each change of phase. No failure of kubectl ends it, because the
+// API server goes down with its node.
+func (k kubectl) follow(ctx context.Context) error {
+	start, shown, away := time.Now(), "", false
+	for {
+		now, err := k.look(ctx)
+		if err == nil && now.phases() != shown {
+			if err = k.show(ctx, "", "get", "osu,osup", "-n", namespace); err == nil {
+				shown = now.phases()
+			}
+		}
+		if err == nil {
+			if done, err := now.outcome(); err != nil {
+				return err
+			} else if done {
+				fmt.Fprintf(k.Out, "\nCompleted after %s. %s\n", time.Since(start).Round(time.Second), now.summary())
+				return nil
+			}
+		} else if !away && ctx.Err() == nil {
+			fmt.Fprintln(k.Progress, "\nThe API server doesn't answer, as when its node reboots. Waiting for it.")
+		}
+		away = err != nil
+		if stop := retry.Sleep(ctx, k.pause); stop != nil && away {
+			return fmt.Errorf("the upgrade did not end (%w); it was last seen as %q, and then: %v", stop, shown, err)
+		} else if stop != nil {
+			return fmt.Errorf("the upgrade did not end (%w); it is %q: %s", stop, shown, now.causes())
+		}
+	}
+}

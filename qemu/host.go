@@ -1,0 +1,81 @@
+package qemu
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+)
+
+const program = "qemu-system-aarch64"
+
+// Debian and Ubuntu have the same packages and paths.
+const (
+	installHint     = "sudo apt-get install --no-install-recommends qemu-system-arm u-boot-qemu"
+	defaultFirmware = "/usr/lib/u-boot/qemu_arm64/u-boot.bin"
+)
+
+// Countdown is what U-Boot prints before it runs the boot script.
+const Countdown = "Hit any key to stop autoboot"
+
+// emulation names the Mono Gateway's core. QEMU's "max" adds pointer
+// authentication, which is slow to emulate.
+var emulation = []string{"-accel", "tcg", "-cpu", "cortex-a72"}
+
+// host is what this machine has for running a VM.
+type host struct{ qemu, firmware string }
+
+func findHost(firmware string) (host, error) {
+	qemu, err := exec.LookPath(program)
+	if err != nil {
+		return host{}, fmt.Errorf("%s is not installed; on Debian or Ubuntu, run: %s", program, installHint)
+	}
+	if firmware == "" {
+		firmware = defaultFirmware
+	}
+	if _, err := os.Stat(firmware); err != nil {
+		return host{}, fmt.Errorf("no U-Boot for QEMU: %w; on Debian or Ubuntu, run: %s", err, installHint)
+	}
+	firmware, err = filepath.Abs(firmware)
+	return host{qemu, firmware}, err
+}
+
+// machine returns the arguments for a board with nothing plugged in.
+func (h host) machine(cpu []string) []string {
+	return append([]string{
+		"-machine", "virt,gic-version=max", "-nodefaults", "-no-user-config", "-display", "none", "-bios", h.firmware,
+	}, cpu...)
+}
+
+// cpu returns the arguments for the host's own processor where that can run
+// the guest. Having /dev/kvm doesn't prove it, least of all in another VM.
+func (h host) cpu(ctx context.Context) []string {
+	accelerator := map[string]string{"linux": "kvm", "darwin": "hvf"}[runtime.GOOS]
+	if native := []string{"-accel", accelerator, "-cpu", "host"}; runtime.GOARCH == "arm64" && h.boots(ctx, native, 5*time.Second) {
+		return native
+	}
+	return emulation
+}
+
+// boots reports whether U-Boot reaches its countdown on the given processor.
+func (h host) boots(ctx context.Context, cpu []string, patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, h.qemu, append(h.machine(cpu), "-serial", "stdio")...)
+	serial, err := cmd.StdoutPipe()
+	if err != nil || cmd.Start() != nil {
+		return false
+	}
+	booted := false
+	for lines := bufio.NewScanner(serial); !booted && lines.Scan(); {
+		booted = strings.Contains(lines.Text(), Countdown)
+	}
+	cancel()
+	_ = cmd.Wait() // It was killed, or it failed, and booted says which.
+	return booted
+}

@@ -1,0 +1,205 @@
+package qemutest
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/qemu"
+)
+
+// VM is a node in QEMU that lasts no longer than its test. Its methods end the
+// test when they fail, so they are for the test's own goroutine.
+type VM struct {
+	t        *testing.T
+	options  qemu.Options
+	config   []disk.File
+	diskSize int64
+	patience time.Duration
+	served   *http.ServeMux
+	urls     int
+
+	// These are of the latest power-on.
+	machine *qemu.VM
+	console *qemu.Console // how far WaitFor has read
+	server  *http.Server
+	unplug  context.CancelFunc
+}
+
+// Option changes a VM before its disk is made.
+type Option func(*VM)
+
+// Config puts a file on the boot partition. Without any, it has qemu.DefaultConfig.
+func Config(name, content string) Option {
+	return func(vm *VM) { vm.config = append(vm.config, disk.File{Name: name, Data: []byte(content)}) }
+}
+
+// Memory sets the RAM, in MiB.
+func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib } }
+
+// DiskSize sets the disk's size, in bytes.
+func DiskSize(size int64) Option { return func(vm *VM) { vm.diskSize = size } }
+
+// Patience sets how long each wait may take.
+func Patience(d time.Duration) Option { return func(vm *VM) { vm.patience = d } }
+
+// Boot installs a release, powers it on, and waits until the node is Ready.
+func Boot(t *testing.T, release Release, options ...Option) *VM {
+	t.Helper()
+	vm := Install(t, release, options...)
+	vm.PowerOn()
+	vm.WaitForReady()
+	return vm
+}
+
+// Install returns a VM that has a release on its disk and is switched off.
+func Install(t *testing.T, release Release, options ...Option) *VM {
+	t.Helper()
+	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), Tethered: true}, patience: 20 * time.Minute, served: http.NewServeMux()}
+	if release.Kube == "" {
+		vm.options.MemoryMiB, vm.patience = 1024, 3*time.Minute
+	}
+	for _, option := range options {
+		option(vm)
+	}
+	if vm.config == nil {
+		Config("monok8s.yaml", qemu.DefaultConfig)(vm)
+	}
+	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Size: vm.diskSize, Config: vm.config}))
+	t.Cleanup(func() {
+		if vm.machine == nil {
+			return
+		}
+		if t.Failed() {
+			t.Logf("The console ended with:\n%s", vm.machine.Tail(80))
+		}
+		vm.PowerCut()
+	})
+	return vm
+}
+
+// Case runs one part of a story as a subtest, so that several share a boot.
+// If it fails, the story ends.
+func (vm *VM) Case(name string, test func(t *testing.T)) {
+	parent := vm.t
+	parent.Helper()
+	passed := parent.Run(name, func(t *testing.T) {
+		vm.t = t
+		defer func() { vm.t = parent }()
+		test(t)
+	})
+	if !passed {
+		parent.FailNow()
+	}
+}
+
+// deadline bounds one wait. It ends before `go test` would panic, which would
+// lose the console's tail.
+func (vm *VM) deadline() (context.Context, context.CancelFunc) {
+	patience := vm.patience
+	if end, ok := vm.t.Deadline(); ok {
+		patience = min(patience, time.Until(end)-5*time.Second)
+	}
+	return context.WithTimeout(context.Background(), patience)
+}
+
+// PowerOn starts a VM that is off, and doesn't wait for it to boot.
+func (vm *VM) PowerOn() {
+	vm.t.Helper()
+	if vm.machine != nil {
+		require.False(vm.t, vm.machine.Running(), "the VM is on already")
+		vm.PowerCut()
+	}
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	machine, err := qemu.Start(ctx, vm.options)
+	require.NoError(vm.t, err)
+	powered, unplug := context.WithCancel(context.Background())
+	vm.machine, vm.console, vm.server, vm.unplug = machine, machine.Console(), &http.Server{Handler: vm.served}, unplug
+	go skipCountdowns(powered, machine.Console())
+
+	listener, err := net.Listen("tcp", machine.ServeAddress.String())
+	require.NoError(vm.t, err)
+	go func(server *http.Server) { _ = server.Serve(listener) }(vm.server) // It ends with PowerCut's Close.
+}
+
+// skipCountdowns saves two seconds of each boot. `boot` runs what the countdown
+// would have, and a key that comes too late is an empty line to the node.
+func skipCountdowns(ctx context.Context, console *qemu.Console) {
+	keys := map[string]string{qemu.Countdown: "\r", "=> ": "boot\r"}
+	pattern := regexp.MustCompile(qemu.Countdown + `|(?m:^=> )`)
+	for stopping := false; ; {
+		_, match, err := console.Expect(ctx, pattern)
+		if err != nil {
+			return
+		}
+		// Any other prompt means that nothing would boot, which the test should see.
+		if match == qemu.Countdown || stopping {
+			_ = console.Type(ctx, keys[match]) // If QEMU has gone, the next Expect says so.
+		}
+		stopping = match == qemu.Countdown
+	}
+}
+
+// PowerCut kills QEMU. Every write that had reached the host is kept.
+func (vm *VM) PowerCut() {
+	vm.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	vm.unplug()
+	require.NoError(vm.t, vm.machine.Kill(ctx))
+	require.NoError(vm.t, vm.server.Close())
+}
+
+// PowerOff runs `ctl poweroff`, and waits until QEMU has exited.
+func (vm *VM) PowerOff() {
+	vm.t.Helper()
+	vm.Enter("ctl poweroff")
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	require.NoError(vm.t, vm.machine.Wait(ctx))
+}
+
+// Machine returns the launcher's view of the latest power-on.
+func (vm *VM) Machine() *qemu.VM { return vm.machine }
+
+// DiskPath returns the path of the VM's disk image.
+func (vm *VM) DiskPath() string { return qemu.DiskPath(vm.options.Dir) }
+
+// Disk returns the disk's layout, to read its partitions from the host.
+func (vm *VM) Disk() disk.Layout {
+	vm.t.Helper()
+	layout, err := disk.Read(vm.DiskPath())
+	require.NoError(vm.t, err)
+	return layout
+}
+
+// BootState returns the boot state as the disk has it.
+func (vm *VM) BootState() bootenv.State {
+	vm.t.Helper()
+	state, err := vm.Disk().State().Read()
+	require.NoError(vm.t, err)
+	return state
+}
+
+// ReplaceConfig leaves one config file on the boot partition of a VM that is off.
+func (vm *VM) ReplaceConfig(name, content string) {
+	vm.t.Helper()
+	require.NoError(vm.t, disk.ReplaceConfig(vm.DiskPath(), []disk.File{{Name: name, Data: []byte(content)}}))
+}
+
+// GrowDisk is what copying the image of a VM that is off to a larger disk does.
+func (vm *VM) GrowDisk(by int64) {
+	vm.t.Helper()
+	info, err := os.Stat(vm.DiskPath())
+	require.NoError(vm.t, err)
+	require.NoError(vm.t, os.Truncate(vm.DiskPath(), info.Size()+by))
+}

@@ -1,0 +1,162 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// The size of a VM unless Options say otherwise: enough for a control plane.
+const (
+	DefaultCPUs      = 2
+	DefaultMemoryMiB = 3072
+)
+
+// MinMemoryMiB is what U-Boot needs to load a kernel and its initramfs.
+const MinMemoryMiB = 256
+
+// Options describe a VM.
+type Options struct {
+	// Dir holds the disk, at DiskPath.
+	Dir             string
+	CPUs, MemoryMiB int
+	// Online gives the guest a route out through the host.
+	Online bool
+	// Firmware is U-Boot for QEMU's virt machine; by default the distribution's.
+	Firmware string
+	// Ctl is a ctl for the host. QEMU runs its `vm pipe` for each connection to ServeURL.
+	Ctl string
+	// Tethered ends QEMU when this process ends, however it does. It needs Linux.
+	Tethered bool
+}
+
+var errPortTaken = errors.New("another program took the API's port")
+
+// Start powers on the disk in opts.Dir. It returns once QEMU runs.
+func Start(ctx context.Context, opts Options) (*VM, error) {
+	h, err := findHost(opts.Firmware)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	vm, err := readRecord(dir)
+	if err != nil {
+		vm = &VM{Dir: dir} // The record only spares the user a change of ports.
+	}
+	if vm.Running() {
+		return nil, fmt.Errorf("a VM is running in %s already", dir)
+	}
+	vm.Online, vm.ServeURL = opts.Online, serveURL
+	if vm.GuestAddress, err = guestAddress(DiskPath(dir), vm.GuestAddress); err != nil {
+		return nil, err
+	}
+	if err := vm.newConsoleLog(); err != nil {
+		return nil, err
+	}
+	machine := h.machine(h.cpu(ctx))
+	err = retry.Backoff{Attempts: 3}.Do(ctx, func() error {
+		if err := vm.choosePorts(); err != nil {
+			return err
+		}
+		if err := vm.save(); err != nil {
+			return retry.Permanent(err)
+		}
+		return vm.launch(ctx, exec.Command(h.qemu, append(machine, vm.devices(opts)...)...), opts.Tethered)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return vm, nil
+}
+
+// devices names files relative to the VM's folder, where QEMU runs. That keeps
+// the socket's path short, and the folder's name needs no escaping.
+func (vm *VM) devices(opts Options) []string {
+	return []string{
+		"-smp", strconv.Itoa(cmp.Or(opts.CPUs, DefaultCPUs)),
+		"-m", strconv.Itoa(cmp.Or(opts.MemoryMiB, DefaultMemoryMiB)),
+		"-pidfile", pidFile,
+		"-chardev", "socket,id=console,server=on,wait=off,logappend=on,path=" + consoleSocket + ",logfile=" + consoleLog,
+		"-serial", "chardev:console",
+		"-drive", "if=none,id=disk,format=raw,discard=unmap,file=" + diskFile,
+		"-device", "virtio-blk-pci,drive=disk",
+		"-netdev", vm.netdev(opts.Ctl),
+		"-device", "virtio-net-pci,netdev=net,romfile=",
+		"-device", "virtio-rng-pci",
+		"-device", "i6300esb",
+	}
+}
+
+// newConsoleLog makes the log before QEMU would, for the sake of its mode: an
+// admin's key passes over the console.
+func (vm *VM) newConsoleLog() error {
+	if err := os.Rename(vm.path(consoleLog), vm.path(previousConsole)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(vm.path(consoleLog), nil, 0o600)
+}
+
+// launch starts QEMU and waits until it serves the console. Only a taken port
+// is worth another attempt.
+func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
+	log, err := os.Create(vm.path(qemuLog))
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	defer log.Close()
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = vm.Dir, log, log, processAttributes(tethered)
+
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	started, exited := make(chan error), make(chan error, 1)
+	go func() {
+		// The tether is to the thread that forked, so that one must last.
+		runtime.LockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			exited <- cmd.Wait()
+			cancel()
+		}
+	}()
+	if err := <-started; err != nil {
+		return retry.Permanent(err)
+	}
+	// QEMU takes connections only once all its devices are set up.
+	err = retry.Every(10*time.Millisecond).Do(ctx, func() error {
+		return errors.Join(vm.Console().Type(ctx, ""), vm.checkRunning())
+	})
+	if err == nil {
+		return nil
+	}
+	_ = cmd.Process.Kill() // It has most likely exited.
+	exit := <-exited
+	words := vm.qemuWords()
+	if strings.Contains(words, "host forwarding rule") {
+		return fmt.Errorf("%w: %s", errPortTaken, words)
+	}
+	if words != "" {
+		err = errors.New(words)
+	}
+	return retry.Permanent(fmt.Errorf("QEMU did not start (%v): %w", exit, err))
+}
+
+// qemuWords returns what QEMU itself has printed.
+func (vm *VM) qemuWords() string {
+	words, _ := os.ReadFile(vm.path(qemuLog)) // They only add to an error.
+	return strings.TrimSpace(string(words))
+}

@@ -1,0 +1,198 @@
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/status"
+)
+
+// DefaultConfig suits a node under emulation.
+const DefaultConfig = `apiVersion: monok8s.io/v1alpha1
+kind: MonoKSConfig
+metadata:
+  name: monok8s-vm
+spec:
+  slowHardware: true
+  consoleShell: true
+  network:
+    hostname: monok8s-vm
+`
+
+// ErrNoDisk says that there is neither a disk to boot nor a release to install.
+var ErrNoDisk = errors.New("there is no disk yet")
+
+// UpOptions describe the node that Up brings to Ready.
+type UpOptions struct {
+	Options
+	// Image and Config make a new disk. Config is DefaultConfig if empty.
+	Image  string
+	Config []config.File
+	// Kubeconfig is written if the release has Kubernetes.
+	Kubeconfig string
+	// Progress gets the console's output and what Up is doing.
+	Progress io.Writer
+}
+
+// Node is a VM that has become Ready.
+type Node struct {
+	*VM
+	Name    string `json:"node"`
+	Version string `json:"version"`
+	Slot    string `json:"slot"`
+	// Kubeconfig is empty for a release without Kubernetes.
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+}
+
+// Up brings the VM in opts.Dir to Ready, from no disk, a stopped VM or a
+// running one. Whatever goes wrong after the start, QEMU is left running.
+func Up(ctx context.Context, opts UpOptions) (Node, error) {
+	vm, attached, err := openOrStart(ctx, opts)
+	if err != nil {
+		return Node{}, err
+	}
+	node, err := vm.awaitNode(ctx, opts, attached)
+	switch {
+	case err == nil:
+		return node, nil
+	case errors.Is(err, context.Canceled):
+		return Node{}, fmt.Errorf("interrupted; the VM in %s is still running", opts.Dir)
+	case !vm.Running():
+		err = errors.New("QEMU exited before the node was Ready")
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("the node was not Ready in time; it is still running, and `ctl vm console --dir %s` attaches to it", opts.Dir)
+	}
+	return Node{}, fmt.Errorf("%w. The console ended with:\n%s", err, vm.Tail(25))
+}
+
+func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, err error) {
+	_, err = os.Stat(DiskPath(opts.Dir))
+	if errors.Is(err, fs.ErrNotExist) && opts.Image == "" {
+		return nil, false, fmt.Errorf("%w in %s", ErrNoDisk, opts.Dir)
+	}
+	lock, err := lockFolder(opts.Dir)
+	if err != nil {
+		return nil, false, err
+	}
+	defer lock.Close()
+
+	afresh := fmt.Sprintf("To start afresh, which destroys the node's data: ctl vm down --dir %s; rm %s", opts.Dir, DiskPath(opts.Dir))
+	if vm, err := Open(opts.Dir); err == nil {
+		fmt.Fprintf(opts.Progress, "The VM in %s is running already, and keeps its release, config, size and network.\n%s\n", opts.Dir, afresh)
+		return vm, true, nil
+	} else if !errors.Is(err, ErrNotRunning) {
+		return nil, false, err
+	}
+	if _, err := findHost(opts.Firmware); err != nil {
+		return nil, false, err
+	}
+	if _, err = os.Stat(DiskPath(opts.Dir)); errors.Is(err, fs.ErrNotExist) {
+		fmt.Fprintf(opts.Progress, "Installing %s on %s.\n", opts.Image, DiskPath(opts.Dir))
+		err = install(ctx, opts)
+	} else if err == nil {
+		fmt.Fprintf(opts.Progress, "Booting %s as it is, with the release and config that it has.\n%s\n", DiskPath(opts.Dir), afresh)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	vm, err = Start(ctx, opts.Options)
+	return vm, false, err
+}
+
+// lockFolder makes dir, private since the disk holds the cluster's keys, and
+// keeps a second Up out of it until the file is closed.
+func lockFolder(dir string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another ctl is starting the VM in %s: %w", dir, err), f.Close())
+	}
+	return f, nil
+}
+
+// install gives the disk its name last, so that half a disk is never booted.
+func install(ctx context.Context, opts UpOptions) error {
+	files := opts.Config
+	if len(files) == 0 {
+		files = []config.File{{Name: "monok8s.yaml", Data: []byte(DefaultConfig)}}
+	}
+	loaded, err := config.Load(files...)
+	if err != nil {
+		return err
+	}
+	if _, err := addressFor(loaded.Spec.Network.ManagementCIDR); err != nil {
+		return err
+	}
+	var onDisk []disk.File
+	for _, f := range files {
+		onDisk = append(onDisk, disk.File(f))
+	}
+	path := DiskPath(opts.Dir)
+	unfinished := path + ".new"
+	if err := os.RemoveAll(unfinished); err != nil {
+		return err
+	}
+	if err := disk.Install(ctx, disk.InstallOptions{Disk: unfinished, Image: opts.Image, Config: onDisk}); err != nil {
+		return errors.Join(err, os.RemoveAll(unfinished))
+	}
+	return os.Rename(unfinished, path)
+}
+
+func (vm *VM) awaitNode(ctx context.Context, opts UpOptions, attached bool) (Node, error) {
+	report, err := vm.awaitReady(ctx, opts.Progress, attached)
+	if err != nil {
+		return Node{}, err
+	}
+	node := Node{VM: vm, Name: report.Node, Version: report.Version, Slot: report.Slot}
+	if report.Kubernetes == "" {
+		return node, nil
+	}
+	kubeconfig, err := vm.Kubeconfig(ctx)
+	if err != nil {
+		return Node{}, err
+	}
+	node.Kubeconfig = opts.Kubeconfig
+	return node, durable.WriteFile(opts.Kubeconfig, kubeconfig, 0o600)
+}
+
+// awaitReady copies the console to progress until the node says that it's Ready.
+func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (status.Report, error) {
+	console := vm.Console()
+	console.Echo = progress
+	if ask {
+		console.SkipToNow()
+	}
+	for ; ; ask = false {
+		if !ask {
+			if _, _, err := console.Expect(ctx, ReadyLine); err != nil {
+				return status.Report{}, err
+			}
+		}
+		if err := vm.Console().Reclaim(ctx); err != nil {
+			return status.Report{}, err
+		}
+		// With no report, the agent is starting, and the console will say when it's Ready.
+		if report, err := vm.Status(ctx); err == nil && report.Phase == status.Ready {
+			return report, nil
+		} else if err != nil && !ask {
+			return status.Report{}, err
+		}
+	}
+}
