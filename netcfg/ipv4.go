@@ -20,6 +20,12 @@ func isHostAddress(p netip.Prefix) bool {
 	return p.Bits() > 30 || p.Addr() != p.Masked().Addr() && p.Contains(p.Addr().Next())
 }
 
+// isGateway reports whether a host with that address, if it is known, can route
+// through a. The kernel refuses the first and last address of the host's subnet.
+func isGateway(a netip.Addr, of netip.Prefix) bool {
+	return isUnicast(a) && a != of.Addr() && (!of.Contains(a) || isHostAddress(netip.PrefixFrom(a, of.Bits())))
+}
+
 func isSubnet(p netip.Prefix) bool {
 	return p.Addr().Is4() && p.Bits() > 0 && p == p.Masked()
 }

@@ -85,7 +85,7 @@ func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 		return nil, errors.New("it doesn't name its server")
 	}
 	for _, ip := range reply.Router() {
-		if a := addrOf(ip); isUnicast(a) && a != address.Addr() {
+		if a := addrOf(ip); isGateway(a, address) {
 			l.Gateway = a
 			break
 		}

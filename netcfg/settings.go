@@ -53,7 +53,7 @@ func (s Settings) check() error {
 	if !s.dhcp() && !isHostAddress(s.Address) {
 		errs = append(errs, fmt.Errorf("%q is not an IPv4 address that a host can have", s.Address))
 	}
-	if s.Gateway.IsValid() && (!isUnicast(s.Gateway) || s.Gateway == s.Address.Addr()) {
+	if s.Gateway.IsValid() && !isGateway(s.Gateway, s.Address) {
 		errs = append(errs, fmt.Errorf("the gateway %q is not the IPv4 address of another host", s.Gateway))
 	}
 	return errors.Join(append(errs, checkResolver(s.Nameservers, s.SearchDomains))...)
