@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -35,9 +36,9 @@ func checkName(text string, valid func(string) bool, rule string) error {
 	if valid(text) {
 		return nil
 	}
-	// Mending a misplaced secret would disguise it.
+	// Mending would disguise a misplaced secret, and drop letters outside ASCII.
 	mended := strings.Trim(notInDomain.ReplaceAllString(strings.ToLower(text), "-"), "-.")
-	if valid(mended) && !secretLike.MatchString(text) {
+	if valid(mended) && !secretLike.MatchString(text) && len(text) == utf8.RuneCountInString(text) {
 		rule += "; try " + quote(mended)
 	}
 	return fmt.Errorf("%s must be %s", quote(text), rule)

@@ -50,6 +50,8 @@ func TestMistakesInYAML(t *testing.T) {
 		"kind: OSUpgrade\nspec: {a: b, c: d}":            `:1: kind: is "OSUpgrade"`,
 		"apiVersion: v1":                                 `must have "monok8s.io/v1alpha1"`,
 		"MKS_HOSTNAME=a":                                 "belongs in cluster.env",
+		"```yaml\nspec: {}\n```":                         "remove the ``` lines",
+		"kind:\u00a0MonoKSConfig\nspec: {}":              "no-break space",
 		"- a":                                            "not a MonoKSConfig",
 		"spec:\n  nodeName: a\n\tclusterName: b":         ":3: not valid YAML",
 		"spec:\n  nodeName: a\n\n clusterName: b\n#":     ":4: not valid YAML",
@@ -170,6 +172,7 @@ func TestHugeFilesAreRefusedBriefly(t *testing.T) {
 	for i := range 25 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 	}
+	onlyError(t, yamlFile(strings.Repeat("#\n", maxSearched)+"a: *secret"), "not valid YAML (unknown anchor)")
 	onlyError(t, yamlFile(bomb), "aliases expand to too much")
 	onlyError(t, yamlFile("spec: &a {<<: *a}"), "aliases expand to too much")
 	onlyError(t, yamlFile(strings.Repeat("#", textfile.MaxSize+1)), "1 MiB")

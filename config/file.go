@@ -1,7 +1,9 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -48,6 +50,15 @@ func sortedByName(files []File) []File {
 	return slices.SortedStableFunc(slices.Values(files), func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// errEmpty is for a file with nothing in it, not even a comment. That is what a
+// card pulled out too early leaves.
+var errEmpty = errors.New("the file is empty, as after a failed copy; write it again, or remove it if it is meant to set nothing")
+
+func (f File) empty() bool {
+	text, err := textfile.Decode(f.Data)
+	return err == nil && len(bytes.TrimSpace(text)) == 0
+}
+
 // sources returns the files that can be read, the YAML one first.
 func (l *loader) sources(files []File) []source {
 	var yaml, env []source
@@ -65,6 +76,9 @@ func (l *loader) sources(files []File) []source {
 			l.refuseFile(s.at(0, ""), fmt.Errorf("a node reads one %s file, and there is also %s; keep one of them", format, (*group)[0].name))
 		default:
 			*group = append(*group, s)
+			if f.empty() {
+				l.warnings.add(s.at(0, ""), errEmpty)
+			}
 		}
 	}
 	return append(yaml, env...)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
@@ -59,8 +60,8 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 	}
 	config, err := Load(files...)
 	changed := err == nil && !same(config, old.Config)
-	if changed && s.Admit != nil {
-		err = s.Admit(*config.Spec.DeepCopy())
+	if changed {
+		err = s.admit(files, config, old.Config)
 	}
 	if err == nil && changed && keep && old.Config != nil {
 		err = ErrDeferred
@@ -79,6 +80,17 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 		return Choice{}, errors.Join(err, readErr)
 	}
 	return Choice{Config: old.Config, Refused: err}, nil
+}
+
+func (s Store) admit(files []File, next, old *v1alpha1.MonoKSConfig) error {
+	// An accident must not put a working node back on the defaults.
+	if i := slices.IndexFunc(files, File.empty); i >= 0 && old != nil {
+		return fmt.Errorf("%s: %w", printable(files[i].Name), errEmpty)
+	}
+	if s.Admit == nil {
+		return nil
+	}
+	return s.Admit(*next.Spec.DeepCopy())
 }
 
 // Current returns the config in force, or nil if there has never been one.

@@ -102,6 +102,19 @@ func TestBadOrVetoedFileLeavesTheLastGoodConfig(t *testing.T) {
 	assert.ErrorIs(t, err, veto)
 }
 
+func TestFileEmptiedByAFailedCopyLeavesTheLastGoodConfig(t *testing.T) {
+	s, emptied := newStore(t), []File{envFile("")}
+	assert.NoError(t, boot(t, s, emptied).Refused, "a first boot has nothing to lose")
+	boot(t, s, named("a"))
+	choice := boot(t, s, emptied)
+	assert.Equal(t, "a", hostname(choice))
+	assert.ErrorContains(t, choice.Refused, "cluster.env: the file is empty")
+
+	_, warnings, err := Check(emptied...)
+	require.NoError(t, err)
+	assert.Equal(t, []string{choice.Refused.Error()}, warnings)
+}
+
 func TestUnchangedConfigWritesNothing(t *testing.T) {
 	s := newStore(t)
 	boot(t, s, named("a"))

@@ -82,18 +82,29 @@ var (
 
 const (
 	adviceEnv  = "this line belongs in cluster.env; in YAML, write name: value"
-	adviceNBSP = "the line has a no-break space, as text copied from a web page does; type plain spaces"
+	adviceNBSP = "there is a no-break space here or just above, as in text copied from a web page; type plain spaces"
 )
 
-// explainSyntax finds the line at fault as the first with which the text fails
-// in the same way. The parser itself often names the start of the enclosing
-// block, or no line at all.
-func explainSyntax(text string, err error) error {
-	lines := strings.SplitAfter(text, "\n")
-	index := sort.Search(len(lines)-1, func(i int) bool {
+// faultyLine returns the index of the first line with which the text fails in
+// the same way. The parser itself often names the start of the enclosing block,
+// or no line at all.
+func faultyLine(lines []string, err error) int {
+	return sort.Search(len(lines)-1, func(i int) bool {
 		_, partial := documents(strings.Join(lines[:i+1], ""))
 		return partial != nil && partial.Error() == err.Error()
 	})
+}
+
+// maxSearched bounds the text that is parsed again and again for a better message.
+const maxSearched = 64 << 10
+
+func explainSyntax(text string, err error) error {
+	if len(text) > maxSearched {
+		cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "yaml: "), " '")
+		return fmt.Errorf("not valid YAML (%s)", cause)
+	}
+	lines := strings.SplitAfter(text, "\n")
+	index := faultyLine(lines, err)
 	cause := parserPrefix.ReplaceAllString(err.Error(), "")
 	advice := "check the indentation, colons, quotes and brackets here and on the line before"
 	switch line := lines[index]; {
@@ -104,7 +115,10 @@ func explainSyntax(text string, err error) error {
 		advice = "remove the invisible character"
 	case tabIndent.MatchString(line):
 		advice = "indent with spaces, not tabs"
-	case strings.Contains(line, "\u00a0"):
+	case strings.HasPrefix(line, "```"):
+		advice = "remove the ``` lines that came with the pasted text"
+	// A key with such a space runs on into the next line, which then fails.
+	case strings.Contains(lines[max(0, index-1)]+line, "\u00a0"):
 		advice = adviceNBSP
 	case envLine.MatchString(line):
 		advice = adviceEnv
