@@ -1,0 +1,117 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"monok8s.io/monok8s/internal/version"
+)
+
+// ErrDowngrade is in the error for a path that would lead to a lower version.
+var ErrDowngrade = errors.New("a downgrade is not allowed")
+
+// Resolve returns the version that "stable", "latest" or a version comes to. One
+// without a revision means its highest revision that isn't blocked.
+func (c Catalog) Resolve(request string) (version.Version, error) {
+	switch request {
+	case "latest":
+		if image, ok := c.highest(func(version.Version) bool { return true }); ok {
+			return image.Version, nil
+		}
+		return version.Version{}, errors.New("the catalog has no release that isn't blocked")
+	case "stable":
+		if c.Stable == "" {
+			return version.Version{}, errors.New("the catalog names no stable version; ask for latest or for a version")
+		}
+		v, err := c.resolveVersion(c.Stable)
+		if err != nil {
+			err = fmt.Errorf("stable: %w", err)
+		}
+		return v, err
+	}
+	return c.resolveVersion(request)
+}
+
+func (c Catalog) resolveVersion(request string) (version.Version, error) {
+	want, pinned, err := version.ParseRequest(request)
+	if err != nil {
+		return version.Version{}, err
+	}
+	image, err := c.find(request, func(v version.Version) bool {
+		return v == want || !pinned && v.Kubernetes() == want && v.Revision != version.Dev
+	})
+	return image.Version, err
+}
+
+// Plan returns the releases that lead from one version to another: the highest
+// of each minor between them, and then the target. There are none if the two
+// are the same.
+func (c Catalog) Plan(from, to version.Version) ([]Image, error) {
+	switch {
+	case from == to:
+		return nil, nil
+	case to.Compare(from) < 0:
+		return nil, fmt.Errorf("%s is below %s: %w", to, from, ErrDowngrade)
+	case to.Major != from.Major:
+		return nil, fmt.Errorf("no path leads from %s to %s, which has another major version", from, to)
+	}
+	var path []Image
+	for minor := from.Minor + 1; minor < to.Minor; minor++ {
+		stone, err := c.find(fmt.Sprintf("v%d.%d", to.Major, minor), func(v version.Version) bool {
+			return v.Major == to.Major && v.Minor == minor
+		})
+		if err != nil {
+			return nil, fmt.Errorf("from %s to %s goes one minor at a time, but %w", from, to, err)
+		}
+		path = append(path, stone)
+	}
+	target, err := c.find(to.String(), func(v version.Version) bool { return v == to })
+	if err != nil {
+		return nil, err
+	}
+	return append(path, target), nil
+}
+
+// Toward returns the part of the catalog that gives the same plans to one
+// version as the whole does, on any board.
+func (c Catalog) Toward(to version.Version) Catalog {
+	needed := map[version.Version]bool{to: true}
+	boards := map[string]bool{}
+	for _, image := range c.Images {
+		boards[image.Board] = true
+	}
+	for board := range boards {
+		stones := map[int]version.Version{}
+		for _, image := range c.ForBoard(board).Images {
+			if v := image.Version; !image.Blocked && v.Major == to.Major && v.Minor < to.Minor && v.Compare(stones[v.Minor]) > 0 {
+				stones[v.Minor] = v
+			}
+		}
+		for _, stone := range stones {
+			needed[stone] = true
+		}
+	}
+	return Catalog{Images: slices.DeleteFunc(slices.Clone(c.Images), func(image Image) bool { return !needed[image.Version] })}
+}
+
+// find is highest, with an error about name if there is none.
+func (c Catalog) find(name string, match func(version.Version) bool) (Image, error) {
+	if image, ok := c.highest(match); ok {
+		return image, nil
+	}
+	if slices.ContainsFunc(c.Images, func(image Image) bool { return match(image.Version) }) {
+		return Image{}, fmt.Errorf("%s is blocked in the catalog", name)
+	}
+	return Image{}, fmt.Errorf("%s is not in the catalog", name)
+}
+
+// highest returns the highest matching release that isn't blocked.
+func (c Catalog) highest(match func(version.Version) bool) (best Image, found bool) {
+	for _, image := range c.Images {
+		if !image.Blocked && match(image.Version) && (!found || image.Version.Compare(best.Version) > 0) {
+			best, found = image, true
+		}
+	}
+	return best, found
+}

@@ -1,0 +1,148 @@
+package rollout
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+)
+
+var upgradeKind = v1alpha1.GroupVersion.WithKind("OSUpgrade")
+
+// step returns the next write to a node's progress object, if one is needed.
+// free says that the node is working on no release, and turn that it may have
+// the turn.
+//
+// The phase is the node's while spec.release is set. So a new release takes
+// three writes: withdraw the old one, reset the status, set the new one. At no
+// point can one release's phase be taken for another's.
+func (r *rollout) step(p part, free, turn bool) (write, bool) {
+	if p.progress == nil {
+		return write{verb: createProgress, progress: r.newProgress(p.node)}, r.pinned
+	}
+	next, name := p.progress.DeepCopy(), p.node.name
+	spec := func(e event) (write, bool) { return write{updateSpec, next, r.upgrade, e}, true }
+	var release *v1alpha1.Release
+	if p.stage == due {
+		release = new(releaseOf(p.path[0]))
+	}
+	switch {
+	case p.stage == inTurn:
+		if !turnOver(p) {
+			return write{}, false
+		}
+		next.Spec.Turn = false
+		if next.Status.Phase != v1alpha1.ProgressCompleted {
+			return spec(event{})
+		}
+		return spec(event{reason: "NodeUpgraded", message: fmt.Sprintf("%s is now at %s", name, next.Status.CurrentTo)})
+	case p.stage == stopped, p.stage == done && r.reached(next), !r.pinned && next.Status.Phase.Final():
+		// An outcome is kept, also while an edited source is read again.
+		return write{}, false
+	case next.Spec.Release != nil && !equality.Semantic.DeepEqual(next.Spec.Release, release):
+		next.Spec.Release = nil
+		return spec(event{})
+	}
+
+	if next.Status = r.progressStatus(p); !equality.Semantic.DeepEqual(next.Status, p.progress.Status) {
+		return write{verb: updateStatus, progress: next}, true
+	}
+	if release == nil || next.Spec.Release == nil && !free {
+		return write{}, false
+	}
+	next.Spec.FlashProfile, next.Spec.HealthTimeout = r.upgrade.Spec.FlashProfile, r.upgrade.Spec.HealthTimeout
+	switch {
+	case next.Spec.Release == nil:
+		next.Spec.Release = release
+		return spec(event{reason: "Staging", message: fmt.Sprintf("%s is to download %s", name, release.Version)})
+	case turn && next.Status.Phase == v1alpha1.ProgressStaged:
+		next.Spec.Turn = true
+		return spec(event{reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version)})
+	case !equality.Semantic.DeepEqual(next.Spec, p.progress.Spec):
+		return spec(event{})
+	}
+	return write{}, false
+}
+
+// turnOver waits for the mirror as well as the phase, since the next hop and
+// the next upgrade are planned from the mirror's version.
+func turnOver(p part) bool {
+	status := p.progress.Status
+	return status.Phase.Final() && (status.Phase != v1alpha1.ProgressCompleted || p.node.version.String() != status.CurrentFrom)
+}
+
+func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {
+	old := p.progress.Status
+	status := old
+	if p.progress.Spec.Release == nil {
+		status = v1alpha1.OSUpgradeProgressStatus{Phase: v1alpha1.ProgressPending, Message: clip(p.message)}
+		if !p.node.version.IsZero() {
+			status.CurrentVersion = p.node.version.String()
+		}
+	}
+	if r.pinned {
+		status.TargetVersion = r.target.String()
+	}
+	switch p.stage {
+	case done:
+		status.Phase = v1alpha1.ProgressCompleted
+	case impossible:
+		status.Phase, status.FailureReason = v1alpha1.ProgressRejected, status.Message
+	case due:
+		var left []string
+		for _, hop := range p.path {
+			left = append(left, hop.Version.String())
+		}
+		// The hops already made stay in the path.
+		status.PlannedPath = left
+		if made := len(old.PlannedPath) - len(left); made > 0 && slices.Equal(old.PlannedPath[made:], left) {
+			status.PlannedPath = old.PlannedPath
+		}
+		status.CurrentStep = int32(len(status.PlannedPath) - len(left) + 1)
+		status.CurrentFrom, status.CurrentTo = p.node.version.String(), left[0]
+	default:
+		if status.TargetVersion == old.TargetVersion {
+			status.PlannedPath = old.PlannedPath
+		}
+	}
+	if p.progress.Spec.Release != nil {
+		return status
+	}
+	status.LastUpdatedAt = old.LastUpdatedAt
+	if status.Phase.Final() {
+		status.CompletedAt = old.CompletedAt
+	}
+	if !equality.Semantic.DeepEqual(status, old) {
+		status.LastUpdatedAt = &r.now
+		if status.Phase.Final() {
+			status.CompletedAt = &r.now
+		}
+	}
+	return status
+}
+
+func (r *rollout) newProgress(n node) *v1alpha1.OSUpgradeProgress {
+	upgrade := r.upgrade
+	// The hash tells apart upgrades made again under one name, and names that
+	// are the same once joined or shortened.
+	hash := sha256.Sum256([]byte(string(upgrade.UID) + "/" + n.name))
+	return &v1alpha1.OSUpgradeProgress{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       upgrade.Namespace,
+			Name:            fmt.Sprintf("%s-%s-%x", shortName(upgrade.Name), shortName(n.name), hash[:4]),
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(upgrade, upgradeKind)},
+		},
+		Spec: v1alpha1.OSUpgradeProgressSpec{
+			SourceRef: v1alpha1.SourceRef{Name: upgrade.Name, Namespace: upgrade.Namespace, UID: upgrade.UID},
+			NodeName:  n.name,
+		},
+	}
+}
+
+// shortName cuts an object's name so that it can be part of another's.
+func shortName(name string) string { return strings.TrimRight(name[:min(len(name), 100)], ".-") }

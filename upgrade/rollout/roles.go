@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
+)
+
+const (
+	rolePrefix        = "node-role.kubernetes.io/"
+	labelControlPlane = rolePrefix + "control-plane"
+	labelMaster       = rolePrefix + "master"
+)
+
+// metadataPatch is part of a JSON merge patch, where nil removes a key.
+type metadataPatch struct {
+	ResourceVersion string             `json:"resourceVersion"`
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+}
+
+// label gives a Node the role labels of its mirror. Without a mirror nothing is
+// known, so nothing changes.
+func (c *controller) label(ctx context.Context, name string) error {
+	object, hasNode := kube.Lookup[*corev1.Node](c.nodes, "", name)
+	mirror, hasMirror := kube.Lookup[*v1alpha1.MonoKSConfig](c.mirrors, c.namespace, name)
+	if !hasNode || !hasMirror {
+		return nil
+	}
+	patch := rolePatch(object.ObjectMeta, mirror.Spec.NodeLabels)
+	if len(patch.Labels)+len(patch.Annotations) == 0 {
+		return nil
+	}
+	body, err := json.Marshal(struct {
+		Metadata metadataPatch `json:"metadata"`
+	}{patch})
+	if err != nil {
+		return err
+	}
+	_, err = c.client.Nodes().Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
+	return err
+}
+
+// rolePatch sets the roles among the wanted labels, and removes those that it
+// set before and that are wanted no more. It leaves other people's alone.
+func rolePatch(object metav1.ObjectMeta, wanted map[string]string) metadataPatch {
+	patch := metadataPatch{object.ResourceVersion, map[string]*string{}, map[string]*string{}}
+	record := object.Annotations[v1alpha1.AnnotationRoleLabels]
+	before := strings.Split(record, ",")
+	var ours []string
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		value := wanted[key]
+		if !grantable(key) || len(validation.IsValidLabelValue(value)) > 0 {
+			continue
+		}
+		if old, ok := object.Labels[key]; !ok || old != value {
+			patch.Labels[key] = &value
+		}
+		if patch.Labels[key] != nil || slices.Contains(before, key) {
+			ours = append(ours, key)
+		}
+	}
+	// A node can edit its own annotations, so the record gets the same check.
+	for _, key := range before {
+		if _, ok := object.Labels[key]; ok && grantable(key) && !slices.Contains(ours, key) {
+			patch.Labels[key] = nil
+		}
+	}
+	switch after := strings.Join(ours, ","); after {
+	case record:
+	case "":
+		patch.Annotations[v1alpha1.AnnotationRoleLabels] = nil
+	default:
+		patch.Annotations[v1alpha1.AnnotationRoleLabels] = &after
+	}
+	return patch
+}
+
+// grantable reports whether a label is a role that a node may ask for.
+func grantable(key string) bool {
+	return strings.HasPrefix(key, rolePrefix) && key != labelControlPlane && key != labelMaster && len(validation.IsQualifiedName(key)) == 0
+}
