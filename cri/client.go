@@ -1,0 +1,72 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Client talks to a container runtime.
+type Client struct {
+	pods   runtime.RuntimeServiceClient
+	images runtime.ImageServiceClient
+}
+
+// NewClient returns a client of the runtime at a unix:// endpoint, which need
+// not be running yet.
+func NewClient(endpoint string) (*Client, error) {
+	conn, err := grpc.NewClient(endpoint,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
+			MinConnectTimeout: 20 * time.Second,
+		}))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{runtime.NewRuntimeServiceClient(conn), runtime.NewImageServiceClient(conn)}, nil
+}
+
+// Ready returns nil if the runtime can run containers.
+func (c *Client) Ready(ctx context.Context) error {
+	reply, err := c.pods.Status(ctx, &runtime.StatusRequest{})
+	if err != nil {
+		return fmt.Errorf("the runtime doesn't answer: %w", err)
+	}
+	for _, condition := range reply.GetStatus().GetConditions() {
+		if condition.Type == runtime.RuntimeReady && !condition.Status {
+			return fmt.Errorf("the runtime is not ready: %s", condition.Message)
+		}
+	}
+	return nil
+}
+
+// EnsureImage pulls an image unless the runtime has it.
+func (c *Client) EnsureImage(ctx context.Context, ref string) error {
+	image := &runtime.ImageSpec{Image: ref}
+	reply, err := c.images.ImageStatus(ctx, &runtime.ImageStatusRequest{Image: image})
+	if err == nil && reply.Image == nil {
+		_, err = c.images.PullImage(ctx, &runtime.PullImageRequest{Image: image})
+	}
+	if err != nil {
+		return fmt.Errorf("image %s: %w", ref, err)
+	}
+	return nil
+}
+
+// RunsPods returns nil if a pod's sandbox is up.
+func (c *Client) RunsPods(ctx context.Context) error {
+	reply, err := c.pods.ListPodSandbox(ctx, &runtime.ListPodSandboxRequest{
+		Filter: &runtime.PodSandboxFilter{State: &runtime.PodSandboxStateValue{State: runtime.PodSandboxState_SANDBOX_READY}},
+	})
+	if err == nil && len(reply.Items) == 0 {
+		return errors.New("no pod has started")
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+// Package seed keeps the container images that a node needs with no network:
+// it copies them from a slot to the data partition, and serves them from there
+// as a read-only registry. Both places are OCI image layouts.
+package seed
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+// RefAnnotation holds an image's full reference in a layout's index.
+const RefAnnotation = "org.opencontainers.image.ref.name"
+
+// SpliceSuffix ends the name of a file that stands for a blob.
+const SpliceSuffix = ".splice"
+
+// Splice stands for a blob in a slot, so that a binary which is also in a layer
+// is stored once. The blob is Head, the content of the slot's File, and Tail.
+type Splice struct {
+	Head []byte `json:"head"`
+	File string `json:"file"`
+	Tail []byte `json:"tail"`
+}
+
+// Layout is the folder of an OCI image layout.
+type Layout string
+
+func (l Layout) indexPath() string { return filepath.Join(string(l), "index.json") }
+
+func (l Layout) blobPath(digest v1.Hash) string {
+	return filepath.Join(string(l), "blobs", digest.Algorithm, digest.Hex)
+}
+
+func (l Layout) index() (*v1.IndexManifest, error) {
+	data, err := os.ReadFile(l.indexPath())
+	if err != nil {
+		return nil, err
+	}
+	index, err := v1.ParseIndexManifest(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.indexPath(), err)
+	}
+	return index, nil
+}
+
+// References lists the images by their full references.
+func (l Layout) References() ([]string, error) {
+	index, err := l.index()
+	if err != nil {
+		return nil, err
+	}
+	refs := make([]string, len(index.Manifests))
+	for i, image := range index.Manifests {
+		refs[i] = image.Annotations[RefAnnotation]
+	}
+	return refs, nil
+}
+
+// blobs lists all that an image is made of, its manifest included.
+func (l Layout) blobs(image v1.Descriptor) ([]v1.Descriptor, error) {
+	data, err := os.ReadFile(l.blobPath(image.Digest))
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := v1.ParseManifest(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("the manifest of %s: %w", image.Annotations[RefAnnotation], err)
+	}
+	return append(manifest.Layers, manifest.Config, image), nil
+}
+
+// writeBlob writes a blob to w, from its splice if it has one. A splice's file
+// is looked for under root.
+func (l Layout) writeBlob(w io.Writer, digest v1.Hash, root string) error {
+	splice := Splice{File: l.blobPath(digest)}
+	data, err := os.ReadFile(splice.File + SpliceSuffix)
+	if err == nil {
+		err = json.Unmarshal(data, &splice)
+		splice.File = filepath.Join(root, splice.File)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	f, err := os.Open(splice.File)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.Copy(w, io.MultiReader(bytes.NewReader(splice.Head), f, bytes.NewReader(splice.Tail)))
+	return err
+}
