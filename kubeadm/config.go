@@ -1,0 +1,87 @@
+package kubeadm
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"path"
+	"strings"
+	"text/template"
+
+	"monok8s.io/monok8s/internal/durable"
+)
+
+// The files are templates because kubeadm's own types would link most of Kubernetes.
+var (
+	//go:embed config.yaml.tmpl
+	configSource   string
+	configTemplate = template.Must(template.New("config").Funcs(template.FuncMap{
+		"json":       toJSON,
+		"repository": repositoryOf,
+		"tag":        tagOf,
+	}).Parse(configSource))
+)
+
+// toJSON keeps any value from the config one value in YAML.
+func toJSON(value any) (string, error) {
+	data, err := json.Marshal(value)
+	return string(data), err
+}
+
+// repositoryOf returns what kubeadm calls so: a reference less its last name.
+func repositoryOf(ref string) string { return path.Dir(ref) }
+
+func tagOf(ref string) string { return ref[strings.LastIndex(ref, ":")+1:] }
+
+// On slow hardware, kubeadm's probes take a good part of the CPU, and restart
+// servers that are only busy.
+const slowProbes = `{"name": %q,
+  "readinessProbe": {"periodSeconds": %d, "timeoutSeconds": 30},
+  "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}}`
+
+const slowLiveness = `{"name": %q,
+  "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}}`
+
+type patch struct{ target, body string }
+
+func (c Cluster) patches() []patch {
+	if !c.Spec.SlowHardware {
+		return nil
+	}
+	const pod = `{"spec": {"containers": [%s]}}`
+	return []patch{
+		{"etcd", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "etcd", 15))},
+		{"kube-apiserver", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "kube-apiserver", 15))},
+		{"kube-scheduler", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "kube-scheduler", 30))},
+		{"kube-controller-manager", fmt.Sprintf(pod, fmt.Sprintf(slowLiveness, "kube-controller-manager"))},
+		{"corednsdeployment", fmt.Sprintf(`{"spec": {"replicas": 1, "template": `+pod+`}}`, fmt.Sprintf(slowProbes, "coredns", 10))},
+	}
+}
+
+func (c Cluster) config() ([]byte, error) {
+	var out bytes.Buffer
+	err := configTemplate.Execute(&out, struct {
+		Cluster
+		PatchDir, ResolvConf string
+		Schedulable          bool
+	}{c, c.path(patchDir), ResolvConf, *c.Spec.AllowSchedulingOnControlPlane})
+	return out.Bytes(), err
+}
+
+// writeConfig puts kubeadm's input in memory only, since it holds the token.
+func (c Cluster) writeConfig() error {
+	if err := durable.MkdirAll(c.path(patchDir)); err != nil {
+		return err
+	}
+	for _, p := range c.patches() {
+		if err := durable.WriteFile(c.path(patchDir+"/"+p.target+".json"), []byte(p.body), 0o600); err != nil {
+			return err
+		}
+	}
+	config, err := c.config()
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(c.path(configFile), config, 0o600)
+}

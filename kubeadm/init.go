@@ -1,0 +1,146 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+)
+
+// phaseTimeout is above the longest wait that kubeadm is configured for.
+const phaseTimeout = 20 * time.Minute
+
+// A phase is one of `kubeadm init`'s. Its name stands in the journal.
+type phase struct {
+	name string
+	args string
+	// leftovers are patterns of what an interrupted run may have half written.
+	// kubeadm would trust those files, or fail on them.
+	leftovers []string
+}
+
+var filePhases = []phase{
+	{name: "preflight"},
+	{name: "certs", args: "all", leftovers: []string{pkiDir}},
+	{name: "kubeconfig", args: "all", leftovers: []string{paths.Kubernetes + "/*.conf"}},
+	{name: "etcd", args: "local", leftovers: []string{manifestDir + "/etcd.yaml"}},
+	{name: "control-plane", args: "all", leftovers: []string{manifestDir + "/kube-*.yaml"}},
+	{name: "kubelet-start"},
+}
+
+func (c Cluster) apiPhases() []phase {
+	phases := []phase{
+		{name: "wait-control-plane"},
+		{name: "upload-config", args: "all"},
+		{name: "mark-control-plane"},
+		{name: "bootstrap-token", args: "--skip-token-print"},
+		{name: "addon", args: "all"},
+	}
+	if c.Spec.ControlPlaneCertKey != "" {
+		phases = append(phases, phase{name: "upload-certs", args: "--upload-certs --skip-certificate-key-print"})
+	}
+	return phases
+}
+
+// WriteFiles runs the phases that come before the kubelet: certificates,
+// kubeconfigs and the control plane's manifests.
+func (c Cluster) WriteFiles(ctx context.Context) error {
+	r, err := journalAt(c.Root).Load()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(c.path(etcdMember)); err == nil && r.Identity == nil {
+		return fmt.Errorf("%s holds a cluster that the journal doesn't know; no new one is formed over it", etcdMember)
+	}
+	return c.runPhases(ctx, filePhases)
+}
+
+// Finish runs the phases that need the API server. Last it moves the kubelet to
+// its self-renewing certificate, and calls restartKubelet to make it notice.
+func (c Cluster) Finish(ctx context.Context, restartKubelet func()) error {
+	if err := c.runPhases(ctx, c.apiPhases()); err != nil {
+		return err
+	}
+	return c.once("kubelet-finalize", func() error {
+		if err := c.useRotatingCertificate(ctx); err != nil {
+			return err
+		}
+		restartKubelet()
+		return nil
+	})
+}
+
+func (c Cluster) runPhases(ctx context.Context, phases []phase) error {
+	for _, p := range phases {
+		if err := c.once(p.name, func() error { return c.run(ctx, p) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// once does a phase's work unless the journal has it. It syncs first and
+// journals after, because kubeadm syncs nothing.
+func (c Cluster) once(name string, work func() error) error {
+	journal := journalAt(c.Root)
+	r, err := journal.Load()
+	if err != nil || slices.Contains(r.Done, name) {
+		return err
+	}
+	start := time.Now()
+	if err := work(); err != nil {
+		return fmt.Errorf("phase %s: %w", name, err)
+	}
+	if err := c.sync(); err != nil {
+		return err
+	}
+	slog.Info("kubeadm phase done", "phase", name, "took", time.Since(start).Round(time.Millisecond))
+	r.Done = append(r.Done, name)
+	if r.Identity == nil {
+		r.Identity = identityOf(c.Spec)
+	}
+	return journal.Save(r)
+}
+
+func (c Cluster) run(ctx context.Context, p phase) error {
+	for _, path := range c.glob(p.leftovers...) {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	if err := c.writeConfig(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
+	defer cancel()
+	args := slices.Concat([]string{"init", "phase", p.name}, strings.Fields(p.args), []string{"--config", c.path(configFile)})
+	out, err := command.Command{Name: c.path("/usr/bin/kubeadm"), Args: args, Log: c.Log}.Run(ctx)
+	fmt.Fprintf(c.Log, "%s", out)
+	return err
+}
+
+// sync leaves out the kubelet's folders for pods, whose volumes may be anywhere.
+func (c Cluster) sync() error {
+	err := durable.SyncTree(c.path(paths.Kubernetes))
+	for _, path := range c.glob(filepath.Dir(kubeletDir), kubeletDir, kubeletDir+"/*.yaml", kubeletDir+"/pki", kubeletDir+"/pki/*.pem") {
+		err = errors.Join(err, durable.Sync(path))
+	}
+	return err
+}
+
+func (c Cluster) glob(patterns ...string) (found []string) {
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(c.path(pattern)) // Fails only on a malformed pattern.
+		found = append(found, matches...)
+	}
+	return found
+}

@@ -1,0 +1,120 @@
+package kubeadm
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/version"
+)
+
+const token = "abcdef.0123456789abcdef"
+
+// newCluster's kubeadm is a script that notes its arguments, and fails in the
+// phase that the file "fail" names. The node tier runs the real one.
+func newCluster(t *testing.T) Cluster {
+	c := Cluster{Root: t.TempDir(), Log: io.Discard, Spec: v1alpha1.MonoKSConfigSpec{
+		NodeName: "edge-1", APIServerAdvertiseAddress: "192.0.2.10", ClusterRole: v1alpha1.RoleControlPlane,
+		ClusterName: "home", ClusterDomain: "cluster.local", PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12",
+		APIServerEndpoint: "k8s.example.com", SubjectAltNames: []string{"a.example.com"}, KubeProxyNodePortAddresses: []string{"192.0.2.0/24"},
+		CNIPlugin: v1alpha1.CNINone, AllowSchedulingOnControlPlane: new(true), EnableControlAgent: new(true), SlowHardware: true,
+		BootstrapToken: token,
+	}, Release: image.Kubernetes{Version: version.MustParse("v1.36.3"), Images: image.Images{
+		APIServer: "images.example.com/kube-apiserver:v1.36.3", Etcd: "images.example.com/etcd:3.6.17-0", CoreDNS: "images.example.com/coredns/coredns:v1.14.2",
+	}}}
+	put(t, c, "/usr/bin/kubeadm", "#!/bin/sh\ncd "+c.Root+"\necho \"$*\" >> calls\n! grep -qsx \"$3\" fail\n")
+	put(t, c, "calls", "")
+	return c
+}
+
+func put(t *testing.T, c Cluster, name, content string) {
+	require.NoError(t, durable.WriteFile(c.path(name), []byte(content), 0o755))
+}
+
+// phasesRun returns those since it was last called.
+func phasesRun(t *testing.T, c Cluster) (phases []string) {
+	calls, err := os.ReadFile(c.path("calls"))
+	require.NoError(t, err)
+	assert.NotContains(t, string(calls), token)
+	for call := range strings.Lines(string(calls)) {
+		phases = append(phases, strings.Fields(call)[2])
+	}
+	put(t, c, "calls", "")
+	return phases
+}
+
+func TestInterruptedInitRedoesOnlyItsLastPhase(t *testing.T) {
+	c := newCluster(t)
+	put(t, c, "fail", "kubeconfig")
+	require.ErrorContains(t, c.WriteFiles(t.Context()), "phase kubeconfig")
+	assert.Equal(t, []string{"preflight", "certs", "kubeconfig"}, phasesRun(t, c))
+
+	put(t, c, "fail", "")
+	put(t, c, pkiDir+"/ca.crt", "whole")
+	put(t, c, AdminKubeconfig, "half writ")
+	require.NoError(t, c.WriteFiles(t.Context()))
+	assert.Equal(t, []string{"kubeconfig", "etcd", "control-plane", "kubelet-start"}, phasesRun(t, c))
+	assert.FileExists(t, c.path(pkiDir+"/ca.crt"))
+	assert.NoFileExists(t, c.path(AdminKubeconfig))
+
+	require.NoError(t, c.WriteFiles(t.Context()))
+	assert.Empty(t, phasesRun(t, c))
+}
+
+func TestNoClusterIsFormedOverAnUnknownOne(t *testing.T) {
+	c := newCluster(t)
+	put(t, c, etcdMember+"/snap/db", "data")
+	assert.ErrorContains(t, c.WriteFiles(t.Context()), "no new one is formed")
+	assert.Empty(t, phasesRun(t, c))
+}
+
+func TestJournalOfFormat1Opens(t *testing.T) {
+	c := newCluster(t)
+	golden, err := os.ReadFile("testdata/journal-1")
+	require.NoError(t, err)
+	require.NoError(t, durable.WriteFile(journalAt(c.Root).Path, golden, 0o600))
+	identity, err := ReadIdentity(c.Root)
+	require.NoError(t, err)
+	assert.Equal(t, identityOf(c.Spec), identity)
+	require.NoError(t, c.WriteFiles(t.Context()))
+	assert.Empty(t, phasesRun(t, c))
+}
+
+func TestAFormedClusterRefusesWhatItCannotFollow(t *testing.T) {
+	spec := newCluster(t).Spec
+	identity := identityOf(spec)
+	spec.NodeName, spec.APIServerAdvertiseAddress = "", ""
+	spec.NodeLabels, spec.Network.ManagementCIDR = map[string]string{"zone": "attic"}, "192.0.2.10/25"
+	require.NoError(t, identity.Admit(spec))
+
+	spec.NodeName, spec.PodSubnet, spec.Network.ManagementCIDR = "edge-2", "10.1.0.0/16", "192.0.2.11/24"
+	err := identity.Admit(spec)
+	for _, field := range []string{"spec.nodeName", "spec.podSubnet", "spec.network.managementCIDR"} {
+		assert.ErrorContains(t, err, field)
+	}
+}
+
+func TestAValueStaysOneValueInTheConfig(t *testing.T) {
+	c := newCluster(t)
+	c.Spec.ClusterName = "no\"\n---\nkind: x"
+	config, err := c.config()
+	require.NoError(t, err)
+	var cluster struct{ ClusterName, ImageRepository string }
+	require.NoError(t, yaml.Unmarshal([]byte(strings.Split(string(config), "\n---\n")[1]), &cluster))
+	assert.Equal(t, c.Spec.ClusterName, cluster.ClusterName)
+	assert.Equal(t, "images.example.com", cluster.ImageRepository)
+}
+
+func TestTheKubeletIsNotGivenRoleLabels(t *testing.T) {
+	c := newCluster(t)
+	c.Spec.NodeLabels = map[string]string{"zone": "attic", "node-role.kubernetes.io/gateway": ""}
+	assert.Contains(t, c.Kubelet().Args, "--node-labels=monok8s.io/control-agent=true,zone=attic")
+}

@@ -1,0 +1,91 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/supervise"
+)
+
+// KubeletName is the kubelet's name as a service.
+const KubeletName = "kubelet"
+
+// Kubelet returns the kubelet as a service. The flags that kubeadm saves are
+// not used: one saved by an older release can stop a newer kubelet.
+func (c Cluster) Kubelet() supervise.Service {
+	var labels []string
+	own := c.OwnLabels()
+	for _, key := range slices.Sorted(maps.Keys(own)) {
+		labels = append(labels, key+"="+own[key])
+	}
+	args := []string{
+		"--config=" + kubeletDir + "/config.yaml",
+		"--kubeconfig=" + KubeletKubeconfig,
+		"--container-runtime-endpoint=" + c.Spec.ContainerRuntimeEndpoint,
+		"--hostname-override=" + c.Spec.NodeName,
+		"--node-ip=" + c.Spec.APIServerAdvertiseAddress,
+		"--node-labels=" + strings.Join(labels, ","),
+	}
+	if c.Spec.SlowHardware {
+		args = append(args, "--housekeeping-interval=60s")
+	}
+	return supervise.Service{Name: KubeletName, Path: "/usr/bin/kubelet", Args: args, StopTimeout: 5 * time.Second}
+}
+
+// OwnLabels returns the labels that the node may set for itself. Role labels
+// are the controller's to set.
+func (c Cluster) OwnLabels() map[string]string {
+	labels := map[string]string{}
+	for key, value := range c.Spec.NodeLabels {
+		if !strings.HasPrefix(key, "node-role.kubernetes.io/") {
+			labels[key] = value
+		}
+	}
+	if *c.Spec.EnableControlAgent {
+		labels[v1alpha1.LabelControlAgent] = "true"
+	}
+	return labels
+}
+
+// useRotatingCertificate stands in for kubeadm's kubelet-finalize phase, which
+// rewrites the kubelet's only credential in place, and silently does nothing if
+// the certificate hasn't been issued yet.
+func (c Cluster) useRotatingCertificate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	err := retry.Every(250*time.Millisecond).Do(ctx, func() error {
+		if _, err := os.Stat(c.path(kubeletCert)); err != nil {
+			return errors.New("the kubelet has not been issued a certificate; see `ctl logs kubelet`")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.sync(); err != nil {
+		return err
+	}
+	kubeconfig, err := clientcmd.LoadFromFile(c.path(KubeletKubeconfig))
+	if err != nil {
+		return err
+	}
+	for name := range kubeconfig.AuthInfos {
+		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: kubeletCert, ClientKey: kubeletCert}
+	}
+	data, err := clientcmd.Write(*kubeconfig)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(c.path(KubeletKubeconfig), data, 0o600)
+}
