@@ -1,0 +1,156 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
+)
+
+const (
+	// tick paces reports of a download, and retries of whatever failed.
+	tick       = 3 * time.Second
+	apiTimeout = time.Minute
+)
+
+// Agent carries out the OSUpgradeProgress objects of one node. All that must
+// outlive it is in the Updater's journal, so the status catches up whenever the
+// API is back.
+type Agent struct {
+	Updater Updater
+	Client  *kube.Client
+	Node    string
+	// GatewayAnswers says whether a trial should be held to that too.
+	GatewayAnswers func(context.Context) bool
+	Reboot         func() error
+
+	job       *job
+	rebooting bool
+}
+
+// Run works until ctx ends. The Updater must have recovered first.
+func (a *Agent) Run(ctx context.Context) error {
+	informer := kube.NewInformer(a.Client.Progresses(""), &v1alpha1.OSUpgradeProgress{}, "spec.nodeName="+a.Node)
+	changed := make(chan struct{}, 1)
+	notify := func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { notify() },
+		// Its own reports of a download must not set the pace of the next.
+		UpdateFunc: func(before, after any) {
+			if before.(metav1.Object).GetGeneration() != after.(metav1.Object).GetGeneration() {
+				notify()
+			}
+		},
+		DeleteFunc: func(any) { notify() },
+	})
+	if err != nil {
+		return err
+	}
+	go informer.RunWithContext(ctx)
+	defer a.keepJob("")
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		case <-time.After(tick):
+		}
+		err := a.sync(ctx, kube.Cached[*v1alpha1.OSUpgradeProgress](informer))
+		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+			slog.Warn("upgrade: will try again", "cause", err)
+		}
+	}
+}
+
+func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress) error {
+	if a.rebooting {
+		return nil
+	}
+	// The job is looked at first: if it had ended, the journal has its outcome.
+	flashing := a.job != nil && a.job.running()
+	attempt, err := a.Updater.Attempt()
+	if err != nil {
+		return err
+	}
+	p := pick(objects, attempt)
+	if p == nil {
+		a.keepJob("")
+		return nil
+	}
+	order, invalid := orderOf(p)
+	f := facts{
+		order: order, refusal: cmp.Or(Off(a.Updater.Boot), invalid), turn: p.Spec.Turn,
+		slot: a.Updater.Boot.Slot, running: a.Updater.Boot.Manifest.Version, trial: a.Updater.Trial(), attempt: attempt,
+	}
+	if a.keepJob(order.Key) {
+		f.flashing, f.flashed = flashing, *a.job.progress.Load()
+		if !flashing {
+			f.obstacle = a.job.err
+		}
+	}
+	status, act := decide(f, p.Status)
+	// A write that succeeds also proves that the order still stands.
+	if err := a.report(ctx, p, status, act == armAndReboot); err != nil {
+		return err
+	}
+	switch act {
+	case stage:
+		a.job = startJob(ctx, a.Updater, order)
+	case armAndReboot:
+		return a.reboot(ctx, order)
+	case wait:
+	}
+	return nil
+}
+
+// keepJob stops the job unless it is for the order of that key.
+func (a *Agent) keepJob(key string) (kept bool) {
+	if a.job != nil && a.job.key != key {
+		a.job.stop()
+		a.job = nil
+	}
+	return a.job != nil
+}
+
+func (a *Agent) reboot(ctx context.Context, order Order) error {
+	if err := a.Updater.Arm(ctx, order, a.GatewayAnswers(ctx)); err != nil {
+		return err
+	}
+	err := a.Reboot()
+	a.rebooting = err == nil
+	return err
+}
+
+// report fails with a conflict if p is no longer what the decision was made on.
+func (a *Agent) report(ctx context.Context, p *v1alpha1.OSUpgradeProgress, status v1alpha1.OSUpgradeProgressStatus, always bool) error {
+	if !always && equality.Semantic.DeepEqual(p.Status, status) {
+		return nil
+	}
+	now := metav1.Now()
+	status.LastUpdatedAt = &now
+	if status.StartedAt == nil && status.Phase != v1alpha1.ProgressPending {
+		status.StartedAt = &now
+	}
+	if status.Phase.Final() {
+		status.CompletedAt = &now
+	}
+	p = p.DeepCopy()
+	p.Status = status
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	_, err := a.Client.Progresses(p.Namespace).UpdateStatus(ctx, p, metav1.UpdateOptions{})
+	return err
+}

@@ -1,0 +1,99 @@
+// Package upgrade moves this node to another release: it stages the release in
+// the inactive slot, puts it on trial, and commits it or records why it fell
+// back. Updater does that to the disk, and Agent drives it from the node's
+// OSUpgradeProgress objects.
+package upgrade
+
+import (
+	"fmt"
+	"time"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/internal/version"
+)
+
+// DefaultHealthTimeout is how long a trial has unless its order says otherwise.
+const DefaultHealthTimeout = 10 * time.Minute
+
+// Phase is how far an attempt got.
+type Phase string
+
+// The phases of an attempt. The last four are final.
+const (
+	Staging     Phase = "staging"
+	Interrupted Phase = "interrupted"
+	Staged      Phase = "staged"
+	OnTrial     Phase = "trial"
+	Committed   Phase = "committed"
+	RolledBack  Phase = "rolledBack"
+	Failed      Phase = "failed"
+	Rejected    Phase = "rejected"
+)
+
+// Attempt is the journal's record: the latest try at an upgrade. The releases
+// in both slots read and write it.
+type Attempt struct {
+	// Order is the Order's key.
+	Order   string          `json:"order"`
+	Phase   Phase           `json:"phase"`
+	Slot    bootenv.Slot    `json:"slot"`
+	Version version.Version `json:"version,omitzero"`
+	// Reason is why it failed. During a trial it is the trial's own last word.
+	Reason  string `json:"reason,omitempty"`
+	Retries int32  `json:"retries,omitempty"`
+
+	Fetched int64 `json:"fetched,omitempty"`
+	Reused  int64 `json:"reused,omitempty"`
+	Written int64 `json:"written,omitempty"`
+
+	// These are set when the trial is armed.
+	ArmedInBoot     string `json:"armedInBoot,omitempty"`
+	HealthSeconds   int64  `json:"healthSeconds,omitempty"`
+	GatewayAnswered bool   `json:"gatewayAnswered,omitempty"`
+}
+
+func (a Attempt) healthTimeout() time.Duration {
+	if a.Phase != OnTrial || a.HealthSeconds <= 0 {
+		return DefaultHealthTimeout
+	}
+	return time.Duration(a.HealthSeconds) * time.Second
+}
+
+// String tells the attempt in one line, and is empty if there has been none.
+func (a Attempt) String() string {
+	name := "a release"
+	if !a.Version.IsZero() {
+		name = a.Version.String()
+	}
+	switch a.Phase {
+	case "":
+		return ""
+	case Staging:
+		return fmt.Sprintf("writing %s to slot %s", name, a.Slot)
+	case Interrupted:
+		return fmt.Sprintf("writing %s to slot %s was interrupted", name, a.Slot)
+	case Staged:
+		return fmt.Sprintf("%s is staged in slot %s", name, a.Slot)
+	case OnTrial:
+		return fmt.Sprintf("%s is on trial in slot %s", name, a.Slot)
+	case Committed:
+		return fmt.Sprintf("%s is committed in slot %s", name, a.Slot)
+	case RolledBack:
+		return fmt.Sprintf("%s rolled back: %s", name, a.Reason)
+	case Rejected:
+		return fmt.Sprintf("%s was refused: %s", name, a.Reason)
+	case Failed:
+		return fmt.Sprintf("staging %s failed: %s", name, a.Reason)
+	}
+	return fmt.Sprintf("%s: %s", name, a.Phase)
+}
+
+// reasonOf keeps a cause short enough for the journal and for a status.
+func reasonOf(err error) string {
+	const limit = 1000
+	text := []rune(err.Error())
+	if len(text) > limit {
+		return string(text[:limit]) + "…"
+	}
+	return string(text)
+}

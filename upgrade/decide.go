@@ -1,0 +1,96 @@
+package upgrade
+
+import (
+	"fmt"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/version"
+)
+
+// facts are what the agent knows when it looks at a progress object.
+type facts struct {
+	order   Order
+	refusal error // why the order can't be carried out at all
+	turn    bool
+
+	slot    bootenv.Slot
+	running version.Version
+	trial   bool
+	attempt Attempt
+
+	flashing bool
+	flashed  image.Progress
+	obstacle error // why the last flash didn't start
+}
+
+type action int
+
+const (
+	wait action = iota
+	stage
+	armAndReboot
+)
+
+// decide returns the status to write, and what to do once that has worked.
+func decide(f facts, status v1alpha1.OSUpgradeProgressStatus) (v1alpha1.OSUpgradeProgressStatus, action) {
+	if !f.trial {
+		status.CurrentVersion = f.running.String()
+	}
+	a := f.attempt
+	if a.Order == f.order.Key {
+		status.InactivePartition, status.RetryCount = string(a.Slot), a.Retries
+		status.BytesFetched, status.BytesReused, status.BytesWritten = a.Fetched, a.Reused, a.Written
+	} else {
+		a = Attempt{}
+	}
+	act := wait
+	set := func(phase v1alpha1.ProgressPhase, message string) { status.Phase, status.Message = phase, message }
+	switch {
+	case f.refusal != nil:
+		set(v1alpha1.ProgressRejected, f.refusal.Error())
+	case a.Phase == Rejected:
+		set(v1alpha1.ProgressRejected, a.String())
+	case a.Phase == Failed || a.Phase == RolledBack:
+		set(v1alpha1.ProgressFailed, a.String())
+	case a.Phase == Committed:
+		set(v1alpha1.ProgressCompleted, a.String())
+	case a.Phase == OnTrial && a.Slot == f.slot:
+		set(v1alpha1.ProgressVerifying, a.String())
+	case a.Phase == OnTrial || (a.Phase == Staged && f.turn):
+		set(v1alpha1.ProgressRebooting, fmt.Sprintf("rebooting to try %s in slot %s", a.Version, a.Slot))
+		act = armAndReboot
+	case a.Phase == Staged:
+		set(v1alpha1.ProgressStaged, a.String())
+	case f.flashing:
+		set(v1alpha1.ProgressDownloading, downloading(f.order, a, f.flashed))
+		status.BytesFetched, status.BytesReused, status.BytesWritten = f.flashed.Fetched, f.flashed.Reused, f.flashed.Written
+	case f.trial:
+		set(v1alpha1.ProgressPending, fmt.Sprintf("waiting for the trial of %s to end", f.running))
+	case f.running == f.order.Version:
+		set(v1alpha1.ProgressCompleted, fmt.Sprintf("the node already runs %s", f.running))
+	case f.obstacle != nil:
+		set(v1alpha1.ProgressPending, "waiting: "+f.obstacle.Error())
+		act = stage
+	default:
+		set(v1alpha1.ProgressDownloading, downloading(f.order, a, image.Progress{}))
+		act = stage
+	}
+	status.FailureReason = ""
+	if status.Phase == v1alpha1.ProgressFailed || status.Phase == v1alpha1.ProgressRejected {
+		status.FailureReason = status.Message
+	}
+	return status, act
+}
+
+func downloading(order Order, a Attempt, p image.Progress) string {
+	message := "downloading " + order.Version.String()
+	if p.Size > 0 {
+		message += fmt.Sprintf(": %d%%", 100*p.Done/p.Size)
+	}
+	if a.Reason != "" {
+		message += "; the last try failed: " + a.Reason
+	}
+	return message
+}

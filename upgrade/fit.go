@@ -1,0 +1,79 @@
+package upgrade
+
+import (
+	"errors"
+	"fmt"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/version"
+)
+
+// unfitError is a sound release that this node can't take.
+type unfitError struct{ error }
+
+func unfit(format string, args ...any) error { return unfitError{fmt.Errorf(format, args...)} }
+
+// fit returns why next can't follow running. The version is checked against
+// wanted unless that is zero.
+func fit(running, next image.Manifest, wanted version.Version) error {
+	switch {
+	case next.Verity == nil || next.Board == "":
+		return unfit("it holds a plain block image, which no node can boot")
+	case next.Board != running.Board || next.Arch != running.Arch:
+		return unfit("it is for the board %s (%s), and this is %s (%s)", next.Board, next.Arch, running.Board, running.Arch)
+	case !wanted.IsZero() && next.Version != wanted:
+		return unfit("the file holds %s, not %s", next.Version, wanted)
+	case next.Version.Compare(running.Version) < 0:
+		return unfit("%s is older than the running %s", next.Version, running.Version)
+	// The partitions and the boot script stay as they were installed.
+	case next.Formats.Disk != running.Formats.Disk || next.Formats.BootState != running.Formats.BootState:
+		return unfit("it needs disk format %d and boot state format %d, and this node has %d and %d",
+			next.Formats.Disk, next.Formats.BootState, running.Formats.Disk, running.Formats.BootState)
+	case next.Formats.Journal < running.Formats.Journal:
+		return unfit("it can't read this node's journal, of format %d", running.Formats.Journal)
+	case running.Kubernetes == nil:
+		return nil
+	case next.Kubernetes == nil:
+		return unfit("it has no Kubernetes, and this node runs a cluster")
+	case next.Kubernetes.Version != running.Kubernetes.Version:
+		return unfit("it has Kubernetes %s, and this node can only move between revisions of %s",
+			next.Kubernetes.Version, running.Kubernetes.Version)
+	}
+	return nil
+}
+
+// Off returns why a boot can't upgrade at all, or nil.
+func Off(b boot.Record) error {
+	for _, note := range b.Notes {
+		if note.UpgradesOff() {
+			return errors.New(note.Explain())
+		}
+	}
+	if b.DataError != "" {
+		return errors.New("upgrades are off: there is no data partition to keep their journal")
+	}
+	return nil
+}
+
+// spare returns why the inactive slot may not be written. Either copy of the
+// boot state counts, since the other may yet rot.
+func spare(running bootenv.Slot, copies []bootenv.State) error {
+	if len(copies) == 0 {
+		return errors.New("there is no valid boot state, so a new release could not be tried")
+	}
+	for _, state := range copies {
+		switch {
+		case state.Trial == running:
+			return fmt.Errorf("slot %s is on trial and slot %s is its fallback; wait for the trial to end", running, running.Other())
+		case state.Trial != bootenv.NoSlot:
+			return fmt.Errorf("slot %s is waiting for its trial, or for the record of how that ended", state.Trial)
+		case state.Reason == bootenv.ReasonGuessed:
+			return errors.New("the boot state is a guess until this boot is Ready")
+		case state.Committed != running:
+			return fmt.Errorf("slot %s is the committed one, though slot %s is running", state.Committed, running)
+		}
+	}
+	return nil
+}

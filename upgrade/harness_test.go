@@ -1,0 +1,115 @@
+package upgrade
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/journal"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/version"
+)
+
+func manifest(v string) image.Manifest {
+	return image.Manifest{
+		Version: version.MustParse(v), Board: "qemu-aarch64", Arch: "arm64", Verity: &image.Verity{},
+		Formats:    image.Formats{Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format},
+		Kubernetes: &image.Kubernetes{Version: version.MustParse(v).Kubernetes()},
+	}
+}
+
+// release returns a real release file, whose file system is empty.
+func release(t *testing.T, m image.Manifest) string {
+	t.Helper()
+	var empty bytes.Buffer
+	require.NoError(t, tar.NewWriter(&empty).Close())
+	slot, err := os.Create(filepath.Join(t.TempDir(), "slot"))
+	require.NoError(t, err)
+	require.NoError(t, tar2ext4.ConvertTarToExt4(&empty, slot))
+	require.NoError(t, slot.Close())
+	m, err = disk.SealSlot(slot.Name(), m, nil)
+	require.NoError(t, err)
+	require.NoError(t, image.Pack(t.Context(), slot.Name(), slot.Name()+".zst", m, nil))
+	return slot.Name() + ".zst"
+}
+
+func orderFor(t *testing.T, m image.Manifest) Order {
+	return Order{Key: rand.Text(), Source: release(t, m), Version: m.Version, HealthTimeout: time.Minute, Retry: retry.Backoff{Attempts: 1}}
+}
+
+// machine is a node on a disk image. It plays firmware and init.
+type machine struct {
+	Updater
+	t *testing.T
+}
+
+func install(t *testing.T, v string) *machine {
+	t.Helper()
+	m := &machine{t: t, Updater: Updater{Root: t.TempDir()}}
+	require.NoError(t, os.MkdirAll(filepath.Join(m.Root, paths.Run), 0o755))
+	path := filepath.Join(m.Root, "disk")
+	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: release(t, manifest(v))}))
+	var err error
+	m.Boot.Disk, err = disk.Read(path)
+	require.NoError(t, err)
+	m.reboot()
+	return m
+}
+
+func (m *machine) reboot() {
+	m.t.Helper()
+	layout := m.Boot.Disk
+	state, _ := layout.State().Read() // The zero state stands for none.
+	slot, next := state.Next()
+	if next != state {
+		require.NoError(m.t, layout.State().Write(next))
+	}
+	running, err := layout.Manifest(slot)
+	require.NoError(m.t, err)
+	m.Boot, m.BootID = boot.Record{Slot: slot, Trial: next.Trial == slot, Manifest: running, Disk: layout}, rand.Text()
+	require.False(m.t, m.recover(), "a fresh boot wants to reboot")
+}
+
+func (m *machine) recover() (reboot bool) {
+	m.t.Helper()
+	reboot, err := m.Recover(m.t.Context())
+	require.NoError(m.t, err)
+	return reboot
+}
+
+func (m *machine) arm(v string) Order {
+	m.t.Helper()
+	order := orderFor(m.t, manifest(v))
+	require.NoError(m.t, m.Stage(m.t.Context(), order, nil))
+	require.NoError(m.t, m.Arm(m.t.Context(), order, true))
+	return order
+}
+
+func (m *machine) attempt() Attempt {
+	m.t.Helper()
+	attempt, err := m.Attempt()
+	require.NoError(m.t, err)
+	return attempt
+}
+
+func (m *machine) change(change func(bootenv.State) bootenv.State) {
+	m.t.Helper()
+	require.NoError(m.t, m.Boot.Disk.State().Update(func(s bootenv.State) (bootenv.State, error) { return change(s), nil }))
+}
+
+func healthy() Proof {
+	return Proof{Healthy: func(context.Context, bool) error { return nil }, Uptime: func() time.Duration { return 0 }}
+}

@@ -1,0 +1,60 @@
+package upgrade
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/version"
+)
+
+var downloadRetry = retry.Backoff{First: 5 * time.Second, Max: time.Minute, Attempts: 5}
+
+// keyOf changes with the object and with its release, so that neither an object
+// made again under its name nor a corrected URL meets an old outcome.
+func keyOf(p *v1alpha1.OSUpgradeProgress) string {
+	r := p.Spec.Release
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", p.UID, r.Version, r.URL, r.Checksum, r.IndexChecksum)))
+}
+
+func orderOf(p *v1alpha1.OSUpgradeProgress) (Order, error) {
+	release := p.Spec.Release
+	order := Order{
+		Key: keyOf(p), Source: release.URL, Checksum: release.Checksum, IndexChecksum: release.IndexChecksum,
+		Profile: image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)), HealthTimeout: DefaultHealthTimeout, Retry: downloadRetry,
+	}
+	if p.Spec.HealthTimeout != nil {
+		order.HealthTimeout = p.Spec.HealthTimeout.Duration
+	}
+	if u, err := url.Parse(release.URL); err != nil || (u.Scheme != "http" && u.Scheme != "https") {
+		// A path would count as the user's own file, and need no checksum.
+		return order, errors.New("the release's url is not an http or https URL")
+	}
+	var err error
+	order.Version, err = version.Parse(release.Version)
+	return order, err
+}
+
+// pick returns the object to work on: the one that the journal is about, or
+// else the oldest that has work for the node.
+func pick(all []*v1alpha1.OSUpgradeProgress, attempt Attempt) *v1alpha1.OSUpgradeProgress {
+	open := slices.DeleteFunc(slices.Clone(all), func(p *v1alpha1.OSUpgradeProgress) bool {
+		return p.Spec.Release == nil || p.Status.Phase.Final() || p.DeletionTimestamp != nil
+	})
+	if len(open) == 0 {
+		return nil
+	}
+	if i := slices.IndexFunc(open, func(p *v1alpha1.OSUpgradeProgress) bool { return keyOf(p) == attempt.Order }); i >= 0 {
+		return open[i]
+	}
+	return slices.MinFunc(open, func(a, b *v1alpha1.OSUpgradeProgress) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+}

@@ -1,0 +1,125 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// Arm puts the slot that was staged for order on trial, from the next boot on.
+// The journal comes first, so that a trial always finds its terms.
+func (u Updater) Arm(ctx context.Context, order Order, gatewayAnswers bool) error {
+	return u.locked(ctx, func() error {
+		attempt, err := u.Attempt()
+		if err != nil {
+			return err
+		}
+		if attempt.Order != order.Key || attempt.Slot == u.Boot.Slot || (attempt.Phase != Staged && attempt.Phase != OnTrial) {
+			return fmt.Errorf("the inactive slot no longer holds this release: %s", attempt)
+		}
+		attempt.Phase, attempt.ArmedInBoot = OnTrial, u.BootID
+		attempt.HealthSeconds, attempt.GatewayAnswered = int64(order.HealthTimeout.Seconds()), gatewayAnswers
+		if err := u.journal().Save(attempt); err != nil {
+			return err
+		}
+		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
+			return state.Arm(attempt.Slot), nil
+		})
+	})
+}
+
+// Proof is what a slot on trial must show.
+type Proof struct {
+	// Healthy returns nil if all is well now.
+	Healthy func(ctx context.Context, gatewayAnsweredBefore bool) error
+	// For is how long it must be so without a break, asked Every so often.
+	For, Every time.Duration
+	// Uptime is the trial's clock. Unlike the date it never jumps, and a
+	// restarted agent can't set it back.
+	Uptime func() time.Duration
+}
+
+// ErrTrialFailed means that the trial has been ended, and the node must reboot.
+var ErrTrialFailed = errors.New("the trial failed")
+
+// Verify commits the running slot once proof holds, or ends the trial at its deadline.
+func (u Updater) Verify(ctx context.Context, proof Proof) error {
+	attempt, err := u.Attempt()
+	if err != nil {
+		// The deadline matters more than the terms.
+		slog.Warn("the trial runs on default terms", "cause", err)
+	}
+	timeout := attempt.healthTimeout()
+	trial, cancel := context.WithTimeout(ctx, timeout-proof.Uptime())
+	defer cancel()
+	fault := proof.await(trial, attempt.GatewayAnswered)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case fault == nil:
+		return u.commit(ctx)
+	}
+	return u.fail(ctx, fmt.Errorf("after %s, %w", timeout, fault))
+}
+
+// await returns nil once the proof holds, or the last fault when ctx ends.
+func (p Proof) await(ctx context.Context, gatewayAnswered bool) error {
+	fault := errors.New("no health check had finished")
+	var since time.Duration
+	for healthy := false; ; {
+		err := p.Healthy(ctx, gatewayAnswered)
+		if ctx.Err() != nil {
+			return fault
+		}
+		if err == nil && !healthy {
+			since = p.Uptime()
+			fault = fmt.Errorf("it had not been healthy for %s; before that, %w", p.For, fault)
+		}
+		if healthy = err == nil; !healthy {
+			fault = err
+		} else if p.Uptime()-since >= p.For {
+			return nil
+		}
+		if retry.Sleep(ctx, p.Every) != nil {
+			return fault
+		}
+	}
+}
+
+// commit writes the boot state first, because that decides. Recover makes up
+// for a journal that didn't follow.
+func (u Updater) commit(ctx context.Context) error {
+	err := u.locked(ctx, func() error {
+		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
+			if state.Trial != u.Boot.Slot {
+				return state, nil
+			}
+			return state.Commit(), nil
+		})
+	})
+	if err == nil {
+		_, err = u.Recover(ctx)
+	}
+	return err
+}
+
+// fail zeroes the tries. The fallback will clear the trial, once it has recorded why.
+func (u Updater) fail(ctx context.Context, cause error) error {
+	err := u.locked(ctx, func() error {
+		attempt, err := u.Attempt()
+		if err == nil && attempt.Phase == OnTrial {
+			attempt.Reason = reasonOf(cause)
+			err = u.journal().Save(attempt)
+		}
+		return errors.Join(err, u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
+			return state.Fail(bootenv.ReasonUnhealthy), nil
+		}))
+	})
+	// Even if neither write worked, each reboot spends a try.
+	return errors.Join(fmt.Errorf("%w: %w", ErrTrialFailed, cause), err)
+}

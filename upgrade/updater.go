@@ -1,0 +1,74 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/journal"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// ErrBusy means that another process is changing the slots.
+var ErrBusy = errors.New("another upgrade is writing the inactive slot")
+
+// Updater changes a node's slots, boot state and journal. Several processes may
+// each have one.
+type Updater struct {
+	Boot   boot.Record
+	BootID string
+	// Root is where the node's file system is: "/" on the node itself.
+	Root string
+}
+
+func (u Updater) journal() journal.File[Attempt] {
+	return journal.File[Attempt]{Path: filepath.Join(u.Root, paths.Journals, "upgrade")}
+}
+
+// Attempt returns the latest attempt, or the zero one.
+func (u Updater) Attempt() (Attempt, error) {
+	attempt, err := u.journal().Load()
+	if errors.Is(err, journal.ErrDamaged) {
+		// The boot state decides outcomes, so only a story is lost.
+		slog.Warn("the last upgrade is forgotten", "cause", err)
+		return Attempt{}, nil
+	}
+	return attempt, err
+}
+
+// Trial reports whether the running slot is yet to be committed.
+func (u Updater) Trial() bool {
+	state, err := u.Boot.Disk.State().Read()
+	if err != nil {
+		return u.Boot.Trial
+	}
+	return state.Trial == u.Boot.Slot
+}
+
+// locked runs change while no other process can change the slots, the boot
+// state or the journal.
+func (u Updater) locked(ctx context.Context, change func() error) error {
+	lock, err := os.OpenFile(filepath.Join(u.Root, paths.SlotLock), os.O_CREATE|os.O_RDONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// Only a flash holds the lock for longer than this.
+	err = retry.Backoff{First: 20 * time.Millisecond, Max: time.Second, Attempts: 8}.Do(ctx, func() error {
+		return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	})
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrBusy
+	}
+	if err != nil {
+		return fmt.Errorf("locking the slots: %w", err)
+	}
+	return change()
+}

@@ -1,0 +1,236 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/version"
+)
+
+func TestHealthyReleasesAlternateSlots(t *testing.T) {
+	m := install(t, "v1.36.3")
+	for _, hop := range [][2]string{{"v1.36.3-r1", "B"}, {"v1.36.3-r2", "A"}} {
+		m.arm(hop[0])
+		m.reboot()
+		require.True(t, m.Trial())
+		require.NoError(t, m.Verify(t.Context(), healthy()))
+		assert.Equal(t, hop[0]+" is committed in slot "+hop[1], m.attempt().String())
+		m.reboot()
+		assert.EqualValues(t, hop[1], m.Boot.Slot)
+		assert.False(t, m.Trial())
+	}
+}
+
+func TestUnhealthyReleaseFallsBackWithItsCause(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	m.reboot()
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		err := m.Verify(t.Context(), Proof{
+			Every: time.Second, Uptime: func() time.Duration { return 20*time.Second + time.Since(start) },
+			Healthy: func(_ context.Context, gatewayAnswered bool) error {
+				assert.True(t, gatewayAnswered)
+				return errors.New("the kubelet is not ready")
+			},
+		})
+		require.ErrorIs(t, err, ErrTrialFailed)
+		assert.Equal(t, 40*time.Second, time.Since(start), "the deadline counts from the boot")
+	})
+	assert.True(t, m.recover(), "an agent that died before the reboot still owes it")
+	m.reboot()
+	assert.Equal(t, bootenv.A, m.Boot.Slot)
+	assert.Equal(t, "v1.36.3-r1 rolled back: it did not become healthy in time: after 1m0s, the kubelet is not ready", m.attempt().String())
+	m.arm("v1.36.3-r2")
+}
+
+func TestABreakInHealthStartsTheMinuteAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		proof := Proof{For: time.Minute, Every: time.Second, Uptime: func() time.Duration { return time.Since(start) }}
+		proof.Healthy = func(context.Context, bool) error {
+			if proof.Uptime() == 50*time.Second {
+				return errors.New("a hiccup")
+			}
+			return nil
+		}
+		require.NoError(t, proof.await(t.Context(), false))
+		assert.Equal(t, 111*time.Second, proof.Uptime())
+	})
+}
+
+func TestCrashingReleaseFallsBackAfterItsTries(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	var slots []bootenv.Slot
+	for range 5 {
+		m.reboot()
+		slots = append(slots, m.Boot.Slot)
+	}
+	assert.Equal(t, []bootenv.Slot{"B", "B", "B", "A", "A"}, slots)
+	assert.Contains(t, m.attempt().String(), "v1.36.3-r1 rolled back: it used all its tries")
+}
+
+func TestPowerCutBetweenJournalAndBootState(t *testing.T) {
+	t.Run("before arming, the release is still staged", func(t *testing.T) {
+		m := install(t, "v1.36.3")
+		order := m.arm("v1.36.3-r1")
+		m.change(bootenv.State.Clear)
+		m.reboot()
+		assert.Equal(t, Staged, m.attempt().Phase)
+		require.NoError(t, m.Arm(t.Context(), order, false))
+	})
+	t.Run("after the commit, it is committed", func(t *testing.T) {
+		m := install(t, "v1.36.3")
+		m.arm("v1.36.3-r1")
+		m.reboot()
+		m.change(bootenv.State.Commit)
+		m.reboot()
+		assert.Equal(t, Committed, m.attempt().Phase)
+	})
+	t.Run("before a failed trial is cleared, its reason stands once", func(t *testing.T) {
+		m := install(t, "v1.36.3")
+		m.arm("v1.36.3-r1")
+		for range 2 {
+			m.change(func(s bootenv.State) bootenv.State { return s.Arm(bootenv.B).Fail(bootenv.ReasonKernelLoad) })
+			m.reboot()
+			assert.Equal(t, bootenv.ReasonKernelLoad.Explain(), m.attempt().Reason)
+		}
+	})
+}
+
+func TestArmedTrialRebootsOnceAndNeverLoops(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	assert.True(t, m.recover())
+	m.BootID = "a boot in which U-Boot spent no try"
+	assert.False(t, m.recover())
+	assert.Contains(t, m.attempt().String(), "U-Boot did not start its trial")
+}
+
+func TestTheFallbackIsNeverOverwritten(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	another := orderFor(t, manifest("v1.36.3-r2"))
+	assert.ErrorContains(t, m.Stage(t.Context(), another, nil), "slot B is waiting for its trial")
+	m.reboot()
+	assert.ErrorContains(t, m.Stage(t.Context(), another, nil), "slot A is its fallback")
+	assert.Error(t, m.Arm(t.Context(), another, false))
+	fallback, err := m.Boot.Disk.Manifest(bootenv.A)
+	require.NoError(t, err)
+	assert.Equal(t, "v1.36.3", fallback.Version.String())
+	assert.Equal(t, OnTrial, m.attempt().Phase)
+
+	stale := []bootenv.State{{Committed: bootenv.B}, {Committed: bootenv.A, Trial: bootenv.B}}
+	assert.Error(t, spare(bootenv.B, stale), "the older copy counts too")
+	assert.Error(t, spare(bootenv.B, []bootenv.State{{Committed: bootenv.A}}))
+}
+
+func TestOneFlashAtATime(t *testing.T) {
+	m := install(t, "v1.36.3")
+	order := orderFor(t, manifest("v1.36.3-r1"))
+	synctest.Test(t, func(t *testing.T) {
+		err := m.locked(t.Context(), func() error { return m.Stage(t.Context(), order, nil) })
+		assert.ErrorIs(t, err, ErrBusy)
+	})
+}
+
+func TestReleaseThatDoesNotFitIsRefusedUnwritten(t *testing.T) {
+	m := install(t, "v1.36.3-r1")
+	for cause, change := range map[string]func(*image.Manifest){
+		"for the board other":         func(m *image.Manifest) { m.Board = "other" },
+		"older than the running":      func(m *image.Manifest) { *m = manifest("v1.36.3") },
+		"it has Kubernetes v1.37.2":   func(m *image.Manifest) { *m = manifest("v1.37.2") },
+		"it has no Kubernetes":        func(m *image.Manifest) { m.Kubernetes = nil },
+		"it needs disk format 2":      func(m *image.Manifest) { m.Formats.Disk = 2 },
+		"can't read this node's jour": func(m *image.Manifest) { m.Formats.Journal = 0 },
+	} {
+		next := manifest("v1.36.3-r2")
+		change(&next)
+		order := orderFor(t, next)
+		assert.ErrorContains(t, m.Stage(t.Context(), order, nil), cause)
+		assert.Equal(t, Rejected, m.attempt().Phase, cause)
+		assert.Error(t, m.Arm(t.Context(), order, false), cause)
+	}
+	renamed := orderFor(t, manifest("v1.36.3-r2"))
+	renamed.Version = version.MustParse("v1.36.3-r3")
+	assert.ErrorContains(t, m.Stage(t.Context(), renamed, nil), "holds v1.36.3-r2, not v1.36.3-r3")
+	_, err := m.Boot.Disk.Manifest(bootenv.B)
+	assert.ErrorContains(t, err, "empty")
+}
+
+func TestWrongChecksumFailsWithNoSecondTry(t *testing.T) {
+	m := install(t, "v1.36.3")
+	order := orderFor(t, manifest("v1.36.3-r1"))
+	file := order.Source
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) }))
+	defer server.Close()
+	order.Source, order.Retry.Attempts = server.URL, 3
+	order.Checksum = "sha256:c126f918a46e38ba3687fa3a1386dfe3235a475f445e3d86c3c703baa474a6f9"
+	require.Error(t, m.Stage(t.Context(), order, nil))
+	assert.Equal(t, Failed, m.attempt().Phase)
+	assert.Contains(t, m.attempt().Reason, "checksum")
+	assert.Zero(t, m.attempt().Retries)
+	assert.Error(t, m.Arm(t.Context(), order, false))
+}
+
+func TestWithdrawnDownloadIsNoFailure(t *testing.T) {
+	m := install(t, "v1.36.3")
+	ctx, cancel := context.WithCancel(t.Context())
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		cancel()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	order := Order{Key: "k", Source: server.URL, Checksum: "sha256:c126f918a46e38ba3687fa3a1386dfe3235a475f445e3d86c3c703baa474a6f9"}
+	require.Error(t, m.Stage(ctx, order, nil))
+	assert.Equal(t, Interrupted, m.attempt().Phase)
+}
+
+func TestAGuessedBootStateIsSettledByAGoodBoot(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.change(func(bootenv.State) bootenv.State {
+		return bootenv.State{Committed: bootenv.B, Reason: bootenv.ReasonGuessed}
+	})
+	m.reboot()
+	require.True(t, m.Guessed())
+	require.NoError(t, m.Settle(t.Context()))
+	m.reboot()
+	assert.False(t, m.Guessed())
+	assert.Equal(t, bootenv.A, m.Boot.Slot)
+}
+
+func TestLostJournalStillEndsTheTrial(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	require.NoError(t, os.WriteFile(m.journal().Path, make([]byte, 32<<10), 0o600))
+	m.change(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonBadSlot) })
+	m.reboot()
+	assert.Equal(t, "a release rolled back: its slot is damaged", m.attempt().String())
+}
+
+func TestJournalOfFormat1Opens(t *testing.T) {
+	u := Updater{Root: t.TempDir()}
+	want := Attempt{
+		Order: "0123456789abcdef", Phase: OnTrial, Slot: bootenv.B, Version: version.MustParse("v1.36.3-r1"), Reason: "a reason", Retries: 1,
+		Fetched: 2, Reused: 3, Written: 4, ArmedInBoot: "a boot", HealthSeconds: 600, GatewayAnswered: true,
+	}
+	golden, err := os.ReadFile("testdata/journal-1")
+	require.NoError(t, err)
+	require.NoError(t, durable.WriteFile(u.journal().Path, golden, 0o600))
+	got, err := u.Attempt()
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
