@@ -1,0 +1,55 @@
+//go:build linux
+
+package node
+
+import (
+	"slices"
+	"time"
+)
+
+// plan is the way from power-on to Ready. A step starts as soon as those that
+// it comes after are done, and is tried until it succeeds. Each runs again at
+// every start of the agent, and finds its work done or does the rest.
+func (n *node) plan() []*step {
+	var steps []*step
+	add := func(s step) *step {
+		steps = append(steps, &s)
+		return &s
+	}
+
+	config := add(step{name: "LoadConfig", run: n.loadConfig})
+	bootState := add(step{name: "ReadBootState", run: n.readBootState})
+	network := add(step{name: "ConfigureNetwork", run: n.configureNetwork, after: all(config)})
+	data := add(step{name: "CheckDataPartition", run: n.checkData})
+	add(step{name: "StartServices", run: n.startServices, after: all(network, data)})
+
+	if n.release.Kubernetes != nil {
+		kernel := add(step{name: "PrepareKernel", run: n.prepareKernel})
+		seed := add(step{name: "SeedImages", run: n.seedImages, after: all(data)})
+		identity := add(step{name: "ValidateNodeIPAndAPIServerReachability", run: n.settleIdentity, after: all(network, data)})
+		alone := add(step{name: "WaitForExistingClusterIfNeeded", run: n.checkMayForm, after: all(identity)})
+		runtime := add(step{name: "StartContainerd", run: n.startRuntime, after: all(identity, kernel), patience: time.Minute})
+		images := add(step{name: "ValidateRequiredImagesPresent", run: n.pullImages, after: all(runtime, seed)})
+		files := add(step{name: "WriteControlPlaneFiles", run: n.writeControlPlane, after: all(runtime, alone)})
+		kubelet := add(step{name: "StartKubelet", run: n.startKubelet, after: all(files, images)})
+		api := add(step{name: "WaitForAPIServer", run: n.apiServerReady, after: all(kubelet), patience: 5 * time.Minute})
+		formed := add(step{name: "RunKubeadmInit", run: n.finishInit, after: all(api)})
+		crds := add(step{name: "ApplyCRDs", run: n.applyCRDs, after: all(formed)})
+		pods := add(step{name: "ConfigurePodNetwork", run: n.configurePodNetwork, after: all(formed), patience: 2 * time.Minute})
+		metadata := add(step{name: "ApplyLocalNodeMetadata", run: n.startPublishing, after: all(crds), patience: time.Minute})
+		add(step{name: "StartUpgrades", run: n.startUpgrades, after: all(metadata, bootState)})
+		add(step{name: "WaitForNodeReady", run: n.nodeReady, after: all(pods), patience: 5 * time.Minute})
+	}
+
+	others := slices.Clone(steps)
+	if n.updater.Trial() {
+		// It comes after nothing, because its deadline must hold if another step hangs.
+		add(step{name: "VerifyAndCommit", run: n.verifyAndCommit(others)})
+	}
+	if n.updater.Guessed() {
+		add(step{name: "RepairBootState", run: n.updater.Settle, after: others})
+	}
+	return steps
+}
+
+func all(steps ...*step) []*step { return steps }

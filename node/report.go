@@ -1,0 +1,99 @@
+//go:build linux
+
+package node
+
+import (
+	"fmt"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/netcfg"
+	"monok8s.io/monok8s/status"
+)
+
+// report asks nothing of the API server or the runtime, so that it works without them.
+func (n *node) report() status.Report {
+	r := status.Report{
+		Node: n.name(), Version: n.release.Version.String(), Board: n.release.Board,
+		Slot: string(n.boot.Slot), SlotA: n.slotVersion(bootenv.A), SlotB: n.slotVersion(bootenv.B), Trial: n.updater.Trial(),
+		Steps: n.sequence.snapshot(n.sequence.steps), Services: n.supervisor.States(),
+	}
+	if n.release.Kubernetes != nil {
+		r.Kubernetes = n.release.Kubernetes.Version.String()
+	}
+	if attempt, err := n.updater.Attempt(); err != nil {
+		r.Problems = append(r.Problems, err.Error())
+	} else {
+		r.Upgrade = attempt.String()
+	}
+	if choice := n.config.Load(); choice != nil && choice.Refused != nil {
+		r.Problems = append(r.Problems, "the last good config is in force: "+choice.Refused.Error())
+	}
+	if state := n.network.Load(); state != nil {
+		r.Network = networkReport(*state)
+		r.Problems = append(r.Problems, networkProblems(*state)...)
+	}
+	for _, note := range n.boot.Notes {
+		r.Problems = append(r.Problems, note.Explain())
+	}
+	if !n.boot.Verity {
+		r.Problems = append(r.Problems, "the kernel has no dm-verity, so the slot was checked only at boot")
+	}
+	return sumUp(r)
+}
+
+func (n *node) slotVersion(slot bootenv.Slot) string {
+	if slot == n.boot.Slot {
+		return n.release.Version.String()
+	}
+	manifest, err := n.boot.Disk.Manifest(slot)
+	if err != nil {
+		return ""
+	}
+	return manifest.Version.String()
+}
+
+func networkReport(state netcfg.State) status.Network {
+	network := status.Network{Hostname: state.Hostname, Iface: state.Iface, DHCP: state.DHCP}
+	if state.Address.IsValid() {
+		network.Address = state.Address.String()
+	}
+	if state.Gateway.IsValid() {
+		network.Gateway = state.Gateway.String()
+	}
+	for _, server := range state.Nameservers {
+		network.Nameservers = append(network.Nameservers, server.String())
+	}
+	return network
+}
+
+func networkProblems(state netcfg.State) []string {
+	switch {
+	case state.NoCarrier:
+		return []string{state.Iface + " has no carrier; check its cable"}
+	case !state.Address.IsValid():
+		return []string{state.Iface + " has lost its DHCP lease"}
+	}
+	return nil
+}
+
+// sumUp adds what is wrong with steps and services to the problems, and sets the phase.
+func sumUp(r status.Report) status.Report {
+	r.Phase = status.Ready
+	for _, step := range r.Steps {
+		if step.State != status.Done {
+			r.Phase = status.Booting
+		}
+		if step.State == status.Retrying {
+			r.Problems = append(r.Problems, fmt.Sprintf("%s: %s", step.Name, step.Error))
+		}
+	}
+	for _, service := range r.Services {
+		if !service.Running && service.LastExit != "" {
+			r.Problems = append(r.Problems, fmt.Sprintf("%s is not running: %s; see `ctl logs %[1]s`", service.Name, service.LastExit))
+		}
+	}
+	if len(r.Problems) > 0 {
+		r.Phase = status.Degraded
+	}
+	return r
+}

@@ -1,0 +1,134 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/status"
+)
+
+// step is one named, idempotent part of a boot.
+type step struct {
+	name  string
+	run   func(context.Context) error
+	after []*step
+	// patience is how long a failure only means "not yet". Meanwhile the step is
+	// tried often and quietly.
+	patience time.Duration
+}
+
+var (
+	stepBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
+	stepPolling = retry.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
+)
+
+// sequence runs steps and knows how far each is.
+type sequence struct {
+	steps []*step
+	say   func(format string, args ...any)
+
+	mu    sync.Mutex
+	state map[*step]*status.Step
+	done  map[*step]chan struct{}
+}
+
+func newSequence(steps []*step, say func(string, ...any)) *sequence {
+	q := &sequence{steps: steps, say: say, state: map[*step]*status.Step{}, done: map[*step]chan struct{}{}}
+	for _, s := range steps {
+		q.state[s], q.done[s] = &status.Step{Name: s.name, State: status.Waiting}, make(chan struct{})
+	}
+	return q
+}
+
+// run returns nil once every step is done, or an error once ctx has ended.
+func (q *sequence) run(ctx context.Context) error {
+	var group sync.WaitGroup
+	for _, s := range q.steps {
+		group.Go(func() {
+			for _, earlier := range s.after {
+				select {
+				case <-q.done[earlier]:
+				case <-ctx.Done():
+					return
+				}
+			}
+			q.runStep(ctx, s)
+		})
+	}
+	group.Wait()
+	return q.unfinished(q.steps)
+}
+
+func (q *sequence) runStep(ctx context.Context, s *step) {
+	start := time.Now()
+	q.update(s, func(state *status.Step) { state.State = status.Running })
+	var said string
+	for polls, failures := 0, 0; ; {
+		err := s.run(ctx)
+		took := time.Since(start)
+		if err == nil {
+			q.update(s, func(state *status.Step) {
+				*state = status.Step{Name: s.name, State: status.Done, Took: took, Attempts: failures + 1}
+			})
+			q.say("ok    %s (%.1fs)", s.name, took.Seconds())
+			close(q.done[s])
+			return
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		polls++
+		now, pause := status.Running, stepPolling.Delay(polls)
+		if took >= s.patience {
+			failures++
+			now, pause = status.Retrying, stepBackoff.Delay(failures)
+			if said != err.Error() {
+				said = err.Error()
+				q.say("FAIL  %s: %s", s.name, said)
+			}
+		} else {
+			slog.Debug("not yet", "step", s.name, "cause", err)
+		}
+		q.update(s, func(state *status.Step) {
+			*state = status.Step{Name: s.name, State: now, Took: took, Attempts: failures, Error: err.Error()}
+		})
+		if retry.Sleep(ctx, pause) != nil {
+			return
+		}
+	}
+}
+
+func (q *sequence) update(s *step, change func(*status.Step)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	change(q.state[s])
+}
+
+func (q *sequence) snapshot(steps []*step) []status.Step {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	states := make([]status.Step, len(steps))
+	for i, s := range steps {
+		states[i] = *q.state[s]
+	}
+	return states
+}
+
+// unfinished names the first of steps that isn't done, with its cause. As a
+// step is listed after those that it needs, that is the one that holds up the rest.
+func (q *sequence) unfinished(steps []*step) error {
+	for _, state := range q.snapshot(steps) {
+		switch {
+		case state.State == status.Done:
+		case state.Error != "":
+			return fmt.Errorf("%s had not succeeded: %s", state.Name, state.Error)
+		default:
+			return fmt.Errorf("%s had not finished", state.Name)
+		}
+	}
+	return nil
+}
