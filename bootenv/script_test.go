@@ -13,6 +13,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/paths"
 )
 
 const a, b = bootenv.A, bootenv.B
@@ -193,11 +194,26 @@ func TestScriptAndKernelArgsKeepTheirFormat(t *testing.T) {
 	}
 }
 
-func TestScriptLoadsABoardsOwnDeviceTree(t *testing.T) {
+func TestScriptTakesWhatTheReleaseBrings(t *testing.T) {
+	t.Parallel()
 	withTree := qemuBoard(t)
 	withTree.DeviceTree, withTree.UBoot.DeviceTreeAddress = "board.dtb", 0x47000000
-	text, err := bootenv.ScriptText(withTree)
+	script, err := bootenv.Script(withTree)
 	require.NoError(t, err)
-	assert.Contains(t, text, "/boot/kernel && ext4load virtio ${mks_part} ${mks_dtb_at} /boot/board.dtb && ext4load")
-	assert.Contains(t, string(bootenv.KernelArgs(withTree)), "mks_dtb_at=0x47000000\n")
+	m := newMachine(t, "", disk.File{Name: "tree.scr", Data: script})
+	m.flash(t, b, whole)
+
+	t.Run("only arguments", func(t *testing.T) {
+		m.flashFiles(t, a, whole, disk.File{Name: paths.KernelArgs, Data: []byte("mks_args=console=x from=A\nmks_slot=B\n")})
+		assertBooted(t, m.boot(t, bootenv.ScriptName), a)
+	})
+	t.Run("a device tree", func(t *testing.T) {
+		// A header, no reserved memory, and a root node with nothing in it.
+		tree, err := binary.Append(nil, binary.BigEndian, []uint32{0xd00dfeed, 72, 56, 72, 40, 17, 16, 0, 0, 16, 0, 0, 0, 0, 1, 0, 2, 9})
+		require.NoError(t, err)
+		withTree.KernelArgs, withTree.UBoot.DeviceTreeAddress = []string{"from=A"}, 0x46000000
+		m.flashFiles(t, a, whole, disk.File{Name: paths.KernelArgs, Data: bootenv.KernelArgs(withTree)}, disk.File{Name: paths.DeviceTree, Data: tree})
+		assertBooted(t, m.boot(t, "tree.scr"), a)
+		assert.Contains(t, m.lastBoot, "Device Tree blob at 46000000")
+	})
 }

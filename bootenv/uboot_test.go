@@ -41,6 +41,8 @@ type machine struct {
 	keys    io.Writer
 	output  *os.File
 	console *bufio.Reader
+	// lastBoot is what the console showed.
+	lastBoot string
 }
 
 // newMachine puts each of scripts on the boot partition beside the real one.
@@ -66,7 +68,7 @@ func newMachine(t *testing.T, driveOptions string, scripts ...disk.File) *machin
 		_ = qemu.Wait() // The end of the test has killed it.
 		output.Close()
 	})
-	m := &machine{layout, qemuBoard(t), keys, output, bufio.NewReader(output)}
+	m := &machine{layout, qemuBoard(t), keys, output, bufio.NewReader(output), ""}
 	m.stopAtPrompt(t)
 	return m
 }
@@ -108,9 +110,9 @@ func (m *machine) stopAtPrompt(t *testing.T) {
 func (m *machine) boot(t *testing.T, script string) string {
 	t.Helper()
 	m.press(t, "setenv boot_scripts "+script+"; run bootcmd_virtio0\n")
-	console := m.readUntil(t, "\x00", "=> ", "resetting in")
-	t.Log(console)
-	line := regexp.MustCompile(`(?s)Starting kernel.*\n(console=.*)\x00`).FindStringSubmatch(console)
+	m.lastBoot = m.readUntil(t, "\x00", "=> ", "resetting in")
+	t.Log(m.lastBoot)
+	line := regexp.MustCompile(`(?s)Starting kernel.*\n(console=.*)\x00`).FindStringSubmatch(m.lastBoot)
 	require.NotNil(t, line, "no kernel started")
 	m.stopAtPrompt(t)
 	return line[1]
@@ -156,16 +158,17 @@ const (
 func (m *machine) flash(t *testing.T, slot bootenv.Slot, d damage) {
 	b := m.board
 	b.KernelArgs = []string{"from=" + string(slot)}
-	files := []disk.File{
-		{Name: paths.Kernel, Data: echoKernel()},
-		{Name: paths.KernelArgs, Data: bootenv.KernelArgs(b)},
-		{Name: paths.Initramfs, Data: []byte("initramfs")},
-	}
+	m.flashFiles(t, slot, d, disk.File{Name: paths.KernelArgs, Data: bootenv.KernelArgs(b)})
+}
+
+// flashFiles fills a slot with a kernel, an initramfs and more.
+func (m *machine) flashFiles(t *testing.T, slot bootenv.Slot, d damage, more ...disk.File) {
+	files := append([]disk.File{{Name: paths.Initramfs, Data: []byte("initramfs")}, {Name: paths.Kernel, Data: echoKernel()}}, more...)
 	switch d {
 	case notAKernel:
-		files[0].Data = make([]byte, 4096)
+		files[1].Data = make([]byte, 4096)
 	case noInitramfs:
-		files = files[:2]
+		files = files[1:]
 	}
 	data, err := os.ReadFile(disktest.Ext4(t, files...))
 	require.NoError(t, err)

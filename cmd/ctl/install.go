@@ -1,0 +1,162 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/textfile"
+)
+
+func init() { register("", newInstall) }
+
+func newInstall() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "install --disk DISK --image FILE_OR_URL",
+		Short: "Write a release and a config to a device or disk image",
+		Long: "Write a release and a config to a device or disk image. All that is on the disk\n" +
+			"is lost, except the board's firmware. The config and the release are checked first.",
+		Example: "  ctl install --disk /dev/mmcblk0 --image monok8s-v1.36.3-qemu-aarch64.img.zst --config monok8s.yaml",
+		Args:    cobra.NoArgs,
+	}
+	var opts disk.InstallOptions
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Disk, "disk", "", "block device, or image file to make or overwrite")
+	flags.StringVar(&opts.Image, "image", "", "release file or URL")
+	flags.StringVar(&opts.Checksum, "checksum", "", "sha256:... of the release file; a URL needs it")
+	configPath := flags.String("config", "", "YAML or env file, or a folder with monok8s.yaml or cluster.env")
+	size := flags.String("size", "", "size of an image file, such as 16G (a new one gets 8G)")
+	yes := flags.BoolP("yes", "y", false, "don't ask before overwriting the disk")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if opts.Disk == "" || opts.Image == "" {
+			return usagef("--disk and --image are required")
+		}
+		if err := image.ValidateChecksum(opts.Checksum); err != nil {
+			return usagef("--checksum: %w", err)
+		}
+		if opts.Size, err = parseDiskSize(*size); err != nil {
+			return err
+		}
+		if flags.Changed("config") {
+			if opts.Config, err = configToInstall(cmd, *configPath); err != nil {
+				return err
+			}
+		}
+		bar := newProgressBar(cmd.ErrOrStderr(), "Checking the release")
+		defer bar.done()
+		opts.Progress = bar.update
+		if !*yes {
+			opts.Confirm = func(m image.Manifest, size int64) error {
+				bar.done()
+				return confirmInstall(cmd, fmt.Sprintf("Destroy all that is on %s (%s) and install %s for %s?",
+					opts.Disk, image.Bytes(size), m.Version, m.Board))
+			}
+		}
+		if err := disk.Install(cmd.Context(), opts); errors.Is(err, image.ErrUnverifiable) {
+			return usagef("a release from a URL needs --checksum")
+		} else if err != nil {
+			return err
+		}
+		bar.done()
+		fmt.Fprintf(cmd.ErrOrStderr(), "Installed to %s.\n", opts.Disk)
+		return nil
+	}
+	return cmd
+}
+
+var diskSizePattern = regexp.MustCompile(`^([1-9][0-9]*)([MGT])(I?B?)$`)
+
+// parseDiskSize takes every unit as a power of two, as qemu-img and truncate do. No text is 0.
+func parseDiskSize(text string) (int64, error) {
+	if text == "" {
+		return 0, nil
+	}
+	if parts := diskSizePattern.FindStringSubmatch(strings.ToUpper(text)); parts != nil {
+		shift := 20 + 10*strings.Index("MGT", parts[2])
+		if n, err := strconv.ParseInt(parts[1], 10, 64); err == nil && n <= math.MaxInt64>>shift {
+			return n << shift, nil
+		}
+	}
+	return 0, usagef("--size %q is not a size; try 4096M or 16G", text)
+}
+
+// configToInstall checks the config at path, and returns it under names that a node reads.
+func configToInstall(cmd *cobra.Command, path string) ([]disk.File, error) {
+	paths := []string{path}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			return nil, err
+		}
+		paths = nil
+		for _, e := range entries {
+			if config.IsConfigFile(e.Name()) {
+				paths = append(paths, filepath.Join(path, e.Name()))
+			}
+		}
+		if paths == nil {
+			return nil, fmt.Errorf("%s has neither monok8s.yaml nor cluster.env", path)
+		}
+	}
+	var given []config.File
+	for _, path := range paths {
+		data, err := textfile.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		given = append(given, config.File{Name: path, Data: data})
+	}
+	_, warnings, err := config.Check(given...)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	var files []disk.File
+	for _, f := range given {
+		name := filepath.Base(f.Name)
+		if !config.IsConfigFile(name) {
+			// The file is valid by itself, so it is whichever kind it loads as.
+			name = "monok8s.yaml"
+			if _, err := config.Load(config.File{Name: name, Data: f.Data}); err != nil {
+				name = "cluster.env"
+			}
+		}
+		files = append(files, disk.File{Name: name, Data: f.Data})
+	}
+	return files, nil
+}
+
+func confirmInstall(cmd *cobra.Command, question string) error {
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
+	// Ctrl-C ends the context, but not a read.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // No answer is a no.
+		answers <- line
+	}()
+	var line string
+	select {
+	case line = <-answers:
+	case <-cmd.Context().Done():
+	}
+	if !strings.HasSuffix(line, "\n") {
+		fmt.Fprintln(cmd.ErrOrStderr())
+	}
+	if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed; answer y, or pass --yes")
+	}
+	return nil
+}

@@ -1,0 +1,15 @@
+package disk
+
+import "os"
+
+// The tests are outside this package, because disktest imports it.
+var (
+	MakeFAT = makeFAT
+	Verify  = verify
+)
+
+// WriteFixedTable writes a table whose GUIDs are always the same.
+func WriteFixedTable(f *os.File, diskSize int64) error {
+	var id guid
+	return newTable(diskSize, 1024*mib, func() guid { id[0]++; return id }).write(f)
+}
