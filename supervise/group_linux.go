@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -88,9 +89,21 @@ func (r record) owns(group []process) bool {
 	}
 	// With the leader gone, only what its children inherited can tell.
 	return slices.ContainsFunc(group, func(p process) bool {
-		environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
-		return err == nil && slices.Contains(strings.Split(string(environ), "\x00"), markVariable+"="+r.Mark)
+		return slices.Contains(p.environment(), markVariable+"="+r.Mark)
 	})
+}
+
+// environment looks more than once, as a process shows none while it execs.
+func (p process) environment() []string {
+	var data []byte
+	patient := retry.Backoff{First: groupPoll.First, Max: groupPoll.Max, Attempts: 6}
+	_ = patient.Do(context.Background(), func() (err error) {
+		if data, err = os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)); err == nil && len(data) == 0 {
+			return io.EOF
+		}
+		return nil
+	})
+	return strings.Split(string(data), "\x00")
 }
 
 // end sends the recorded group TERM, then KILL, and waits until it is empty.

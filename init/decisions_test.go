@@ -1,0 +1,89 @@
+//go:build linux
+
+package pid1
+
+import (
+	"io"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/bootenv"
+)
+
+func TestOnlyTheKernelsInitActsAsInit(t *testing.T) {
+	assert.True(t, isInit(1, []string{"/init", "splash"}))
+	assert.True(t, isInit(1, slotArgs))
+	assert.False(t, isInit(2, []string{"/init"}))
+	assert.False(t, isInit(2, slotArgs))
+	assert.False(t, isInit(1, []string{"/usr/bin/ctl", "controller"}), "a container")
+}
+
+func TestSlotComesFromTheKernelsCommandLine(t *testing.T) {
+	slot, err := chosenSlot("monok8s.slot=A panic=5 monok8s.slot=B\n")
+	assert.NoError(t, err)
+	assert.Equal(t, bootenv.B, slot)
+	for _, bad := range []string{"", "monok8s.slot=", "monok8s.slot=C", "xmonok8s.slot=A"} {
+		_, err := chosenSlot(bad)
+		assert.ErrorContains(t, err, "boot.scr", bad)
+	}
+}
+
+func TestWhichBootsAreTrials(t *testing.T) {
+	lastTry := bootenv.State{Committed: bootenv.A, Trial: bootenv.B}
+	assert.True(t, onTrial(bootenv.B, lastTry, nil))
+	assert.False(t, onTrial(bootenv.A, lastTry, nil), "the fallback")
+	assert.False(t, onTrial(bootenv.B, lastTry.Commit(), nil))
+	assert.False(t, onTrial(bootenv.B, bootenv.State{}, nil), "no valid state")
+	assert.False(t, onTrial(bootenv.B, lastTry, []bootenv.Note{bootenv.NoSetexpr}), "a script that ignores the state")
+}
+
+func TestClockOnlyMovesForward(t *testing.T) {
+	built := time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC)
+	floor, behind := clockFloor(time.Unix(3, 0), "2026-05-01T00:00:00Z")
+	assert.True(t, behind)
+	assert.Equal(t, built, floor)
+	_, behind = clockFloor(built.Add(time.Second), "2026-05-01T00:00:00Z")
+	assert.False(t, behind)
+	_, behind = clockFloor(time.Unix(3, 0), "unknown")
+	assert.False(t, behind)
+}
+
+func TestDriverListMayHaveComments(t *testing.T) {
+	assert.Equal(t, []string{"virtio_net", "rtc-pl031"}, driverNames("# drivers\n\nvirtio_net # link\r\n rtc-pl031"))
+}
+
+func TestMachineIDOutlivesABootButNotDamage(t *testing.T) {
+	dir := t.TempDir()
+	bootOnce := func() string {
+		require.NoError(t, installMachineID(dir+"/kept", dir+"/etc"))
+		id, err := os.ReadFile(dir + "/etc")
+		require.NoError(t, err)
+		require.NoError(t, os.Remove(dir+"/etc"))
+		return string(id)
+	}
+	require.NoError(t, os.WriteFile(dir+"/kept", nil, 0o644))
+	first := bootOnce()
+	assert.Regexp(t, machineID, first)
+	assert.Equal(t, first, bootOnce())
+}
+
+func TestNewestMountGoesFirstAndDataStays(t *testing.T) {
+	table := "/dev/dm-0 / ext4 ro 0 0\nproc /proc proc rw 0 0\n/dev/vda5 /data ext4 rw 0 0\n/dev/vda5 /var ext4 rw 0 0\n" +
+		`tmpfs /var/a\040b\134040 tmpfs rw 0 0` + "\n"
+	assert.Equal(t, []string{`/var/a b\040`, "/var"}, unmountOrder(parseMountPoints(table)))
+}
+
+func TestShutdownGoesOnPastAHungUnmountAndAStuckConsole(t *testing.T) {
+	unread, stuck := io.Pipe()
+	defer unread.Close()
+	closed := false
+	runStages(&screen{out: stuck}, []stage{
+		{"unmounting", time.Millisecond, func() error { <-t.Context().Done(); return nil }},
+		{"closing data", time.Minute, func() error { closed = true; return nil }},
+	})
+	assert.True(t, closed)
+}
