@@ -9,11 +9,12 @@ import (
 // Where chunks end. A reader accepts any sizes within the format's limits, but
 // finds chunks to reuse by cutting its own slots by these rules: after a change
 // here, the next upgrade fetches nearly everything.
+// Chunks of about 128 KiB make Go binaries 3% larger than one solid frame does.
 const (
-	shortestCut = 128 << 10
-	longestCut  = 1 << 20
+	shortestCut = 64 << 10
+	longestCut  = 512 << 10
 	// cutOdds is one in how many blocks ends a chunk.
-	cutOdds = 32
+	cutOdds = 16
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

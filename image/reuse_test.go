@@ -1,0 +1,106 @@
+package image
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type countingWriter struct {
+	http.ResponseWriter
+	sent *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.sent.Add(int64(len(p)))
+	return w.ResponseWriter.Write(p)
+}
+
+// grown returns an image, and a release in which a file near its start has grown and moved the rest.
+func grown(t *testing.T) ([]byte, release) {
+	old := noise(1, 6<<20)
+	return old, pack(t, slices.Concat(old[:1<<20], noise(2, 3*blockSize), old[1<<20:]), nil)
+}
+
+func TestOnlyChangedChunksAreFetched(t *testing.T) {
+	old, r := grown(t)
+	var sent atomic.Int64
+	url := serveWith(t, func(w http.ResponseWriter, request *http.Request) { static(r.file)(countingWriter{w, &sent}, request) })
+	// A slot is longer than its image.
+	slot := writeFile(t, append(old, oldSlot...))
+	got := flashed(t, FlashOptions{Source: url, IndexChecksum: r.IndexChecksum, Reuse: []string{slot}}, r.raw)
+	assert.Less(t, got.Fetched, r.FileSize/5)
+	assert.Equal(t, got.Fetched, sent.Load())
+	assert.Greater(t, got.Reused, r.Size*4/5)
+	assert.Equal(t, r.Size, got.Written)
+}
+
+func TestServerWithoutRangesCostsOneDownload(t *testing.T) {
+	old, r := grown(t)
+	url := serveWith(t, inTurn(withoutRanges(static(r.file)), status(404)))
+	got := flashed(t, FlashOptions{Source: url, IndexChecksum: r.IndexChecksum, Reuse: []string{writeFile(t, flipped(old, 5<<20))}}, r.raw)
+	assert.LessOrEqual(t, got.Fetched, r.FileSize)
+}
+
+func TestWholeFileChecksumIsCheckedDespiteReuse(t *testing.T) {
+	r := pack(t, noise(1, 1<<20), nil)
+	o := FlashOptions{Source: serveWith(t, static(r.file)), Checksum: r.Checksum, Reuse: []string{writeFile(t, r.raw)}}
+	assert.Equal(t, r.FileSize, flashed(t, o, r.raw).Fetched)
+	o.Checksum = sum(nil)
+	assert.ErrorContains(t, abandoned(t, o), "wrong checksum")
+}
+
+func TestInterruptedFlashResumesFromItsDestination(t *testing.T) {
+	r, dest := pack(t, noise(1, 6<<20), nil), filepath.Join(t.TempDir(), "slot")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o := FlashOptions{Source: serveWith(t, static(r.file)), Dest: dest, IndexChecksum: r.IndexChecksum, Reuse: []string{dest}}
+	o.Progress = func(p Progress) {
+		if p.Done > p.Size/2 {
+			cancel()
+		}
+	}
+	first, err := Flash(ctx, o)
+	require.ErrorIs(t, err, context.Canceled)
+	second := flashed(t, o, r.raw)
+	// The first chunk lost its first block.
+	assert.Equal(t, first.Done-spansOf(t, r.file)[0].size, second.Reused)
+	assert.Equal(t, r.Size-second.Reused, second.Written)
+
+	assert.EqualValues(t, blockSize, flashed(t, o, r.raw).Written)
+}
+
+func TestDestinationIsReusedWhicheverWayItsContentMoves(t *testing.T) {
+	old, longer := grown(t)
+	shorter := pack(t, old, nil)
+	dest := writeFile(t, old)
+	flashed(t, FlashOptions{Source: longer.path, Dest: dest, Reuse: []string{dest}}, longer.raw)
+	got := flashed(t, FlashOptions{Source: shorter.path, Dest: dest, Reuse: []string{dest}}, shorter.raw)
+	assert.Greater(t, got.Reused, shorter.Size*4/5)
+}
+
+func TestCopyThatChangesAfterTheSearchIsFetched(t *testing.T) {
+	r := pack(t, noise(1, 8<<20), nil)
+	slot := writeFile(t, r.raw)
+	o := FlashOptions{Source: serveWith(t, static(r.file)), IndexChecksum: r.IndexChecksum, Reuse: []string{slot}}
+	changed := false
+	o.Progress = func(p Progress) {
+		if p.Done > 0 && !changed {
+			changed = true
+			require.NoError(t, os.WriteFile(slot, noise(2, len(r.raw)), 0o644))
+		}
+	}
+	assert.Less(t, flashed(t, o, r.raw).Reused, r.Size)
+}
+
+func TestMistypedReusePathIsRefused(t *testing.T) {
+	o := FlashOptions{Source: pack(t, oldSlot[1:], nil).path, Reuse: []string{filepath.Join(t.TempDir(), "absent")}}
+	assert.ErrorIs(t, refused(t, o), os.ErrNotExist)
+}
