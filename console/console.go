@@ -45,9 +45,6 @@ func (c Console) Run(ctx context.Context) error {
 	ended := make(chan error, 1)
 	go func() {
 		for outcome := ""; ; {
-			for len(keys) > 0 {
-				<-keys // It was meant for the last command.
-			}
 			line, err := t.readLine(outcome)
 			if err != nil {
 				ended <- err
@@ -109,12 +106,11 @@ func failure(err error, code int) string { return fmt.Sprintf("%v\nexit status %
 
 // run shares its process group with the command, so both get the terminal's signals.
 func run(cmd *exec.Cmd, keys <-chan os.Signal) (interrupted bool, err error) {
-	early := len(keys) > 0
+	for len(keys) > 0 {
+		<-keys // It was meant for the last command.
+	}
 	if err := cmd.Start(); err != nil {
 		return false, err
-	}
-	if early {
-		_ = cmd.Process.Signal(syscall.SIGINT) // The terminal's came before it existed.
 	}
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()

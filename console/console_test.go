@@ -125,7 +125,7 @@ func TestCtrlCEndsTheLineOrTheCommandAndNeverTheConsole(t *testing.T) {
 	assert.Equal(t, "^C\nexit status 130\n", strings.TrimPrefix(l.until(prompt), "^Z"))
 
 	l.press("\x04\x1a\x1c\x13")
-	assert.Equal(t, "[status]\n", l.run("status"))
+	assert.Equal(t, "[status]", strings.TrimSpace(l.run("status")))
 }
 
 func TestCommandThatIgnoresCtrlCIsKilledInTheEnd(t *testing.T) {

@@ -54,7 +54,7 @@ func (t *terminal) readLine(lead string) (string, error) {
 		}
 		echo, line, done := t.editor.press(key[0])
 		echoes.WriteString(echo)
-		// Whoever sees the line's end may press Ctrl-C at once.
+		// Whoever sees the line's end may type for the command at once.
 		if line != "" {
 			t.setModes(false)
 		}
