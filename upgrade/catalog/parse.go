@@ -79,8 +79,13 @@ func parseYAML(name string, data []byte) (*yaml.Node, error) {
 
 func syntaxError(name string, text []byte, err error) error {
 	hint := ""
-	if bytes.Contains(text, []byte("\n\t")) || bytes.Contains(text, []byte("\n\u00a0")) {
-		hint = "; indent with plain spaces only"
+	switch {
+	case bytes.Contains(text, []byte("```")):
+		hint = "; remove the lines of Markdown's ``` fence"
+	case bytes.ContainsRune(text, '\u00a0'):
+		hint = "; the file has no-break spaces, as text copied from a web page does: replace them with plain ones"
+	case bytes.Contains(text, []byte("\n\t")):
+		hint = "; indent with plain spaces, not tabs"
 	}
 	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s:%s: not valid YAML: %s%s", name, match[1], strings.TrimPrefix(err.Error(), match[0]), hint)

@@ -40,6 +40,7 @@ type stage int
 
 const (
 	waiting    stage = iota // may not start yet
+	ahead                   // has finished a hop that others have not
 	due                     // should stage the first release of its path
 	inTurn                  // is left alone until it has finished
 	done                    // needs nothing more
@@ -142,7 +143,7 @@ func (r *rollout) holdBack() {
 		case cause != nil:
 			r.parts[i].stage, r.parts[i].message = waiting, "the rollout is halted at "+cause.node.name
 		case p.path[0].Version.Minor > minor:
-			r.parts[i].stage, r.parts[i].message = waiting, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
+			r.parts[i].stage, r.parts[i].message = ahead, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
 		}
 	}
 }
@@ -150,7 +151,6 @@ func (r *rollout) holdBack() {
 // mayTakeTurn keeps workers behind the control planes.
 func (r *rollout) mayTakeTurn(p part) bool {
 	return p.stage == due && (p.node.controlPlane() || !slices.ContainsFunc(r.parts, func(other part) bool {
-		behind := other.stage == due || other.node.version.Compare(p.path[0].Version) < 0
-		return other.node.controlPlane() && other.stage != done && behind
+		return other.node.controlPlane() && other.stage != done && other.stage != ahead
 	}))
 }

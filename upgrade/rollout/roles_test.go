@@ -1,0 +1,27 @@
+package rollout
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+)
+
+func TestOnlyOrdinaryRolesAreSet(t *testing.T) {
+	patch := rolePatch(metav1.ObjectMeta{}, map[string]string{
+		rolePrefix + "gateway": "", labelControlPlane: "", labelMaster: "", "zone": "a", rolePrefix + "a,b": "", rolePrefix + "c": "two words",
+	})
+	assert.Equal(t, map[string]*string{rolePrefix + "gateway": new("")}, patch.Labels)
+	assert.Equal(t, map[string]*string{v1alpha1.AnnotationRoleLabels: new(rolePrefix + "gateway")}, patch.Annotations)
+}
+
+func TestOnlyRolesThatWeSetAreRemoved(t *testing.T) {
+	patch := rolePatch(metav1.ObjectMeta{
+		Labels:      map[string]string{rolePrefix + "ours": "", rolePrefix + "theirs": "", labelControlPlane: "", "zone": "a"},
+		Annotations: map[string]string{v1alpha1.AnnotationRoleLabels: rolePrefix + "ours,zone," + labelControlPlane},
+	}, nil)
+	assert.Equal(t, map[string]*string{rolePrefix + "ours": nil}, patch.Labels)
+	assert.Equal(t, map[string]*string{v1alpha1.AnnotationRoleLabels: nil}, patch.Annotations)
+}
