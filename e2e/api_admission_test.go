@@ -1,0 +1,124 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+)
+
+// No controller runs here, so nothing fetches the samples' URLs.
+func TestAPIAdmission(t *testing.T) {
+	c := apiStart(t)
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	inline := v1alpha1.OSUpgradeSpec{DesiredVersion: "stable", Catalog: &v1alpha1.CatalogSource{Inline: "images: []"}}
+	upgrade := &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "up"}, Spec: inline}
+
+	t.Run("the samples pass a dry run", func(t *testing.T) {
+		out := c.admin.mustKubectl(t, "apply", "--dry-run=server", "-f", "testdata/api/control-plane.yaml", "-f", "testdata/api/upgrades.yaml")
+		assert.Equal(t, 4, strings.Count(out, "created (server dry run)"), out)
+	})
+
+	t.Run("a second boot applies the manifests again", func(t *testing.T) {
+		assert.NoError(t, c.admin.Apply(t.Context(), v1alpha1.Manifests()))
+	})
+
+	t.Run("mistakes are refused with their cause", func(t *testing.T) {
+		const catalog, stable = "catalog: {inline: x}", "desiredVersion: stable, catalog: {inline: x}"
+		checksum := "checksum: " + strings.Repeat("a", 64)
+		for spec, want := range map[string]string{
+			catalog:                             "set desiredVersion",
+			"desiredVersion: v1.36, " + catalog: "write stable, latest, or a version",
+			"desiredVersion: stable":            "set either catalog or imageURL",
+			stable + ", version: latest":        "the two differ",
+			stable + ", flashProfile: turbo":    "Unsupported value",
+			stable + ", healthTimeout: 1d":      "write a duration",
+			stable + ", paused: true":           `unknown field "spec.paused"`,
+
+			"version: stable, catalog: {inline: x, configMapRef: c}":        "set one of url, inline and configMapRef",
+			"version: stable, catalog: {url: 'https://u:p@example.com/c'}":  "may not hold a user or password",
+			"version: v1.36.3, imageURL: 'https://example.com/r'":           "imageURL and checksum go together",
+			"version: v1.36.3, imageURL: /srv/r.img.zst, " + checksum:       "write an http:// or https:// URL",
+			"version: latest, imageURL: 'https://example.com', " + checksum: "need a catalog",
+		} {
+			manifest := fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: up}\nspec: {%s}", spec)
+			_, err := c.admin.kubectl(t, manifest, "create", "--dry-run=server", "-f", "-")
+			assert.ErrorContains(t, err, want, spec)
+		}
+	})
+
+	t.Run("a namespace's own admin can't upgrade nodes", func(t *testing.T) {
+		c.admin.mustKubectl(t, "create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant")
+		c.admin.mustKubectl(t, "create", "clusterrolebinding", "operator", "--clusterrole=cluster-admin", "--user=operator")
+		tenant, operator := c.user("tenant"), c.user("operator")
+		apiRefused(t, "in all namespaces", func(ctx context.Context) error {
+			_, err := tenant.Upgrades("default").Create(ctx, upgrade, dryRun)
+			return err
+		})
+		var created *v1alpha1.OSUpgrade
+		apiWait(t, func(ctx context.Context) (err error) {
+			created, err = operator.Upgrades("default").Create(ctx, upgrade, metav1.CreateOptions{})
+			return err
+		})
+		_, err := tenant.Upgrades("default").UpdateStatus(t.Context(), created, metav1.UpdateOptions{})
+		assert.ErrorContains(t, err, "in all namespaces")
+		assert.ErrorContains(t, tenant.Upgrades("default").Delete(t.Context(), "up", metav1.DeleteOptions{}), "in all namespaces")
+
+		collector := c.user("system:serviceaccount:kube-system:generic-garbage-collector")
+		assert.NoError(t, collector.Upgrades("default").Delete(t.Context(), "up", metav1.DeleteOptions{}))
+	})
+
+	t.Run("a node writes only its own status and mirror", func(t *testing.T) {
+		a, b := c.node(t, "a", "v1.36.3"), c.node(t, "b", "v1.36.3")
+		progress, err := c.user(v1alpha1.ControllerUser).Progresses("default").Create(t.Context(), &v1alpha1.OSUpgradeProgress{
+			ObjectMeta: metav1.ObjectMeta{Name: "up-a"},
+			Spec:       v1alpha1.OSUpgradeProgressSpec{NodeName: "a", SourceRef: v1alpha1.SourceRef{Name: "up", Namespace: "default", UID: "1"}},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		progress.Status.Phase = v1alpha1.ProgressStaged
+		apiRefused(t, "a node may write only", func(ctx context.Context) error {
+			_, err := b.Progresses("default").UpdateStatus(ctx, progress, metav1.UpdateOptions{DryRun: dryRun.DryRun})
+			return err
+		})
+		_, err = b.Configs("kube-system").UpdateStatus(t.Context(), a.mirror(), metav1.UpdateOptions{})
+		assert.ErrorContains(t, err, "a node may write only")
+		_, err = b.Configs("kube-system").Create(t.Context(), &v1alpha1.MonoKSConfig{ObjectMeta: metav1.ObjectMeta{Name: "c"}}, dryRun)
+		assert.ErrorContains(t, err, "a node may write only")
+		_, err = a.Progresses("default").Update(t.Context(), progress, metav1.UpdateOptions{})
+		assert.True(t, apierrors.IsForbidden(err), err)
+		_, err = a.Upgrades("default").Create(t.Context(), upgrade, dryRun)
+		assert.True(t, apierrors.IsForbidden(err), err)
+
+		_, err = a.Progresses("default").UpdateStatus(t.Context(), progress, metav1.UpdateOptions{})
+		assert.NoError(t, err)
+		assert.NoError(t, a.Apply(t.Context(), []byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nmetadata: {name: a, namespace: default}")))
+	})
+
+	t.Run("the controller has only the verbs it needs", func(t *testing.T) {
+		controller := c.user(v1alpha1.ControllerUser)
+		_, err := controller.Upgrades("default").Create(t.Context(), upgrade, dryRun)
+		assert.True(t, apierrors.IsForbidden(err), err)
+		_, err = controller.Get(t.Context(), "/api/v1/secrets")
+		assert.True(t, apierrors.IsForbidden(err), err)
+	})
+}
+
+// apiRefused waits for a refusal, since a new policy takes a moment to load.
+func apiRefused(t *testing.T, words string, try func(context.Context) error) {
+	t.Helper()
+	apiWait(t, func(ctx context.Context) error {
+		if err := try(ctx); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), words) {
+			return fmt.Errorf("want a refusal with %q, got %v", words, err)
+		}
+		return nil
+	})
+}
