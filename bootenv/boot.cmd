@@ -72,6 +72,8 @@ setenv mks_save '
 
 # Boots mks_slot, and returns only if it can't. A release brings its own kernel
 # arguments and load addresses; those here serve a U-Boot that can't import them.
+# RAM outlasts a reboot, so the last kernel's header is wiped, or it would vouch
+# for an empty file.
 setenv mks_boot '
 	if test ${mks_slot} = A; then setenv mks_part {{.Device}}:3; else setenv mks_part {{.Device}}:4; fi
 	setenv mks_args "{{.Args}}"
@@ -86,6 +88,7 @@ setenv mks_boot '
 	if ext4load {{.Interface}} ${mks_part} {{.ReadAt}} {{.ArgsPath}} {{.CopySize}}; then
 		env import -t {{.ReadAt}} ${filesize} mks_args mks_kernel_at mks_initramfs_at mks_dtb_at
 		setenv bootargs "${mks_args} panic=5 monok8s.slot=${mks_slot} ${mks_disk} ${mks_note}"
+		mw.b ${mks_kernel_at} 0 0x40
 		if ext4load {{.Interface}} ${mks_part} ${mks_kernel_at} {{.KernelPath}}
 			{{- if .DeviceTreeAt}} && ext4load {{.Interface}} ${mks_part} ${mks_dtb_at} {{.DeviceTreePath}}{{end}} && ext4load {{.Interface}} ${mks_part} ${mks_initramfs_at} {{.InitramfsPath}}; then
 			booti ${mks_kernel_at} ${mks_initramfs_at}:${filesize} ${mks_dtb_at}
