@@ -23,6 +23,8 @@ var (
 	anyPrompt = regexp.MustCompile(`(monok8s>|#|=>) $`)
 	exitLine  = regexp.MustCompile(`(?m)^exit status (\d+)\n\z`)
 	escapes   = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[78c])|[\x00-\x08\x0b-\x1f\x7f]`)
+	// Our own questions' answers would crowd a tail.
+	jsonAnswers = regexp.MustCompile(`(?m)^\{\n(  .*\n)+\}$`)
 	// A key is one long run of base64, unless a kernel message cut it up.
 	secrets = regexp.MustCompile(`(client-key-data"?: *)\S+|[A-Za-z0-9+/=]{100,}`)
 )
@@ -179,6 +181,6 @@ func (vm *VM) Tail(lines int) string {
 	if err != nil {
 		return err.Error()
 	}
-	all := strings.Split(strings.TrimSpace(redact(plain(string(log)))), "\n")
+	all := strings.Split(strings.TrimSpace(jsonAnswers.ReplaceAllString(redact(plain(string(log))), "{...}")), "\n")
 	return strings.TrimSpace(strings.Join(all[max(0, len(all)-lines):], "\n") + "\n" + vm.qemuWords())
 }

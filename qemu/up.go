@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"monok8s.io/monok8s/config"
@@ -160,6 +161,9 @@ func (vm *VM) awaitNode(ctx context.Context, opts UpOptions, attached bool) (Nod
 	if err != nil {
 		return Node{}, err
 	}
+	for _, problem := range report.Problems {
+		fmt.Fprintln(opts.Progress, "The node reports:", status.Printable(problem))
+	}
 	node := Node{VM: vm, Name: report.Node, Version: report.Version, Slot: report.Slot}
 	if report.Kubernetes == "" {
 		return node, nil
@@ -189,10 +193,15 @@ func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (sta
 			return status.Report{}, err
 		}
 		// With no report, the agent is starting, and the console will say when it's Ready.
-		if report, err := vm.Status(ctx); err == nil && report.Phase == status.Ready {
+		if report, err := vm.Status(ctx); err == nil && booted(report) {
 			return report, nil
 		} else if err != nil && !ask {
 			return status.Report{}, err
 		}
 	}
+}
+
+// booted also holds for a Degraded node, which has said that it's Ready and won't again.
+func booted(report status.Report) bool {
+	return !slices.ContainsFunc(report.Steps, func(step status.Step) bool { return step.State != status.Done })
 }
