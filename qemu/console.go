@@ -16,7 +16,7 @@ var (
 	// Prompt matches the console's prompt.
 	Prompt = regexp.MustCompile(`monok8s> `)
 	// ReadyLine matches the line that ends a good boot.
-	ReadyLine = regexp.MustCompile(`\S+ is Ready.*\n`)
+	ReadyLine = regexp.MustCompile(`\S+ is Ready after .*\n`)
 	// FirmwareBanner matches the first line of each boot.
 	FirmwareBanner = regexp.MustCompile(`(?m)^U-Boot 20\d\d`)
 

@@ -126,6 +126,8 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 	go func() {
 		// The tether is to the thread that forked, so that one must last.
 		runtime.LockOSThread()
+		// A thread that ended with this goroutine would take other children with it.
+		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		started <- err
 		if err == nil {

@@ -95,6 +95,7 @@ type Release struct {
 func (r Release) File(t *testing.T) string {
 	t.Helper()
 	opts := rootfs.Options{Board: board, Kube: r.Kube, Version: version.MustParse(r.Version), Source: checkout(t)}
+	opts.Mirror = os.Getenv("MONOK8S_MIRROR") // The Makefile's MIRROR.
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		for path, content := range r.Files {
 			opts.Overlay = filepath.Join(dir, "overlay")
