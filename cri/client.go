@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -47,11 +48,12 @@ func (c *Client) Ready(ctx context.Context) error {
 	return nil
 }
 
-// EnsureImage pulls an image unless the runtime has it.
-func (c *Client) EnsureImage(ctx context.Context, ref string) error {
+// EnsureImage pulls an image unless the runtime has it under that ID, the hex
+// digest of its config. A tag alone stays the same between revisions of a release.
+func (c *Client) EnsureImage(ctx context.Context, ref, id string) error {
 	image := &runtime.ImageSpec{Image: ref}
 	reply, err := c.images.ImageStatus(ctx, &runtime.ImageStatusRequest{Image: image})
-	if err == nil && reply.Image == nil {
+	if err == nil && strings.TrimPrefix(reply.GetImage().GetId(), "sha256:") != id {
 		_, err = c.images.PullImage(ctx, &runtime.PullImageRequest{Image: image})
 	}
 	if err != nil {

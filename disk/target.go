@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"monok8s.io/monok8s/image"
 )
 
 const defaultFileSize = 8 << 30
@@ -25,8 +27,7 @@ func openTarget(path string, size int64) (*target, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		// A mistyped device must not become a file in memory that seems to install well.
-		if folder, _ := filepath.Abs(filepath.Dir(path)); isDeviceFolder(folder) {
+		if image.NamesDevice(path) {
 			return nil, fmt.Errorf("there is no device %s", path)
 		}
 		// The config may hold tokens, and the node's keys follow.
@@ -51,10 +52,6 @@ func openTarget(path string, size int64) (*target, error) {
 	}
 	f, size, err := claimDevice(path)
 	return &target{File: f, size: size, device: true}, err
-}
-
-func isDeviceFolder(folder string) bool {
-	return folder == "/dev" || folder == "/dev/mapper" || filepath.Dir(folder) == "/dev/disk"
 }
 
 // scratchFolder has room for a slot. Beside an image file is likelier to than /tmp.

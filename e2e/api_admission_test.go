@@ -32,6 +32,13 @@ func TestAPIAdmission(t *testing.T) {
 		assert.NoError(t, c.admin.Apply(t.Context(), v1alpha1.Manifests()))
 	})
 
+	t.Run("a fallback leaves a newer release's manifests alone", func(t *testing.T) {
+		const crd, revision = "crd/osupgrades.monok8s.io", v1alpha1.AnnotationSchemaRevision + "=999"
+		c.admin.mustKubectl(t, "annotate", "--overwrite", crd, revision)
+		require.NoError(t, c.admin.Apply(t.Context(), v1alpha1.Manifests()))
+		assert.Contains(t, c.admin.mustKubectl(t, "annotate", "--list", crd), revision)
+	})
+
 	t.Run("mistakes are refused with their cause", func(t *testing.T) {
 		const catalog, stable = "catalog: {inline: x}", "desiredVersion: stable, catalog: {inline: x}"
 		checksum := "checksum: " + strings.Repeat("a", 64)

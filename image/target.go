@@ -36,6 +36,13 @@ func holdsBlocks(info fs.FileInfo) bool {
 	return info.Mode().IsRegular() || info.Mode().Type() == fs.ModeDevice
 }
 
+// NamesDevice reports whether path is where only devices belong. A mistyped
+// device must not become a file in memory that seems to be written well.
+func NamesDevice(path string) bool {
+	folder, _ := filepath.Abs(filepath.Dir(path))
+	return folder == "/dev" || folder == "/dev/mapper" || filepath.Dir(folder) == "/dev/disk"
+}
+
 // openTarget changes nothing.
 func openTarget(o FlashOptions, pace pace) (*target, error) {
 	t := &target{path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, pace: pace}
@@ -44,7 +51,7 @@ func openTarget(o FlashOptions, pace pace) (*target, error) {
 	}
 	info, err := os.Stat(t.path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(t.path) == "/dev":
+	case errors.Is(err, fs.ErrNotExist) && NamesDevice(t.path):
 		return nil, retry.Permanent(fmt.Errorf("there is no device %s", t.path))
 	case errors.Is(err, fs.ErrNotExist):
 		return t, nil

@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,6 +27,15 @@ type phase struct {
 	// leftovers are patterns of what an interrupted run may have half written.
 	// kubeadm would trust those files, or fail on them.
 	leftovers []string
+	// secret is a setting that the phase puts in the cluster. A new one runs it again.
+	secret string
+}
+
+func (p phase) journalName() string {
+	if p.secret == "" {
+		return p.name
+	}
+	return fmt.Sprintf("%s %.6x", p.name, sha256.Sum256([]byte(p.secret)))
 }
 
 var filePhases = []phase{
@@ -42,11 +52,11 @@ func (c Cluster) apiPhases() []phase {
 		{name: "wait-control-plane"},
 		{name: "upload-config", args: "all"},
 		{name: "mark-control-plane"},
-		{name: "bootstrap-token", args: "--skip-token-print"},
+		{name: "bootstrap-token", args: "--skip-token-print", secret: c.Spec.BootstrapToken},
 		{name: "addon", args: "all"},
 	}
 	if c.Spec.ControlPlaneCertKey != "" {
-		phases = append(phases, phase{name: "upload-certs", args: "--upload-certs --skip-certificate-key-print"})
+		phases = append(phases, phase{name: "upload-certs", args: "--upload-certs --skip-certificate-key-print", secret: c.Spec.ControlPlaneCertKey})
 	}
 	return phases
 }
@@ -81,8 +91,8 @@ func (c Cluster) Finish(ctx context.Context, restartKubelet func()) error {
 
 func (c Cluster) runPhases(ctx context.Context, phases []phase) error {
 	for _, p := range phases {
-		if err := c.once(p.name, func() error { return c.run(ctx, p) }); err != nil {
-			return err
+		if err := c.once(p.journalName(), func() error { return c.run(ctx, p) }); err != nil {
+			return fmt.Errorf("phase %s: %w", p.name, err)
 		}
 	}
 	return nil
@@ -98,12 +108,12 @@ func (c Cluster) once(name string, work func() error) error {
 	}
 	start := time.Now()
 	if err := work(); err != nil {
-		return fmt.Errorf("phase %s: %w", name, err)
+		return err
 	}
 	if err := c.sync(); err != nil {
 		return err
 	}
-	slog.Info("kubeadm phase done", "phase", name, "took", time.Since(start).Round(time.Millisecond))
+	slog.Info("kubeadm phase done", "phase", strings.Fields(name)[0], "took", time.Since(start).Round(time.Millisecond))
 	r.Done = append(r.Done, name)
 	if r.Identity == nil {
 		r.Identity = identityOf(c.Spec)
@@ -131,7 +141,7 @@ func (c Cluster) run(ctx context.Context, p phase) error {
 // sync leaves out the kubelet's folders for pods, whose volumes may be anywhere.
 func (c Cluster) sync() error {
 	err := durable.SyncTree(c.path(paths.Kubernetes))
-	for _, path := range c.glob(filepath.Dir(kubeletDir), kubeletDir, kubeletDir+"/*.yaml", kubeletDir+"/pki", kubeletDir+"/pki/*.pem") {
+	for _, path := range c.glob(filepath.Dir(kubeletDir), kubeletDir, kubeletDir+"/*.yaml", kubeletDir+"/pki", kubeletDir+"/pki/*") {
 		err = errors.Join(err, durable.Sync(path))
 	}
 	return err

@@ -69,6 +69,15 @@ func TestInterruptedInitRedoesOnlyItsLastPhase(t *testing.T) {
 	assert.Empty(t, phasesRun(t, c))
 }
 
+func TestANewTokenReachesTheCluster(t *testing.T) {
+	c := newCluster(t)
+	require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
+	phasesRun(t, c)
+	c.Spec.BootstrapToken = "ghijkl.0123456789abcdef"
+	require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
+	assert.Equal(t, []string{"bootstrap-token"}, phasesRun(t, c))
+}
+
 func TestNoClusterIsFormedOverAnUnknownOne(t *testing.T) {
 	c := newCluster(t)
 	put(t, c, etcdMember+"/snap/db", "data")

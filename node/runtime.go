@@ -63,7 +63,11 @@ func (n *node) pullImages(ctx context.Context) error {
 	defer cancel()
 	// One at a time, so that a layer that they share is unpacked once.
 	for _, ref := range n.release.Kubernetes.Images.All() {
-		if err := n.runtime.EnsureImage(ctx, ref); err != nil {
+		id, err := seed.Layout(paths.Images).ImageID(ref)
+		if err == nil {
+			err = n.runtime.EnsureImage(ctx, ref, id)
+		}
+		if err != nil {
 			return err
 		}
 	}

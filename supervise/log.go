@@ -34,27 +34,27 @@ type Log struct {
 	path string
 
 	mu     sync.Mutex
-	file   *os.File // nil after a failed rotation, which the next write tries again
+	file   *os.File // nil after a failed open, which the next write tries again
 	size   int64
 	closed bool
 }
 
-// OpenLog opens dir's NAME.log for appending, and makes both if need be.
+// OpenLog opens dir's NAME.log for appending, and makes both if need be. Only a bad
+// name fails it: a full or read-only disk must not stop what would log to it,
+// so each write tries again.
 func OpenLog(dir, name string) (*Log, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
 	l := &Log{path: filepath.Join(dir, name+logSuffix)}
-	if err := l.open(); err != nil {
-		return nil, err
-	}
+	_ = l.open()
 	return l, nil
 }
 
 func (l *Log) open() error {
+	if err := os.MkdirAll(filepath.Dir(l.path), 0o755); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640)
 	if err != nil {
 		return err

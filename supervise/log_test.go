@@ -83,3 +83,20 @@ func TestFollowerMissesNothingAtARotation(t *testing.T) {
 	assert.Equal(t, []string{"one", "two", "three"}, got)
 	assert.FileExists(t, dir+"/svc.log.1")
 }
+
+func TestLogWaitsForADiskThatCannotBeWritten(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "logs")
+	require.NoError(t, os.WriteFile(dir, nil, 0o644))
+	log, err := OpenLog(dir, "svc")
+	require.NoError(t, err)
+	defer log.Close()
+	_, err = log.Write([]byte("lost\n"))
+	require.Error(t, err)
+
+	require.NoError(t, os.Remove(dir))
+	_, err = log.Write([]byte("kept\n"))
+	require.NoError(t, err)
+	data, err := os.ReadFile(filepath.Join(dir, "svc.log"))
+	require.NoError(t, err)
+	assert.Equal(t, "kept\n", string(data))
+}

@@ -12,8 +12,12 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// DefaultHealthTimeout is how long a trial has unless its order says otherwise.
-const DefaultHealthTimeout = 10 * time.Minute
+// How long a trial has unless its order says otherwise, and the least that
+// leaves room for a boot and a minute of health.
+const (
+	DefaultHealthTimeout = 10 * time.Minute
+	MinHealthTimeout     = 3 * time.Minute
+)
 
 // Phase is how far an attempt got.
 type Phase string

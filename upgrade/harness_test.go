@@ -1,8 +1,6 @@
 package upgrade
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"crypto/rand"
 	"os"
@@ -10,44 +8,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
-	"monok8s.io/monok8s/internal/version"
 )
 
 func manifest(v string) image.Manifest {
-	return image.Manifest{
-		Version: version.MustParse(v), Board: "qemu-aarch64", Arch: "arm64", Verity: &image.Verity{},
-		Formats:    image.Formats{Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format},
-		Kubernetes: &image.Kubernetes{Version: version.MustParse(v).Kubernetes()},
-	}
-}
-
-// release returns a real release file, whose file system is empty.
-func release(t *testing.T, m image.Manifest) string {
-	t.Helper()
-	var empty bytes.Buffer
-	require.NoError(t, tar.NewWriter(&empty).Close())
-	slot, err := os.Create(filepath.Join(t.TempDir(), "slot"))
-	require.NoError(t, err)
-	require.NoError(t, tar2ext4.ConvertTarToExt4(&empty, slot))
-	require.NoError(t, slot.Close())
-	m, err = disk.SealSlot(slot.Name(), m, nil)
-	require.NoError(t, err)
-	require.NoError(t, image.Pack(t.Context(), slot.Name(), slot.Name()+".zst", m, nil))
-	return slot.Name() + ".zst"
+	m := disktest.Manifest(v)
+	m.Formats.Journal, m.Kubernetes = journal.Format, &image.Kubernetes{Version: m.Version.Kubernetes()}
+	return m
 }
 
 func orderFor(t *testing.T, m image.Manifest) Order {
-	return Order{Key: rand.Text(), Source: release(t, m), Version: m.Version, HealthTimeout: time.Minute, Retry: retry.Backoff{Attempts: 1}}
+	return Order{Key: rand.Text(), Source: disktest.Release(t, m), Version: m.Version, HealthTimeout: time.Minute, Retry: retry.Backoff{Attempts: 1}}
 }
 
 // machine is a node on a disk image. It plays firmware and init.
@@ -61,7 +41,7 @@ func install(t *testing.T, v string) *machine {
 	m := &machine{t: t, Updater: Updater{Root: t.TempDir()}}
 	require.NoError(t, os.MkdirAll(filepath.Join(m.Root, paths.Run), 0o755))
 	path := filepath.Join(m.Root, "disk")
-	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: release(t, manifest(v))}))
+	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: disktest.Release(t, manifest(v))}))
 	var err error
 	m.Boot.Disk, err = disk.Read(path)
 	require.NoError(t, err)

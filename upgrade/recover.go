@@ -22,7 +22,7 @@ func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 		// An update also evens out copies that a power cut left different.
 		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
 			next := reconcile(standing{state: state, attempt: attempt}, u.Boot.Slot, u.BootID)
-			reboot = next.reboot
+			reboot = next.reboot && u.hasFallback()
 			if next.attempt == attempt {
 				return next.state, nil
 			}

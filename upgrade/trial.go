@@ -57,6 +57,9 @@ func (u Updater) Verify(ctx context.Context, proof Proof) error {
 	timeout := attempt.healthTimeout()
 	trial, cancel := context.WithTimeout(ctx, timeout-proof.Uptime())
 	defer cancel()
+	if !u.hasFallback() {
+		trial = ctx
+	}
 	fault := proof.await(trial, attempt.GatewayAnswered)
 	switch {
 	case ctx.Err() != nil:

@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
+	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
@@ -51,6 +53,9 @@ func (u Updater) Trial() bool {
 	}
 	return state.Trial == u.Boot.Slot
 }
+
+// hasFallback is false if the committed kernel wouldn't load: a reboot would only come back here.
+func (u Updater) hasFallback() bool { return !slices.Contains(u.Boot.Notes, bootenv.LastResort) }
 
 // locked runs change while no other process can change the slots, the boot
 // state or the journal.

@@ -120,6 +120,19 @@ func TestArmedTrialRebootsOnceAndNeverLoops(t *testing.T) {
 	assert.Contains(t, m.attempt().String(), "U-Boot did not start its trial")
 }
 
+func TestFailedTrialThatIsTheLastResortStaysUp(t *testing.T) {
+	m := install(t, "v1.36.3")
+	m.arm("v1.36.3-r1")
+	m.reboot()
+	m.change(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonUnhealthy) })
+	m.Boot.Notes = []bootenv.Note{bootenv.LastResort}
+	assert.False(t, m.recover())
+	late := healthy()
+	late.Uptime = func() time.Duration { return time.Hour }
+	require.NoError(t, m.Verify(t.Context(), late))
+	assert.Equal(t, Committed, m.attempt().Phase)
+}
+
 func TestTheFallbackIsNeverOverwritten(t *testing.T) {
 	m := install(t, "v1.36.3")
 	m.arm("v1.36.3-r1")

@@ -9,6 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=1"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -236,7 +237,7 @@ type MonoKSConfigStatus struct {
 	// +optional
 	// +listType=atomic
 	AppliedSteps []string `json:"appliedSteps,omitempty"`
-	// Version is the version of the running release.
+	// Version is the version of the committed release: during a trial, the old one.
 	// +optional
 	Version string `json:"version,omitempty"`
 	// Board is the board that the running release was built for.

@@ -12,6 +12,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgrades,shortName=osu
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=1"
 // +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -46,7 +47,7 @@ type OSUpgradeList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.desiredVersion) || !has(self.version) || self.desiredVersion == self.version",message="version is another name for desiredVersion, and the two differ; keep one"
 // +kubebuilder:validation:XValidation:rule="has(self.catalog) != has(self.imageURL)",message="set either catalog or imageURL"
 // +kubebuilder:validation:XValidation:rule="has(self.imageURL) == has(self.checksum)",message="imageURL and checksum go together; a catalog holds its own checksums"
-// +kubebuilder:validation:XValidation:rule="!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue('')) in ['stable', 'latest'])",message="stable and latest need a catalog; with imageURL, name the release's version"
+// +kubebuilder:validation:XValidation:rule="!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue('none')) in ['stable', 'latest'])",message="stable and latest need a catalog; with imageURL, name the release's version"
 type OSUpgradeSpec struct {
 	// The version to reach: "stable" (the catalog's), "latest" (its highest), or
 	// a version such as v1.36.3-r1. A version without a revision means the
@@ -73,11 +74,12 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:default=balanced
 	FlashProfile FlashProfile `json:"flashProfile,omitempty"`
 	// How long a node on the new release has to prove healthy before it goes
-	// back to the old one, such as 10m or 1h.
+	// back to the old one, such as 10m or 1h. It counts from the start of the
+	// boot, and includes a minute of unbroken health.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('1m')",message="write a duration of at least 1m, such as 10m or 1h30m"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('3m')",message="write a duration of at least 3m, such as 10m or 1h30m"
 	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
 }
 
@@ -93,7 +95,7 @@ type VersionRequest = string
 // URL is an http or https URL.
 //
 // +kubebuilder:validation:MaxLength=4096
-// +kubebuilder:validation:XValidation:rule="isURL(self) && url(self).getScheme() in ['http', 'https'] && url(self).getHostname() != ''",message="write an http:// or https:// URL"
+// +kubebuilder:validation:XValidation:rule="isURL(self) && url(self).getScheme() in ['http', 'https'] && size(url(self).getHostname()) > 0",message="write an http:// or https:// URL"
 // +kubebuilder:validation:XValidation:rule="!self.matches('^[^/]*//[^/?#]*@')",message="a URL may not hold a user or password, because every node could read it"
 type URL = string
 

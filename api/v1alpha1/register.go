@@ -22,6 +22,9 @@ const (
 	// AnnotationRoleLabels lists the role labels that the controller set on a
 	// Node, so that it removes those and no others.
 	AnnotationRoleLabels = "monok8s.io/role-labels"
+	// AnnotationSchemaRevision is a number on each CRD, raised whenever any of
+	// Manifests changes. A node doesn't apply its own over those with a higher one.
+	AnnotationSchemaRevision = "monok8s.io/schema-revision"
 	// ControllerUser is the common name of the controller's client certificate.
 	ControllerUser = "monok8s:controller"
 )

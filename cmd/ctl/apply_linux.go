@@ -1,9 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +27,18 @@ func newUpgradeApplyCommand() *cobra.Command {
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		order.Source, order.Profile = args[0], image.Profile(*profile)
-		if order.HealthTimeout < time.Minute {
-			return usagef("--health-timeout must be at least 1m")
+		if err := errors.Join(order.Profile.Validate(), image.ValidateChecksum(order.Checksum)); err != nil {
+			return usagef("%w", err)
+		}
+		if order.HealthTimeout < upgrade.MinHealthTimeout {
+			return usagef("--health-timeout must be at least %s: it includes the boot and a minute of health", upgrade.MinHealthTimeout)
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Staging")
 		attempt, err := node.Upgrade(cmd.Context(), order, bar.update)
 		bar.done()
-		if err != nil {
+		if errors.Is(err, image.ErrUnverifiable) {
+			return usagef("a release from a URL needs --checksum")
+		} else if err != nil {
 			return err
 		}
 		return out.print(cmd, attempt, func(w io.Writer) { fmt.Fprintf(w, "%s; rebooting\n", attempt) })

@@ -51,21 +51,33 @@ func (l Layout) index() (*v1.IndexManifest, error) {
 	return index, nil
 }
 
-// References lists the images by their full references.
-func (l Layout) References() ([]string, error) {
+// ImageID returns the hex digest of an image's config, by which a runtime knows it.
+func (l Layout) ImageID(ref string) (string, error) {
 	index, err := l.index()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	refs := make([]string, len(index.Manifests))
-	for i, image := range index.Manifests {
-		refs[i] = image.Annotations[RefAnnotation]
+	image, ok := findImage(index.Manifests, ref)
+	if !ok {
+		return "", fmt.Errorf("%s has no image %s", l, ref)
 	}
-	return refs, nil
+	manifest, err := l.manifest(image)
+	if err != nil {
+		return "", err
+	}
+	return manifest.Config.Digest.Hex, nil
 }
 
 // blobs lists all that an image is made of, its manifest included.
 func (l Layout) blobs(image v1.Descriptor) ([]v1.Descriptor, error) {
+	manifest, err := l.manifest(image)
+	if err != nil {
+		return nil, err
+	}
+	return append(manifest.Layers, manifest.Config, image), nil
+}
+
+func (l Layout) manifest(image v1.Descriptor) (*v1.Manifest, error) {
 	data, err := os.ReadFile(l.blobPath(image.Digest))
 	if err != nil {
 		return nil, err
@@ -74,7 +86,7 @@ func (l Layout) blobs(image v1.Descriptor) ([]v1.Descriptor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the manifest of %s: %w", image.Annotations[RefAnnotation], err)
 	}
-	return append(manifest.Layers, manifest.Config, image), nil
+	return manifest, nil
 }
 
 // writeBlob writes a blob to w, from its splice if it has one. A splice's file

@@ -71,6 +71,9 @@ func TestImagesOutliveTheirSlotUntilReplaced(t *testing.T) {
 	}
 	assert.Equal(t, "[new]", pullLayer(t, data, "example.com/app", "1"))
 	assert.Equal(t, "[two]", pullLayer(t, data, "example.com/app", "2"))
+	id, err := data.ImageID("example.com/app:1")
+	require.NoError(t, err)
+	assert.Equal(t, describe(t, "{}").Digest.Hex, id)
 	assert.NoFileExists(t, data.blobPath(describe(t, "[old]").Digest))
 }
 

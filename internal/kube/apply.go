@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -34,11 +36,17 @@ type manifest struct {
 
 // Apply creates or updates each object of a YAML stream, in order, by forced
 // server-side apply. It waits for each CRD to be established. A stream that
-// can't be read changes nothing.
+// can't be read changes nothing. Nor does one whose schema revision the cluster
+// has passed: after a fallback, that would prune the fields of the newer release.
 func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 	objects, err := split(manifests)
 	if err != nil {
 		return err
+	}
+	for _, object := range objects {
+		if passed, err := c.hasNewer(ctx, object); err != nil || passed {
+			return err
+		}
 	}
 	for _, object := range objects {
 		if err := c.apply(ctx, object); err != nil {
@@ -46,6 +54,30 @@ func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 		}
 	}
 	return nil
+}
+
+func (c *Client) hasNewer(ctx context.Context, object manifest) (bool, error) {
+	ours := schemaRevision(object.PartialObjectMetadata)
+	if ours == 0 {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	var live metav1.PartialObjectMetadata
+	location, err := c.locate(ctx, object)
+	if err == nil {
+		err = c.getJSON(ctx, location, &live)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("read %s %s: %w", object.Kind, object.Name, err)
+	}
+	return schemaRevision(live) > ours, nil
+}
+
+// schemaRevision is 0 for an object that has none.
+func schemaRevision(object metav1.PartialObjectMetadata) int {
+	revision, _ := strconv.Atoi(object.Annotations[v1alpha1.AnnotationSchemaRevision])
+	return revision
 }
 
 func split(stream []byte) ([]manifest, error) {

@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    monok8s.io/schema-revision: "1"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -367,7 +368,8 @@ spec:
                     type: string
                 type: object
               version:
-                description: Version is the version of the running release.
+                description: 'Version is the version of the committed release: during
+                  a trial, the old one.'
                 type: string
             type: object
         type: object

@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    monok8s.io/schema-revision: "1"
   name: osupgrades.monok8s.io
 spec:
   group: monok8s.io
@@ -94,7 +95,7 @@ spec:
                     x-kubernetes-validations:
                     - message: write an http:// or https:// URL
                       rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                        && url(self).getHostname() != ''
+                        && size(url(self).getHostname()) > 0
                     - message: a URL may not hold a user or password, because every
                         node could read it
                       rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
@@ -134,13 +135,14 @@ spec:
                 default: 10m
                 description: |-
                   How long a node on the new release has to prove healthy before it goes
-                  back to the old one, such as 10m or 1h.
+                  back to the old one, such as 10m or 1h. It counts from the start of the
+                  boot, and includes a minute of unbroken health.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: write a duration of at least 1m, such as 10m or 1h30m
+                - message: write a duration of at least 3m, such as 10m or 1h30m
                   rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self)
-                    >= duration('1m')
+                    >= duration('3m')
               imageURL:
                 description: |-
                   The URL of one release file, in place of a catalog. The version must then
@@ -150,7 +152,7 @@ spec:
                 x-kubernetes-validations:
                 - message: write an http:// or https:// URL
                   rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                    && url(self).getHostname() != ''
+                    && size(url(self).getHostname()) > 0
                 - message: a URL may not hold a user or password, because every node
                     could read it
                   rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
@@ -228,7 +230,7 @@ spec:
               rule: has(self.imageURL) == has(self.checksum)
             - message: stable and latest need a catalog; with imageURL, name the release's
                 version
-              rule: '!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue(''''))
+              rule: '!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue(''none''))
                 in [''stable'', ''latest''])'
           status:
             default: {}

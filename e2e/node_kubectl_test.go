@@ -1,0 +1,76 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/rootfs/payload"
+)
+
+// kubectl is the real one, pointed at a VM.
+type kubectl struct {
+	vm    *qemutest.VM
+	path  string
+	flags []string
+}
+
+func newKubectl(t *testing.T, vm *qemutest.VM) kubectl {
+	kube, err := payload.Builder{Source: ".."}.Kubernetes(t.Context(), payload.DefaultMinor)
+	require.NoError(t, err)
+	return kubectl{vm, filepath.Join(filepath.Dir(kube), "kubectl"), []string{
+		"--kubeconfig", vm.Kubeconfig(), "--cache-dir", t.TempDir(), "--request-timeout", "1m",
+	}}
+}
+
+func (k kubectl) try(stdin string, args ...string) (string, error) {
+	out, err := command.Command{Name: k.path, Args: slices.Concat(k.flags, args), Stdin: strings.NewReader(stdin)}.Run(context.Background())
+	return strings.TrimSpace(string(out)), err
+}
+
+func (k kubectl) run(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	out, err := k.try(stdin, args...)
+	require.NoError(t, err)
+	return out
+}
+
+func (k kubectl) get(t *testing.T, object, jsonPath string) string {
+	t.Helper()
+	return k.run(t, "", "get", object, "-o", "jsonpath={"+jsonPath+"}")
+}
+
+func (k kubectl) awaitOutput(want string, args ...string) {
+	k.vm.Eventually(func() error {
+		out, err := k.try("", args...)
+		if err == nil && out != want {
+			err = fmt.Errorf("kubectl %s printed %q, not %q", args, out, want)
+		}
+		return err
+	})
+}
+
+// upgrade applies an OSUpgrade, and returns the phase that it ends in.
+func (k kubectl) upgrade(t *testing.T, name, version, url, checksum string) (phase string) {
+	t.Helper()
+	k.run(t, fmt.Sprintf(`{"apiVersion": "monok8s.io/v1alpha1", "kind": "OSUpgrade", "metadata": {"name": %q},
+		"spec": {"desiredVersion": %q, "imageURL": %q, "checksum": %q, "healthTimeout": "20m"}}`, name, version, url, checksum), "apply", "-f", "-")
+	k.vm.Eventually(func() (err error) {
+		phase, err = k.try("", "get", "osu", name, "-o", "jsonpath={.status.phase}")
+		if err == nil && !slices.Contains([]string{"Completed", "Failed", "Rejected"}, phase) {
+			err = fmt.Errorf("the upgrade is %q", phase)
+		}
+		return err
+	})
+	t.Log("\n" + k.run(t, "", "get", "osu,osup", "-o", "wide"))
+	return phase
+}

@@ -1,0 +1,86 @@
+// Command deps makes sure that this machine has the packages that a make target
+// needs. As root it installs those that are missing; otherwise it names the
+// command that does.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"monok8s.io/monok8s/internal/command"
+)
+
+// need is a Debian or Ubuntu package, with a program or file that shows it is there.
+type need struct{ pkg, proof string }
+
+var (
+	forImage = []need{
+		{"mmdebstrap", "mmdebstrap"},
+		{"debian-archive-keyring", "/usr/share/keyrings/debian-archive-keyring.gpg"},
+	}
+	forRun = slices.Concat(forImage, []need{
+		{"qemu-system-arm", "qemu-system-aarch64"},
+		{"u-boot-qemu", "/usr/lib/u-boot/qemu_arm64/u-boot.bin"},
+	})
+	// Tests check our formats against other people's tools.
+	forTest = slices.Concat(forRun, []need{
+		{"cryptsetup-bin", "veritysetup"},
+		{"dosfstools", "fsck.fat"},
+		{"e2fsprogs", "e2fsck"},
+		{"gdisk", "sgdisk"},
+		{"iproute2", "ip"},
+		{"iptables", "iptables"},
+		{"libubootenv-tool", "fw_printenv"},
+		{"mtools", "mcopy"},
+		{"u-boot-tools", "mkimage"},
+		{"zstd", "zstd"},
+	})
+	groups = map[string][]need{"image": forImage, "run": forRun, "test": forTest}
+)
+
+func main() {
+	if len(os.Args) != 2 || groups[os.Args[1]] == nil {
+		fmt.Fprintln(os.Stderr, "usage: deps image|run|test")
+		os.Exit(2)
+	}
+	if err := ensure(context.Background(), groups[os.Args[1]], os.Geteuid() == 0, os.Stderr); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
+	packages := missing(needs)
+	if len(packages) == 0 {
+		return nil
+	}
+	install := append([]string{"install", "-y", "--no-install-recommends"}, packages...)
+	if !root {
+		return fmt.Errorf("packages are missing; install them with:\n\n  sudo apt-get update && sudo apt-get %s", strings.Join(install, " "))
+	}
+	fmt.Fprintln(log, "Installing", strings.Join(packages, " "))
+	for _, args := range [][]string{{"update"}, install} {
+		if _, err := (command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}).Run(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func missing(needs []need) (packages []string) {
+	for _, n := range needs {
+		_, err := exec.LookPath(n.proof)
+		if strings.HasPrefix(n.proof, "/") {
+			_, err = os.Stat(n.proof)
+		}
+		if err != nil {
+			packages = append(packages, n.pkg)
+		}
+	}
+	return packages
+}
