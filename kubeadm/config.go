@@ -36,12 +36,12 @@ func tagOf(ref string) string { return ref[strings.LastIndex(ref, ":")+1:] }
 
 // On slow hardware, kubeadm's probes take a good part of the CPU, and restart
 // servers that are only busy.
-const slowProbes = `{"name": %q,
-  "readinessProbe": {"periodSeconds": %d, "timeoutSeconds": 30},
-  "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}}`
-
-const slowLiveness = `{"name": %q,
-  "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}}`
+const (
+	slowLiveness  = `"livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}`
+	slowReadiness = `"readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}`
+	// The API server gives up if its start takes too long, so its clients get less of the CPU.
+	smallShare = `"resources": {"requests": {"cpu": "25m"}}`
+)
 
 type patch struct{ target, body string }
 
@@ -49,13 +49,15 @@ func (c Cluster) patches() []patch {
 	if !c.Spec.SlowHardware {
 		return nil
 	}
-	const pod = `{"spec": {"containers": [%s]}}`
+	pod := func(container string, fields ...string) string {
+		return fmt.Sprintf(`{"spec": {"containers": [{"name": %q, %s}]}}`, container, strings.Join(fields, ", "))
+	}
 	return []patch{
-		{"etcd", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "etcd", 15))},
-		{"kube-apiserver", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "kube-apiserver", 15))},
-		{"kube-scheduler", fmt.Sprintf(pod, fmt.Sprintf(slowProbes, "kube-scheduler", 30))},
-		{"kube-controller-manager", fmt.Sprintf(pod, fmt.Sprintf(slowLiveness, "kube-controller-manager"))},
-		{"corednsdeployment", fmt.Sprintf(`{"spec": {"replicas": 1, "template": `+pod+`}}`, fmt.Sprintf(slowProbes, "coredns", 10))},
+		{"etcd", pod("etcd", slowLiveness, slowReadiness)},
+		{"kube-apiserver", pod("kube-apiserver", slowLiveness, slowReadiness)},
+		{"kube-scheduler", pod("kube-scheduler", slowLiveness, slowReadiness, smallShare)},
+		{"kube-controller-manager", pod("kube-controller-manager", slowLiveness, smallShare)},
+		{"corednsdeployment", `{"spec": {"replicas": 1, "template": ` + pod("coredns", slowLiveness, slowReadiness) + `}}`},
 	}
 }
 

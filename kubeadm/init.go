@@ -49,7 +49,6 @@ var filePhases = []phase{
 
 func (c Cluster) apiPhases() []phase {
 	phases := []phase{
-		{name: "wait-control-plane"},
 		{name: "upload-config", args: "all"},
 		{name: "mark-control-plane"},
 		{name: "bootstrap-token", args: "--skip-token-print", secret: c.Spec.BootstrapToken},
@@ -74,19 +73,13 @@ func (c Cluster) WriteFiles(ctx context.Context) error {
 	return c.runPhases(ctx, filePhases)
 }
 
-// Finish runs the phases that need the API server. Last it moves the kubelet to
-// its self-renewing certificate, and calls restartKubelet to make it notice.
-func (c Cluster) Finish(ctx context.Context, restartKubelet func()) error {
+// Finish runs the phases that need the API server, which must be ready. Last it
+// points the kubelet's kubeconfig at its self-renewing certificate.
+func (c Cluster) Finish(ctx context.Context) error {
 	if err := c.runPhases(ctx, c.apiPhases()); err != nil {
 		return err
 	}
-	return c.once("kubelet-finalize", func() error {
-		if err := c.useRotatingCertificate(ctx); err != nil {
-			return err
-		}
-		restartKubelet()
-		return nil
-	})
+	return c.once("kubelet-finalize", func() error { return c.useRotatingCertificate(ctx) })
 }
 
 func (c Cluster) runPhases(ctx context.Context, phases []phase) error {

@@ -60,13 +60,14 @@ func (c Cluster) OwnLabels() map[string]string {
 
 // useRotatingCertificate stands in for kubeadm's kubelet-finalize phase, which
 // rewrites the kubelet's only credential in place, and silently does nothing if
-// the certificate hasn't been issued yet.
+// the certificate isn't there yet. The running kubelet needs no restart: it
+// already takes its certificate from there.
 func (c Cluster) useRotatingCertificate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	err := retry.Every(250*time.Millisecond).Do(ctx, func() error {
 		if _, err := os.Stat(c.path(kubeletCert)); err != nil {
-			return errors.New("the kubelet has not been issued a certificate; see `ctl logs kubelet`")
+			return errors.New("the kubelet has not stored its certificate; see `ctl logs kubelet`")
 		}
 		return nil
 	})

@@ -44,7 +44,7 @@ func (n *node) apiServerReady(ctx context.Context) error {
 }
 
 func (n *node) finishInit(ctx context.Context) (err error) {
-	if err := n.cluster.Load().Finish(ctx, func() { n.supervisor.Restart(kubeadm.KubeletName) }); err != nil {
+	if err := n.cluster.Load().Finish(ctx); err != nil {
 		return err
 	}
 	n.own, err = kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
