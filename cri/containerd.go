@@ -29,6 +29,8 @@ type Containerd struct {
 }
 
 // Pulls are synced because containerd records a layer as whole without doing so.
+// By default it also asks every shim for statistics each second, which takes a
+// third of an emulated node's CPU.
 const containerdConfig = `version = 3
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
 
@@ -40,6 +42,9 @@ use_local_image_pull = true
 image_pull_with_sync_fs = true
 pinned_images.sandbox = %q
 registry.config_path = %q
+
+[plugins."io.containerd.cri.v1.runtime"]
+stats_collect_period = "30s"
 
 [plugins."io.containerd.cri.v1.runtime".cni]
 bin_dirs = [%q, %q]

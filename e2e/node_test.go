@@ -70,7 +70,7 @@ func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 	vm.Case("pods don't notice that the agent is killed", func(t *testing.T) {
 		pids := func(name string) string { return vm.Shell("busybox pidof " + name) }
 		etcd, kubelet := pids("etcd"), pids("kubelet")
-		vm.Enter("shell busybox pkill -KILL -f 'ctl [a]gent'")
+		vm.Enter("shell kill -KILL $(cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
 		vm.WaitFor("edge-1 is Ready")
 		assert.Equal(t, etcd, pids("etcd"))
 		assert.NotEqual(t, kubelet, pids("kubelet"))

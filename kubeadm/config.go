@@ -41,6 +41,8 @@ const (
 	slowReadiness = `"readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}`
 	// The API server gives up if its start takes too long, so its clients get less of the CPU.
 	smallShare = `"resources": {"requests": {"cpu": "25m"}}`
+	// With more, a mostly idle Go program spends its time waking its own threads.
+	oneThread = `"env": [{"name": "GOMAXPROCS", "value": "1"}]`
 )
 
 type patch struct{ target, body string }
@@ -53,10 +55,10 @@ func (c Cluster) patches() []patch {
 		return fmt.Sprintf(`{"spec": {"containers": [{"name": %q, %s}]}}`, container, strings.Join(fields, ", "))
 	}
 	return []patch{
-		{"etcd", pod("etcd", slowLiveness, slowReadiness)},
+		{"etcd", pod("etcd", slowLiveness, slowReadiness, oneThread)},
 		{"kube-apiserver", pod("kube-apiserver", slowLiveness, slowReadiness)},
-		{"kube-scheduler", pod("kube-scheduler", slowLiveness, slowReadiness, smallShare)},
-		{"kube-controller-manager", pod("kube-controller-manager", slowLiveness, smallShare)},
+		{"kube-scheduler", pod("kube-scheduler", slowLiveness, slowReadiness, smallShare, oneThread)},
+		{"kube-controller-manager", pod("kube-controller-manager", slowLiveness, smallShare, oneThread)},
 		{"corednsdeployment", `{"spec": {"replicas": 1, "template": ` + pod("coredns", slowLiveness, slowReadiness) + `}}`},
 	}
 }

@@ -37,10 +37,11 @@ func (c Cluster) Kubelet() supervise.Service {
 		"--node-ip=" + c.Spec.APIServerAdvertiseAddress,
 		"--node-labels=" + strings.Join(labels, ","),
 	}
+	service := supervise.Service{Name: KubeletName, Path: "/usr/bin/kubelet", Args: args, StopTimeout: 5 * time.Second}
 	if c.Spec.SlowHardware {
-		args = append(args, "--housekeeping-interval=60s")
+		service.Args, service.Env = append(args, "--housekeeping-interval=60s"), []string{"GOMAXPROCS=1"}
 	}
-	return supervise.Service{Name: KubeletName, Path: "/usr/bin/kubelet", Args: args, StopTimeout: 5 * time.Second}
+	return service
 }
 
 // OwnLabels returns the labels that the node may set for itself. Role labels
