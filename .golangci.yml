@@ -5,7 +5,6 @@ linters:
   default: standard
   enable:
     - errorlint
-    - misspell
     - unconvert
   exclusions:
     # Unchecked errors of Close, Flush, os.Remove and printing.

@@ -124,7 +124,7 @@ func apiRefused(t *testing.T, words string, try func(context.Context) error) {
 	t.Helper()
 	apiWait(t, func(ctx context.Context) error {
 		if err := try(ctx); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), words) {
-			return fmt.Errorf("want a refusal with %q, got %v", words, err)
+			return fmt.Errorf("want a refusal with %q, got %w", words, err)
 		}
 		return nil
 	})

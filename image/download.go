@@ -71,7 +71,7 @@ func (d *download) read(ctx context.Context, p []byte, offset, until int64) (n i
 		if err != nil {
 			d.hangUp()
 		}
-		if err == io.EOF || errors.Is(err, errChanged) {
+		if err == io.EOF || errors.Is(err, errChanged) { //nolint:errorlint // A wrapped EOF is a dropped connection.
 			final = err
 		}
 		if n > 0 || final != nil {

@@ -66,7 +66,7 @@ func (e envelope) open(r io.Reader) (sealed, error) {
 	var seen bytes.Buffer
 	take := func(n uint32) ([]byte, error) {
 		_, err := io.CopyN(&seen, r, int64(n))
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a dropped connection.
 			err = fmt.Errorf("the %s is %w", e.name, errCutOff)
 		}
 		if err != nil {

@@ -142,7 +142,7 @@ func (s *source) reader(ctx context.Context, offset, until int64) *sourceReader 
 func (r *sourceReader) Read(p []byte) (int, error) {
 	n, err := r.src.read(r.ctx, p, r.offset, r.until)
 	r.offset += int64(n)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a dropped connection.
 		r.failure = err
 	}
 	return n, err

@@ -3,6 +3,7 @@
 package pid1
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"sync"
@@ -39,8 +40,8 @@ func startReaper() *reaper {
 func (r *reaper) reap() (left bool) {
 	for {
 		pid, err := r.reapOne()
-		if pid <= 0 && err != syscall.EINTR {
-			return err != syscall.ECHILD
+		if pid <= 0 && !errors.Is(err, syscall.EINTR) {
+			return !errors.Is(err, syscall.ECHILD)
 		}
 	}
 }

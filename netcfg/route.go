@@ -14,9 +14,9 @@ import (
 // Our routes are known by a protocol number that no routing daemon uses, and
 // told apart by their metrics. A route added by hand has metric 0, and so wins.
 const (
-	routeProtocol netlink.RouteProtocol = 109
-	defaultMetric                       = 100
-	serviceMetric                       = 200
+	routeProtocol = netlink.RouteProtocol(109)
+	defaultMetric = 100
+	serviceMetric = 200
 )
 
 // RouteServices routes subnet to the management link. A connection needs a

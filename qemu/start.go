@@ -146,7 +146,7 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 		return nil
 	}
 	_ = cmd.Process.Kill() // It has most likely exited.
-	exit := <-exited
+	<-exited
 	words := vm.qemuWords()
 	if strings.Contains(words, "host forwarding rule") {
 		return fmt.Errorf("%w: %s", errPortTaken, words)
@@ -154,7 +154,7 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 	if words != "" {
 		err = errors.New(words)
 	}
-	return retry.Permanent(fmt.Errorf("QEMU did not start (%v): %w", exit, err))
+	return retry.Permanent(fmt.Errorf("QEMU did not start (%s): %w", cmd.ProcessState, err))
 }
 
 // qemuWords returns what QEMU itself has printed.

@@ -41,7 +41,8 @@ func readProcess(pid int) (process, error) {
 	if len(fields) < 20 {
 		return process{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
-	state, group, threads, started := fields[3-3], fields[5-3], fields[20-3], fields[22-3]
+	field := func(number int) string { return fields[number-3] }
+	state, group, threads, started := field(3), field(5), field(20), field(22)
 	// A zombie's other threads may still hold its files and ports.
 	p := process{pid: pid, exited: (state == "Z" || state == "X") && (threads == "1" || threads == "0")}
 	_, err = fmt.Sscan(group+" "+started, &p.group, &p.started)

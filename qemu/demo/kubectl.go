@@ -118,7 +118,7 @@ func (k kubectl) follow(ctx context.Context) error {
 		}
 		away = err != nil
 		if stop := retry.Sleep(ctx, k.pause); stop != nil && away {
-			return fmt.Errorf("the upgrade did not end (%w); it was last seen as %q, and then: %v", stop, shown, err)
+			return fmt.Errorf("the upgrade did not end (%w); it was last seen as %q, and then: %w", stop, shown, err)
 		} else if stop != nil {
 			return fmt.Errorf("the upgrade did not end (%w); it is %q: %s", stop, shown, now.causes())
 		}
