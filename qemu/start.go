@@ -122,7 +122,7 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	started, exited := make(chan error), make(chan error, 1)
+	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		// The tether is to the thread that forked, so that one must last.
 		runtime.LockOSThread()
@@ -131,7 +131,8 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 		err := cmd.Start()
 		started <- err
 		if err == nil {
-			exited <- cmd.Wait()
+			_ = cmd.Wait() // ProcessState has the outcome.
+			close(exited)
 			cancel()
 		}
 	}()
