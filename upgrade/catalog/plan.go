@@ -66,6 +66,10 @@ func (c Catalog) Plan(from, to version.Version) ([]Image, error) {
 		}
 		path = append(path, stone)
 	}
+	return c.endAt(path, to)
+}
+
+func (c Catalog) endAt(path []Image, to version.Version) ([]Image, error) {
 	target, err := c.find(to.String(), func(v version.Version) bool { return v == to })
 	if err != nil {
 		return nil, err
@@ -78,11 +82,7 @@ func (c Catalog) PlanBack(from, to version.Version) ([]Image, error) {
 	if !from.SameMinor(to) {
 		return nil, fmt.Errorf("%s has a lower minor than %s, which takes a restore from a backup: %w", to, from, ErrDowngrade)
 	}
-	target, err := c.find(to.String(), func(v version.Version) bool { return v == to })
-	if err != nil {
-		return nil, err
-	}
-	return []Image{target}, nil
+	return c.endAt(nil, to)
 }
 
 // Toward returns the part of the catalog that gives the same plans to one
