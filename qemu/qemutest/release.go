@@ -84,6 +84,8 @@ func Ctl(t *testing.T) string {
 // Release describes a release of the checkout.
 type Release struct {
 	Version string
+	// Board is by default the one of QEMU.
+	Board string
 	// Kube is the Kubernetes minor, such as "1.36", or empty for none.
 	Kube string
 	// Files are laid over the slot's own: each path with its content.
@@ -99,7 +101,7 @@ func (r Release) File(t *testing.T) string {
 	build := command.Command{Name: Ctl(t), Dir: checkout(t)}
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		build.Args = append([]string{
-			"image", "build", "--board", board, "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
+			"image", "build", "--board", cmp.Or(r.Board, board), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
 			"--mirror", os.Getenv("MONOK8S_MIRROR"), // The Makefile's MIRROR.
 		}, r.Flags...)
 		overlay := filepath.Join(dir, "overlay")

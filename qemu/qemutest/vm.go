@@ -43,6 +43,9 @@ func Config(name, content string) Option {
 // Memory sets the RAM, in MiB.
 func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib } }
 
+// CPUs sets how many there are. One is the cheapest to emulate.
+func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
+
 // DiskSize sets the disk's size, in bytes.
 func DiskSize(size int64) Option { return func(vm *VM) { vm.diskSize = size } }
 
@@ -93,11 +96,17 @@ func Blank(t *testing.T, release Release, options ...Option) *VM {
 // Case runs one part of a story as a subtest, so that several share a boot.
 // If it fails, the story ends.
 func (vm *VM) Case(name string, test func(t *testing.T)) {
-	parent := vm.t
+	vm.t.Helper()
+	Case(&vm.t, name, test)
+}
+
+// Case runs a subtest of *current, and has *current be that subtest meanwhile.
+func Case(current **testing.T, name string, test func(t *testing.T)) {
+	parent := *current
 	parent.Helper()
 	passed := parent.Run(name, func(t *testing.T) {
-		vm.t = t
-		defer func() { vm.t = parent }()
+		*current = t
+		defer func() { *current = parent }()
 		test(t)
 	})
 	if !passed {
