@@ -22,6 +22,9 @@ type Board struct {
 	Name string `yaml:"-"`
 	// Arch is a GOARCH.
 	Arch string `yaml:"arch"`
+	// HostKernel is for a machine that has neither a kernel nor a U-Boot of its own.
+	// Of the fields below it has only SlotMiB.
+	HostKernel bool `yaml:"hostKernel"`
 	// Console is the value of the kernel's console= argument.
 	Console    string   `yaml:"console"`
 	KernelArgs []string `yaml:"kernelArgs"`
@@ -90,8 +93,11 @@ func (b Board) Check() error {
 			errs = append(errs, fmt.Errorf("board %s: %s", b.Name, problem))
 		}
 	}
-	need(b.Arch != "" && b.Console != "" && b.UBoot.Interface != "", "arch, console and uboot.interface are required")
+	need(b.Arch != "" && (b.HostKernel || b.Console != "" && b.UBoot.Interface != ""), "arch, console and uboot.interface are required")
 	need(b.SlotMiB >= 1024, "slotMiB must be at least 1024")
+	if b.HostKernel {
+		return errors.Join(errs...)
+	}
 	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"), "console and kernelArgs can't hold what U-Boot's shell would interpret")
 	need((b.DeviceTree == "") == (b.UBoot.DeviceTreeAddress == 0), "deviceTree and uboot.deviceTreeAddress go together")
 	u := b.UBoot

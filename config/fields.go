@@ -80,6 +80,7 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.trustedReleaseKeys", list: &s.TrustedReleaseKeys, check: checkReleaseKey},
 		{path: "spec.consoleShell", flag: &s.ConsoleShell},
 		{path: "spec.slowHardware", flag: &s.SlowHardware},
+		{path: "spec.sharedKernel", flag: &s.SharedKernel},
 		{path: "spec.services", services: &s.Services, yamlOnly: true},
 
 		{path: "spec.network.hostname", text: &n.Hostname, check: checkNodeName},

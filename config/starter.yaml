@@ -60,6 +60,8 @@ spec:
   #allowSchedulingOnControlPlane: true
   # Longer timeouts, for emulators and slow boards.
   #slowHardware: false
+  # For a node in namespaces, on its host's kernel.
+  #sharedKernel: false
   # By default the management address (example).
   #apiServerAdvertiseAddress: 192.0.2.10
   # Further names for the API server's certificate (example).

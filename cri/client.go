@@ -13,15 +13,21 @@ import (
 	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
+// The kubelet's labels on each container.
+const namespaceLabel, podLabel = "io.kubernetes.pod.namespace", "io.kubernetes.pod.name"
+
 // Client talks to a container runtime.
 type Client struct {
+	// Node is the name that static pods' names end in.
+	Node string
+
 	pods   runtime.RuntimeServiceClient
 	images runtime.ImageServiceClient
 }
 
 // NewClient returns a client of the runtime at a unix:// endpoint, which need
 // not be running yet.
-func NewClient(endpoint string) (*Client, error) {
+func NewClient(endpoint, node string) (*Client, error) {
 	conn, err := grpc.NewClient(endpoint,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -31,7 +37,7 @@ func NewClient(endpoint string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{runtime.NewRuntimeServiceClient(conn), runtime.NewImageServiceClient(conn)}, nil
+	return &Client{node, runtime.NewRuntimeServiceClient(conn), runtime.NewImageServiceClient(conn)}, nil
 }
 
 // Ready returns nil if the runtime can run containers.
@@ -73,13 +79,8 @@ func (c *Client) EnsureImage(ctx context.Context, ref, id string) error {
 	return nil
 }
 
-// RunsPods returns nil if a pod's sandbox is up.
-func (c *Client) RunsPods(ctx context.Context) error {
-	reply, err := c.pods.ListPodSandbox(ctx, &runtime.ListPodSandboxRequest{
-		Filter: &runtime.PodSandboxFilter{State: &runtime.PodSandboxStateValue{State: runtime.PodSandboxState_SANDBOX_READY}},
-	})
-	if err == nil && len(reply.Items) == 0 {
-		return errors.New("no pod has started")
-	}
+// RemoveImage does nothing if the runtime lacks it.
+func (c *Client) RemoveImage(ctx context.Context, ref string) error {
+	_, err := c.images.RemoveImage(ctx, &runtime.RemoveImageRequest{Image: &runtime.ImageSpec{Image: ref}})
 	return err
 }

@@ -14,13 +14,15 @@ var containerd = Runtime{
 	Endpoint: "unix:///run/containerd/containerd.sock",
 	helpers:  []string{"containerd-shim-runc-v2", "crun"},
 	setUp:    setUpContainerd,
+	caches:   []string{"/var/lib/containerd", "/run/containerd"},
 }
 
 // Pulls are synced because containerd records a layer as whole without doing so.
 // By default it also asks every shim for statistics each second, which takes a
-// third of an emulated node's CPU.
+// third of an emulated node's CPU, and it runs on without CRI if its store is damaged.
 const containerdConfig = `version = 3
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
+required_plugins = ["io.containerd.grpc.v1.cri"]
 
 [grpc]
 address = %q
@@ -33,6 +35,7 @@ registry.config_path = %q
 
 [plugins."io.containerd.cri.v1.runtime"]
 stats_collect_period = "30s"
+restrict_oom_score_adj = %t
 
 [plugins."io.containerd.cri.v1.runtime".cni]
 bin_dirs = [%q, %q]
@@ -43,7 +46,7 @@ default_runtime_name = "crun"
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.crun]
 runtime_type = "io.containerd.runc.v2"
-options = { BinaryName = "crun", SystemdCgroup = false }
+options = { BinaryName = %q, SystemdCgroup = false }
 `
 
 const containerdMirror = `[host."http://%s/v2/%s"]
@@ -53,11 +56,17 @@ override_path = true
 
 func setUpContainerd(_, dir string, s Settings) (setup, error) {
 	config, mirrors := filepath.Join(dir, "config.toml"), filepath.Join(dir, "mirrors")
+	crun, programs := "crun", map[string][]byte{}
+	if s.NoCgroups {
+		// containerd can pass its runtime no such flag.
+		crun = filepath.Join(dir, "crun")
+		programs[crun] = []byte("#!/bin/sh\nexec crun --cgroup-manager=disabled \"$@\"\n")
+	}
 	files := map[string][]byte{
-		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig),
+		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, s.NoCgroups, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig, crun),
 	}
 	for _, host := range s.registries() {
 		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror, seed.Address, host)
 	}
-	return setup{args: []string{"--config", config}, files: files}, nil
+	return setup{args: []string{"--config", config}, files: files, programs: programs}, nil
 }

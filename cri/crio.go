@@ -17,6 +17,7 @@ var crio = Runtime{
 	helpers:  []string{"conmon", "crun", "nsenter", "pinns"},
 	setUp:    setUpCRIO,
 	store:    crioStore,
+	caches:   []string{crioStore},
 }
 
 const (
@@ -73,6 +74,9 @@ runroot = %q
 const acceptAnything = `{"default": [{"type": "insecureAcceptAnything"}]}` + "\n"
 
 func setUpCRIO(root, dir string, s Settings) (setup, error) {
+	if s.NoCgroups {
+		return setup{}, errors.New("spec.sharedKernel: CRI-O needs cgroups; build the release with --runtime containerd")
+	}
 	in := func(name string) string { return filepath.Join(dir, name) }
 	config, storage, registries := in("crio.conf"), in("storage.conf"), in("registries.conf")
 	mirrored, err := crioRegistries(root, s.registries())

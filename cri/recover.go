@@ -60,6 +60,19 @@ func (r Runtime) Recover() (cost string, err error) {
 	return cost, durable.WriteFile(r.recovered(), nil, 0o644)
 }
 
+// Wipe empties the store of a runtime that is stopped and has no pods.
+func (r Runtime) Wipe() (err error) {
+	for _, dir := range r.caches {
+		// It is first moved away whole, so that a power cut leaves no half of it in use.
+		dir, doomed := filepath.Join(r.root, dir), filepath.Join(r.root, dir+".wiped")
+		err = errors.Join(err, os.RemoveAll(doomed))
+		if moved := os.Rename(dir, doomed); !errors.Is(moved, fs.ErrNotExist) {
+			err = errors.Join(err, moved, durable.Sync(filepath.Dir(dir)), os.RemoveAll(doomed))
+		}
+	}
+	return err
+}
+
 // Flush makes the images pulled so far survive a power cut. It is cheap when none
 // is new. Call it every FlushEvery, and once more when the runtime has stopped.
 func (r Runtime) Flush() error {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,8 @@ type Settings struct {
 	// Seeded are the full references of the seed registry's images. It becomes
 	// the first mirror of each registry that they name.
 	Seeded []string
+	// NoCgroups runs containers without cgroups of their own, and so without limits.
+	NoCgroups bool
 }
 
 func (s Settings) socket() string { return strings.TrimPrefix(s.Endpoint, "unix://") }
@@ -55,14 +58,16 @@ type Runtime struct {
 	setUp func(root, dir string, s Settings) (setup, error)
 	// store is empty for a runtime that survives a power cut unaided.
 	store string
+	// caches are all that it stores.
+	caches []string
 	// root stands before each path that this process opens.
 	root string
 }
 
 // setup is a runtime's command line, and the files that it names.
 type setup struct {
-	args, env []string
-	files     map[string][]byte
+	args, env       []string
+	files, programs map[string][]byte
 }
 
 // runtimes are in order of preference.
@@ -118,9 +123,11 @@ func (r Runtime) Configure(s Settings) (supervise.Service, error) {
 	if err != nil {
 		return supervise.Service{}, err
 	}
-	for path, data := range set.files {
-		if err := durable.WriteFile(filepath.Join(r.root, path), data, 0o644); err != nil {
-			return supervise.Service{}, err
+	for perm, files := range map[fs.FileMode]map[string][]byte{0o644: set.files, 0o755: set.programs} {
+		for path, data := range files {
+			if err := durable.WriteFile(filepath.Join(r.root, path), data, perm); err != nil {
+				return supervise.Service{}, err
+			}
 		}
 	}
 	return supervise.Service{Name: r.Name, Path: r.Name, Args: set.args, Env: set.env, StopTimeout: stopTimeout}, nil

@@ -53,7 +53,7 @@ func (c *Client) StopPods(ctx context.Context) error {
 func planStop(containers []*runtime.Container) (plan [waves][]*runtime.StopContainerRequest) {
 	for _, container := range containers {
 		w := workloads
-		if container.Labels["io.kubernetes.pod.namespace"] == "kube-system" {
+		if container.Labels[namespaceLabel] == "kube-system" {
 			w = systemPods
 			if container.GetMetadata().GetName() == "etcd" {
 				w = etcd

@@ -32,6 +32,10 @@ type InstallOptions struct {
 	Size int64
 	// Config goes on the boot partition.
 	Config []File
+	// Backup, if set, is left for the first boot to take.
+	Backup *io.SectionReader
+	// CheckRelease, if set, may refuse the release by its manifest.
+	CheckRelease func(image.Manifest) error
 	// CheckBoard, if set, is told the release's board before the long read. Its error stops the install.
 	CheckBoard func(board.Board) error
 	// Progress, if set, follows the reading of the release.
@@ -84,7 +88,7 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := p.write(ctx, t, slot); err != nil {
+	if err := p.write(ctx, t, slot, opts.Backup); err != nil {
 		return fmt.Errorf("%s is half written and won't boot: %w", opts.Disk, err)
 	}
 	return nil
@@ -123,13 +127,25 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 	if size := m.Verity.DataSize; size > b.SlotMiB*mib {
 		return nil, fmt.Errorf("%s takes %d MiB, and a slot of %s holds %d", m.Version, size/mib, b.Name, b.SlotMiB)
 	}
-	script, err := bootenv.Script(b)
-	if err != nil {
-		return nil, err
+	if opts.Backup != nil && opts.Backup.Size() > b.SlotMiB*mib-blockSize {
+		return nil, fmt.Errorf("the backup takes %d MiB, and must fit a slot of %d", opts.Backup.Size()/mib, b.SlotMiB)
+	}
+	if opts.CheckRelease != nil {
+		if err := opts.CheckRelease(*m); err != nil {
+			return nil, err
+		}
+	}
+	files := opts.Config
+	if !b.HostKernel {
+		script, err := bootenv.Script(b)
+		if err != nil {
+			return nil, err
+		}
+		files = append([]File{{bootenv.ScriptName, script}}, files...)
 	}
 	p := &installPlan{manifest: *m, board: b, table: newTable(diskSize, b.SlotMiB*mib, randomGUID)}
 	p.layout = p.table.layout(opts.Disk)
-	p.bootVolume, err = makeFAT(p.layout.Boot, append([]File{{bootenv.ScriptName, script}}, opts.Config...))
+	p.bootVolume, err = makeFAT(p.layout.Boot, files)
 	return p, err
 }
 
@@ -158,7 +174,7 @@ func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path stri
 }
 
 // write puts the table last, so that an install cut short leaves nothing that half boots.
-func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt) error {
+func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, backup *io.SectionReader) error {
 	if err := t.erase(); err != nil {
 		return err
 	}
@@ -168,6 +184,7 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt) er
 		// What an earlier install left must not outrank, or stand in for, this one.
 		{l.BootState.Offset, blank},
 		{l.BootState.Offset + bootenv.CopyDistance, blank},
+		{l.BootState.Offset + backupMarkOffset, blank},
 		{l.SlotB.Offset, blank},
 		{l.Data.Offset, blank},
 		{l.BootState.Offset + newDataMarkOffset, []byte(newDataMark)},
@@ -177,6 +194,9 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt) er
 		}
 	}
 	if err := copySlot(ctx, t.File, l.SlotA.Offset, slot); err != nil {
+		return err
+	}
+	if err := p.writeBackup(ctx, t, backup); err != nil {
 		return err
 	}
 	if err := l.State().Write(bootenv.State{Committed: bootenv.A}); err != nil {

@@ -2,6 +2,7 @@
 // because they first build Kubernetes.
 //
 // The api tier (TestAPI...) runs etcd and kube-apiserver as plain processes on
-// loopback, with the real controller and simulated nodes. The node tier boots a
-// whole release in QEMU.
+// loopback, with the real controller and simulated nodes. The cluster tier
+// (TestCluster...) runs whole nodes in namespaces. The node tier boots a whole
+// release in QEMU.
 package e2e

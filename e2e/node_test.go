@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +21,7 @@ func TestMain(m *testing.M) { qemutest.Main(m) }
 // Whatever follows these flags and "--" goes to `ctl image build`: the user's own base.
 var (
 	kubeMinor = flag.String("kube", payload.DefaultMinor, "the Kubernetes `minor` of the node tier")
-	powerCut  = flag.Bool("power-cut", false, "end the node tier with a power cut, which takes one more boot")
+	thorough  = flag.Bool("thorough", false, "also kill the agent and cut the power in the node tier, as the cluster tier does more quickly")
 )
 
 const nodeConfig = `apiVersion: monok8s.io/v1alpha1
@@ -45,14 +43,14 @@ spec:
 func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 	kube, err := payload.Builder{Source: ".."}.KubernetesVersion(*kubeMinor)
 	require.NoError(t, err)
-	site := buildSite(t)
+	site := buildSite(t, "arm64")
 	first := qemutest.Release{Version: kube.String(), Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "first"))}
 	next := qemutest.Release{Version: kube.String() + "-r1", Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "next"))}
 	checksum := next.Checksum(t) // Built now, while the CPUs are free.
 	manifest, err := image.Peek(t.Context(), first.File(t))
 	require.NoError(t, err)
 	vm := qemutest.Boot(t, first, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Patience(upgradePatience))
-	k := newKubectl(t, vm)
+	k := newKubectl(t, vm, vm.Kubeconfig())
 	bootID := k.get(t, "node/edge-1", ".status.nodeInfo.bootID")
 	clusterID := k.get(t, "namespace/kube-system", ".metadata.uid")
 	const page = "written-before-the-upgrade"
@@ -84,26 +82,17 @@ func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 		k.awaitOutput(page, fetchPage...)
 	})
 
-	vm.Case("pods don't notice that the agent is killed", func(t *testing.T) {
-		pids := func(name string) string { return vm.Shell("busybox pidof " + name) }
-		etcd, kubelet := pids("etcd"), pids("kubelet")
-		vm.Enter("shell kill -KILL $(busybox cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
-		vm.WaitFor("edge-1 is Ready")
-		assert.Equal(t, etcd, pids("etcd"))
-		assert.NotEqual(t, kubelet, pids("kubelet"))
-		assert.Len(t, strings.Fields(pids("kubelet "+manifest.Runtime)), 2)
-	})
-
-	// The boot tier has the faults that take a whole download to show.
-	vm.Case("an upgrade from a web page fails with the cause", func(t *testing.T) {
-		url := vm.ServeHandler(http.HandlerFunc(webPage)) + "release"
-		require.Equal(t, "Failed", k.upgrade(t, "web-page", next.Version, url, checksum))
-		assert.Contains(t, k.get(t, "osu/web-page", ".status.message"), "not a release")
-		assert.Equal(t, bootID, k.get(t, "node/edge-1", ".status.nodeInfo.bootID"))
-		report := vm.Status()
-		assert.Equal(t, []string{"A", ""}, []string{report.Slot, report.SlotB})
-		k.awaitOutput(page, fetchPage...)
-	})
+	if *thorough {
+		vm.Case("pods don't notice that the agent is killed", func(t *testing.T) {
+			pids := func(name string) string { return vm.Shell("busybox pidof " + name) }
+			etcd, kubelet := pids("etcd"), pids("kubelet")
+			vm.Enter("shell kill -KILL $(busybox cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
+			vm.WaitFor("edge-1 is Ready")
+			assert.Equal(t, etcd, pids("etcd"))
+			assert.NotEqual(t, kubelet, pids("kubelet"))
+			assert.Len(t, strings.Fields(pids("kubelet "+manifest.Runtime)), 2)
+		})
+	}
 
 	vm.Case("kubectl apply moves the node to slot B with its data", func(t *testing.T) {
 		require.Equal(t, "Completed", k.upgrade(t, "next", next.Version, vm.Serve(next.File(t)), checksum))
@@ -123,19 +112,15 @@ func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 		assert.Equal(t, "from-before", k.get(t, "configmap/keepsake", ".data.word"))
 	})
 
-	if *powerCut {
+	if *thorough {
 		vm.Case("the node comes back from a power cut", func(t *testing.T) {
 			vm.PowerCut()
 			vm.PowerOn()
 			vm.WaitForReady()
 			assert.Equal(t, next.Version, vm.Status().Version)
-			k := newKubectl(t, vm) // The API's port on the host may have changed.
+			k := newKubectl(t, vm, vm.Kubeconfig()) // The API's port on the host may have changed.
 			k.awaitOutput(page, fetchPage...)
 			k.awaitOutput("next", fetchEdition...)
 		})
 	}
-}
-
-func webPage(w http.ResponseWriter, _ *http.Request) {
-	fmt.Fprint(w, "<!DOCTYPE html><html><body>Please log in</body></html>")
 }

@@ -42,6 +42,10 @@ type Formats struct {
 	Disk      int `json:"disk"`
 	BootState int `json:"bootState"`
 	Journal   int `json:"journal"`
+	// HandOver and Backup are 0 for a release that can't take over an older
+	// control plane, or restore a backup.
+	HandOver int `json:"handOver,omitempty"`
+	Backup   int `json:"backup,omitempty"`
 }
 
 // Kubernetes is the Kubernetes inside a release.

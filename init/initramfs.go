@@ -31,7 +31,7 @@ const (
 // returns only if it fails.
 func (m *machine) enterSlot() error {
 	s, record := m.screen, new(boot.Record)
-	if err := mountAll(s, earlyMounts); err != nil {
+	if err := mountAll(s, unmounted(earlyMounts, mountPoints())); err != nil {
 		return err
 	}
 	loadModules(s)
@@ -136,7 +136,7 @@ func switchRoot(s *screen, record *boot.Record) error {
 	// The slot may yet fail, and the boot state is reached through /dev. So the
 	// mounts are bound in place, and the originals go only once all are there.
 	for _, m := range earlyMounts {
-		if err := (mount{source: m.target, target: slotMount + m.target, flags: unix.MS_BIND}).apply(); err != nil {
+		if err := (mount{source: m.target, target: slotMount + m.target, flags: unix.MS_BIND | unix.MS_REC}).apply(); err != nil {
 			return err
 		}
 	}

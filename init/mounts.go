@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -72,6 +73,12 @@ func (m mount) apply() error {
 		return fmt.Errorf("mounting %s on %s: %w", m.source, m.target, err)
 	}
 	return nil
+}
+
+// unmounted leaves out what is there already. Whoever starts a node in namespaces
+// gives it a /dev, /proc and /sys that keep it from the host's.
+func unmounted(table []mount, mounted []string) []mount {
+	return slices.DeleteFunc(slices.Clone(table), func(m mount) bool { return slices.Contains(mounted, m.target) })
 }
 
 func mountAll(s *screen, table []mount) error {

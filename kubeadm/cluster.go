@@ -1,12 +1,15 @@
-// Package kubeadm forms a cluster with kubeadm, one journalled phase at a
-// time, and does for it what it expects of systemd.
+// Package kubeadm forms and upgrades a cluster with kubeadm, one phase at a time,
+// and does for it what it expects of systemd. It also keeps the control plane's
+// files and data whole: it repairs them, backs them up and restores them.
 package kubeadm
 
 import (
+	"context"
 	"io"
 	"path/filepath"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
 )
@@ -28,9 +31,9 @@ const (
 	manifestDir = paths.Kubernetes + "/manifests"
 	kubeletDir  = "/var/lib/kubelet"
 	kubeletCert = kubeletDir + "/pki/kubelet-client-current.pem"
-	etcdMember  = "/var/lib/etcd/member"
-	configFile  = paths.Run + "/kubeadm/config.yaml"
-	patchDir    = paths.Run + "/kubeadm/patches"
+	caCert      = pkiDir + "/ca.crt"
+	etcdDir     = "/var/lib/etcd"
+	etcdMember  = etcdDir + "/member"
 )
 
 // Cluster is the cluster that this node forms, or has formed.
@@ -40,8 +43,16 @@ type Cluster struct {
 	Release image.Kubernetes
 	// Root is where the node's file system is: "/" on the node itself.
 	Root string
-	// Log gets kubeadm's output.
+	// Slot names the release's slot, if it has one. Programs is where its files are, unless that is Root.
+	Slot, Programs string
+	// Log gets kubeadm's output, and Say what the console should have.
 	Log io.Writer
+	Say func(format string, args ...any)
+	// StopPod stops one of StaticPods. The agent's stops the kubelet first, so whoever
+	// calls Repair or Undo must start that again.
+	StopPod func(ctx context.Context, name string) error
 }
 
 func (c Cluster) path(name string) string { return filepath.Join(c.Root, name) }
+
+func (c Cluster) images() seed.Layout { return seed.Layout(c.path(paths.Images)) }

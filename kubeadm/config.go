@@ -2,26 +2,28 @@ package kubeadm
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"fmt"
 	"path"
 	"strings"
 	"text/template"
 
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
 )
 
 // The files are templates because kubeadm's own types would link most of Kubernetes.
 var (
-	//go:embed config.yaml.tmpl
-	configSource   string
-	configTemplate = template.Must(template.New("config").Funcs(template.FuncMap{
+	//go:embed *.tmpl
+	templateFiles embed.FS
+	templates     = template.Must(template.New("").Funcs(template.FuncMap{
 		"json":       toJSON,
 		"repository": repositoryOf,
 		"tag":        tagOf,
-	}).Parse(configSource))
+	}).ParseFS(templateFiles, "*.tmpl"))
 )
+
+const initTemplate, upgradeTemplate = "config.yaml.tmpl", "upgrade.yaml.tmpl"
 
 // toJSON keeps any value from the config one value in YAML.
 func toJSON(value any) (string, error) {
@@ -63,29 +65,17 @@ func (c Cluster) patches() []patch {
 	}
 }
 
-func (c Cluster) config() ([]byte, error) {
+// runDir is in memory only, since kubeadm's input holds the token.
+func (c Cluster) runDir() string { return paths.Run + "/kubeadm" + c.Slot }
+
+func (c Cluster) patchDir() string { return c.path(c.runDir() + "/patches") }
+
+func (c Cluster) render(name string) ([]byte, error) {
 	var out bytes.Buffer
-	err := configTemplate.Execute(&out, struct {
+	err := templates.ExecuteTemplate(&out, name, struct {
 		Cluster
 		PatchDir, ResolvConf string
 		Schedulable          bool
-	}{c, c.path(patchDir), ResolvConf, *c.Spec.AllowSchedulingOnControlPlane})
+	}{c, c.patchDir(), ResolvConf, *c.Spec.AllowSchedulingOnControlPlane})
 	return out.Bytes(), err
-}
-
-// writeConfig puts kubeadm's input in memory only, since it holds the token.
-func (c Cluster) writeConfig() error {
-	if err := durable.MkdirAll(c.path(patchDir)); err != nil {
-		return err
-	}
-	for _, p := range c.patches() {
-		if err := durable.WriteFile(c.path(patchDir+"/"+p.target+".json"), []byte(p.body), 0o600); err != nil {
-			return err
-		}
-	}
-	config, err := c.config()
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(c.path(configFile), config, 0o600)
 }

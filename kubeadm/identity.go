@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/journal"
@@ -18,6 +20,28 @@ type record struct {
 	Identity *Identity `json:"identity,omitempty"`
 	// Done names the phases whose work is on the disk.
 	Done []string `json:"done,omitempty"`
+	// Restores counts those of etcd. Restored is set from one by hand until upgrades are paused.
+	Restores int  `json:"restores,omitempty"`
+	Restored bool `json:"restored,omitempty"`
+}
+
+// etcdHasData allows for a journal that has only kubeadm's own phases.
+func (r record) etcdHasData() bool {
+	return slices.Contains(r.Done, etcdStarted) || slices.Contains(r.Done, "upload-config")
+}
+
+// journalWriter is held for each change. Only the agent makes any.
+var journalWriter sync.Mutex
+
+func (c Cluster) updateJournal(change func(*record)) error {
+	journalWriter.Lock()
+	defer journalWriter.Unlock()
+	r, err := journalAt(c.Root).Load()
+	if err != nil {
+		return err
+	}
+	change(&r)
+	return journalAt(c.Root).Save(r)
 }
 
 func journalAt(root string) journal.File[record] {
@@ -40,6 +64,7 @@ type Identity struct {
 	OwnCNI            bool                 `json:"ownCNI,omitempty"`
 	Schedulable       bool                 `json:"schedulable,omitempty"`
 	SlowHardware      bool                 `json:"slowHardware,omitempty"`
+	SharedKernel      bool                 `json:"sharedKernel,omitempty"`
 }
 
 func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
@@ -57,6 +82,7 @@ func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 		OwnCNI:            spec.CNIPlugin == v1alpha1.CNINone,
 		Schedulable:       *spec.AllowSchedulingOnControlPlane,
 		SlowHardware:      spec.SlowHardware,
+		SharedKernel:      spec.SharedKernel,
 	}
 }
 
@@ -97,6 +123,7 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 	fixed("cniPlugin", id.cniPlugin(), next.cniPlugin())
 	fixed("allowSchedulingOnControlPlane", strconv.FormatBool(id.Schedulable), strconv.FormatBool(next.Schedulable))
 	fixed("slowHardware", strconv.FormatBool(id.SlowHardware), strconv.FormatBool(next.SlowHardware))
+	fixed("sharedKernel", strconv.FormatBool(id.SharedKernel), strconv.FormatBool(next.SharedKernel))
 	return errors.Join(errs...)
 }
 

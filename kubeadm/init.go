@@ -3,22 +3,23 @@ package kubeadm
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 )
 
-// phaseTimeout is above the longest wait that kubeadm is configured for.
-const phaseTimeout = 20 * time.Minute
+// These stand in the journal beside kubeadm's phases.
+const (
+	// etcdStarted comes before any client can have written to the cluster.
+	etcdStarted      = "etcd-started"
+	kubeletFinalized = "kubelet-finalize"
+)
 
 // A phase is one of `kubeadm init`'s. Its name stands in the journal.
 type phase struct {
@@ -68,7 +69,7 @@ func (c Cluster) WriteFiles(ctx context.Context) error {
 		return err
 	}
 	// The phases remove what they take for their own leftovers.
-	for _, sign := range []string{etcdMember, pkiDir + "/ca.crt", KubeletKubeconfig} {
+	for _, sign := range []string{etcdMember, caCert, KubeletKubeconfig} {
 		if _, err := os.Stat(c.path(sign)); err == nil && r.Identity == nil {
 			return fmt.Errorf("%s belongs to a cluster that the journal doesn't know; no new one is formed over it", sign)
 		}
@@ -79,10 +80,13 @@ func (c Cluster) WriteFiles(ctx context.Context) error {
 // Finish runs the phases that need the API server, which must be ready. Last it
 // points the kubelet's kubeconfig at its self-renewing certificate.
 func (c Cluster) Finish(ctx context.Context) error {
+	if err := c.once(etcdStarted, func() error { return durable.SyncTree(c.path(etcdDir)) }); err != nil {
+		return err
+	}
 	if err := c.runPhases(ctx, c.apiPhases()); err != nil {
 		return err
 	}
-	return c.once("kubelet-finalize", func() error { return c.useRotatingCertificate(ctx) })
+	return c.once(kubeletFinalized, func() error { return c.useRotatingCertificate(ctx) })
 }
 
 func (c Cluster) runPhases(ctx context.Context, phases []phase) error {
@@ -97,8 +101,7 @@ func (c Cluster) runPhases(ctx context.Context, phases []phase) error {
 // once does a phase's work unless the journal has it. It syncs first and
 // journals after, because kubeadm syncs nothing.
 func (c Cluster) once(name string, work func() error) error {
-	journal := journalAt(c.Root)
-	r, err := journal.Load()
+	r, err := journalAt(c.Root).Load()
 	if err != nil || slices.Contains(r.Done, name) {
 		return err
 	}
@@ -110,11 +113,12 @@ func (c Cluster) once(name string, work func() error) error {
 		return err
 	}
 	slog.Info("kubeadm phase done", "phase", strings.Fields(name)[0], "took", time.Since(start).Round(time.Millisecond))
-	r.Done = append(r.Done, name)
-	if r.Identity == nil {
-		r.Identity = identityOf(c.Spec)
-	}
-	return journal.Save(r)
+	return c.updateJournal(func(r *record) {
+		r.Done = append(r.Done, name)
+		if r.Identity == nil {
+			r.Identity = identityOf(c.Spec)
+		}
+	})
 }
 
 func (c Cluster) run(ctx context.Context, p phase) error {
@@ -123,30 +127,5 @@ func (c Cluster) run(ctx context.Context, p phase) error {
 			return err
 		}
 	}
-	if err := c.writeConfig(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
-	defer cancel()
-	args := slices.Concat([]string{"init", "phase", p.name}, strings.Fields(p.args), []string{"--config", c.path(configFile)})
-	out, err := command.Command{Name: c.path(kubeadmProgram), Args: args, Log: c.Log}.Run(ctx)
-	fmt.Fprintf(c.Log, "%s", out)
-	return err
-}
-
-// sync leaves out the kubelet's folders for pods, whose volumes may be anywhere.
-func (c Cluster) sync() error {
-	err := durable.SyncTree(c.path(paths.Kubernetes))
-	for _, path := range c.glob(filepath.Dir(kubeletDir), kubeletDir, kubeletDir+"/*.yaml", kubeletDir+"/pki", kubeletDir+"/pki/*") {
-		err = errors.Join(err, durable.Sync(path))
-	}
-	return err
-}
-
-func (c Cluster) glob(patterns ...string) (found []string) {
-	for _, pattern := range patterns {
-		matches, _ := filepath.Glob(c.path(pattern)) // Fails only on a malformed pattern.
-		found = append(found, matches...)
-	}
-	return found
+	return c.kubeadm(ctx, initTemplate, nil, append([]string{"init", "phase", p.name}, strings.Fields(p.args)...)...)
 }

@@ -30,7 +30,7 @@ func (c Cluster) Kubelet() supervise.Service {
 		labels = append(labels, key+"="+own[key])
 	}
 	args := []string{
-		"--config=" + kubeletDir + "/config.yaml",
+		"--config=" + c.kubeletConfig(),
 		"--kubeconfig=" + KubeletKubeconfig,
 		"--container-runtime-endpoint=" + c.Spec.ContainerRuntimeEndpoint,
 		"--hostname-override=" + c.Spec.NodeName,

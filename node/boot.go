@@ -29,17 +29,25 @@ func (n *node) plan() []*step {
 
 	var crds *step
 	if n.release.Kubernetes != nil {
-		kernel := add(step{name: "PrepareKernel", run: n.prepareKernel})
+		kernel := add(step{name: "PrepareKernel", run: n.prepareKernel, after: all(config)})
 		seed := add(step{name: "SeedImages", run: n.seedImages, after: all(data), yields: true})
-		identity := add(step{name: "ValidateNodeIPAndAPIServerReachability", run: n.settleIdentity, after: all(network, data)})
+		before := all(network, data)
+		if n.restoreDue() {
+			before = append(before, add(step{name: "RestoreBackup", run: n.restoreBackup, after: all(config, seed)}))
+		}
+		identity := add(step{name: "ValidateNodeIPAndAPIServerReachability", run: n.settleIdentity, after: before})
 		alone := add(step{name: "WaitForExistingClusterIfNeeded", run: n.checkMayForm, after: all(identity)})
 		runtime := add(step{name: n.runtime.Step, run: n.startRuntime, after: all(identity, kernel), patience: time.Minute})
 		images := add(step{name: "ValidateRequiredImagesPresent", run: n.pullRequiredImages, after: all(runtime, seed)})
 		// Before the kubelet, or a pod would start from the last release's image of the same tag.
 		ownImages := add(step{name: "LoadWorkloadImages", run: n.pullWorkloadImages, after: all(images), yields: true})
-		files := add(step{name: "WriteControlPlaneFiles", run: n.writeControlPlane, after: all(runtime, alone)})
-		kubelet := add(step{name: "StartKubelet", run: n.startKubelet, after: all(files, ownImages)})
-		api := add(step{name: "WaitForAPIServer", run: n.apiServerReady, after: all(kubelet), patience: 5 * time.Minute})
+		repair := add(step{name: "RepairFiles", run: n.repairFiles, after: all(runtime)})
+		files := add(step{name: "WriteControlPlaneFiles", run: n.writeControlPlane, after: all(repair, alone)})
+		etcd := add(step{name: "CheckEtcdData", run: n.checkEtcdData, after: all(files)})
+		kubelet := add(step{name: "StartKubelet", run: n.startKubelet, after: all(etcd, ownImages)})
+		// Not after the API server, which an upgrade that was cut short may have left broken.
+		add(step{name: "FollowUpgradeJournal", run: n.followUpgrades, after: all(kubelet, bootState)})
+		api := add(step{name: "WaitForAPIServer", run: n.awaitAPIServer(), after: all(kubelet), patience: 5 * time.Minute})
 		formed := add(step{name: "RunKubeadmInit", run: n.finishInit, after: all(api)})
 		crds = add(step{name: "ApplyCRDs", run: n.applyCRDs, after: all(formed)})
 		pods := add(step{name: "ConfigurePodNetwork", run: n.configurePodNetwork, after: all(formed), patience: 2 * time.Minute})
@@ -57,8 +65,11 @@ func (n *node) plan() []*step {
 		add(step{name: "RepairBootState", run: n.updater.Settle, after: others})
 	}
 	if crds != nil {
-		commits := steps[len(others):]
-		add(step{name: "ApplyManifests", run: n.applyManifests, after: append(all(crds), commits...), patience: 2 * time.Minute})
+		committed := append(all(crds), steps[len(others):]...)
+		add(step{name: "ApplyManifests", run: n.applyManifests, after: committed, patience: 2 * time.Minute})
+		addons := add(step{name: "UpgradeAddons", run: n.finishUpgrade, after: committed})
+		add(step{name: "PruneImages", run: n.pruneImages, after: all(addons)})
+		add(step{name: "StartBackups", run: n.startBackups, after: committed})
 	}
 	return steps
 }

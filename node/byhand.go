@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
@@ -26,8 +25,14 @@ import (
 // ErrHealthTimeout is in the error for a trial too short to pass.
 var ErrHealthTimeout = errors.New("the health timeout is too short")
 
+var (
+	errNotANode  = errors.New("this machine is not a monok8s node: no agent has run in this boot")
+	errNotFormed = errors.New("this node has not formed a cluster; `ctl status` says how far it is")
+)
+
 // Upgrade does for a command what the upgrade agent does for the cluster: it
-// stages a release, puts it on trial, and asks init to reboot.
+// stages a release, puts it on trial, and asks init to reboot. With another
+// Kubernetes it leaves the last two to the agent.
 func Upgrade(ctx context.Context, order upgrade.Order, progress func(image.Progress)) (upgrade.Attempt, error) {
 	updater, err := updaterFor(&order)
 	if err != nil {
@@ -44,13 +49,7 @@ func Upgrade(ctx context.Context, order upgrade.Order, progress func(image.Progr
 
 // keysInForce fails without a config, as it isn't known then whose releases the node takes.
 func keysInForce(record boot.Record) ([]image.PublicKey, error) {
-	inForce, err := config.Store{Dir: paths.Config}.Current()
-	if inForce == nil { // The agent may run with one that it couldn't save.
-		var files []config.File
-		if files, err = bootFiles(record); err == nil {
-			inForce, err = config.Load(files...)
-		}
-	}
+	inForce, err := configInForce(record)
 	if err != nil {
 		return nil, fmt.Errorf("the node has no config to say whose releases it takes: %w", err)
 	}
@@ -94,8 +93,10 @@ func updaterFor(order *upgrade.Order) (upgrade.Updater, error) {
 }
 
 func try(ctx context.Context, updater upgrade.Updater, order upgrade.Order) (upgrade.Attempt, error) {
-	if err := updater.Arm(ctx, order, reportedGatewayAnswers(ctx)); err != nil {
+	if reboot, err := updater.Begin(ctx, order, reportedGatewayAnswers(ctx)); err != nil {
 		return upgrade.Attempt{}, err
+	} else if !reboot {
+		return updater.Attempt()
 	}
 	return rebootWith(updater)
 }
@@ -119,11 +120,11 @@ func reportedGatewayAnswers(ctx context.Context) bool {
 // Kubeconfig returns the cluster admin's credentials.
 func Kubeconfig() ([]byte, error) {
 	if _, err := os.Stat(paths.Run); err != nil {
-		return nil, errors.New("this machine is not a monok8s node: no agent has run in this boot")
+		return nil, errNotANode
 	}
 	kubeconfig, err := os.ReadFile(kubeadm.AdminKubeconfig)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("this node has not formed a cluster; `ctl status` says how far it is")
+		return nil, errNotFormed
 	}
 	return kubeconfig, err
 }

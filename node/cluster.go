@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,14 +22,21 @@ import (
 func (n *node) namespace() string { return n.config.Load().Config.Namespace }
 
 func (n *node) writeControlPlane(ctx context.Context) (err error) {
-	if err := n.cluster.Load().WriteFiles(ctx); err != nil {
+	cluster := n.cluster.Load()
+	if err := cluster.WriteFiles(ctx); err != nil {
 		return err
+	}
+	if err := cluster.WriteKubeletConfig(ctx); err != nil {
+		return fmt.Errorf("the kubelet's settings: %w", err)
 	}
 	n.admin, err = kube.FromKubeconfig(kubeadm.AdminKubeconfig)
 	return err
 }
 
 func (n *node) startKubelet(context.Context) error {
+	if err := os.WriteFile(paths.KubeletRan, nil, 0o644); err != nil {
+		return err
+	}
 	return n.supervisor.Start(n.cluster.Load().Kubelet())
 }
 
@@ -49,6 +57,7 @@ func (n *node) finishInit(ctx context.Context) (err error) {
 	if err := n.cluster.Load().Finish(ctx); err != nil {
 		return err
 	}
+	n.keepGoodFiles()
 	n.own, err = kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
 	return err
 }
@@ -82,6 +91,20 @@ func (n *node) nodeReady(ctx context.Context) error {
 		return err
 	}
 	return readyInBoot(node, n.updater.BootID)
+}
+
+func (n *node) controlPlaneHealthy(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for _, pod := range kubeadm.StaticPods {
+		if err := n.containers.StaticPodRuns(limited, pod); err != nil {
+			return err
+		}
+	}
+	if err := n.apiServerReady(ctx); err != nil {
+		return err
+	}
+	return n.nodeReady(ctx)
 }
 
 // readyInBoot doesn't take the word of an earlier boot's kubelet.

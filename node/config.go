@@ -61,6 +61,18 @@ func (n *node) chooseConfig() (config.Choice, error) {
 	return store.Choose(files, n.boot.Trial)
 }
 
+// configInForce is for processes other than the agent, which may run with one that it couldn't save.
+func configInForce(record boot.Record) (*v1alpha1.MonoKSConfig, error) {
+	if inForce, _ := (config.Store{Dir: paths.Config}).Current(); inForce != nil {
+		return inForce, nil
+	}
+	files, err := bootFiles(record)
+	if err != nil {
+		return nil, err
+	}
+	return config.Load(files...)
+}
+
 func (n *node) configFiles() ([]config.File, error) {
 	if len(n.configPaths) > 0 {
 		return config.ReadFiles(n.configPaths...)

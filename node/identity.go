@@ -38,8 +38,16 @@ func (n *node) settleIdentity(context.Context) error {
 		}
 		return fmt.Errorf("spec.apiServerAdvertiseAddress: no link has %s; %s has %s", spec.APIServerAdvertiseAddress, network.Iface, network.Address)
 	}
-	n.cluster.Store(&kubeadm.Cluster{Spec: spec, Release: *n.release.Kubernetes, Root: "/", Log: n.kubeadmLog})
+	n.cluster.Store(n.newCluster(spec))
 	return nil
+}
+
+func (n *node) newCluster(spec v1alpha1.MonoKSConfigSpec) *kubeadm.Cluster {
+	return &kubeadm.Cluster{
+		Spec: spec, Release: *n.release.Kubernetes, Root: "/", Slot: string(n.boot.Slot), Log: n.kubeadmLog,
+		Say:     func(format string, args ...any) { n.say("      "+format, args...) },
+		StopPod: n.stopPod,
+	}
 }
 
 func completeSpec(spec v1alpha1.MonoKSConfigSpec, formed *kubeadm.Identity, network netcfg.State, endpoint string) v1alpha1.MonoKSConfigSpec {

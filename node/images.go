@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"net"
 	"net/http"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/paths"
@@ -69,19 +72,54 @@ func (n *node) pullWorkloadImages(ctx context.Context) error {
 func (n *node) pull(ctx context.Context, refs []string) error {
 	var errs []error
 	for _, ref := range refs {
-		errs = append(errs, n.pullOne(ctx, ref))
+		errs = append(errs, n.pullFrom(ctx, paths.SlotImages, ref))
 	}
 	return errors.Join(errs...)
 }
 
-func (n *node) pullOne(ctx context.Context, ref string) (err error) {
+// pullFrom makes sure of the very image that a slot has, if it has one.
+func (n *node) pullFrom(ctx context.Context, slot seed.Layout, ref string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, pullTimeout)
 	defer cancel()
 	var id string
-	if slices.Contains(n.seeded, ref) {
-		if id, err = seed.Layout(paths.SlotImages).ImageID(ref); err != nil {
+	if refs, _ := slot.Refs(); slices.Contains(refs, ref) { // A system with its own init may have none.
+		if id, err = slot.ImageID(ref); err != nil {
 			return err
 		}
 	}
 	return n.containers.EnsureImage(ctx, ref, id)
+}
+
+// pruneImages keeps those of both slots, of the control plane, and of this node's pods.
+func (n *node) pruneImages(ctx context.Context) error {
+	if len(n.seeded) == 0 {
+		return nil
+	}
+	n.controlPlane.Lock()
+	defer n.controlPlane.Unlock()
+	wanted, err := n.cluster.Load().ImagesInUse()
+	if err != nil {
+		return err
+	}
+	wanted = append(wanted, n.seeded...)
+	if other, _ := n.boot.Disk.Manifest(n.boot.Slot.Other()); other.Kubernetes != nil { // It may be empty.
+		wanted = append(wanted, other.Kubernetes.Images.All()...)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*callTimeout)
+	defer cancel()
+	pods, err := n.admin.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name()})
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			wanted = append(wanted, container.Image)
+		}
+	}
+	gone, err := seed.Layout(paths.Images).Prune(wanted)
+	for _, ref := range gone {
+		slog.Info("pruning an image", "image", ref)
+		err = errors.Join(err, n.containers.RemoveImage(ctx, ref))
+	}
+	return err
 }

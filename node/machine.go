@@ -32,8 +32,10 @@ func (n *node) startServices(context.Context) error {
 func (n *node) prepareKernel(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if _, err := command.Run(ctx, "modprobe", "-a", "br_netfilter", "nf_conntrack"); err != nil {
-		return err
+	if !n.spec().SharedKernel {
+		if _, err := command.Run(ctx, "modprobe", "-a", "br_netfilter", "nf_conntrack"); err != nil {
+			return err
+		}
 	}
 	return netcfg.EnableForwarding()
 }

@@ -50,6 +50,8 @@ type node struct {
 	sequence    *sequence
 	// background is what steps leave running until the agent stops.
 	background sync.WaitGroup
+	// controlPlane is held while its files, images or backups are changed.
+	controlPlane sync.Mutex
 
 	// Steps set these for later steps. Reports may read them at any time.
 	config  atomic.Pointer[config.Choice]
@@ -58,6 +60,7 @@ type node struct {
 
 	// Steps set these for later steps only.
 	serving    bool // the seed registry
+	wiped      bool // the runtime's store
 	containers *cri.Client
 	admin      *kube.Client
 	own        *kube.Client // with the kubelet's credential

@@ -24,7 +24,7 @@ func (n *node) report() status.Report {
 	if attempt, err := n.updater.Attempt(); err != nil {
 		r.Problems = append(r.Problems, err.Error())
 	} else {
-		r.Upgrade = attempt.String()
+		r.Upgrade, r.Steps = attempt.String(), append(r.Steps, upgradeSteps(attempt)...)
 	}
 	if choice := n.config.Load(); choice != nil && choice.Refused != nil {
 		r.Problems = append(r.Problems, "the last good config is in force: "+choice.Refused.Error())
@@ -38,6 +38,19 @@ func (n *node) report() status.Report {
 		r.Upgrade = upgrade.Off(n.boot).Error() // No fault: the user chose it.
 	}
 	return sumUp(r)
+}
+
+const upgradeStep = "RunKubeadmUpgradeApply"
+
+// upgradeSteps shows a hand-over among the steps, until its trial is over.
+func upgradeSteps(a upgrade.Attempt) []status.Step {
+	switch {
+	case a.Phase == upgrade.Upgrading:
+		return []status.Step{{Name: upgradeStep, State: status.Running, Attempts: a.HandOvers}}
+	case a.Phase == upgrade.OnTrial && a.HandedOver:
+		return []status.Step{{Name: upgradeStep, State: status.Done, Attempts: a.HandOvers}}
+	}
+	return nil
 }
 
 func (n *node) slotVersion(slot bootenv.Slot) string {

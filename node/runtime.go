@@ -4,11 +4,14 @@ package node
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/supervise"
 )
 
 func (n *node) startRuntime(ctx context.Context) error {
@@ -23,9 +26,24 @@ func (n *node) startRuntime(ctx context.Context) error {
 			return err
 		})
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return n.containers.Ready(ctx)
+	err := n.containers.Ready(limited)
+	if err != nil && n.storeIsSuspect() {
+		n.wiped = true
+		n.say("      %s keeps stopping, so its store is wiped; the images will be pulled again", n.runtime.Name)
+		n.supervisor.Stop(n.runtime.Name)
+		err = errors.Join(err, n.runtime.Wipe(), n.launchRuntime(ctx))
+	}
+	return err
+}
+
+// storeIsSuspect is never so on trial: it is then more likely the release that
+// is broken, and its fallback may need images that can't be had again.
+// Under another init the store may be the system's too.
+func (n *node) storeIsSuspect() bool {
+	crashing := func(s supervise.State) bool { return s.Name == n.runtime.Name && s.Restarts >= 2 }
+	return !n.wiped && !n.hosted() && noPodsYet() && slices.ContainsFunc(n.supervisor.States(), crashing) && !n.updater.Trial()
 }
 
 func (n *node) launchRuntime(ctx context.Context) error {
@@ -45,13 +63,15 @@ func (n *node) launchRuntime(ctx context.Context) error {
 	}
 	// Earlier releases' images may be named for other registries. There may be none.
 	kept, _ := seed.Layout(paths.Images).Refs()
-	service, err := n.runtime.Configure(cri.Settings{Endpoint: endpoint, PauseImage: cluster.Release.Images.Pause, Seeded: append(kept, n.seeded...)})
+	service, err := n.runtime.Configure(cri.Settings{
+		Endpoint: endpoint, PauseImage: cluster.Release.Images.Pause, Seeded: append(kept, n.seeded...), NoCgroups: cluster.Spec.SharedKernel,
+	})
 	if err != nil {
 		return err
 	}
 	if err := n.supervisor.Start(service); err != nil {
 		return err
 	}
-	n.containers, err = cri.NewClient(endpoint)
+	n.containers, err = cri.NewClient(endpoint, cluster.Spec.NodeName)
 	return err
 }

@@ -18,7 +18,7 @@ type step struct {
 	run   func(context.Context) error
 	after []*step
 	// patience is how long a failure only means "not yet". Meanwhile the step is
-	// tried often and quietly.
+	// tried often and quietly. A retry.Permanent error gets none.
 	patience time.Duration
 	// yields lets later steps go on once it has failed. It is still tried again.
 	yields bool
@@ -89,7 +89,7 @@ func (q *sequence) runStep(ctx context.Context, s *step) {
 			return
 		}
 		now, pause := status.Running, pollAfter(took)
-		if took >= s.patience {
+		if took >= s.patience || retry.IsPermanent(err) {
 			failures++
 			now, pause = status.Retrying, stepBackoff.Delay(failures)
 			if said != err.Error() {

@@ -98,6 +98,9 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 	if err := n.updater.Excuse(ctx, boot.Uptime()+healthyFor); err != nil {
 		return err
 	}
+	if err := n.cluster.Load().AfterRestore(func() error { return n.pauseUpgrades(ctx) }); err != nil {
+		return fmt.Errorf("pausing upgrades after the restore: %w", err)
+	}
 	updater := n.updater
 	if updater.Trusted, err = trustedKeys(n.spec()); err != nil {
 		return err
@@ -126,7 +129,7 @@ func (n *node) verifyAndCommit(steps []*step) func(context.Context) error {
 	}
 	proof.Healthy = func(ctx context.Context, gatewayAnswered bool) error {
 		if err := n.sequence.unfinished(steps); err != nil {
-			return err
+			return n.blameService(err)
 		}
 		if disk.Damaged(n.boot.Slot) {
 			return errors.New("dm-verity has refused to read a block of the slot")
@@ -148,6 +151,16 @@ func (n *node) verifyAndCommit(steps []*step) func(context.Context) error {
 	}
 }
 
+// blameService names a runtime or kubelet that keeps stopping, as a step only knows what it waits for.
+func (n *node) blameService(fault error) error {
+	for _, s := range n.supervisor.States() {
+		if (s.Name == kubeadm.KubeletName || s.Name == n.runtime.Name) && s.Restarts > 1 {
+			return fmt.Errorf("%s keeps stopping (%s), and %w", s.Name, s.LastExit, fault)
+		}
+	}
+	return fault
+}
+
 func (n *node) clusterHealthy(ctx context.Context) error {
 	// A Node stays Ready for a while after its kubelet has died.
 	for _, service := range n.supervisor.States() {
@@ -155,13 +168,5 @@ func (n *node) clusterHealthy(ctx context.Context) error {
 			return fmt.Errorf("the kubelet is not running: %s", service.LastExit)
 		}
 	}
-	if err := n.apiServerReady(ctx); err != nil {
-		return err
-	}
-	if err := n.nodeReady(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return n.containers.RunsPods(ctx)
+	return n.controlPlaneHealthy(ctx)
 }

@@ -19,6 +19,9 @@ func (b builder) checkInputs() error {
 	if b.Runtime != "" && b.Runtime != crio && b.Runtime != containerd {
 		return fmt.Errorf("unknown runtime %q; --runtime takes %s or %s", b.Runtime, crio, containerd)
 	}
+	if b.board.HostKernel && b.Kernel+b.KernelConfig+b.Modules+b.DTB != "" {
+		return fmt.Errorf("%s runs on its host's kernel, so --kernel, --kernel-config, --modules and --dtb would do nothing", b.board.Name)
+	}
 	if b.DTB != "" && b.board.DeviceTree == "" {
 		return fmt.Errorf("%s boots with U-Boot's own device tree, so --dtb would do nothing; --board names another board", b.board.Name)
 	}

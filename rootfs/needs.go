@@ -30,7 +30,8 @@ var (
 
 var (
 	// slotModules are wanted before there is a modprobe, or before anything would ask for them.
-	slotModules = []string{"ext4", "overlay", "dm-verity", "unix", "ipv6"}
+	// Nothing ever asks for sha2-ce, and dm-verity makes do with a far slower hash.
+	slotModules = []string{"ext4", "overlay", "sha2-ce", "dm-verity", "unix", "ipv6"}
 
 	nodeModulesUnder = strings.Fields(`
 		arch/ crypto/ net/8021q/ net/bridge/ net/ipv4/netfilter/ net/ipv6/netfilter/ net/netfilter/
@@ -55,6 +56,7 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 		Tools:        slices.Concat(nodeTools, firewallTools),
 		Applets:      nodeApplets,
 		Conveniences: conveniences,
+		HostKernel:   b.HostKernel,
 		Features:     nodeFeatures,
 		Modules:      b.Modules,
 		Drivers:      slices.Concat(b.Drivers, strings.Fields(b.Watchdog)),

@@ -26,6 +26,27 @@ func (b builder) addSystem(ctx context.Context, cut base.Cut, m image.Manifest) 
 	if err != nil {
 		return err
 	}
+	files := skeleton(m)
+	files[paths.Ctl] = tree.Program(ctl)
+	var modules []*kmod.Module
+	if !b.board.HostKernel {
+		var drivers []string
+		if modules, drivers, err = b.pickModules(cut); err != nil {
+			return err
+		}
+		files["/etc/modules"] = lines(drivers...)
+		files[paths.KernelArgs] = tree.File(bootenv.KernelArgs(b.board))
+	}
+	initramfs, err := makeInitramfs(ctl, modules)
+	if err != nil {
+		return err
+	}
+	files[paths.Initramfs] = tree.File(initramfs)
+	return cut.Files.Merge(files)
+}
+
+// pickModules returns the modules of the initramfs, and the names of those that init loads in the slot.
+func (b builder) pickModules(cut base.Cut) (early []*kmod.Module, drivers []string, err error) {
 	kernel := kmod.Open(cut.Files, cut.Modules)
 	// The cut has refused or warned of those that the kernel lacks.
 	present := func(names []string) []string {
@@ -33,27 +54,15 @@ func (b builder) addSystem(ctx context.Context, cut base.Cut, m image.Manifest) 
 	}
 	// Soft dependencies are named by alias, and may be any module of the slot.
 	if err := kernel.PickUnder(""); err != nil {
-		return err
+		return nil, nil, err
 	}
-	modules, err := kernel.LoadOrder(present(slices.Concat(strings.Fields(b.board.Watchdog), b.board.Modules, slotModules))...)
-	if err != nil {
-		return err
-	}
-	initramfs, err := makeInitramfs(ctl, modules)
-	if err != nil {
-		return err
-	}
-	files := skeleton(m)
-	files["/etc/modules"] = lines(present(b.board.Drivers)...)
-	files[paths.Ctl] = tree.Program(ctl)
-	files[paths.Initramfs] = tree.File(initramfs)
-	files[paths.KernelArgs] = tree.File(bootenv.KernelArgs(b.board))
-	return cut.Files.Merge(files)
+	early, err = kernel.LoadOrder(present(slices.Concat(strings.Fields(b.board.Watchdog), b.board.Modules, slotModules))...)
+	return early, present(b.board.Drivers), err
 }
 
 func skeleton(m image.Manifest) tree.Tree {
 	files := accounts()
-	for _, dir := range slices.Concat(mountPoints, []string{"/mnt", "/usr/local/bin", "/usr/local/sbin"}) {
+	for _, dir := range slices.Concat(mountPoints, []string{"/mnt", "/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}) {
 		files[dir] = tree.Dir(0o755)
 	}
 	files["/root"] = tree.Dir(0o700)

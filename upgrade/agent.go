@@ -94,6 +94,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	f := facts{
 		order: order, refusal: cmp.Or(Off(a.Updater.Boot), invalid), turn: p.Spec.Turn,
 		slot: a.Updater.Boot.Slot, running: a.Updater.Boot.Manifest.Version, trial: a.Updater.Trial(), attempt: attempt,
+		handOver: a.Updater.needsHandOver(attempt),
 	}
 	if a.keepJob(order.Key) {
 		f.flashing, f.flashed = flashing, *a.job.progress.Load()
@@ -103,14 +104,14 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	}
 	status, act := decide(f, p.Status)
 	// A write that succeeds also proves that the order still stands.
-	if err := a.report(ctx, p, status, act == armAndReboot); err != nil {
+	if err := a.report(ctx, p, status, act == begin); err != nil {
 		return err
 	}
 	switch act {
 	case stage:
 		a.job = startJob(ctx, a.Updater, order)
-	case armAndReboot:
-		return a.reboot(ctx, order)
+	case begin:
+		return a.begin(ctx, order)
 	case wait:
 	}
 	return nil
@@ -125,8 +126,8 @@ func (a *Agent) keepJob(key string) (kept bool) {
 	return a.job != nil
 }
 
-func (a *Agent) reboot(ctx context.Context, order Order) error {
-	if err := a.Updater.Arm(ctx, order, a.GatewayAnswers(ctx)); err != nil {
+func (a *Agent) begin(ctx context.Context, order Order) error {
+	if reboot, err := a.Updater.Begin(ctx, order, a.GatewayAnswers(ctx)); !reboot {
 		return err
 	}
 	err := a.Reboot()

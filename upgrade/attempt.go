@@ -24,6 +24,7 @@ const (
 	Staging     Phase = "staging"
 	Interrupted Phase = "interrupted"
 	Staged      Phase = "staged"
+	Upgrading   Phase = "upgrading"
 	OnTrial     Phase = "trial"
 	Committed   Phase = "committed"
 	RolledBack  Phase = "rolledBack"
@@ -50,7 +51,12 @@ type Attempt struct {
 	// Resume is how far the download is, until the slot is whole.
 	Resume image.Checkpoint `json:"resume,omitzero"`
 
-	// These are set when the trial is armed.
+	// These say how far the control plane's move is. HandOvers counts those begun.
+	Prepared   bool `json:"prepared,omitempty"`
+	HandOvers  int  `json:"handOvers,omitempty"`
+	HandedOver bool `json:"handedOver,omitempty"`
+
+	// These are the terms of the trial.
 	ArmedInBoot     string `json:"armedInBoot,omitempty"`
 	HealthSeconds   int64  `json:"healthSeconds,omitempty"`
 	GatewayAnswered bool   `json:"gatewayAnswered,omitempty"`
@@ -90,6 +96,8 @@ func (a Attempt) String() string {
 			return fmt.Sprintf("%s gets a second trial in slot %s: %s", name, a.Slot, a.Excused)
 		}
 		return fmt.Sprintf("%s is staged in slot %s", name, a.Slot)
+	case Upgrading:
+		return fmt.Sprintf("moving the control plane to %s, attempt %d of %d", name, max(a.HandOvers, 1), handOverAttempts)
 	case OnTrial:
 		if a.Reason != "" {
 			return fmt.Sprintf("the trial of %s in slot %s is over: %s", name, a.Slot, a.Reason)
@@ -102,6 +110,9 @@ func (a Attempt) String() string {
 	case Rejected:
 		return fmt.Sprintf("%s was refused: %s", name, a.Reason)
 	case Failed:
+		if a.HandOvers > 0 {
+			return fmt.Sprintf("moving the control plane to %s failed %d times, and was undone: %s", name, a.HandOvers, a.Reason)
+		}
 		return fmt.Sprintf("staging %s failed: %s", name, a.Reason)
 	}
 	return fmt.Sprintf("%s: %s", name, a.Phase)

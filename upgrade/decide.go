@@ -19,6 +19,8 @@ type facts struct {
 	running version.Version
 	trial   bool
 	attempt Attempt
+	// handOver says that the staged release would move the control plane.
+	handOver bool
 
 	flashing bool
 	flashed  image.Progress
@@ -30,7 +32,7 @@ type action int
 const (
 	wait action = iota
 	stage
-	armAndReboot
+	begin
 )
 
 // decide returns the status to write, and what to do once that has worked.
@@ -58,9 +60,14 @@ func decide(f facts, status v1alpha1.OSUpgradeProgressStatus) (v1alpha1.OSUpgrad
 		set(v1alpha1.ProgressCompleted, a.String())
 	case a.Phase == OnTrial && a.Slot == f.slot:
 		set(v1alpha1.ProgressVerifying, a.String())
+	case a.Phase == Upgrading:
+		set(v1alpha1.ProgressUpgrading, a.String())
+	case a.Phase == Staged && f.turn && f.handOver:
+		set(v1alpha1.ProgressUpgrading, fmt.Sprintf("moving the control plane to %s", a.Version))
+		act = begin
 	case a.Phase == OnTrial || (a.Phase == Staged && f.turn):
 		set(v1alpha1.ProgressRebooting, fmt.Sprintf("rebooting to try %s in slot %s", a.Version, a.Slot))
-		act = armAndReboot
+		act = begin
 	case a.Phase == Staged:
 		set(v1alpha1.ProgressStaged, a.String())
 	case f.flashing:

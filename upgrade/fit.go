@@ -25,7 +25,7 @@ func fit(running, next image.Manifest, order Order) error {
 	case !order.Version.IsZero() && next.Version != order.Version:
 		return unfit("the file holds %s, not %s", next.Version, order.Version)
 	case older && !next.Version.SameMinor(running.Version):
-		return unfit("%s is older than the running %s, by a minor", next.Version, running.Version)
+		return unfit("%s is older than the running %s, by a minor; going back that far takes ctl install --restore", next.Version, running.Version)
 	case older && !order.AllowDowngrade:
 		return unfit("%s is older than the running %s, and no downgrade was allowed", next.Version, running.Version)
 	// The partitions and the boot script stay as they were installed.
@@ -38,9 +38,10 @@ func fit(running, next image.Manifest, order Order) error {
 		return nil
 	case next.Kubernetes == nil:
 		return unfit("it has no Kubernetes, and this node runs a cluster")
-	case next.Kubernetes.Version != running.Kubernetes.Version:
-		return unfit("it has Kubernetes %s, and this node can only move between revisions of %s",
-			next.Kubernetes.Version, running.Kubernetes.Version)
+	case next.Version.Major != running.Version.Major || next.Version.Minor > running.Version.Minor+1:
+		return unfit("Kubernetes moves one minor at a time; go from %s to v%d.%d first", running.Version, running.Version.Major, running.Version.Minor+1)
+	case next.Kubernetes.Version.Compare(running.Kubernetes.Version) > 0 && next.Formats.HandOver < HandOverFormat:
+		return unfit("it has a later Kubernetes, and a ctl that can't take over a control plane; build it from a later checkout")
 	}
 	return nil
 }

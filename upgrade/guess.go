@@ -30,10 +30,13 @@ func (a Attempt) committedSlot() bootenv.Slot {
 // restore leaves a wrong guess for the slot that the journal names. That one gets
 // only a trial, as the script may have passed it over for not booting.
 func (u Updater) restore(attempt Attempt) (reboot bool, err error) {
-	state, _ := u.Boot.Disk.State().Read() // There may be none.
 	right := attempt.committedSlot()
+	if right == u.Boot.Slot || !u.Guessed() {
+		return false, nil
+	}
+	state, _ := u.Boot.Disk.State().Read() // There may be none.
 	release, unreadable := u.Boot.Disk.Manifest(right)
-	if !u.Guessed() || right == u.Boot.Slot || unreadable != nil || state.Trial != bootenv.NoSlot {
+	if unreadable != nil || state.Trial != bootenv.NoSlot {
 		return false, nil //nolint:nilerr // Then the guess is as good as any, and it is for Settle.
 	}
 	slog.Warn("the boot state was lost, and the journal names the other slot", "guess", u.Boot.Slot)

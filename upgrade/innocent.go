@@ -49,6 +49,5 @@ func (u Updater) ArmSecondTrial(ctx context.Context) (reboot bool, err error) {
 	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.Excused == "" || attempt.Slot == u.Boot.Slot {
 		return false, err
 	}
-	err = u.Arm(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.healthTimeout()}, attempt.GatewayAnswered)
-	return err == nil, err
+	return u.Begin(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.healthTimeout()}, attempt.GatewayAnswered)
 }

@@ -91,6 +91,9 @@ func reconcile(s standing, now thisBoot) standing {
 		s.attempt.Phase, s.attempt.Reason = Committed, ""
 	case s.attempt.Phase == OnTrial && s.attempt.Slot != s.state.Committed:
 		s.attempt.Phase = Staged // It was never armed.
+		if s.attempt.HandedOver {
+			s.attempt.Phase = Upgrading // It is past being cancelled.
+		}
 	}
 	return s
 }

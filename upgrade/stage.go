@@ -83,6 +83,10 @@ func (u Updater) withSpareSlot(ctx context.Context, change func() error) error {
 		if err := spare(u.Boot.Slot, copies); err != nil {
 			return err
 		}
+		// An unreadable journal is for change to deal with: a rescue needs none.
+		if attempt, _ := u.Attempt(); attempt.Phase == Upgrading && u.kubeletRan() {
+			return fmt.Errorf("the inactive slot is in use: %s", attempt)
+		}
 		return change()
 	})
 }
@@ -93,7 +97,10 @@ func (u Updater) flash(ctx context.Context, order Order, attempt *Attempt, progr
 		if attempt.Version.IsZero() {
 			attempt.Version = next.Version
 		}
-		return retry.Permanent(fit(u.Boot.Manifest, next, order))
+		if err := fit(u.Boot.Manifest, next, order); err != nil {
+			return retry.Permanent(err)
+		}
+		return retry.Permanent(u.checkRoom(next))
 	}
 	slot := u.Boot.Disk.Slot(attempt.Slot)
 	dest, offset := u.Boot.Disk.Extent(slot)

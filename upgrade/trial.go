@@ -13,8 +13,12 @@ import (
 )
 
 // Arm puts the slot that was staged for order on trial, from the next boot on.
-// The journal comes first, so that a trial always finds its terms.
 func (u Updater) Arm(ctx context.Context, order Order, gatewayAnswers bool) error {
+	return u.withStaged(ctx, order, gatewayAnswers, u.arm)
+}
+
+// withStaged gives next the order's attempt with the terms of its trial, under the lock.
+func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers bool, next func(Attempt) error) error {
 	return u.locked(ctx, func() error {
 		attempt, err := u.Attempt()
 		if err != nil {
@@ -23,16 +27,21 @@ func (u Updater) Arm(ctx context.Context, order Order, gatewayAnswers bool) erro
 		if attempt.Order != order.Key || attempt.Slot == u.Boot.Slot || (attempt.Phase != Staged && attempt.Phase != OnTrial) {
 			return fmt.Errorf("the inactive slot no longer holds this release: %s", attempt)
 		}
-		attempt.Phase, attempt.ArmedInBoot, attempt.Booted, attempt.Reason = OnTrial, u.BootID, false, ""
-		attempt.FirstTrial = attempt.Excused == ""
 		attempt.HealthSeconds, attempt.GatewayAnswered = int64(order.HealthTimeout.Seconds()), gatewayAnswers
-		if err := u.journal().Save(attempt); err != nil {
-			return err
-		}
-		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
-			state.Memo = memo{previous: parseMemo(state.Memo).previous}.String()
-			return state.Arm(attempt.Slot), nil
-		})
+		return next(attempt)
+	})
+}
+
+// arm writes the journal first, so that a trial always finds its terms.
+func (u Updater) arm(attempt Attempt) error {
+	attempt.Phase, attempt.ArmedInBoot, attempt.Booted, attempt.Reason = OnTrial, u.BootID, false, ""
+	attempt.FirstTrial = attempt.Excused == ""
+	if err := u.journal().Save(attempt); err != nil {
+		return err
+	}
+	return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
+		state.Memo = memo{previous: parseMemo(state.Memo).previous}.String()
+		return state.Arm(attempt.Slot), nil
 	})
 }
 

@@ -166,7 +166,8 @@ func TestReleaseThatDoesNotFitIsRefusedUnwritten(t *testing.T) {
 	for cause, change := range map[string]func(*image.Manifest){
 		"for the board other":         func(m *image.Manifest) { m.Board = "other" },
 		"older than the running":      func(m *image.Manifest) { *m = manifest("v1.36.3") },
-		"it has Kubernetes v1.37.2":   func(m *image.Manifest) { *m = manifest("v1.37.2") },
+		"can't take over a control":   func(m *image.Manifest) { *m = manifest("v1.37.2") },
+		"one minor at a time":         func(m *image.Manifest) { *m = manifest("v1.38.0") },
 		"it has no Kubernetes":        func(m *image.Manifest) { m.Kubernetes = nil },
 		"it needs disk format 2":      func(m *image.Manifest) { m.Formats.Disk = 2 },
 		"can't read this node's jour": func(m *image.Manifest) { m.Formats.Journal = 0 },

@@ -232,7 +232,7 @@ func (w *world) runSlot() (idle bool) {
 			if !ok(w.Stage(ctx, w.ordered.order, nil)) {
 				return false
 			}
-		case armAndReboot:
+		case begin:
 			ok(w.Arm(ctx, w.ordered.order, false))
 			return false
 		case wait:

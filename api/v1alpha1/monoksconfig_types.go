@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=2"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=3"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -170,6 +170,11 @@ type MonoKSConfigSpec struct {
 	// a lone control plane. It is for emulators and slow boards.
 	// +optional
 	SlowHardware bool `json:"slowHardware,omitempty"`
+	// SharedKernel is for a node in namespaces, whose kernel is its host's. It loads
+	// no modules, leaves the kernel's limits alone, and puts no limits on pods. It
+	// needs containerd.
+	// +optional
+	SharedKernel bool `json:"sharedKernel,omitempty"`
 
 	// Network sets up the node's management link.
 	// +optional

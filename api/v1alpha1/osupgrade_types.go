@@ -12,7 +12,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgrades,shortName=osu
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=2"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=3"
 // +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -81,6 +81,9 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('3m')",message="write a duration of at least 3m, such as 10m or 1h30m"
 	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
+	// Starts nothing new, and stops downloads. A node in its turn finishes. A
+	// restore of etcd by hand sets it.
+	Paused bool `json:"paused,omitempty"`
 	// A counter. Raise it to have the nodes that failed try the same release again.
 	// +kubebuilder:validation:Minimum=0
 	Retry int32 `json:"retry,omitempty"`

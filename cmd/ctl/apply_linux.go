@@ -37,6 +37,11 @@ func newUpgradeApplyCommand() *cobra.Command {
 		if err != nil {
 			return usageOfOrder(err)
 		}
+		if attempt.Phase == upgrade.Upgrading {
+			return out.print(cmd, attempt, func(w io.Writer) {
+				fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; ctl status follows that\n", attempt.Version)
+			})
+		}
 		return out.print(cmd, attempt, func(w io.Writer) { fmt.Fprintf(w, "%s; rebooting\n", attempt) })
 	}
 	return cmd

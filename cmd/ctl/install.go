@@ -37,6 +37,7 @@ func newInstall() *cobra.Command {
 	flags.StringVar(&opts.Image, "image", "", "release file or URL")
 	flags.StringVar(&opts.Checksum, "checksum", "", "sha256:... of the release file; a URL needs it")
 	configPath := flags.String("config", "", "YAML or env file, or a folder with monok8s.yaml or cluster.env")
+	restore := flags.String("restore", "", "a `backup` whose cluster the node brings back; it has a config too")
 	size := flags.String("size", "", "size of an image file, such as 16G (a new one gets 8G)")
 	yes := flags.BoolP("yes", "y", false, "don't ask before overwriting the disk")
 	var boot bootcmdStep
@@ -57,6 +58,16 @@ func newInstall() *cobra.Command {
 		}
 		if flags.Changed("config") {
 			if opts.Config, err = configToInstall(cmd, *configPath); err != nil {
+				return err
+			}
+		}
+		if flags.Changed("restore") {
+			backup, err := os.Open(*restore)
+			if err != nil {
+				return err
+			}
+			defer backup.Close()
+			if err := addBackup(&opts, backup); err != nil {
 				return err
 			}
 		}

@@ -8,6 +8,7 @@ var groups = map[string]string{
 	"catalog": "Publish releases in a catalog",
 	"config":  "Work with a node's configuration",
 	"create":  "Print a starting file or manifests",
+	"etcd":    "Back up and restore this node's cluster",
 	"image":   "Build, check and flash release files",
 	"upgrade": "Plan an upgrade, or apply one by hand",
 	"vm":      "Run a node in QEMU",

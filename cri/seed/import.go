@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,9 +26,18 @@ const maxAge = 3
 
 // Import adds the images of the slot mounted at root. They take the names of
 // earlier images. The others stay, because pods may still refer to them: the
-// control plane's for ever, and the user's up to maxAge. An image that can't be
+// control plane's until Prune, and the user's up to maxAge. An image that can't be
 // copied doesn't hold back the rest. It writes nothing if they are all there.
 func (l Layout) Import(ctx context.Context, root string) error {
+	return l.importSome(ctx, root, true)
+}
+
+// ImportControlPlane leaves the user's images as they are, for a slot that is not running yet.
+func (l Layout) ImportControlPlane(ctx context.Context, root string) error {
+	return l.importSome(ctx, root, false)
+}
+
+func (l Layout) importSome(ctx context.Context, root string, withUsers bool) error {
 	slot := Layout(filepath.Join(root, paths.SlotImages))
 	index, err := slot.index()
 	if err != nil {
@@ -35,6 +45,9 @@ func (l Layout) Import(ctx context.Context, root string) error {
 	}
 	var failures []error
 	index.Manifests = slices.DeleteFunc(index.Manifests, func(image v1.Descriptor) bool {
+		if isUsers(image) && !withUsers {
+			return true
+		}
 		err := l.copyImage(ctx, slot, root, image)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("copying %s: %w", entryName(image), err))
@@ -44,7 +57,7 @@ func (l Layout) Import(ctx context.Context, root string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	index.Manifests = append(index.Manifests, l.imagesBeside(index.Manifests)...)
+	index.Manifests = append(index.Manifests, l.imagesBeside(index.Manifests, withUsers)...)
 	if err = l.writeIndex(index); err == nil {
 		err = l.removeUnusedBlobs(index.Manifests)
 	}
@@ -68,6 +81,8 @@ func (l Layout) copyBlob(ctx context.Context, slot Layout, root string, blob v1.
 	path := l.blobPath(blob.Digest)
 	if info, err := os.Stat(path); err == nil && info.Size() == blob.Size {
 		return nil
+	} else if err == nil {
+		slog.Warn("repairing an image's blob, which was cut short", "file", path)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -85,21 +100,20 @@ func (l Layout) copyBlob(ctx context.Context, slot Layout, root string, blob v1.
 }
 
 // imagesBeside returns the readable images that stay when incoming arrives.
-func (l Layout) imagesBeside(incoming []v1.Descriptor) (kept []v1.Descriptor) {
+func (l Layout) imagesBeside(incoming []v1.Descriptor, withUsers bool) (kept []v1.Descriptor) {
 	index, err := l.index()
 	if err != nil {
 		return nil // There is no index yet, or it is beyond use.
 	}
-	newSet := !slices.Equal(newestSet(index.Manifests), newestSet(incoming))
+	newSet := withUsers && !slices.Equal(newestSet(index.Manifests), newestSet(incoming))
 	for _, old := range index.Manifests {
-		age, err := strconv.Atoi(old.Annotations[AgeAnnotation])
-		isUsers := err == nil
-		if isUsers && newSet {
+		age, _ := strconv.Atoi(old.Annotations[AgeAnnotation]) // The control plane's have none.
+		if isUsers(old) && newSet {
 			age++
 			old.Annotations[AgeAnnotation] = strconv.Itoa(age)
 		}
 		// It stays without its name, so that a fallback needs no room on a disk that the trial filled.
-		if next, ok := findImage(incoming, entryName(old)); ok && isUsers && next.Digest != old.Digest {
+		if next, ok := findImage(incoming, entryName(old)); ok && isUsers(old) && next.Digest != old.Digest {
 			delete(old.Annotations, RefAnnotation)
 		}
 		_, replaced := findImage(slices.Concat(incoming, kept), entryName(old))
@@ -109,6 +123,8 @@ func (l Layout) imagesBeside(incoming []v1.Descriptor) (kept []v1.Descriptor) {
 	}
 	return kept
 }
+
+func isUsers(image v1.Descriptor) bool { return image.Annotations[AgeAnnotation] != "" }
 
 // newestSet identifies the user's images of the slot that was imported last.
 func newestSet(images []v1.Descriptor) (set []string) {

@@ -80,19 +80,23 @@ func entryName(image v1.Descriptor) string {
 
 // ImageID returns the hex digest of an image's config, by which a runtime knows it.
 func (l Layout) ImageID(ref string) (string, error) {
-	index, err := l.index()
-	if err != nil {
-		return "", err
-	}
-	image, ok := findImage(index.Manifests, ref)
-	if !ok {
-		return "", fmt.Errorf("%s has no image %s", l, ref)
-	}
-	manifest, err := l.manifest(image)
+	manifest, err := l.manifestOf(ref)
 	if err != nil {
 		return "", err
 	}
 	return manifest.Config.Digest.Hex, nil
+}
+
+func (l Layout) manifestOf(ref string) (*v1.Manifest, error) {
+	index, err := l.index()
+	if err != nil {
+		return nil, err
+	}
+	image, ok := findImage(index.Manifests, ref)
+	if !ok {
+		return nil, fmt.Errorf("%s has no image %s", l, ref)
+	}
+	return l.manifest(image)
 }
 
 // blobs lists all that an image is made of, its manifest included.

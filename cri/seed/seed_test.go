@@ -77,6 +77,29 @@ func TestImagesOutliveTheirSlotUntilReplaced(t *testing.T) {
 	assert.NoFileExists(t, data.blobPath(describe(t, "[old]").Digest))
 }
 
+func TestPruningAndAHandOverLeaveTheUsersImages(t *testing.T) {
+	usersSlot := func(program string) string {
+		root := slotWith(t, "example.com/app:1", program)
+		slot := Layout(filepath.Join(root, paths.SlotImages))
+		index, err := slot.index()
+		require.NoError(t, err)
+		index.Manifests[0].Annotations[AgeAnnotation] = "0"
+		require.NoError(t, slot.writeIndex(index))
+		return root
+	}
+	data := Layout(t.TempDir())
+	for _, root := range []string{slotWith(t, "example.com/etcd:1", "one"), slotWith(t, "example.com/etcd:2", "two"), usersSlot("running")} {
+		require.NoError(t, data.Import(t.Context(), root))
+	}
+	require.NoError(t, data.ImportControlPlane(t.Context(), usersSlot("staged")))
+	gone, err := data.Prune([]string{"example.com/etcd:2"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"example.com/etcd:1"}, gone)
+	assert.NoFileExists(t, data.blobPath(describe(t, "[one]").Digest))
+	assert.Equal(t, "[two]", pullLayer(t, data, "example.com/etcd", "2"))
+	assert.Equal(t, "[running]", pullLayer(t, data, "example.com/app", "1"))
+}
+
 func TestDamagedLayerIsNotImported(t *testing.T) {
 	data, root := Layout(t.TempDir()), slotWith(t, "example.com/app:1", "good")
 	require.NoError(t, os.WriteFile(filepath.Join(root, "program"), []byte("evil"), 0o644))

@@ -40,6 +40,7 @@ var (
 		{"libubootenv-tool", "fw_printenv"},
 		{"mtools", "mcopy"},
 		{"u-boot-tools", "mkimage"},
+		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
 	})
 )

@@ -52,6 +52,9 @@ func leftOut(releases []release) (notes []string, err error) {
 		if err != nil {
 			return nil, err
 		}
+		if b.HostKernel {
+			continue
+		}
 		needs, variables := "a kernel with its drivers", "KERNEL=FILE KERNEL_CONFIG=FILE MODULES=DIR"
 		if b.DeviceTree != "" {
 			needs, variables = needs+", and "+b.DeviceTree, variables+" DTB=FILE"

@@ -17,12 +17,13 @@ import (
 // Command is one run of a program. Errors name the program and never its
 // arguments or environment.
 type Command struct {
-	Name  string
-	Args  []string
-	Dir   string
-	Env   []string // added to this process's
-	Stdin io.Reader
-	Log   io.Writer // gets a copy of standard error
+	Name   string
+	Args   []string
+	Dir    string
+	Env    []string // added to this process's
+	Stdin  io.Reader
+	Log    io.Writer // gets a copy of standard error
+	Output io.Writer // gets a copy of standard output
 }
 
 // Run runs a program and returns its standard output.
@@ -43,6 +44,9 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 	if c.Log != nil {
 		cmd.Stderr = io.MultiWriter(&stderr, c.Log)
 	}
+	if c.Output != nil {
+		cmd.Stdout = io.MultiWriter(&stdout, c.Output)
+	}
 	err := cmd.Run()
 	if err == nil {
 		return stdout.Bytes(), nil
@@ -50,15 +54,20 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	if words := lastLines(stderr.String(), 4); words != "" {
+	if words := lastWords(stderr.String()); words != "" {
 		err = fmt.Errorf("%w: %s", err, words)
 	}
 	return stdout.Bytes(), fmt.Errorf("%s: %w", filepath.Base(c.Name), err)
 }
 
-func lastLines(text string, n int) string {
+// lastWords leaves out the stack traces that follow a Go program's crash.
+func lastWords(text string) string {
+	const n = 4
 	var lines []string
 	for line := range strings.Lines(text) {
+		if strings.HasPrefix(line, "goroutine ") {
+			break
+		}
 		if line = strings.TrimSpace(line); line != "" {
 			lines = append(lines, line)
 		}

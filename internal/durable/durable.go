@@ -82,6 +82,17 @@ func MkdirAll(dir string) error {
 	return Sync(parent)
 }
 
+// RemoveAll is os.RemoveAll with the removal synced.
+func RemoveAll(path string) error {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	if err := Sync(filepath.Dir(path)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // Sync flushes one file or folder.
 func Sync(path string) error {
 	f, err := os.Open(path)

@@ -25,6 +25,7 @@ const (
 	Children     = Run + "/children"
 	ShuttingDown = Run + "/shutting-down"
 	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
+	KubeletRan   = Run + "/kubelet-ran"   // from then on, pods may be running
 	AgentLock    = Run + "/agent.lock"
 	SlotLock     = Run + "/slots.lock"
 )
@@ -34,12 +35,15 @@ const (
 	State        = "/var/lib/monok8s"
 	Journals     = State + "/journal"
 	Images       = State + "/images"
+	Backups      = State + "/backups"
+	ControlPlane = State + "/control-plane" // copies of its files
 	Logs         = "/var/log/monok8s"
 	PreviousLogs = Logs + "/previous"
 	FailedLogs   = Logs + "/failed" // of the last trial that failed
 	Config       = "/opt/monok8s/config"
 	Kubernetes   = "/etc/kubernetes"
 	CNIConfig    = "/etc/cni/net.d"
+	CNIState     = "/var/lib/cni"
 	UserPlugins  = "/opt/cni/bin"
 )
 

@@ -116,15 +116,17 @@ func (r *rollout) stoppedAt(progress *v1alpha1.OSUpgradeProgress) bool {
 	if progress == nil || progress.Spec.Release == nil || r.retries(progress) {
 		return false
 	}
-	status := progress.Status
-	return status.Phase.Final() && status.Phase != v1alpha1.ProgressCompleted && status.TargetVersion == r.target.String() &&
+	return gaveUp(progress) && progress.Status.TargetVersion == r.target.String() &&
 		slices.ContainsFunc(r.source.Images, func(image catalog.Image) bool { return releaseOf(image) == *progress.Spec.Release })
 }
 
 // retries reports whether the node gave up, and has been granted another try since it began.
 func (r *rollout) retries(progress *v1alpha1.OSUpgradeProgress) bool {
-	phase := progress.Status.Phase
-	return phase.Final() && phase != v1alpha1.ProgressCompleted && r.upgrade.Spec.Retry > progress.Spec.Retry
+	return gaveUp(progress) && r.upgrade.Spec.Retry > progress.Spec.Retry
+}
+
+func gaveUp(progress *v1alpha1.OSUpgradeProgress) bool {
+	return progress.Status.Phase.Final() && progress.Status.Phase != v1alpha1.ProgressCompleted
 }
 
 // first returns the first part at a stage, or nil.
@@ -138,8 +140,8 @@ func (r *rollout) first(stage stage) *part {
 // halted returns the part that halts the rollout, or nil.
 func (r *rollout) halted() *part { return cmp.Or(r.first(stopped), r.first(impossible)) }
 
-// holdBack makes due nodes wait, if the rollout is halted or if they are a hop
-// ahead of another.
+// holdBack makes due nodes wait, if the rollout is halted or paused, or if they
+// are a hop ahead of another.
 func (r *rollout) holdBack() {
 	cause, minor := r.halted(), r.target.Minor
 	for _, p := range r.parts {
@@ -152,6 +154,8 @@ func (r *rollout) holdBack() {
 		case p.stage != due:
 		case cause != nil:
 			r.parts[i].stage, r.parts[i].message = waiting, "the rollout is halted at "+cause.node.name
+		case r.upgrade.Spec.Paused:
+			r.parts[i].stage, r.parts[i].reason, r.parts[i].message = waiting, reasonPaused, "the rollout is paused; set spec.paused to false to go on"
 		case p.path[0].Version.Minor > minor:
 			r.parts[i].stage, r.parts[i].message = ahead, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
 		}

@@ -121,8 +121,8 @@ func (p *pass) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[string]
 	r.holdBack()
 
 	// One that hasn't been looked at yet keeps its place in the line. One that
-	// is stuck gives it up, or the upgrade that corrects it could never start.
-	keepsPlace := r.pinned && r.halted() == nil || !seen(upgrade)
+	// is stuck or paused gives it up, or the upgrade that corrects it could never start.
+	keepsPlace := r.pinned && r.halted() == nil && !upgrade.Spec.Paused || !seen(upgrade)
 	for _, part := range r.parts {
 		name := part.node.name
 		if keepsPlace && part.stage != done && p.holders[name] == nil {

@@ -53,6 +53,23 @@ func TestControlPlanesGoFirstAndEveryNodeFinishesAHop(t *testing.T) {
 	assert.Equal(t, "Completed: 2 of 2 nodes have reached v1.37.2", state(u))
 }
 
+func TestAPauseLetsOnlyTheNodeInItsTurnGoOn(t *testing.T) {
+	w := newWorld(t, "a=v1.36.3", "cp=v1.36.3")
+	u := w.apply("up", "stable")
+	w.report(u, "a", v1alpha1.ProgressStaged)
+	w.report(u, "cp", v1alpha1.ProgressStaged)
+	w.edit(u, func(s *v1alpha1.OSUpgradeSpec) { s.Paused = true })
+	assert.Equal(t, []string{"cp"}, w.turns())
+	w.mirror("cp", "v1.36.3-r1")
+	w.report(u, "cp", v1alpha1.ProgressCompleted)
+	assert.Nil(t, w.progress(u, "a").Spec.Release)
+	assert.Contains(t, state(u), "Pending: the rollout is paused")
+
+	w.edit(u, func(s *v1alpha1.OSUpgradeSpec) { s.Paused = false })
+	w.hop(u, "a")
+	assert.Equal(t, v1alpha1.UpgradeCompleted, u.Status.Phase)
+}
+
 func TestNodeAtTheVersionGetsNoRelease(t *testing.T) {
 	w := newWorld(t, "cp=v1.36.3-r1")
 	u := w.apply("up", "stable")

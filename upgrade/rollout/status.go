@@ -21,6 +21,7 @@ const (
 	reasonNoNodes            = "NoNodes"
 	reasonWaitingForNode     = "WaitingForNode"
 	reasonWaitingForUpgrade  = "WaitingForUpgrade"
+	reasonPaused             = "Paused"
 	reasonResolved           = "Resolved"
 	reasonRollingOut         = "RollingOut"
 	reasonCompleted          = "Completed"

@@ -33,7 +33,9 @@ type Needs struct {
 	// Suites are more tools, wanted if the base has the first of them.
 	Suites [][]string
 
-	Features []Feature
+	// HostKernel leaves out the kernel, and all below.
+	HostKernel bool
+	Features   []Feature
 	// Modules are kernel modules by name. A kernel may lack Drivers, with a
 	// warning, and ModulesUnder, which are prefixes of paths.
 	Modules, Drivers, ModulesUnder []string
@@ -110,7 +112,9 @@ func cut(root tree.Tree, p parts, n Needs) (Cut, error) {
 	}
 	c.copyPrograms(n, brought)
 	c.bundleCertificates()
-	c.copyKernel(p, n)
+	if !n.HostKernel {
+		c.copyKernel(p, n)
+	}
 	// Scripts and the kernel itself name programs and modules by these.
 	for _, dir := range []string{"/bin", "/sbin", "/lib"} {
 		c.check(c.Files.Copy(whole, dir))

@@ -74,7 +74,7 @@ func Get(ctx context.Context, in Inputs, n Needs, log io.Writer) (Cut, error) {
 		if err != nil {
 			return Cut{}, err
 		}
-		whole, err := b.Fetch(ctx, Order{Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil, Kube: in.Kube}, log)
+		whole, err := b.Fetch(ctx, Order{Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube}, log)
 		if err != nil {
 			return Cut{}, err
 		}

@@ -9,6 +9,11 @@ import (
 )
 
 func main() {
+	// kubeadm asks for the version, to see that a pod can run to its end.
+	if len(os.Args) > 1 && os.Args[1] == "-v" {
+		println("pause")
+		return
+	}
 	// Apart, so that a burst of exits can't crowd out the request to stop.
 	stop, exited := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)

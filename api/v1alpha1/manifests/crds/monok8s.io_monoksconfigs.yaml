@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "2"
+    monok8s.io/schema-revision: "3"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -251,6 +251,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              sharedKernel:
+                description: |-
+                  SharedKernel is for a node in namespaces, whose kernel is its host's. It loads
+                  no modules, leaves the kernel's limits alone, and puts no limits on pods. It
+                  needs containerd.
+                type: boolean
               skipImageCheck:
                 description: |-
                   SkipImageCheck skips the check that the control plane's container images are

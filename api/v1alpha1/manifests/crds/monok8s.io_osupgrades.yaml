@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "2"
+    monok8s.io/schema-revision: "3"
   name: osupgrades.monok8s.io
 spec:
   group: monok8s.io
@@ -212,6 +212,11 @@ spec:
                 - message: an operator is In, NotIn, Exists or DoesNotExist
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     e.operator in [''In'', ''NotIn'', ''Exists'', ''DoesNotExist''])'
+              paused:
+                description: |-
+                  Starts nothing new, and stops downloads. A node in its turn finishes. A
+                  restore of etcd by hand sets it.
+                type: boolean
               retry:
                 description: A counter. Raise it to have the nodes that failed try
                   the same release again.

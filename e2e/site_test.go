@@ -19,19 +19,22 @@ import (
 )
 
 // site is the program in testdata/site, built for the node.
-type site []byte
+type site struct {
+	arch    string
+	program []byte
+}
 
-func buildSite(t *testing.T) site {
+func buildSite(t *testing.T, arch string) site {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "site")
 	_, err := command.Command{
 		Name: "go", Args: []string{"build", "-trimpath", "-ldflags=-s -w", "-o", path, "./testdata/site"},
-		Env: []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=arm64"},
+		Env: []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch},
 	}.Run(t.Context())
 	require.NoError(t, err)
 	program, err := os.ReadFile(path)
 	require.NoError(t, err)
-	return program
+	return site{arch, program}
 }
 
 // flags build one edition of the site into a release: "first" or "next".
@@ -50,9 +53,9 @@ func (s site) flags(t *testing.T, edition string) []string {
 // image returns what `docker save` would. Each edition has the same tag.
 func (s site) image(t *testing.T, edition string) []byte {
 	t.Helper()
-	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s, Mode: 0o755}, "edition": {Data: []byte(edition), Mode: 0o644}})
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": "arm64", "config": {"Entrypoint": ["/site"]},
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, sha256.Sum256(layer))
+	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "edition": {Data: []byte(edition), Mode: 0o644}})
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {"Entrypoint": ["/site"]},
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, s.arch, sha256.Sum256(layer))
 	configName, layerName := fmt.Sprintf("%x.json", sha256.Sum256(config)), fmt.Sprintf("%x/layer.tar", sha256.Sum256(layer))
 	manifest := fmt.Appendf(nil, `[{"Config": %q, "RepoTags": ["registry.example.test/shop/site:1"], "Layers": [%q]}]`, configName, layerName)
 	return tarOfFiles(t, fstest.MapFS{configName: {Data: config}, layerName: {Data: layer}, "manifest.json": {Data: manifest}})

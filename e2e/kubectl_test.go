@@ -14,27 +14,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/internal/command"
-	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
 )
 
-// kubectl is the real one, pointed at a VM.
+// machine is a VM, or a node in namespaces.
+type machine interface{ Eventually(check func() error) }
+
+// kubectl is the real one, pointed at a machine.
 type kubectl struct {
-	vm    *qemutest.VM
-	path  string
-	flags []string
+	machine machine
+	words   []string
+	// healthTimeout is that of its upgrades.
+	healthTimeout time.Duration
 }
 
-func newKubectl(t *testing.T, vm *qemutest.VM) kubectl {
+// newKubectl puts any words of enter before each command line.
+func newKubectl(t *testing.T, m machine, kubeconfig string, enter ...string) kubectl {
 	kube, err := payload.Builder{Source: ".."}.Kubernetes(t.Context(), *kubeMinor)
 	require.NoError(t, err)
-	return kubectl{vm, filepath.Join(filepath.Dir(kube), "kubectl"), []string{
-		"--kubeconfig", vm.Kubeconfig(), "--cache-dir", t.TempDir(), "--request-timeout", "1m",
-	}}
+	return kubectl{m, append(enter, filepath.Join(filepath.Dir(kube), "kubectl"),
+		"--kubeconfig", kubeconfig, "--cache-dir", t.TempDir(), "--request-timeout", "1m",
+	), healthTimeout}
 }
 
 func (k kubectl) try(stdin string, args ...string) (string, error) {
-	out, err := command.Command{Name: k.path, Args: slices.Concat(k.flags, args), Stdin: strings.NewReader(stdin)}.Run(context.Background())
+	out, err := command.Command{Name: k.words[0], Args: slices.Concat(k.words[1:], args), Stdin: strings.NewReader(stdin)}.Run(context.Background())
 	return strings.TrimSpace(string(out)), err
 }
 
@@ -47,11 +51,11 @@ func (k kubectl) run(t *testing.T, stdin string, args ...string) string {
 
 func (k kubectl) get(t *testing.T, object, jsonPath string) string {
 	t.Helper()
-	return k.run(t, "", "get", object, "-o", "jsonpath={"+jsonPath+"}")
+	return k.run(t, "", append(strings.Fields("get "+object), "-o", "jsonpath={"+jsonPath+"}")...)
 }
 
 func (k kubectl) awaitOutput(want string, args ...string) {
-	k.vm.Eventually(func() error {
+	k.machine.Eventually(func() error {
 		out, err := k.try("", args...)
 		if err == nil && out != want {
 			err = fmt.Errorf("kubectl %s printed %q, not %q", args, out, want)
@@ -70,9 +74,20 @@ const (
 // upgrade applies an OSUpgrade, and returns the phase that it ends in.
 func (k kubectl) upgrade(t *testing.T, name, version, url, checksum string) (phase string) {
 	t.Helper()
+	k.order(t, name, version, url, checksum)
+	return k.outcome(t, name)
+}
+
+func (k kubectl) order(t *testing.T, name, version, url, checksum string) {
+	t.Helper()
 	k.run(t, fmt.Sprintf(`{"apiVersion": "monok8s.io/v1alpha1", "kind": "OSUpgrade", "metadata": {"name": %q},
-		"spec": {"desiredVersion": %q, "imageURL": %q, "checksum": %q, "healthTimeout": %q}}`, name, version, url, checksum, healthTimeout), "apply", "-f", "-")
-	k.vm.Eventually(func() (err error) {
+		"spec": {"desiredVersion": %q, "imageURL": %q, "checksum": %q, "healthTimeout": %q}}`, name, version, url, checksum, k.healthTimeout), "apply", "-f", "-")
+}
+
+// outcome returns the phase that an OSUpgrade ends in.
+func (k kubectl) outcome(t *testing.T, name string) (phase string) {
+	t.Helper()
+	k.machine.Eventually(func() (err error) {
 		phase, err = k.try("", "get", "osu", name, "-o", "jsonpath={.status.phase}")
 		if err == nil && !slices.Contains([]string{"Completed", "Failed", "Rejected"}, phase) {
 			err = fmt.Errorf("the upgrade is %q", phase)

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/upgrade"
+)
+
+func init() { register("upgrade", newHandOver) }
+
+func newHandOver() *cobra.Command {
+	return &cobra.Command{
+		Use:    "hand-over FORMAT SLOT_FOLDER",
+		Short:  "Move the control plane to this ctl's release (the running release's agent starts this)",
+		Hidden: true,
+		Args:   cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] != fmt.Sprint(upgrade.HandOverFormat) {
+				return usagef("the hand-over has format %q, and this ctl knows %d", args[0], upgrade.HandOverFormat)
+			}
+			return node.TakeOver(cmd.Context(), args[1], cmd.OutOrStdout())
+		},
+	}
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/kubeadm"
+)
+
+// addBackup has an install bring back a backup's cluster, with the backup's config unless it has another.
+func addBackup(opts *disk.InstallOptions, file *os.File) error {
+	backup, err := kubeadm.ReadBackup(file.Name(), io.Discard)
+	if err != nil {
+		return err
+	}
+	if opts.Config == nil {
+		text, err := yaml.Marshal(backup.Config)
+		if err != nil {
+			return err
+		}
+		opts.Config = []disk.File{{Name: "monok8s.yaml", Data: text}}
+	}
+	var files []config.File
+	for _, f := range opts.Config {
+		files = append(files, config.File(f))
+	}
+	given, err := config.Load(files...)
+	if err == nil {
+		err = backup.Identity.Admit(given.Spec)
+	}
+	if err != nil {
+		return fmt.Errorf("the config doesn't suit the backup's cluster:\n%w", err)
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	opts.Backup = io.NewSectionReader(file, 0, size)
+	opts.CheckRelease = func(m image.Manifest) error {
+		if m.Kubernetes == nil || m.Formats.Backup < backup.Format {
+			return fmt.Errorf("%s can't restore a backup; use a release with Kubernetes, built as late as the backed-up node's", m.Version)
+		}
+		return backup.Fits(*m.Kubernetes)
+	}
+	return err
+}

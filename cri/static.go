@@ -1,0 +1,101 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// ErrCrashing means that a container has failed in this boot, and not at its pod's first start.
+var ErrCrashing = errors.New("keeps stopping")
+
+// containersOf lists the containers of a pod of the control plane, in any state.
+func (c *Client) containersOf(ctx context.Context, name string) ([]*runtime.Container, error) {
+	reply, err := c.pods.ListContainers(ctx, &runtime.ListContainersRequest{Filter: &runtime.ContainerFilter{
+		LabelSelector: map[string]string{namespaceLabel: "kube-system", "io.kubernetes.container.name": name},
+	}})
+	var own []*runtime.Container
+	for _, container := range reply.GetContainers() {
+		// A user's pod may have a container of the same name.
+		if container.Labels[podLabel] == name+"-"+c.Node {
+			own = append(own, container)
+		}
+	}
+	return own, err
+}
+
+// StopStaticPod stops a pod of the control plane. Its manifest must be gone, or the kubelet stopped.
+func (c *Client) StopStaticPod(ctx context.Context, name string) error {
+	// An API server would wait a minute for its watches.
+	const graceSeconds = 5
+	containers, err := c.containersOf(ctx, name)
+	for _, container := range containers {
+		if err == nil && container.State != runtime.ContainerState_CONTAINER_EXITED {
+			if _, err = c.pods.StopContainer(ctx, &runtime.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds}); err == nil {
+				_, err = c.pods.StopPodSandbox(ctx, &runtime.StopPodSandboxRequest{PodSandboxId: container.PodSandboxId})
+			}
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("stopping %s: %w", name, err)
+	}
+	return nil
+}
+
+// StaticPodRuns returns nil if a pod of the control plane is running, and otherwise its last words.
+func (c *Client) StaticPodRuns(ctx context.Context, name string) error {
+	containers, err := c.containersOf(ctx, name)
+	if err != nil {
+		return err
+	}
+	var newest *runtime.Container
+	for _, container := range containers {
+		if container.State == runtime.ContainerState_CONTAINER_RUNNING {
+			return nil
+		}
+		if container.CreatedAt > newest.GetCreatedAt() {
+			newest = container
+		}
+	}
+	if newest == nil {
+		return fmt.Errorf("%s has not started", name)
+	}
+	// A sandbox of an earlier boot is not up, and its containers' ends mean nothing.
+	sandbox, err := c.pods.PodSandboxStatus(ctx, &runtime.PodSandboxStatusRequest{PodSandboxId: newest.PodSandboxId})
+	if err != nil || sandbox.Status.GetState() != runtime.PodSandboxState_SANDBOX_READY {
+		return fmt.Errorf("%s has not started in this boot", name)
+	}
+	reply, err := c.pods.ContainerStatus(ctx, &runtime.ContainerStatusRequest{ContainerId: newest.Id})
+	if err != nil || reply.Status.GetExitCode() == 0 || newest.Metadata.GetAttempt() == 0 {
+		return fmt.Errorf("%s is not running", name)
+	}
+	return fmt.Errorf("%s %w: %s", name, ErrCrashing, lastWords(reply.Status.LogPath))
+}
+
+// lastWords returns the line of a container's log that says why it ended.
+func lastWords(log string) string {
+	const tail, limit = 64 << 10, 300
+	file, err := os.Open(log)
+	if err != nil {
+		return "it left no log"
+	}
+	defer file.Close()
+	_, _ = file.Seek(-tail, io.SeekEnd) // A shorter log is read whole.
+	text, _ := io.ReadAll(file)
+	words := "its log is empty"
+	for line := range strings.Lines(string(text)) {
+		// A line is a time, a stream, a flag and the text.
+		if fields := strings.SplitN(strings.TrimSpace(line), " ", 4); len(fields) == 4 {
+			words = fields[3]
+		}
+		if strings.HasPrefix(words, "panic: ") {
+			break // A stack trace follows.
+		}
+	}
+	return strings.ToValidUTF8(words[:min(len(words), limit)], "")
+}

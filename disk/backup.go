@@ -1,0 +1,56 @@
+package disk
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+)
+
+// An install leaves a backup in slot B, which is empty until the first upgrade,
+// after that slot's blank first block. A mark in the bootstate partition says so.
+const (
+	backupMark       = "monok8s: slot B holds a backup of %d bytes\n"
+	backupMarkOffset = newDataMarkOffset + blockSize
+)
+
+func (p *installPlan) writeBackup(ctx context.Context, t *target, backup *io.SectionReader) error {
+	if backup == nil {
+		return nil
+	}
+	if err := copySlot(ctx, t.File, p.layout.SlotB.Offset+blockSize, backup); err != nil {
+		return err
+	}
+	_, err := t.WriteAt(fmt.Appendf(nil, backupMark, backup.Size()), p.layout.BootState.Offset+backupMarkOffset)
+	return err
+}
+
+// BackupSize returns the size of the backup that the install left, or 0.
+func (l Layout) BackupSize() (size int64) {
+	mark := make([]byte, sectorSize)
+	err := l.view(l.BootState, func(r *io.SectionReader) error {
+		_, err := r.ReadAt(mark, backupMarkOffset)
+		return err
+	})
+	if _, unmarked := fmt.Fscanf(bytes.NewReader(mark), backupMark, &size); err != nil || unmarked != nil || size < 0 || size > l.SlotB.Size-blockSize {
+		return 0
+	}
+	return size
+}
+
+// TakeBackup gives keep the backup that the install left, if any. Once that has
+// succeeded it is wiped, as it holds the cluster's keys.
+func (l Layout) TakeBackup(keep func(io.Reader) error) error {
+	size := l.BackupSize()
+	if size == 0 {
+		return nil
+	}
+	err := l.view(l.SlotB, func(r *io.SectionReader) error { return keep(io.NewSectionReader(r, blockSize, size)) })
+	if err == nil {
+		err = l.write(l.BootState, backupMarkOffset, make([]byte, sectorSize))
+	}
+	for at, zeros := int64(0), make([]byte, mib); at < size && err == nil; at += mib {
+		err = l.write(l.SlotB, blockSize+at, zeros[:min(mib, size-at)])
+	}
+	return err
+}

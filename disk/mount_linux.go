@@ -1,0 +1,39 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/bootenv"
+)
+
+// MountSlot checks all of a slot that isn't running, and mounts it read-only.
+// The mount is in no folder, and lasts while the file is open, so that no crash
+// leaves the slot busy. Other processes reach it by the file's name.
+func (l Layout) MountSlot(slot bootenv.Slot) (*os.File, error) {
+	m, err := l.Manifest(slot)
+	if err != nil {
+		return nil, err
+	}
+	p := l.Slot(slot)
+	if err := l.view(p, func(r *io.SectionReader) error { return verify(r, *m.Verity) }); err != nil {
+		return nil, fmt.Errorf("slot %s: %w", slot, err)
+	}
+	system, err := unix.Fsopen("ext4", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("mounting slot %s: %w", slot, err)
+	}
+	defer unix.Close(system)
+	mount := -1
+	if err = errors.Join(unix.FsconfigSetString(system, "source", p.Device), unix.FsconfigSetFlag(system, "ro"), unix.FsconfigCreate(system)); err == nil {
+		mount, err = unix.Fsmount(system, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_RDONLY)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("mounting slot %s: %w", slot, err)
+	}
+	return os.NewFile(uintptr(mount), fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), mount)), nil
+}

@@ -1,0 +1,167 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm"
+)
+
+// damage is what power cuts have been known to leave. The last line stands for a runtime's store that is beyond use.
+const damage = `cd /etc/kubernetes
+: >manifests/kube-apiserver.yaml; rm manifests/etcd.yaml; truncate -s 1500 manifests/kube-scheduler.yaml
+: >kubelet.conf; head -c 4096 /dev/zero >admin.conf; cp pki/etcd/peer.key pki/apiserver.key
+cd /var/lib/kubelet
+: >cpu_manager_state; : >pki/kubelet-client-current.pem; : >pki/kubelet.crt; truncate -s 0 /var/lib/monok8s/kubelet/*.yaml
+truncate -s 1000000 $(ls -S /var/lib/monok8s/images/blobs/sha256/* | head -n 1)
+head -c 65536 /dev/urandom >/tmp/noise; mv /tmp/noise /var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db
+sync -f /data`
+
+func TestClusterOfOneMendsItself(t *testing.T) {
+	r := buildReleases(t)
+	t.Parallel()
+	c := installLone(t, r.old)
+	c.PowerOn()
+	for _, step := range []string{"RepairFiles", "WaitForAPIServer"} {
+		c.awaitConsole("ok    " + step)
+		c.PowerCycle()
+	}
+	c.connect(t)
+	identity := func(t *testing.T) string { return c.k.get(t, "namespace/kube-system", ".metadata.uid") }
+	formed := identity(t)
+
+	c.Case("the power went twice in kubeadm init, and the cluster serves", func(*testing.T) { c.awaitSite("first") })
+
+	c.Case("pods don't notice that the agent is killed", func(t *testing.T) {
+		etcd, kubelet := c.Shell("pidof etcd"), c.Shell("pidof kubelet")
+		c.Shell("kill -KILL $(cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
+		c.awaitConsole("the agent ended")
+		c.WaitForReady()
+		assert.Equal(t, etcd, c.Shell("pidof etcd"))
+		assert.NotEqual(t, kubelet, c.Shell("pidof kubelet"))
+		assert.Len(t, strings.Fields(c.Shell("pidof kubelet containerd")), 2)
+	})
+
+	c.Case("an upgrade from what is no release fails with the cause", func(t *testing.T) {
+		require.Equal(t, "Failed", c.k.upgrade(t, "text", r.next.Version, c.network.Serve("doc.go"), r.next.Checksum(t)))
+		assert.Contains(t, c.k.get(t, "osu/text", ".status.message"), "not a release")
+	})
+
+	c.Case("half-written files are repaired, and that is logged", func(t *testing.T) {
+		c.Shell("set -e; " + damage)
+		c.PowerCycle()
+		c.WaitForReady()
+		for name := range strings.FieldsSeq("kube-apiserver.yaml etcd.yaml kube-scheduler.yaml kubelet.conf admin.conf apiserver.key cpu_manager_state current.pem kubelet.crt") {
+			assert.True(t, c.logged("agent", name+", which was"), name)
+		}
+		assert.True(t, c.logged("agent", "repairing an image's blob"))
+		assert.Contains(t, c.Console(), "its store is wiped")
+		assert.Equal(t, formed, identity(t))
+		c.awaitSite("first")
+	})
+
+	c.Case("images that were collected come back with no network", func(t *testing.T) {
+		release, err := image.Peek(t.Context(), r.old.File(t))
+		require.NoError(t, err)
+		runtime, err := cri.NewClient("unix://"+c.Path("/run/containerd/containerd.sock"), c.Name)
+		require.NoError(t, err)
+		for _, ref := range release.Kubernetes.Images.All() {
+			require.NoError(t, runtime.RemoveImage(t.Context(), ref))
+		}
+		require.NoError(t, runtime.StopStaticPod(t.Context(), "kube-scheduler"))
+		c.Eventually(func() error { return runtime.StaticPodRuns(t.Context(), "kube-scheduler") })
+		c.k.awaitOutput("Pulling", "get", "events", "-n", "kube-system", "--field-selector", "reason=Pulling,involvedObject.name=kube-scheduler-"+c.Name,
+			"-o", "jsonpath={.items[0].reason}")
+	})
+
+	c.Case("an upgrade without room is refused before it starts", func(t *testing.T) {
+		fill(t, c.Path("/var/filler"), 700<<20)
+		_, err := c.Try(fmt.Sprintf("ctl upgrade apply %s --checksum %s", c.network.Serve(r.next.File(t)), r.next.Checksum(t)))
+		assert.ErrorContains(t, err, "free, and the upgrade needs")
+		c.Shell("rm /var/filler")
+		assert.Empty(t, c.Status().SlotB)
+	})
+
+	c.Case("a kubeadm step that keeps crashing is undone, and the API serves again", func(t *testing.T) {
+		c.Shell(`echo 'if [ "$4" = control-plane ]; then sed -i s/--secure-port/--no-such-flag/ /etc/kubernetes/manifests/kube-apiserver.yaml; fi
+			if [ "$4" = preflight ] && [ $(wc -l </var/tries) != 2 ]; then echo >>/var/tries; kill -SEGV $PPID; exit; fi
+			if [ "$4" = control-plane ]; then kill -KILL $PPID; exit; fi' >/var/sabotage; : >/var/tries`)
+		c.order(t, "crashes", r.broken)
+		require.Equal(t, "Failed", c.k.outcome(t, "crashes"))
+		assert.Contains(t, c.k.get(t, "osu/crashes", ".status.message"), "failed 3 times, and was undone: ctl: signal: killed")
+		assert.NotContains(t, c.Shell("cat /etc/kubernetes/manifests/kube-apiserver.yaml"), "no-such-flag")
+		c.awaitTag("component=kube-apiserver", r.old.Version)
+		c.awaitTag("component=etcd", "3.7.")
+		c.awaitSite("first")
+	})
+
+	backup := paths.Backups + "/000002-upgrade.tar.zst"
+	c.Case("a corrupt database is never replaced by an empty one, and the console names the way back", func(t *testing.T) {
+		c.k.run(t, "", "create", "configmap", "after-the-backup")
+		revision := c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")
+		c.Shell("head -c 1000000 /dev/urandom >/var/noise; mv /var/noise /var/lib/etcd/member/snap/db; sync -f /data")
+		c.PowerCycle()
+		c.awaitConsole("etcd keeps stopping")
+		c.Shell("rm -r /var/lib/etcd/member; sync -f /data")
+		c.PowerCycle()
+		c.awaitConsole("FAIL  CheckEtcdData: etcd's database /var/lib/etcd/member/snap/db is missing or empty")
+		assert.Equal(t, 2, min(2, strings.Count(c.Console(), "run: ctl etcd restore "+backup)))
+		assert.False(t, c.has("/var/lib/etcd/member"))
+
+		_, err := c.Try("ctl etcd restore /etc/passwd")
+		require.ErrorContains(t, err, "nothing was changed")
+		c.Reboot("ctl etcd restore " + backup)
+		c.WaitForReady()
+		assert.Equal(t, formed, identity(t))
+		c.k.run(t, "", "create", "configmap", "after-the-backup")
+		assert.Greater(t, number(t, c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")), number(t, revision)+1e8)
+		c.k.awaitOutput("Paused", "get", "osu/crashes", "-o", "jsonpath={.status.reason}")
+	})
+
+	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {
+		c.Shell("ctl etcd snapshot /tmp/backup")
+		data, err := os.ReadFile(c.Path("/tmp/backup"))
+		require.NoError(t, err)
+		file := filepath.Join(t.TempDir(), "backup")
+		require.NoError(t, os.WriteFile(file, data, 0o600))
+		c.PowerCut()
+		require.NoError(t, os.Remove(c.DiskPath()))
+		c.Install(r.next, "--restore", file)
+		c.PowerOn()
+		c.WaitForReady()
+		assert.Equal(t, formed, identity(t), "the kubeconfig from before still works")
+		c.k.run(t, "", "get", "configmap", "after-the-backup")
+		assert.Contains(t, c.k.get(t, "--namespace=kube-system configmap/kubeadm-config", ".data.*"), "kubernetesVersion: "+r.broken.Version)
+		assert.False(t, kubeadm.Cluster{Root: c.Path("/")}.RestorePending())
+		c.awaitSite("next")
+	})
+}
+
+func number(t *testing.T, text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	require.NoError(t, err)
+	return n
+}
+
+// fill takes all but so many bytes of a file system, and writes none.
+func fill(t *testing.T, path string, leave int64) {
+	file, err := os.Create(path)
+	require.NoError(t, err)
+	defer file.Close()
+	var stat unix.Statfs_t
+	require.NoError(t, unix.Fstatfs(int(file.Fd()), &stat))
+	require.NoError(t, unix.Fallocate(int(file.Fd()), 0, 0, int64(stat.Bavail)*stat.Bsize-leave))
+}

@@ -1,0 +1,117 @@
+//go:build linux
+
+package nstest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// loop is an image file as a block device. It goes when its last user does.
+type loop struct {
+	*os.File
+	layout disk.Layout
+}
+
+// attach adds the partitions itself, as the host's kernel may not read GPT.
+func attach(image string) (loop, error) {
+	backing, err := os.OpenFile(image, os.O_RDWR, 0)
+	if err != nil {
+		return loop{}, err
+	}
+	defer backing.Close()
+	var l loop
+	// Another test may take the free device first.
+	err = retry.Backoff{First: 10 * time.Millisecond, Max: time.Second, Attempts: 10}.Do(context.Background(), func() (err error) {
+		l.File, err = configureFree(backing)
+		return err
+	})
+	if err != nil {
+		return l, fmt.Errorf("attaching a loop device: %w", err)
+	}
+	table, err := disk.Read(image)
+	for _, p := range []disk.Partition{table.Boot, table.BootState, table.SlotA, table.SlotB, table.Data} {
+		err = errors.Join(err, l.add(p))
+	}
+	if err == nil {
+		l.layout, err = disk.Read(l.Name())
+	}
+	if err != nil {
+		return l, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func configureFree(backing *os.File) (*os.File, error) {
+	control, err := os.Open("/dev/loop-control")
+	if err != nil {
+		return nil, retry.Permanent(err)
+	}
+	defer control.Close()
+	number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+	if err != nil {
+		return nil, err
+	}
+	device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	config := unix.LoopConfig{Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_PARTSCAN}}
+	if err := unix.IoctlLoopConfigure(int(device.Fd()), &config); err != nil {
+		return nil, errors.Join(err, device.Close())
+	}
+	return device, nil
+}
+
+func (l loop) add(p disk.Partition) error {
+	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
+	arg := unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, l.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&arg))); errno != 0 && errno != unix.EBUSY {
+		return fmt.Errorf("adding partition %d: %w", p.Number, errno)
+	}
+	return nil
+}
+
+func (l loop) devices() []string {
+	p := l.layout
+	return []string{p.Path, p.Boot.Device, p.BootState.Device, p.SlotA.Device, p.SlotB.Device, p.Data.Device}
+}
+
+// detach waits for the node's mounts to go, which outlast its last process.
+func (l loop) detach() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	err := retry.Every(20*time.Millisecond).Do(ctx, func() error {
+		claim, err := os.OpenFile(l.Name(), os.O_RDONLY|unix.O_EXCL, 0)
+		if err != nil {
+			return err
+		}
+		return claim.Close()
+	})
+	return errors.Join(err, l.Close())
+}
+
+// dropUnsynced stops the file system at dir without flushing its files or its
+// journal, if it is the data partition's.
+func (l loop) dropUnsynced(dir string) error {
+	const shutdown, noLogFlush = 0x8004587d, 2
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil //nolint:nilerr // The node is not that far, or is past it.
+	}
+	defer file.Close()
+	var mounted, partition unix.Stat_t
+	if err := errors.Join(unix.Fstat(int(file.Fd()), &mounted), unix.Stat(l.layout.Data.Device, &partition)); err != nil || mounted.Dev != partition.Rdev {
+		return err
+	}
+	return unix.IoctlSetPointerInt(int(file.Fd()), shutdown, noLogFlush)
+}

@@ -1,0 +1,17 @@
+package durable
+
+import (
+	"math"
+
+	"golang.org/x/sys/unix"
+)
+
+// Room returns how many bytes can be written under a folder. What can't be
+// measured counts as unlimited, and is found out by trying.
+func Room(dir string) int64 {
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return math.MaxInt64
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize))
+}

@@ -1,0 +1,127 @@
+package kubeadm
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/version"
+)
+
+const goldenBackup = "testdata/backup-1.tar.zst"
+
+func someBackup() Backup {
+	return Backup{
+		Format: 1, Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Kubernetes: version.MustParse("v1.36.3"), Etcd: version.MustParse("v3.6.17"),
+		Identity: Identity{
+			NodeName: "edge-1", Address: "192.0.2.10", Role: v1alpha1.RoleControlPlane, ClusterName: "monok8s", ClusterDomain: "cluster.local",
+			PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", Schedulable: true,
+		},
+		Config: &v1alpha1.MonoKSConfig{Spec: v1alpha1.MonoKSConfigSpec{NodeName: "edge-1"}},
+		pki:    fileSet{caCert: []byte("a CA"), pkiDir + "/etcd/ca.key": []byte("a key")},
+	}
+}
+
+func packed(t testing.TB, b Backup) []byte {
+	var file bytes.Buffer
+	require.NoError(t, b.write(&file, io.NewSectionReader(strings.NewReader("a snapshot"), 0, 10)))
+	return file.Bytes()
+}
+
+func TestBackupOfFormat1Opens(t *testing.T) {
+	golden, err := os.ReadFile(goldenBackup)
+	require.NoError(t, err)
+	for _, file := range [][]byte{golden, packed(t, someBackup())} {
+		var snapshot strings.Builder
+		got, err := readBackup(bytes.NewReader(file), &snapshot)
+		require.NoError(t, err)
+		assert.Equal(t, someBackup(), got)
+		assert.Equal(t, "a snapshot", snapshot.String())
+	}
+}
+
+func TestADamagedBackupIsNeverTakenForAnother(t *testing.T) {
+	file := packed(t, someBackup())
+	for at := range file {
+		_, err := readBackup(bytes.NewReader(file[:at]), io.Discard)
+		require.Error(t, err, "cut at %d", at)
+		flipped := bytes.Clone(file)
+		flipped[at] ^= 0x10
+		var snapshot strings.Builder
+		if got, err := readBackup(bytes.NewReader(flipped), &snapshot); err == nil {
+			require.Equal(t, someBackup(), got, "flipped at %d", at)
+			require.Equal(t, "a snapshot", snapshot.String())
+		}
+	}
+}
+
+func FuzzBackup(f *testing.F) {
+	escaping := someBackup()
+	escaping.pki["pki/../../shadow"] = []byte("x")
+	f.Add(packed(f, escaping))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		b, _ := readBackup(bytes.NewReader(file), io.Discard)
+		for name := range b.pki {
+			require.True(t, strings.HasPrefix(filepath.Clean(name), pkiDir+"/"), name)
+		}
+	})
+}
+
+func TestARestoreThatCannotWorkIsRefusedAtOnce(t *testing.T) {
+	c, _ := formed(t)
+	ours := someBackup()
+	ours.pki[caCert] = []byte(content(t, c, caCert))
+	for cause, change := range map[string]func(*Backup){
+		"another cluster":       func(b *Backup) { b.pki = someBackup().pki },
+		"of Kubernetes v1.37.2": func(b *Backup) { b.Kubernetes = version.MustParse("v1.37.2") },
+		"of Kubernetes v1.34.1": func(b *Backup) { b.Kubernetes = version.MustParse("v1.34.1") },
+		"with etcd v3.7.4":      func(b *Backup) { b.Etcd = version.MustParse("v3.7.4") },
+		"a seeded etcd image":   func(*Backup) {},
+		"it has format 2":       func(b *Backup) { b.Format = 2 },
+	} {
+		b := ours
+		change(&b)
+		_, err := c.OrderRestore(bytes.NewReader(packed(t, b)))
+		assert.ErrorContains(t, err, cause)
+		assert.False(t, c.RestorePending(), cause)
+	}
+	assert.NoError(t, ours.Fits(image.Kubernetes{Version: version.MustParse("v1.37.2"), Images: image.Images{Etcd: "etcd:3.7.4-0"}}))
+}
+
+func TestARestoreThatFailsLeavesTheClusterAsItWas(t *testing.T) {
+	c, said := formed(t)
+	put(t, c, etcdMember+"/snap/db", "precious")
+	b := someBackup()
+	b.pki[caCert] = []byte(content(t, c, caCert))
+	put(t, c, pendingBackup, string(packed(t, b)))
+	require.NoError(t, c.Restore(t.Context()), "this node has no etcdutl")
+	assert.Contains(t, said.String(), "The backup was not restored")
+	assert.False(t, c.RestorePending())
+	assert.Equal(t, "precious", content(t, c, etcdMember+"/snap/db"))
+}
+
+func TestTheNewestBackupsOfEachOccasionStay(t *testing.T) {
+	c := newCluster(t)
+	assert.True(t, c.DailyBackupDue(time.Now()))
+	for _, occasion := range []Occasion{Daily, BeforeUpgrade, Daily, Daily, Daily} {
+		put(t, c, strings.TrimPrefix(c.nextBackup(occasion), c.Root), "")
+		require.NoError(t, c.pruneBackups(occasion))
+	}
+	var names []string
+	for _, name := range c.backups("*") {
+		names = append(names, filepath.Base(name))
+	}
+	assert.Equal(t, []string{"000002-upgrade.tar.zst", "000004-daily.tar.zst", "000005-daily.tar.zst"}, names)
+	for hours, due := range map[time.Duration]bool{23: false, 25: true, -25: true} {
+		assert.Equal(t, due, c.DailyBackupDue(time.Now().Add(hours*time.Hour)), hours)
+	}
+}

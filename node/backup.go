@@ -1,0 +1,154 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/netcfg"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// formedNode is the node as another process than the agent sees it.
+func formedNode(ctx context.Context) (*node, error) {
+	if _, err := os.Stat(paths.Run); err != nil {
+		return nil, errNotANode
+	}
+	n, err := newNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	formed, err := kubeadm.ReadIdentity("/")
+	if err != nil {
+		return nil, err
+	} else if formed == nil || n.release.Kubernetes == nil {
+		return nil, errNotFormed
+	}
+	inForce, err := configInForce(n.boot)
+	if err != nil {
+		return nil, fmt.Errorf("the node has no config: %w", err)
+	}
+	n.console = io.Discard
+	n.config.Store(&config.Choice{Config: inForce})
+	n.cluster.Store(n.newCluster(completeSpec(inForce.Spec, formed, netcfg.State{}, n.runtime.Endpoint)))
+	return n, nil
+}
+
+// Snapshot writes a backup to a file.
+func Snapshot(ctx context.Context, file string) (kubeadm.Backup, error) {
+	n, err := formedNode(ctx)
+	if err != nil {
+		return kubeadm.Backup{}, err
+	}
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return kubeadm.Backup{}, fmt.Errorf("%s is a folder or a device; name a file", file)
+	}
+	return n.cluster.Load().WriteBackup(ctx, file, n.config.Load().Config)
+}
+
+// Restore checks a backup, leaves it for the next boot, and asks init for that.
+func Restore(ctx context.Context, file string) (kubeadm.Backup, error) {
+	n, err := formedNode(ctx)
+	if err != nil {
+		return kubeadm.Backup{}, err
+	}
+	attempt, _ := n.updater.Attempt() // An unreadable one is not under way.
+	// A hand-over gets nowhere without a kubelet, which lost data holds back.
+	if attempt.Phase == upgrade.OnTrial || attempt.Phase == upgrade.Upgrading && !noPodsYet() {
+		return kubeadm.Backup{}, fmt.Errorf("an upgrade is under way; wait for its end: %s", attempt)
+	}
+	source, err := os.Open(file)
+	if err != nil {
+		return kubeadm.Backup{}, err
+	}
+	defer source.Close()
+	backup, err := n.cluster.Load().OrderRestore(source)
+	if err != nil {
+		return backup, fmt.Errorf("%s can't be restored, and nothing was changed: %w", file, err)
+	}
+	if err := boot.Reboot(); err != nil {
+		return backup, fmt.Errorf("the next boot restores it, but %w", err)
+	}
+	return backup, nil
+}
+
+func (n *node) restoreDue() bool {
+	return noPodsYet() && (kubeadm.Cluster{Root: "/"}.RestorePending() || n.boot.Disk.BackupSize() > 0)
+}
+
+func (n *node) restoreBackup(ctx context.Context) error {
+	cluster := n.newCluster(n.spec())
+	err := n.boot.Disk.TakeBackup(func(r io.Reader) error {
+		_, err := cluster.OrderRestore(r)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("the backup that was installed: %w", err)
+	}
+	if err := n.updater.Abandon(ctx, "etcd was restored by hand"); err != nil {
+		return err
+	}
+	return cluster.Restore(ctx)
+}
+
+// pauseUpgrades is for a restored cluster, whose objects may order the very
+// upgrade that the restore was to get away from.
+func (n *node) pauseUpgrades(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*callTimeout)
+	defer cancel()
+	upgrades, err := n.admin.Upgrades("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, u := range upgrades.Items {
+		if _, err := n.admin.Upgrades(u.Namespace).Patch(ctx, u.Name, types.MergePatchType, []byte(`{"spec": {"paused": true}}`), metav1.PatchOptions{}); err != nil {
+			return err
+		}
+		n.say("      The upgrade %s/%s is paused, because of the restore", u.Namespace, u.Name)
+	}
+	// A pause lets a node finish its turn.
+	progresses, err := n.admin.Progresses("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, p := range progresses.Items {
+		if !p.Status.Phase.Final() {
+			err = errors.Join(err, n.admin.Progresses(p.Namespace).Delete(ctx, p.Name, metav1.DeleteOptions{}))
+		}
+	}
+	return err
+}
+
+// startBackups takes the first at once, so that a Ready node has one.
+func (n *node) startBackups(ctx context.Context) error {
+	look := func() {
+		n.controlPlane.Lock()
+		defer n.controlPlane.Unlock()
+		if cluster := n.cluster.Load(); cluster.DailyBackupDue(time.Now()) {
+			if err := cluster.KeepBackup(ctx, kubeadm.Daily, n.config.Load().Config); err != nil && ctx.Err() == nil {
+				slog.Error("the daily backup failed, and is tried again in an hour", "cause", err)
+			}
+		}
+	}
+	look()
+	n.background.Go(func() {
+		for retry.Sleep(ctx, time.Hour) == nil {
+			look()
+		}
+	})
+	return nil
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/cri/seed"
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// followUpgrades moves the control plane for whichever upgrade asks for it in the journal.
+func (n *node) followUpgrades(ctx context.Context) error {
+	if upgrade.Off(n.boot) != nil {
+		return nil
+	}
+	cp := upgrade.ControlPlane{Prepare: n.prepareHandOver, HandOver: n.handOver, Repair: n.repairRunning, Undo: n.undoUpgrade}
+	n.keep(ctx, "upgrading the control plane", func() error {
+		for retry.Sleep(ctx, lookEvery) == nil {
+			n.controlPlane.Lock()
+			reboot, err := n.updater.MoveControlPlane(ctx, cp)
+			n.controlPlane.Unlock()
+			if err != nil {
+				return err
+			} else if reboot {
+				return n.reboot()
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+func (n *node) prepareHandOver(ctx context.Context) error {
+	if err := await(ctx, n.apiServerReady); err != nil {
+		return err
+	}
+	cluster := n.cluster.Load()
+	if err := cluster.KeepBackup(ctx, kubeadm.BeforeUpgrade, n.config.Load().Config); err != nil {
+		return fmt.Errorf("backing up etcd: %w", err)
+	}
+	return cluster.BeginUpgrade()
+}
+
+// handOver is the running release's side. The command line is a stored format.
+func (n *node) handOver(ctx context.Context) error {
+	n.say("Handing the control plane over to the release in slot %s", n.boot.Slot.Other())
+	slot, err := n.boot.Disk.MountSlot(n.boot.Slot.Other())
+	if err != nil {
+		return err
+	}
+	defer slot.Close()
+	_, err = command.Command{
+		Name: filepath.Join(slot.Name(), paths.Ctl), Args: []string{"upgrade", "hand-over", fmt.Sprint(upgrade.HandOverFormat), slot.Name()},
+		Output: n.kubeadmLog, Log: n.kubeadmLog,
+	}.Run(ctx)
+	if err != nil {
+		n.say("FAIL  %s: %s", upgradeStep, err)
+	}
+	return err
+}
+
+// TakeOver is the staged release's side of a hand-over: it runs under the old
+// release, with its own files at root. All that it does is told to log.
+func TakeOver(ctx context.Context, root string, log io.Writer) error {
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
+	klog.SetSlogLogger(slog.Default())
+	n, err := formedNode(ctx)
+	if err != nil {
+		return err
+	}
+	next, err := n.boot.Disk.Manifest(n.boot.Slot.Other())
+	if err != nil || next.Kubernetes == nil {
+		return fmt.Errorf("the inactive slot has no Kubernetes: %w", err)
+	}
+	cluster := *n.cluster.Load()
+	cluster.Release, cluster.Programs, cluster.Slot, cluster.Log = *next.Kubernetes, root, string(n.boot.Slot.Other()), log
+	if n.containers, err = cri.NewClient(cluster.Spec.ContainerRuntimeEndpoint, cluster.Spec.NodeName); err != nil {
+		return err
+	}
+	if n.admin, err = kube.FromKubeconfig(kubeadm.AdminKubeconfig); err != nil {
+		return err
+	}
+	n.own = n.admin
+	if err := seed.Layout(paths.Images).ImportControlPlane(ctx, root); err != nil {
+		return err
+	}
+	for _, ref := range cluster.Release.Images.All() {
+		if err := n.pullFrom(ctx, seed.Layout(filepath.Join(root, paths.SlotImages)), ref); err != nil {
+			return err
+		}
+	}
+	healthy := func() error { return await(ctx, n.controlPlaneHealthy) }
+	if err := healthy(); err != nil {
+		return err
+	}
+	return cluster.Upgrade(ctx, n.admin, healthy)
+}
+
+// await logs each new fault, since a hand-over that is killed has no other last word.
+func await(ctx context.Context, check func(context.Context) error) error {
+	var said string
+	return retry.Backoff{First: 250 * time.Millisecond, Max: 2 * time.Second}.Do(ctx, func() error {
+		err := check(ctx)
+		if err != nil && err.Error() != said {
+			said = err.Error()
+			slog.Info("waiting", "because", said)
+		}
+		return err
+	})
+}
+
+// finishUpgrade is for the committed release, like applyManifests.
+func (n *node) finishUpgrade(ctx context.Context) error {
+	if committed, err := n.updater.IsCommitted(); err != nil || !committed {
+		return err
+	}
+	n.controlPlane.Lock()
+	defer n.controlPlane.Unlock()
+	return n.cluster.Load().FinishUpgrade(ctx)
+}

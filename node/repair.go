@@ -1,0 +1,120 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/cri/seed"
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// noPodsYet is false for an agent that was started again under running pods.
+func noPodsYet() bool {
+	_, err := os.Stat(paths.KubeletRan)
+	return err != nil
+}
+
+func (n *node) repairFiles(ctx context.Context) error {
+	cluster := n.cluster.Load()
+	if !noPodsYet() {
+		return cluster.Repair(ctx)
+	}
+	if err := errors.Join(cluster.Sweep(), cluster.Repair(ctx)); err != nil {
+		return err
+	}
+	// The addresses of the last boot's pods are all free, and a cut may have left
+	// their records empty. Another init's system may have more networks than ours.
+	if !n.hosted() {
+		if err := os.RemoveAll(paths.CNIState); err != nil {
+			return err
+		}
+	}
+	return cluster.RepairKubelet(n.release.Version, n.updater.Trial())
+}
+
+// repairRunning is repairFiles under a running kubelet.
+func (n *node) repairRunning(ctx context.Context) error {
+	// A hand-over replaces the images whose tags both releases have, such as pause.
+	if err := errors.Join(seed.Layout(paths.Images).ImportControlPlane(ctx, "/"), n.pullRequiredImages(ctx)); err != nil {
+		slog.Warn("putting back the running release's images", "cause", err)
+	}
+	// etcd must not start on the data of a move that is neither done nor taken back.
+	if err := n.cluster.Load().Repair(ctx); err != nil {
+		return err
+	}
+	return n.startKubelet(ctx)
+}
+
+func (n *node) undoUpgrade(ctx context.Context) error {
+	n.say("      Putting back the control plane from before the upgrade")
+	return errors.Join(n.cluster.Load().Undo(ctx), n.startKubelet(ctx))
+}
+
+func (n *node) stopPod(ctx context.Context, name string) error {
+	if n.supervisor != nil { // A hand-over has none.
+		n.supervisor.Stop(kubeadm.KubeletName)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	return n.containers.StopStaticPod(ctx, name)
+}
+
+func (n *node) checkEtcdData(context.Context) error { return n.cluster.Load().CheckEtcd(noPodsYet()) }
+
+// awaitAPIServer says at once if etcd is why there is none, and takes back a
+// control plane that is all that a fallback has left of a failed upgrade.
+func (n *node) awaitAPIServer() func(context.Context) error {
+	var etcdWellSince time.Duration
+	return func(ctx context.Context) error {
+		cluster := n.cluster.Load()
+		fault := n.apiServerReady(ctx)
+		// An upgrade has its own remedies.
+		if attempt, _ := n.updater.Attempt(); fault == nil || attempt.Phase == upgrade.Upgrading {
+			return fault
+		}
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if err := n.containers.StaticPodRuns(ctx, "etcd"); errors.Is(err, cri.ErrCrashing) {
+			return retry.Permanent(cluster.AdviseRestore(err))
+		}
+		if !cluster.Ahead() || n.updater.Trial() {
+			return fault
+		}
+		patience := 2 * time.Minute
+		if cluster.Spec.SlowHardware {
+			patience *= 5
+		}
+		if _, err := cluster.Etcd().Healthy(ctx); err != nil || etcdWellSince == 0 {
+			etcdWellSince = boot.Uptime()
+		} else if boot.Uptime()-etcdWellSince > patience {
+			n.say("      The API server of %s doesn't work, though etcd does", kubeadm.ControlPlaneVersion("/"))
+			n.controlPlane.Lock()
+			defer n.controlPlane.Unlock()
+			return errors.Join(fault, n.undoUpgrade(ctx))
+		}
+		return fault
+	}
+}
+
+// keepGoodFiles lets no full disk hold up a boot: the earlier copies stay. An
+// upgrade that is under way keeps its own.
+func (n *node) keepGoodFiles() {
+	if attempt, _ := n.updater.Attempt(); attempt.Phase == upgrade.Upgrading {
+		return
+	}
+	n.controlPlane.Lock()
+	defer n.controlPlane.Unlock()
+	if err := n.cluster.Load().KeepGood(); err != nil {
+		n.say("      The control plane's files could not be copied: %s", err)
+	}
+}

@@ -1,0 +1,160 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm"
+)
+
+// HandOverFormat is the version of the command with which a running release has
+// a staged one move the control plane. docs/formats.md gives it.
+const HandOverFormat = 1
+
+const handOverAttempts = 3
+
+// needsHandOver is also true for a control plane that is there already, since an
+// earlier hand-over may not have ended. One that is further ahead stays so.
+func needsHandOver(running, next image.Manifest, controlPlane version.Version) bool {
+	if running.Kubernetes == nil || next.Kubernetes == nil || controlPlane.IsZero() {
+		return false
+	}
+	to := next.Kubernetes.Version
+	return to.Compare(controlPlane) > 0 || to == controlPlane && to.Compare(running.Kubernetes.Version) > 0
+}
+
+func (u Updater) needsHandOver(attempt Attempt) bool {
+	if attempt.Phase != Staged {
+		return false
+	}
+	next, _ := u.Boot.Disk.Manifest(attempt.Slot) // A slot that has rotted since fails its trial.
+	return needsHandOver(u.Boot.Manifest, next, kubeadm.ControlPlaneVersion(u.Root))
+}
+
+// Begin goes on from the release that was staged for order. With the same
+// Kubernetes that is Arm, and a reboot is due. Otherwise it is for MoveControlPlane,
+// and from here on the upgrade needs neither its order nor the API.
+func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (reboot bool, err error) {
+	err = u.withStaged(ctx, order, gatewayAnswers, func(attempt Attempt) error {
+		if !u.needsHandOver(attempt) {
+			reboot = true
+			return u.arm(attempt)
+		}
+		attempt.Phase, attempt.Prepared, attempt.HandOvers, attempt.HandedOver = Upgrading, false, 0, false
+		return u.journal().Save(attempt)
+	})
+	return reboot && err == nil, err
+}
+
+// ControlPlane is what the running release does around a hand-over.
+type ControlPlane struct {
+	// Prepare takes a backup, and keeps what Undo needs. It succeeds once before any HandOver.
+	Prepare func(context.Context) error
+	// HandOver runs the staged release's ctl.
+	HandOver func(context.Context) error
+	// Repair tidies up after a HandOver that failed, and Undo after the last.
+	Repair, Undo func(context.Context) error
+}
+
+// MoveControlPlane carries an attempt that is Upgrading to its trial, for which
+// a reboot is due, or to its undoing. After an error or a power cut, call it again.
+func (u Updater) MoveControlPlane(ctx context.Context, cp ControlPlane) (reboot bool, err error) {
+	for {
+		attempt, err := u.Attempt()
+		switch {
+		case err != nil || attempt.Phase != Upgrading:
+			return false, err
+		case attempt.HandedOver:
+			err := u.unlessReplaced(ctx, attempt, u.arm)
+			return err == nil, err
+		}
+		if err := cp.Repair(ctx); err != nil {
+			return false, err
+		}
+		if attempt.HandOvers < handOverAttempts {
+			err = u.handOver(ctx, attempt, cp)
+		} else if err = cp.Undo(ctx); err == nil {
+			attempt.Phase = Failed
+			err = u.save(ctx, attempt)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+}
+
+// handOver spends an attempt before it makes it: one that hangs the machine can't do so after.
+func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane) error {
+	attempt.HandOvers++
+	spent := attempt
+	spent.Reason = "a reboot, a power cut or a crash of the agent cut it short"
+	if err := u.save(ctx, spent); err != nil {
+		return err
+	}
+	// kubeadm takes a minute for each pod even on a fast machine.
+	limit := max(attempt.healthTimeout(), DefaultHealthTimeout)
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var err error
+	if !attempt.Prepared {
+		if err = cp.Prepare(limited); err == nil {
+			attempt.Prepared, spent.Prepared = true, true
+			err = u.save(ctx, spent)
+		}
+	}
+	if err == nil {
+		err = cp.HandOver(limited)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil:
+		attempt.HandedOver, attempt.Reason = true, ""
+	case errors.Is(err, context.DeadlineExceeded) && limited.Err() != nil:
+		attempt.Reason = reasonOf(fmt.Errorf("it had not finished after %s: %w", limit, err))
+	default:
+		attempt.Reason = reasonOf(err)
+	}
+	if err != nil {
+		slog.Warn("upgrade: the hand-over failed", "attempt", attempt.HandOvers, "cause", err)
+	}
+	return u.save(ctx, attempt)
+}
+
+// Abandon leaves an attempt that is Upgrading with nothing but its undoing.
+func (u Updater) Abandon(ctx context.Context, reason string) error {
+	attempt, err := u.Attempt()
+	if err != nil || attempt.Phase != Upgrading {
+		return err
+	}
+	attempt.HandOvers, attempt.HandedOver, attempt.Reason = handOverAttempts, false, reason
+	return u.save(ctx, attempt)
+}
+
+// kubeletRan is false in a boot that is stuck before any hand-over could go on.
+// Another release may be the cure, so the attempt then gives up its slot.
+func (u Updater) kubeletRan() bool {
+	_, err := os.Stat(filepath.Join(u.Root, paths.KubeletRan))
+	return err == nil
+}
+
+func (u Updater) save(ctx context.Context, attempt Attempt) error {
+	slog.Info("upgrade: " + attempt.String())
+	return u.unlessReplaced(ctx, attempt, u.journal().Save)
+}
+
+func (u Updater) unlessReplaced(ctx context.Context, attempt Attempt, change func(Attempt) error) error {
+	return u.locked(ctx, func() error {
+		if now, err := u.Attempt(); err != nil || now.Order != attempt.Order {
+			return errors.Join(errors.New("another upgrade has taken this one's place"), err)
+		}
+		return change(attempt)
+	})
+}
