@@ -32,8 +32,10 @@ stamps  = $(shell git log -1 --format='-X $(info_pkg).revision=%H -X $(info_pkg)
 info_pkg = monok8s.io/monok8s/internal/buildinfo
 tool    = go tool -modfile=$(CURDIR)/tools/go.mod
 e2e     = go test -tags e2e -count 1 -timeout 90m -v ./e2e
+# Its nodes mostly wait.
+soak_e2e = go test -tags e2e,soak -count 1 -timeout 2h -parallel 3 -v ./e2e
 
-.PHONY: out/ctl out/kubectl image run demo dist test e2e e2e-node soak soak-boot soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
+.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
 .NOTPARALLEL:
 
 out/ctl:
@@ -68,16 +70,21 @@ dist: out/ctl
 test: deps-test
 	go test -count 1 -timeout 30m ./...
 
+TIERS ?= API|Cluster|Node
 e2e: deps-test
-	$(e2e) -args -kube $(KUBE)
+	$(e2e) -run '^Test($(TIERS))' -args -kube $(KUBE)
+
+cluster-payload:
+	@go run ./hack/payload 1.36 1.37
 
 e2e-node: deps-run
-	$(e2e) -run '^TestNode' -args -kube $(KUBE) -power-cut -- $(strip $(system))
+	$(e2e) -run '^TestNode' -args -kube $(KUBE) -thorough -- $(strip $(system))
 
 # Each part runs alone, too. docs/promise.md says what they do.
 SEED ?= 0
 CUTS ?= 250
-soak: soak-writes soak-fuzz soak-faults
+CLUSTER_CUTS ?= 50
+soak: soak-writes soak-fuzz soak-faults soak-cluster
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -86,6 +93,10 @@ soak-boot: deps-test
 
 soak-faults: deps-test
 	go test -tags soak -count 1 -timeout 1h -v ./qemu -run '^TestSoak'
+	$(soak_e2e) -run '^TestSoakFault'
+
+soak-cluster: deps-test
+	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
 
 soak-writes: deps-test
 	go test -count 1 -timeout 1h ./upgrade -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
