@@ -58,7 +58,7 @@ func (n *Node) bootOnce(ctx context.Context) (reboot bool, err error) {
 		}
 	}
 	err = errors.Join(err, group.set("cgroup.kill"))
-	<-exited
+	<-exited //nolint:errcheck // It was killed.
 	return false, err
 }
 
