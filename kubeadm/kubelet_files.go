@@ -53,13 +53,17 @@ func (c Cluster) WriteKubeletConfig(ctx context.Context) error {
 		return err
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "config.yaml"))
-	for _, old := range c.glob(kubeletSettings + "/slot" + c.Slot + "-*") {
-		err = errors.Join(err, os.Remove(old))
-	}
-	if err != nil {
+	if err := errors.Join(err, c.dropKubeletConfig()); err != nil {
 		return err
 	}
 	return durable.WriteFile(c.path(c.kubeletConfig()), data, 0o644)
+}
+
+func (c Cluster) dropKubeletConfig() (err error) {
+	for _, name := range c.glob(kubeletSettings + "/slot" + c.Slot + "-*") {
+		err = errors.Join(err, durable.RemoveAll(name))
+	}
+	return err
 }
 
 // RepairKubelet is for before the kubelet's first start in a boot of a release.
@@ -69,6 +73,9 @@ func (c Cluster) RepairKubelet(release version.Version, trial bool) error {
 	// Only a later release is sure to read what another one wrote.
 	foreign := err == nil && last != release && (!trial || last.Compare(release) > 0)
 	err = nil
+	if trial {
+		err = c.dropKubeletConfig() // They are of whichever release had the slot before.
+	}
 	for _, name := range c.glob(checkpoints...) {
 		switch data, unreadable := os.ReadFile(name); {
 		case unreadable != nil:

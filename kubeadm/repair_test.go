@@ -133,6 +133,19 @@ func TestOnlyALaterReleaseOnTrialInheritsCheckpoints(t *testing.T) {
 	}
 }
 
+func TestATrialStartsWithoutItsSlotsOldKubeletSettings(t *testing.T) {
+	fallback, _ := formed(t)
+	tried := fallback
+	fallback.Slot, tried.Slot = "A", "B"
+	for _, c := range []Cluster{fallback, tried} {
+		put(t, c, c.kubeletConfig(), "kind: KubeletConfiguration")
+	}
+	require.NoError(t, fallback.RepairKubelet(version.MustParse("v1.36.3"), false))
+	require.NoError(t, tried.RepairKubelet(version.MustParse("v1.36.3-r1"), true))
+	assert.True(t, fallback.exists(fallback.kubeletConfig()))
+	assert.False(t, tried.exists(tried.kubeletConfig()))
+}
+
 func TestEtcdIsWipedOnlyBeforeAnyClientCouldWrite(t *testing.T) {
 	c, _ := formed(t)
 	put(t, c, etcdMember+"/snap/db", "half")
