@@ -49,7 +49,7 @@ func TestAPIAdmission(t *testing.T) {
 			stable + ", version: latest":        "the two differ",
 			stable + ", flashProfile: turbo":    "Unsupported value",
 			stable + ", healthTimeout: 1d":      "write a duration",
-			stable + ", paused: true":           `unknown field "spec.paused"`,
+			stable + ", puased: true":           `unknown field "spec.puased"`,
 
 			"version: stable, catalog: {inline: x, configMapRef: c}":        "set one of url, inline and configMapRef",
 			"version: stable, catalog: {url: 'https://u:p@example.com/c'}":  "may not hold a user or password",
