@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"bytes"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -61,6 +62,19 @@ func TestADamagedBackupIsNeverTakenForAnother(t *testing.T) {
 			require.Equal(t, someBackup(), got, "flipped at %d", at)
 			require.Equal(t, "a snapshot", snapshot.String())
 		}
+	}
+}
+
+// At one of these sizes the snapshot ends before zstd's last block, which has the checksum.
+func TestAFlippedBitInALargeSnapshotIsFound(t *testing.T) {
+	noise := make([]byte, 128<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for size := len(noise); size > len(noise)-8<<10; size -= 512 {
+		var file bytes.Buffer
+		require.NoError(t, someBackup().write(&file, io.NewSectionReader(bytes.NewReader(noise), 0, int64(size))))
+		file.Bytes()[file.Len()*3/4] ^= 1
+		_, err := readBackup(&file, io.Discard)
+		assert.Error(t, err, size)
 	}
 }
 
