@@ -31,11 +31,11 @@ has_kube = $(filter-out none,$(KUBE))
 stamps  = $(shell git log -1 --format='-X $(info_pkg).revision=%H -X $(info_pkg).built=%cI' 2>/dev/null)
 info_pkg = monok8s.io/monok8s/internal/buildinfo
 tool    = go tool -modfile=$(CURDIR)/tools/go.mod
-e2e     = go test -tags e2e -count 1 -timeout 90m -v ./e2e
-# Its nodes mostly wait.
+# Nodes in namespaces mostly wait.
+e2e     = go test -tags e2e -count 1 -timeout 90m -parallel 3 -v ./e2e
 soak_e2e = go test -tags e2e,soak -count 1 -timeout 2h -parallel 3 -v ./e2e
 
-.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
+.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
 .NOTPARALLEL:
 
 out/ctl:
@@ -84,7 +84,7 @@ e2e-node: deps-run
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
-soak: soak-writes soak-fuzz soak-faults soak-cluster
+soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -98,6 +98,17 @@ soak-faults: deps-test
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
 
+# One cluster at a time: four nodes that upgrade fill two cores.
+soak-members: deps-test
+	$(soak_e2e) -parallel 1 -run '^TestSoakMembers'
+
+soak-rollouts: deps-test
+	$(soak_e2e) -parallel 1 -run '^TestSoakRollout'
+	go test -count 1 -timeout 1h ./upgrade/rollout -run '^TestNoOrder' -rapid.checks 3000
+
+bench: deps-test
+	go test -tags e2e,bench -count 1 -timeout 90m -v ./e2e -run '^TestBench'
+
 soak-writes: deps-test
 	go test -count 1 -timeout 1h ./upgrade -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
 
@@ -110,8 +121,8 @@ soak-fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
-	go vet -tags e2e,soak ./...
-	$(tool) golangci-lint run --build-tags e2e,soak ./...
+	go vet -tags e2e,soak,bench ./...
+	$(tool) golangci-lint run --build-tags e2e,soak,bench ./...
 	GOOS=darwin GOARCH=arm64 go vet ./cmd/ctl
 
 generate:

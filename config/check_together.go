@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
@@ -14,6 +16,7 @@ func (l *loader) checkTogether() {
 	l.checkRole()
 	l.checkRanges()
 	l.checkGateway()
+	l.checkVirtualIP()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
 		l.problems.add(l.origins[pathNodePorts], fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))
 	}
@@ -41,6 +44,9 @@ func (l *loader) checkRole() {
 	if !l.known(pathRole) {
 		return
 	}
+	if spec.ClusterRole == v1alpha1.RoleWorker && spec.ClusterKeys != "" {
+		l.problems.add(l.origins[pathKeys], errors.New("a worker has no use for the cluster's keys, and must not hold them; remove them"))
+	}
 	joinsAt := l.origins[pathRole]
 	switch initAt, initSet := l.origins[pathInit]; {
 	case spec.ClusterRole == v1alpha1.RoleControlPlane && *spec.InitControlPlane:
@@ -48,7 +54,7 @@ func (l *loader) checkRole() {
 	case spec.ClusterRole == v1alpha1.RoleControlPlane && initSet:
 		joinsAt = initAt
 	case spec.ClusterRole == v1alpha1.RoleControlPlane:
-		joinsAt = l.origins[pathEndpoint]
+		joinsAt = cmp.Or(l.origins[pathEndpoint], l.origins[pathVirtualIP])
 	case *spec.InitControlPlane && joinsAt.env && !initAt.env:
 		// One YAML file may serve a whole cluster, with an env file for each worker.
 		*spec.InitControlPlane = false
@@ -56,11 +62,48 @@ func (l *loader) checkRole() {
 	case *spec.InitControlPlane:
 		l.problems.add(initAt, errors.New("a worker can't form a cluster; remove this, or set clusterRole to control-plane"))
 	}
-	if spec.APIServerEndpoint == "" && l.known(pathEndpoint) {
+	if spec.APIServerEndpoint == "" && l.known(pathEndpoint, pathVirtualIP) {
 		l.problems.add(joinsAt, errors.New("a node that joins a cluster needs its address; set apiServerEndpoint (MKS_API_SERVER_ENDPOINT)"))
 	}
-	l.warnings.add(joinsAt, errors.New("the node would join a cluster, which this release refuses to do; "+
-		"to form one, use clusterRole control-plane with initControlPlane true"))
+	// Only a warning: a node that has joined needs them no more.
+	if err := CanJoin(*spec); err != nil {
+		l.warnings.add(joinsAt, err)
+	}
+}
+
+// CanJoin returns what a config lacks to join a cluster, if anything.
+func CanJoin(spec v1alpha1.MonoKSConfigSpec) error {
+	var missing []string
+	need := func(name, value string) {
+		if value == "" && spec.ClusterKeys == "" {
+			missing = append(missing, name)
+		}
+	}
+	need("bootstrapToken", spec.BootstrapToken)
+	need("discoveryTokenCACertHash", spec.DiscoveryTokenCACertHash)
+	if spec.ClusterRole == v1alpha1.RoleControlPlane {
+		need("controlPlaneCertKey", spec.ControlPlaneCertKey)
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("to join a cluster the node needs %s; `ctl join-config --role %s` prints a config that has all it needs", strings.Join(missing, " and "), spec.ClusterRole)
+}
+
+func (l *loader) checkVirtualIP() {
+	spec := l.config.Spec
+	if spec.VirtualIP == "" || !l.known(pathVirtualIP, pathCIDR, pathRole) || spec.ClusterRole != v1alpha1.RoleControlPlane {
+		return
+	}
+	at, virtual, own := l.origins[pathVirtualIP], rangeOf(spec.VirtualIP).Addr(), rangeOf(spec.Network.ManagementCIDR)
+	switch port, ours := strings.CutPrefix(spec.APIServerEndpoint, spec.VirtualIP+":"); {
+	case ours && port != "6443":
+		l.problems.add(l.origins[pathEndpoint], fmt.Errorf("the virtual IP serves the API on port 6443, not %s", port))
+	case slices.Contains(append([]string{own.Addr().String(), spec.APIServerAdvertiseAddress, spec.Network.ManagementGateway}, spec.ControlPlaneAddresses...), spec.VirtualIP):
+		l.problems.add(at, fmt.Errorf("%q is a node's or the gateway's address; give one that nothing else has", virtual))
+	case own.IsValid() && (!own.Contains(virtual) || isEdge(virtual, own)):
+		l.problems.add(at, fmt.Errorf("%q is not a host in %s, the subnet of %s; correct one of the two", virtual, own.Masked(), l.describe(pathCIDR)))
+	}
 }
 
 // checkRanges keeps the ranges of pods and services apart from each other, and

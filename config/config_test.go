@@ -84,7 +84,7 @@ func TestEnvOverridesYAMLInEitherOrder(t *testing.T) {
 	assert.Equal(t, []string{"192.0.2.1", "192.0.2.2"}, config.Spec.Network.DNSNameservers)
 	assert.NotContains(t, config.Spec.NodeLabels, "node-role.kubernetes.io/gateway")
 	assert.False(t, *config.Spec.InitControlPlane)
-	require.Len(t, warnings, 3)
+	require.Len(t, warnings, 2)
 	assert.Contains(t, warnings[0], `"192.0.2.10" is not the address in spec.network.managementCIDR at cluster.env:11`)
 	assert.Contains(t, warnings[1], "overrides spec.initControlPlane at control-plane.yaml:12")
 }

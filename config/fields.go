@@ -35,6 +35,8 @@ const (
 	pathServiceSubnet = "spec.serviceSubnet"
 	pathAdvertise     = "spec.apiServerAdvertiseAddress"
 	pathEndpoint      = "spec.apiServerEndpoint"
+	pathVirtualIP     = "spec.virtualIP"
+	pathKeys          = "spec.clusterKeys"
 	pathNodePorts     = "spec.kubeProxyNodePortAddresses"
 	pathCIDR          = "spec.network.managementCIDR"
 	pathGateway       = "spec.network.managementGateway"
@@ -64,11 +66,15 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: pathServiceSubnet, text: &s.ServiceSubnet, check: subnetOf(12, 28), fallback: "10.96.0.0/12"},
 		{path: pathAdvertise, text: &s.APIServerAdvertiseAddress, check: checkAddress},
 		{path: pathEndpoint, text: &s.APIServerEndpoint, check: checkEndpoint},
+		{path: pathVirtualIP, text: &s.VirtualIP, check: checkAddress},
+		{path: "spec.controlPlaneAddresses", list: &s.ControlPlaneAddresses, check: checkAddress},
 		{path: "spec.containerRuntimeEndpoint", text: &s.ContainerRuntimeEndpoint, check: checkSocket},
 
 		{path: "spec.bootstrapToken", text: &s.BootstrapToken, check: checkToken, secret: true},
+		{path: "spec.keepBootstrapToken", flag: &s.KeepBootstrapToken},
 		{path: "spec.discoveryTokenCACertHash", text: &s.DiscoveryTokenCACertHash, check: checkCAHash},
 		{path: "spec.controlPlaneCertKey", text: &s.ControlPlaneCertKey, check: checkCertKey, secret: true},
+		{path: pathKeys, text: &s.ClusterKeys, check: checkClusterKeys, secret: true},
 
 		{path: "spec.cniPlugin", text: (*string)(&s.CNIPlugin), fallback: string(v1alpha1.CNIDefault),
 			check: oneOf(v1alpha1.CNIDefault, v1alpha1.CNIBridge, v1alpha1.CNINone)},
@@ -77,6 +83,7 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.subjectAltNames", list: &s.SubjectAltNames, check: checkAltName},
 		{path: "spec.nodeLabels", pairs: &s.NodeLabels, checkPair: checkLabel},
 		{path: "spec.nodeAnnotations", pairs: &s.NodeAnnotations, checkPair: checkAnnotation},
+		{path: "spec.nodeTaints", list: &s.NodeTaints, check: checkTaint},
 		{path: "spec.trustedReleaseKeys", list: &s.TrustedReleaseKeys, check: checkReleaseKey},
 		{path: "spec.consoleShell", flag: &s.ConsoleShell},
 		{path: "spec.slowHardware", flag: &s.SlowHardware},
@@ -102,6 +109,7 @@ func setDefaults(c *v1alpha1.MonoKSConfig) {
 		}
 	}
 	s := &c.Spec
+	s.APIServerEndpoint = cmp.Or(s.APIServerEndpoint, s.VirtualIP)
 	s.InitControlPlane = cmp.Or(s.InitControlPlane, new(s.ClusterRole == v1alpha1.RoleControlPlane && s.APIServerEndpoint == ""))
 	s.EnableControlAgent = cmp.Or(s.EnableControlAgent, new(true))
 	s.AllowSchedulingOnControlPlane = cmp.Or(s.AllowSchedulingOnControlPlane, new(true))

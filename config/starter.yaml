@@ -27,6 +27,7 @@ spec:
   #  topology.kubernetes.io/zone: basement
   #nodeAnnotations:
   #  example.com/rack: shelf 2
+  #nodeTaints: ["example.com/dedicated=gateway:NoSchedule"]
 
   # Take part in upgrades.
   #enableControlAgent: true
@@ -43,8 +44,8 @@ spec:
   #  - name: clock
   #    command: [/bin/sh, -c, "while sleep 60; do date; done"]
 
-  # The rest is used when the node forms its cluster. Settle it before the first
-  # boot: most of it can't change afterwards.
+  # The rest is used when the node forms or joins its cluster. Settle it before
+  # the first boot: most of it can't change afterwards.
 
   # Refuse to form the cluster from a release of another version (example).
   #kubernetesVersion: v1.36.3
@@ -69,11 +70,19 @@ spec:
   # By default node ports are open on all of the node's addresses (example).
   #kubeProxyNodePortAddresses: [192.0.2.0/24]
 
-  # A node can only form a cluster of one: it refuses to join another.
+  # For a cluster of several, `ctl create cluster` and `ctl join-config` write these.
   #clusterRole: control-plane
   #initControlPlane: true
   # A lasting name for the API (example). Set initControlPlane with it.
   #apiServerEndpoint: k8s.example.com:6443
+  # A free address that follows a working API server (example).
+  #virtualIP: 192.0.2.5
+  # Form no cluster while one of these runs etcd (example).
+  #controlPlaneAddresses: [192.0.2.10, 192.0.2.11, 192.0.2.12]
+  # The cluster's CAs, made ahead. They are a secret.
+  #clusterKeys: ""
+  # Give the token no end, in place of 24 hours.
+  #keepBootstrapToken: false
   # As kubeadm's. The token and the key are secrets.
   #bootstrapToken: ""
   #discoveryTokenCACertHash: ""

@@ -54,6 +54,14 @@ func (c *Client) Ready(ctx context.Context) error {
 	return nil
 }
 
+// HasSandbox reports whether any pod's sandbox is up. None outlives a boot.
+func (c *Client) HasSandbox(ctx context.Context) (bool, error) {
+	reply, err := c.pods.ListPodSandbox(ctx, &runtime.ListPodSandboxRequest{
+		Filter: &runtime.PodSandboxFilter{State: &runtime.PodSandboxStateValue{State: runtime.PodSandboxState_SANDBOX_READY}},
+	})
+	return len(reply.GetItems()) > 0, err
+}
+
 // EnsureImage pulls an image unless the runtime has it under that ID, the hex
 // digest of its config. A tag alone stays the same between revisions of a release.
 // With no ID, any image of that name will do.

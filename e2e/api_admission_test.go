@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/upgrade/turn"
 )
 
 // No controller runs here, so nothing fetches the samples' URLs.
@@ -43,13 +46,18 @@ func TestAPIAdmission(t *testing.T) {
 		const catalog, stable = "catalog: {inline: x}", "desiredVersion: stable, catalog: {inline: x}"
 		checksum := "checksum: " + strings.Repeat("a", 64)
 		for spec, want := range map[string]string{
-			catalog:                             "set desiredVersion",
-			"desiredVersion: v1.36, " + catalog: "write stable, latest, or a version",
-			"desiredVersion: stable":            "set either catalog or imageURL",
-			stable + ", version: latest":        "the two differ",
-			stable + ", flashProfile: turbo":    "Unsupported value",
-			stable + ", healthTimeout: 1d":      "write a duration",
-			stable + ", puased: true":           `unknown field "spec.puased"`,
+			catalog:                               "set desiredVersion",
+			"desiredVersion: v1.36, " + catalog:   "write stable, latest, or a version",
+			"desiredVersion: stable":              "set either catalog or imageURL",
+			stable + ", version: latest":          "the two differ",
+			stable + ", flashProfile: turbo":      "Unsupported value",
+			stable + ", healthTimeout: 1d":        "write a duration",
+			stable + ", maxUnavailable: 0":        "at least 1",
+			stable + ", maxUnavailable: '5'":      "a percentage",
+			stable + ", drainTimeout: 0s":         "at least 1s",
+			stable + ", window: {start: '02:00'}": "go together",
+			stable + ", window: {days: [Monday]}": "Unsupported value",
+			stable + ", puased: true":             `unknown field "spec.puased"`,
 
 			"version: stable, catalog: {inline: x, configMapRef: c}":        "set one of url, inline and configMapRef",
 			"version: stable, catalog: {url: 'https://u:p@example.com/c'}":  "may not hold a user or password",
@@ -108,6 +116,20 @@ func TestAPIAdmission(t *testing.T) {
 		_, err = a.Progresses("default").UpdateStatus(t.Context(), progress, metav1.UpdateOptions{})
 		assert.NoError(t, err)
 		assert.NoError(t, a.Apply(t.Context(), []byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nmetadata: {name: a, namespace: default}")))
+	})
+
+	t.Run("a node can't edit the controller's records on its Node", func(t *testing.T) {
+		n := c.node(t, "forger", "v1.36.3")
+		for _, key := range []string{v1alpha1.AnnotationTaints, string(turn.Marked)} {
+			for _, subresource := range [][]string{nil, {"status"}} {
+				apiRefused(t, "are the controller's", func(ctx context.Context) error {
+					patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "{}"}}}`, key)
+					_, err := n.Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun.DryRun}, subresource...)
+					return err
+				})
+			}
+		}
+		assert.NoError(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.Upgrading: "true"}))
 	})
 
 	t.Run("the controller has only the verbs it needs", func(t *testing.T) {

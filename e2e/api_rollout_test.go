@@ -32,7 +32,7 @@ func apiCatalog(base, stable string) string {
 func (c *apiCluster) startController() (stop func()) {
 	client := c.user(v1alpha1.ControllerUser).Client
 	stop = apiBackground(func(ctx context.Context) {
-		assert.NoError(c.t, rollout.Run(ctx, client, rollout.Options{Namespace: metav1.NamespaceSystem}))
+		assert.NoError(c.t, rollout.Run(ctx, client, rollout.Options{Namespace: metav1.NamespaceSystem, Name: "built-in"}))
 	})
 	c.t.Cleanup(stop)
 	return stop

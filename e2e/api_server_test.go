@@ -77,7 +77,7 @@ func (c *apiCluster) startServer() {
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
 		"--tls-cert-file="+c.file("server.crt"), "--tls-private-key-file="+c.file("server.key"), "--client-ca-file="+c.file("ca.crt"),
 		"--service-account-issuer=https://"+c.address, "--service-account-key-file="+c.file("server.key"), "--service-account-signing-key-file="+c.file("server.key"),
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement")
+		"--enable-bootstrap-token-auth", "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement")
 	apiWait(c.t, func(ctx context.Context) error {
 		_, err := c.admin.Get(ctx, "/readyz")
 		return err

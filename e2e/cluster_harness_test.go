@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,16 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
@@ -50,18 +44,22 @@ var clusterReleases struct {
 	releases
 }
 
+func releaseBuilder(t *testing.T) func(minor, revision, edition string, files map[string]string) qemutest.Release {
+	site := buildSite(t, "amd64")
+	return func(minor, revision, edition string, files map[string]string) qemutest.Release {
+		v, err := payload.Builder{Source: ".."}.KubernetesVersion(minor)
+		require.NoError(t, err)
+		r := qemutest.Release{Version: v.String() + revision, Board: nstest.Board, Kube: minor, Flags: site.flags(t, edition), Files: files}
+		r.File(t)
+		return r
+	}
+}
+
 // buildReleases builds them before any node runs, as that takes every core.
 func buildReleases(t *testing.T) releases {
 	t.Helper()
 	clusterReleases.Do(func() {
-		site := buildSite(t, "amd64")
-		release := func(minor, revision, edition string, files map[string]string) qemutest.Release {
-			v, err := payload.Builder{Source: ".."}.KubernetesVersion(minor)
-			require.NoError(t, err)
-			r := qemutest.Release{Version: v.String() + revision, Board: nstest.Board, Kube: minor, Flags: site.flags(t, edition), Files: files}
-			r.File(t)
-			return r
-		}
+		release := releaseBuilder(t)
 		clusterReleases.releases = releases{
 			old:    release("1.36", "", "first", nil),
 			broken: release("1.37", "", "next", map[string]string{"/usr/bin/kubelet": brokenKubelet, "/usr/bin/kubeadm": sabotagedKubeadm}),
@@ -115,8 +113,12 @@ func (c *lone) has(name string) bool {
 	return err == nil
 }
 
-func (c *lone) await(what string, holds func() bool) {
-	c.Eventually(func() error {
+func (c *lone) await(what string, holds func() bool) { await(c.Node, what, holds) }
+
+func (c *lone) awaitConsole(text string) { awaitConsole(c.Node, text) }
+
+func await(node *nstest.Node, what string, holds func() bool) {
+	node.Eventually(func() error {
 		// Often, as a power cut may be waiting for its moment.
 		for range 100 {
 			if holds() {
@@ -128,8 +130,8 @@ func (c *lone) await(what string, holds func() bool) {
 	})
 }
 
-func (c *lone) awaitConsole(text string) {
-	c.await(text, func() bool { return strings.Contains(c.Console(), text) })
+func awaitConsole(node *nstest.Node, text string) {
+	await(node, text, func() bool { return strings.Contains(node.Console(), text) })
 }
 
 // awaitSite goes through DNS and a Service, from one pod to another.
@@ -149,49 +151,11 @@ func (c *lone) awaitTag(label, tag string) {
 }
 
 func (c *lone) client() (*kube.Client, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", c.Path(kubeadm.AdminKubeconfig))
-	if err != nil {
-		return nil, err
-	}
-	config.Dial, config.Timeout = c.network.Dial, 5*time.Second
-	return kube.New(config)
+	return clientOn(c.network, c.Path(kubeadm.AdminKubeconfig))
 }
 
-// keepWriting creates objects whenever the API lets it. Its result stops that,
-// and checks that each one that was acknowledged is there.
 func (c *lone) keepWriting(t *testing.T) (check func(*testing.T)) {
-	ctx, stop := context.WithCancel(t.Context())
-	var acknowledged []string
-	var done sync.WaitGroup
-	done.Go(func() {
-		for number := 0; retry.Sleep(ctx, 500*time.Millisecond) == nil; {
-			client, err := c.client()
-			for ; err == nil && retry.Sleep(ctx, 100*time.Millisecond) == nil; number++ {
-				object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", number)}}
-				if _, err = client.ConfigMaps("kube-public").Create(ctx, object, metav1.CreateOptions{}); err == nil {
-					acknowledged = append(acknowledged, object.Name)
-				}
-			}
-		}
-	})
-	return func(t *testing.T) {
-		t.Helper()
-		stop()
-		done.Wait()
-		require.NotEmpty(t, acknowledged)
-		there := map[string]bool{}
-		for name := range strings.FieldsSeq(c.k.run(t, "", "get", "configmaps", "-n", "kube-public", "-o", "jsonpath={.items[*].metadata.name}")) {
-			there[name] = true
-		}
-		var lost []string
-		for _, name := range acknowledged {
-			if !there[name] {
-				lost = append(lost, name)
-			}
-		}
-		assert.Empty(t, lost, "acknowledged writes are lost")
-		t.Logf("%d writes were acknowledged", len(acknowledged))
-	}
+	return keepWriting(t, &c.k, c.client)
 }
 
 // logged reports whether this boot's log of a service has text in it.

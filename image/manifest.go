@@ -46,6 +46,8 @@ type Formats struct {
 	// control plane, or restore a backup.
 	HandOver int `json:"handOver,omitempty"`
 	Backup   int `json:"backup,omitempty"`
+	// Cluster is 0 for a release that runs only a cluster of one.
+	Cluster int `json:"cluster,omitempty"`
 }
 
 // Kubernetes is the Kubernetes inside a release.
@@ -64,6 +66,10 @@ type Images struct {
 	CoreDNS           string `json:"coreDNS"`
 	Pause             string `json:"pause"`
 }
+
+// Controller is the image of ctl in every release with Kubernetes. Its host can't
+// exist, so only a node's own seed registry serves it.
+const Controller = "monok8s.invalid/ctl:release"
 
 // All returns the references in the order of the fields.
 func (i Images) All() []string {

@@ -1,4 +1,4 @@
-// Package kubeadm forms and upgrades a cluster with kubeadm, one phase at a time,
+// Package kubeadm forms, joins and upgrades a cluster with kubeadm, one phase at a time,
 // and does for it what it expects of systemd. It also keeps the control plane's
 // files and data whole: it repairs them, backs them up and restores them.
 package kubeadm
@@ -29,14 +29,16 @@ const (
 
 	pkiDir      = paths.Kubernetes + "/pki"
 	manifestDir = paths.Kubernetes + "/manifests"
-	kubeletDir  = "/var/lib/kubelet"
-	kubeletCert = kubeletDir + "/pki/kubelet-client-current.pem"
-	caCert      = pkiDir + "/ca.crt"
-	etcdDir     = "/var/lib/etcd"
-	etcdMember  = etcdDir + "/member"
+	// bootstrapKubeconfig has a worker's token, until its kubelet has a certificate.
+	bootstrapKubeconfig = paths.Kubernetes + "/bootstrap-kubelet.conf"
+	kubeletDir          = "/var/lib/kubelet"
+	kubeletCert         = kubeletDir + "/pki/kubelet-client-current.pem"
+	caCert              = pkiDir + "/ca.crt"
+	etcdDir             = "/var/lib/etcd"
+	etcdMember          = etcdDir + "/member"
 )
 
-// Cluster is the cluster that this node forms, or has formed.
+// Cluster is the cluster that this node forms or joins, or has.
 type Cluster struct {
 	// Spec has its node name, advertise address and runtime endpoint filled in.
 	Spec    v1alpha1.MonoKSConfigSpec
@@ -51,8 +53,14 @@ type Cluster struct {
 	// StopPod stops one of StaticPods. The agent's stops the kubelet first, so whoever
 	// calls Repair or Undo must start that again.
 	StopPod func(ctx context.Context, name string) error
+
+	// etcdArgs are for the one phase that writes etcd's manifest.
+	etcdArgs []arg
 }
 
 func (c Cluster) path(name string) string { return filepath.Join(c.Root, name) }
+
+// IsWorker reports whether the node has no control plane.
+func (c Cluster) IsWorker() bool { return c.Spec.ClusterRole == v1alpha1.RoleWorker }
 
 func (c Cluster) images() seed.Layout { return seed.Layout(c.path(paths.Images)) }

@@ -23,7 +23,13 @@ var (
 	}).ParseFS(templateFiles, "*.tmpl"))
 )
 
-const initTemplate, upgradeTemplate = "config.yaml.tmpl", "upgrade.yaml.tmpl"
+const initTemplate, joinTemplate, upgradeTemplate = "config.yaml.tmpl", "join.yaml.tmpl", "upgrade.yaml.tmpl"
+
+// arg is one of kubeadm's extraArgs.
+type arg struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
 
 // toJSON keeps any value from the config one value in YAML.
 func toJSON(value any) (string, error) {
@@ -74,8 +80,9 @@ func (c Cluster) render(name string) ([]byte, error) {
 	var out bytes.Buffer
 	err := templates.ExecuteTemplate(&out, name, struct {
 		Cluster
-		PatchDir, ResolvConf string
-		Schedulable          bool
-	}{c, c.patchDir(), ResolvConf, *c.Spec.AllowSchedulingOnControlPlane})
+		PatchDir, ResolvConf, Discovery, CACert string
+		Schedulable                             bool
+		EtcdArgs                                []arg
+	}{c, c.patchDir(), ResolvConf, c.discoveryFile(), caCert, *c.Spec.AllowSchedulingOnControlPlane, c.etcdArgs})
 	return out.Bytes(), err
 }

@@ -25,6 +25,8 @@ const (
 	beforeSet = paths.ControlPlane + "/before.json"
 	// etcdSet is etcd's old manifest. It exists only while etcd is being moved.
 	etcdSet = paths.ControlPlane + "/etcd.json"
+	// memberSet is the same for one member of several, which has no snapshot to return to.
+	memberSet = paths.ControlPlane + "/etcd-member.json"
 )
 
 // fileSet holds copies of small files by their paths on the node. It is stored

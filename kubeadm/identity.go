@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -13,13 +14,26 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/version"
 )
 
-// record is the journal of forming the cluster.
+// record is the journal of forming or joining the cluster.
 type record struct {
 	Identity *Identity `json:"identity,omitempty"`
 	// Done names the phases whose work is on the disk.
 	Done []string `json:"done,omitempty"`
+	// Found is the endpoint of a cluster that the node has seen exist, and so never forms.
+	// Joins says that it has been let in: its phases are those of joining.
+	Found string `json:"found,omitempty"`
+	Joins bool   `json:"joins,omitempty"`
+	// Peers are the addresses of etcd's other members, when last seen.
+	Peers []string `json:"peers,omitempty"`
+	// Others says that the cluster had other Nodes, when last seen.
+	Others bool `json:"others,omitempty"`
+	// Install is random, and tells this disk from an earlier one of the same node.
+	Install string `json:"install,omitempty"`
+	// UpgradedTo is the Kubernetes of the last upgrade of the control plane that was committed.
+	UpgradedTo version.Version `json:"upgradedTo,omitzero"`
 	// Restores counts those of etcd. Restored is set from one by hand until upgrades are paused.
 	Restores int  `json:"restores,omitempty"`
 	Restored bool `json:"restored,omitempty"`
@@ -40,8 +54,18 @@ func (c Cluster) updateJournal(change func(*record)) error {
 	if err != nil {
 		return err
 	}
-	change(&r)
+	blank := r.Identity == nil
+	if change(&r); blank && r.Identity != nil {
+		r.Install = rand.Text()
+	}
 	return journalAt(c.Root).Save(r)
+}
+
+// forget has phases run again.
+func (c Cluster) forget(names ...string) error {
+	return c.updateJournal(func(r *record) {
+		r.Done = slices.DeleteFunc(r.Done, func(done string) bool { return slices.Contains(names, strings.Fields(done)[0]) })
+	})
 }
 
 func journalAt(root string) journal.File[record] {
@@ -65,6 +89,27 @@ type Identity struct {
 	Schedulable       bool                 `json:"schedulable,omitempty"`
 	SlowHardware      bool                 `json:"slowHardware,omitempty"`
 	SharedKernel      bool                 `json:"sharedKernel,omitempty"`
+	// Joined is what the cluster had when this node joined it. It wins over the node's own.
+	Joined *Settings `json:"joined,omitempty"`
+}
+
+// Complete returns spec with what the node is known by, and with its cluster's settings.
+func (id Identity) Complete(spec v1alpha1.MonoKSConfigSpec) v1alpha1.MonoKSConfigSpec {
+	spec.NodeName, spec.APIServerAdvertiseAddress = id.NodeName, id.Address
+	if s := id.Joined; s != nil {
+		spec.ClusterName, spec.ClusterDomain, spec.PodSubnet, spec.ServiceSubnet = s.ClusterName, s.Networking.DNSDomain, s.Networking.PodSubnet, s.Networking.ServiceSubnet
+		spec.SubjectAltNames = s.APIServer.CertSANs
+	}
+	return spec
+}
+
+// mayMoveTo admits any endpoint for a worker. A control plane takes a virtual IP if its cluster had no endpoint.
+func (id Identity) mayMoveTo(spec v1alpha1.MonoKSConfigSpec) bool {
+	had := id.Endpoint
+	if id.Joined != nil {
+		had = id.Joined.ControlPlaneEndpoint
+	}
+	return id.Role == v1alpha1.RoleWorker || had == "" && spec.VirtualIP != "" && WithPort(spec.APIServerEndpoint) == WithPort(spec.VirtualIP)
 }
 
 func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
@@ -87,7 +132,7 @@ func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 }
 
 // ReadIdentity returns the identity of the node under root, or nil if it hasn't
-// begun to form a cluster.
+// begun to form or join a cluster.
 func ReadIdentity(root string) (*Identity, error) {
 	r, err := journalAt(root).Load()
 	return r.Identity, err
@@ -117,7 +162,9 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 	fixed("clusterDomain", id.ClusterDomain, next.ClusterDomain)
 	fixed("podSubnet", id.PodSubnet, next.PodSubnet)
 	fixed("serviceSubnet", id.ServiceSubnet, next.ServiceSubnet)
-	fixed("apiServerEndpoint", id.Endpoint, next.Endpoint)
+	if !id.mayMoveTo(spec) {
+		fixed("apiServerEndpoint", id.Endpoint, next.Endpoint)
+	}
 	fixed("subjectAltNames", strings.Join(id.SubjectAltNames, ","), strings.Join(next.SubjectAltNames, ","))
 	fixed("kubeProxyNodePortAddresses", strings.Join(id.NodePortAddresses, ","), strings.Join(next.NodePortAddresses, ","))
 	fixed("cniPlugin", id.cniPlugin(), next.cniPlugin())

@@ -2,9 +2,9 @@ package kubeadm
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +37,12 @@ func (c Cluster) Kubelet() supervise.Service {
 		"--node-ip=" + c.Spec.APIServerAdvertiseAddress,
 		"--node-labels=" + strings.Join(labels, ","),
 	}
+	if c.IsWorker() {
+		args = append(args, "--bootstrap-kubeconfig="+bootstrapKubeconfig)
+		if *c.Spec.EnableControlAgent {
+			args = append(args, "--register-with-taints="+v1alpha1.TaintBootstrap+":NoSchedule")
+		}
+	}
 	service := supervise.Service{Name: KubeletName, Path: kubeletProgram, Args: args, StopTimeout: 5 * time.Second}
 	if c.Spec.SlowHardware {
 		service.Args, service.Env = append(args, "--housekeeping-interval=60s"), []string{"GOMAXPROCS=1"}
@@ -64,10 +70,10 @@ func (c Cluster) OwnLabels() map[string]string {
 // the certificate isn't there yet. The running kubelet needs no restart: it
 // already takes its certificate from there.
 func (c Cluster) useRotatingCertificate(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, c.Patience(time.Minute))
 	defer cancel()
 	err := retry.Every(250*time.Millisecond).Do(ctx, func() error {
-		if _, err := os.Stat(c.path(kubeletCert)); err != nil {
+		if _, err := tls.LoadX509KeyPair(c.path(kubeletCert), c.path(kubeletCert)); err != nil {
 			return errors.New("the kubelet has not stored its certificate; see `ctl logs kubelet`")
 		}
 		return nil
@@ -78,16 +84,26 @@ func (c Cluster) useRotatingCertificate(ctx context.Context) error {
 	if err := c.sync(); err != nil {
 		return err
 	}
-	kubeconfig, err := clientcmd.LoadFromFile(c.path(KubeletKubeconfig))
+	err = c.editKubeconfig(KubeletKubeconfig, func(kubeconfig *clientcmdapi.Config) {
+		for name := range kubeconfig.AuthInfos {
+			kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: kubeletCert, ClientKey: kubeletCert}
+		}
+	})
 	if err != nil {
 		return err
 	}
-	for name := range kubeconfig.AuthInfos {
-		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: kubeletCert, ClientKey: kubeletCert}
+	return durable.RemoveAll(c.path(bootstrapKubeconfig))
+}
+
+func (c Cluster) editKubeconfig(name string, change func(*clientcmdapi.Config)) error {
+	kubeconfig, err := clientcmd.LoadFromFile(c.path(name))
+	if err != nil {
+		return err
 	}
+	change(kubeconfig)
 	data, err := clientcmd.Write(*kubeconfig)
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(c.path(KubeletKubeconfig), data, 0o600)
+	return durable.WriteFile(c.path(name), data, 0o600)
 }

@@ -12,12 +12,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/keys"
 )
 
 const (
@@ -108,21 +110,26 @@ func (c Cluster) repairServingCertificate() error {
 	return errors.Join(os.RemoveAll(c.path(crt)), os.RemoveAll(c.path(key)))
 }
 
-// repairClientCertificate signs a new one. The kubelet renews it from there on, and wants a link.
+// repairClientCertificate signs a new one, if the node has the CA. The kubelet renews it from there on, and wants a link.
 func (c Cluster) repairClientCertificate() error {
 	r, err := journalAt(c.Root).Load()
 	if err != nil {
 		return err
 	}
 	current := c.path(kubeletCert)
-	if _, err := tls.LoadX509KeyPair(current, current); err == nil || !c.exists(kubeletCert) && !slices.Contains(r.Done, kubeletFinalized) {
+	pair, err := tls.LoadX509KeyPair(current, current)
+	if err == nil && time.Now().Before(pair.Leaf.NotAfter) || !c.exists(kubeletCert) && !slices.Contains(r.Done, kubeletFinalized) {
 		return nil
 	}
-	cert, key, err := c.sign(pkix.Name{CommonName: "system:node:" + c.Spec.NodeName, Organization: []string{"system:nodes"}}, certificateLife)
+	if c.IsWorker() {
+		c.Say("%s is damaged or has expired, so the node joins its cluster again", kubeletCert)
+		return errors.Join(c.forget(kubeletPhase.name, kubeletFinalized), durable.RemoveAll(current))
+	}
+	cert, key, err := c.sign(pkix.Name{CommonName: "system:node:" + c.Spec.NodeName, Organization: []string{"system:nodes"}}, keys.Year)
 	if err != nil {
 		return err
 	}
-	c.Say("Repaired %s, which was missing or half written", kubeletCert)
+	c.Say("Repaired %s, which was missing, half written or expired", kubeletCert)
 	const name = "kubelet-client-repaired.pem"
 	dir := filepath.Dir(current)
 	if err := durable.WriteFile(filepath.Join(dir, name), append(cert, key...), 0o600); err != nil {

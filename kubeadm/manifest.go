@@ -68,6 +68,9 @@ func ControlPlaneVersion(root string) version.Version {
 
 // ImagesInUse returns those of the control plane, and of any that it may go back to.
 func (c Cluster) ImagesInUse() (images []string, err error) {
+	if c.IsWorker() {
+		return nil, nil
+	}
 	for _, pod := range StaticPods {
 		image, err := c.imageOf(pod)
 		if err != nil {

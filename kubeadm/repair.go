@@ -31,6 +31,7 @@ func (c Cluster) KeepGood() error {
 	if err != nil {
 		return err
 	}
+	delete(live, bootstrapKubeconfig)
 	good, _ := c.loadSet(goodSet) // A damaged one is replaced.
 	maps.Copy(live, repairs(live, good))
 	return c.saveSet(goodSet, live)
@@ -117,6 +118,8 @@ func (c Cluster) CheckEtcd(wipe bool) error {
 	switch {
 	case err != nil:
 		return err
+	case c.IsWorker():
+		return nil
 	case r.etcdHasData():
 		return c.AdviseRestore(c.Etcd().CheckData())
 	case wipe:
@@ -129,6 +132,9 @@ func (c Cluster) CheckEtcd(wipe bool) error {
 func (c Cluster) AdviseRestore(fault error) error {
 	if fault == nil {
 		return nil
+	}
+	if r, _ := journalAt(c.Root).Load(); len(r.Peers) > 0 { // Without a journal it can only be a lone node's advice.
+		return fmt.Errorf("%w; the other control planes have the data, so install this node afresh, and it joins them again", fault)
 	}
 	backups := c.backups("*")
 	if len(backups) == 0 {

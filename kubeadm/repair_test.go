@@ -85,11 +85,11 @@ func TestUndoTakesBackAllButEtcd(t *testing.T) {
 	c, said := formed(t)
 	for range 2 { // A corrected release follows a fallback.
 		require.NoError(t, c.BeginUpgrade())
-		require.NoError(t, c.FinishUpgrade(t.Context()))
+		require.NoError(t, c.FinishUpgrade())
 		put(t, c, manifestOf(apiServerPod), podOf(apiServerPod, "v1.37.2"))
 		put(t, c, manifestOf(etcdPod), podOf(etcdPod, "3.7.4-0"))
 	}
-	assert.Empty(t, phasesRun(t, c), "the old release moves no add-ons")
+	assert.Zero(t, c.UpgradedTo(), "the old release moves no add-ons")
 	assert.True(t, c.Ahead())
 	images, err := c.ImagesInUse()
 	require.NoError(t, err)
@@ -108,8 +108,8 @@ func TestManifestsOfAnEarlierMinorAreNotKeptForTheNextUpgrade(t *testing.T) {
 		require.NoError(t, c.saveSet(beforeSet, fileSet{manifestOf(apiServerPod): []byte(podOf(apiServerPod, "v1.35.4"))}))
 		put(t, c, manifestOf(apiServerPod), podOf(apiServerPod, "v1.36.4"))
 		if finished {
-			require.NoError(t, c.FinishUpgrade(t.Context()))
-			assert.Contains(t, content(t, c, "calls"), "upgrade apply phase addon")
+			require.NoError(t, c.FinishUpgrade())
+			assert.Equal(t, c.Release.Version, c.UpgradedTo())
 			assert.False(t, c.Ahead())
 		}
 		require.NoError(t, c.BeginUpgrade())

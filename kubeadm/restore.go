@@ -12,6 +12,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/etcd"
 )
 
 // pendingBackup is restored at the next boot, when nothing of the cluster runs.
@@ -19,6 +20,15 @@ const pendingBackup = paths.ControlPlane + "/restore.tar.zst"
 
 // RestorePending reports whether a backup waits for Restore.
 func (c Cluster) RestorePending() bool { return c.exists(pendingBackup) }
+
+// CheckAlone returns an error if another member of the node's etcd runs. A restore would split the cluster.
+func (c Cluster) CheckAlone(ctx context.Context) error {
+	r, err := journalAt(c.Root).Load()
+	if peer := etcd.FirstListening(ctx, r.Peers); peer != "" {
+		return fmt.Errorf("etcd's member at %s is running, and a restore makes a cluster of one; switch the other control planes off first, and install them afresh afterwards", peer)
+	}
+	return err
+}
 
 // OrderRestore leaves a backup for Restore, if the node can take it.
 func (c Cluster) OrderRestore(backup io.Reader) (b Backup, err error) {
@@ -92,20 +102,25 @@ func (c Cluster) restoreFrom(ctx context.Context, b Backup, snapshot string) err
 			return err
 		}
 	}
-	// Before the data, so that no cut leaves it without the pause.
+	var identity Identity
 	err = c.updateJournal(func(r *record) {
 		if r.Identity == nil {
 			r.Identity, r.Done = &b.Identity, []string{"preflight", "certs", etcdStarted}
 		}
-		// What these put in the cluster may be older than the node.
-		r.Done = append(slices.DeleteFunc(r.Done, func(done string) bool { return slices.Contains([]string{"upload-config", "addon", etcdStarted}, done) }), etcdStarted)
-		r.Restored = true
-		c.Spec.NodeName, c.Spec.APIServerAdvertiseAddress = r.Identity.NodeName, r.Identity.Address
+		identity = *r.Identity
 	})
 	if err != nil {
 		return err
 	}
-	if err := c.restoreEtcd(ctx, k.Images.Etcd, snapshot); err != nil {
+	c.Spec = identity.Complete(c.Spec)
+	// Before the data is replaced, so that no cut leaves it without the pause.
+	err = c.restoreEtcd(ctx, k.Images.Etcd, snapshot, func(r *record) {
+		// What these put in the cluster may be older than the node.
+		r.Done = slices.DeleteFunc(r.Done, func(done string) bool { return done == "upload-config" || done == "addon" || done == etcdStarted })
+		r.Done = append(r.Done, etcdStarted)
+		r.Restored, r.Joins, r.Peers = true, false, nil
+	})
+	if err != nil {
 		return err
 	}
 	// A move of etcd that was cut short has no more use for its own snapshot.

@@ -53,3 +53,11 @@ func (c Cluster) glob(patterns ...string) (found []string) {
 	}
 	return found
 }
+
+// Patience lengthens a wait on slow hardware.
+func (c Cluster) Patience(d time.Duration) time.Duration {
+	if c.Spec.SlowHardware {
+		return 5 * d
+	}
+	return d
+}

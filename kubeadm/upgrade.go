@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/kube"
@@ -32,22 +31,29 @@ func (c Cluster) BeginUpgrade() error {
 // and may be repeated. awaitHealth returns once that works again.
 //
 // Two of kubeadm's phases are left out. Each slot has its own kubelet settings,
-// and the add-ons wait for FinishUpgrade.
+// and the add-ons wait for UpgradeAddons.
 func (c Cluster) Upgrade(ctx context.Context, admin *kube.Client, awaitHealth func() error) error {
-	apply := func(args string) func() error {
-		return func() error { return c.upgradeApply(ctx, args) }
+	run := func(args string) func() error {
+		return func() error { return c.upgrade(ctx, args) }
 	}
-	for _, part := range []func() error{
-		apply("phase preflight --yes"),
-		func() error { return c.moveEtcd(ctx) },
-		awaitHealth,
+	follows, err := c.Follows(ctx, admin, c.Release.Version)
+	if err != nil {
+		return err
+	}
+	moveEtcd := func() error { return c.moveEtcd(ctx) }
+	parts := []func() error{
+		run("apply phase preflight --yes"), moveEtcd, awaitHealth,
 		func() error { return c.recordImageTags(ctx, admin) },
-		apply("phase control-plane"),
-		awaitHealth,
-		// Not every phase takes a config when it is run alone.
-		apply("--yes --skip-phases preflight,control-plane,kubelet-config,addon"),
-		c.KeepGood,
-	} {
+		run("apply phase control-plane"), awaitHealth,
+		// Not every phase takes a config when it is run alone. The cluster's version is
+		// written last, as from then on every control plane follows.
+		run("apply --yes --skip-phases preflight,control-plane,upload-config,kubelet-config,addon"),
+		run("apply --yes --skip-phases preflight,control-plane,kubeconfig,kubelet-config,bootstrap-token,addon,post-upgrade"),
+	}
+	if follows {
+		parts = []func() error{moveEtcd, awaitHealth, run("node --skip-phases kubelet-config,addon"), awaitHealth}
+	}
+	for _, part := range append(parts, c.KeepGood) {
 		if err := part(); err != nil {
 			return err
 		}
@@ -55,54 +61,39 @@ func (c Cluster) Upgrade(ctx context.Context, admin *kube.Client, awaitHealth fu
 	return nil
 }
 
-func (c Cluster) upgradeApply(ctx context.Context, args string) error {
-	if err := errors.Join(c.kubeadm(ctx, upgradeTemplate, nil, strings.Fields("upgrade apply "+args)...), c.sync()); err != nil {
-		return fmt.Errorf("upgrade apply %s: %w", args, err)
+// Follows reports whether another control plane has taken the cluster to a version.
+func (c Cluster) Follows(ctx context.Context, admin *kube.Client, to version.Version) (bool, error) {
+	if !c.HasOthers() {
+		return false, nil
+	}
+	stored, err := readStored(ctx, admin)
+	return stored.KubernetesVersion == to, err
+}
+
+func (c Cluster) upgrade(ctx context.Context, args string) error {
+	if err := errors.Join(c.kubeadm(ctx, upgradeTemplate, nil, strings.Fields("upgrade "+args)...), c.sync()); err != nil {
+		return fmt.Errorf("upgrade %s: %w", args, err)
 	}
 	return nil
 }
 
 // recordImageTags keeps kubeadm from going back to the etcd and CoreDNS that formed the cluster.
 func (c Cluster) recordImageTags(ctx context.Context, admin *kube.Client) error {
-	const key = "ClusterConfiguration"
 	etcdImage, err := c.imageOf(etcdPod)
 	if err != nil {
 		return err
 	}
-	configMaps := admin.ConfigMaps(metav1.NamespaceSystem)
-	stored, err := configMaps.Get(ctx, "kubeadm-config", metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(stored.Data[key]), &document); err != nil || len(document.Content) == 0 {
-		return errors.Join(errors.New("the ConfigMap kubeadm-config has no "+key), err)
-	}
-	replaceValue(document.Content[0], tagOf(etcdImage), "etcd", "local", "imageTag")
-	replaceValue(document.Content[0], tagOf(c.Release.Images.CoreDNS), "dns", "imageTag")
-	text, err := yaml.Marshal(&document)
-	if err != nil {
-		return err
-	}
-	stored.Data[key] = string(text)
-	_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
-	return err
+	return editStored(ctx, admin, func(root *yaml.Node) {
+		setValue(root, tagOf(etcdImage), "etcd", "local", "imageTag")
+		setValue(root, tagOf(c.Release.Images.CoreDNS), "dns", "imageTag")
+	})
 }
 
-func replaceValue(node *yaml.Node, value string, keys ...string) {
-	if len(keys) == 0 {
-		node.SetString(value)
-		return
-	}
-	for i := 0; i+1 < len(node.Content); i += 2 {
-		if node.Content[i].Value == keys[0] {
-			replaceValue(node.Content[i+1], value, keys[1:]...)
-		}
-	}
-}
-
-// Undo puts back the three manifests from before the upgrade. etcd stays as it is.
+// Undo puts back the three manifests from before the upgrade. An etcd that runs stays as it is.
 func (c Cluster) Undo(ctx context.Context) error {
+	if err := c.takeBackMember(ctx); err != nil {
+		return err
+	}
 	before, err := c.loadSet(beforeSet)
 	if err != nil {
 		c.Say("The manifests from before the upgrade can't be put back: %s", err)
@@ -126,15 +117,34 @@ func (c Cluster) Ahead() bool {
 	return c.exists(beforeSet) && ControlPlaneVersion(c.Root).Compare(c.Release.Version) > 0
 }
 
-// FinishUpgrade is for a committed release. If the control plane has been moved
-// to it, the add-ons follow, and there is no more going back.
-func (c Cluster) FinishUpgrade(ctx context.Context) error {
+// movedToRelease reports whether the control plane has been moved to c.Release, and can still go back.
+func (c Cluster) movedToRelease() bool {
 	own, running := c.Release.Version, ControlPlaneVersion(c.Root)
-	if !c.exists(beforeSet) || c.versionBefore().Compare(own) >= 0 || running.Compare(own) < 0 || !running.SameMinor(own) {
+	return c.exists(beforeSet) && c.versionBefore().Compare(own) < 0 && running.Compare(own) >= 0 && running.SameMinor(own)
+}
+
+// FinishUpgrade is for a committed release. If the control plane has been moved
+// to it, there is no more going back.
+func (c Cluster) FinishUpgrade() error {
+	if !c.movedToRelease() {
 		return nil
 	}
-	if err := c.upgradeApply(ctx, "phase addon all"); err != nil {
+	if err := c.updateJournal(func(r *record) { r.UpgradedTo = c.Release.Version }); err != nil {
 		return err
 	}
 	return durable.RemoveAll(c.path(beforeSet))
+}
+
+// UpgradedTo returns the Kubernetes that the add-ons are to follow, or zero if there has been no upgrade.
+func (c Cluster) UpgradedTo() version.Version {
+	if c.movedToRelease() {
+		return c.Release.Version
+	}
+	r, _ := journalAt(c.Root).Load() // Without one there has been none.
+	return r.UpgradedTo
+}
+
+// UpgradeAddons takes kube-proxy and CoreDNS to c.Release, whose images every node must have.
+func (c Cluster) UpgradeAddons(ctx context.Context) error {
+	return c.upgrade(ctx, "apply phase addon all")
 }

@@ -26,6 +26,8 @@ var (
 	arpReply   = []byte{0, 1, 8, 0, 6, 4, 0, 2}
 )
 
+var everyone = &packet.Addr{HardwareAddr: bytes.Repeat([]byte{0xff}, 6)}
+
 // GatewayAnswers reports whether the gateway answers now, whatever the kernel
 // has cached. It asks by ARP, because a gateway may drop pings. With no gateway
 // it is false.
@@ -54,7 +56,6 @@ func askGateway(ctx context.Context, s State) (bool, error) {
 
 	gateway := s.Gateway.AsSlice()
 	request := slices.Concat(arpRequest, iface.HardwareAddr, s.Address.Addr().AsSlice(), make([]byte, 6), gateway)
-	everyone := &packet.Addr{HardwareAddr: bytes.Repeat([]byte{0xff}, 6)}
 	reply := make([]byte, 128)
 	for range arpTries {
 		if _, err := conn.WriteTo(request, everyone); err != nil {

@@ -17,6 +17,7 @@ const (
 	routeProtocol = netlink.RouteProtocol(109)
 	defaultMetric = 100
 	serviceMetric = 200
+	podMetric     = 300
 )
 
 // RouteServices routes subnet to the management link. A connection needs a
@@ -27,54 +28,87 @@ func RouteServices(subnet netip.Prefix, s State) error {
 	if !isSubnet(subnet) {
 		return fmt.Errorf("the service subnet %q is not an IPv4 subnet", subnet)
 	}
-	var route *netlink.Route
+	var routes []netlink.Route
 	if s.Address.IsValid() {
 		l, err := netlink.LinkByName(s.Iface)
 		if err != nil {
 			return fmt.Errorf("routing %s to %s: %w", subnet, s.Iface, err)
 		}
-		route = &netlink.Route{LinkIndex: l.Attrs().Index, Dst: ipNetOf(subnet), Src: s.Address.Addr().AsSlice(), Scope: netlink.SCOPE_LINK}
+		routes = []netlink.Route{{LinkIndex: l.Attrs().Index, Dst: ipNetOf(subnet), Src: s.Address.Addr().AsSlice(), Scope: netlink.SCOPE_LINK}}
 	}
-	if err := setRoute(serviceMetric, route); err != nil {
+	if err := setRoutes(serviceMetric, routes); err != nil {
 		return fmt.Errorf("routing %s to %s: %w", subnet, s.Iface, err)
 	}
 	return nil
 }
 
+// PodRoute leads to the pods of another node.
+type PodRoute struct {
+	Subnet netip.Prefix
+	Node   netip.Addr
+}
+
+// RoutePods makes routes the only ones to other nodes' pods. Each node must be in the management link's subnet.
+func RoutePods(routes []PodRoute, s State) error {
+	l, err := netlink.LinkByName(s.Iface)
+	if err == nil {
+		var want []netlink.Route
+		for _, r := range routes {
+			want = append(want, netlink.Route{LinkIndex: l.Attrs().Index, Dst: ipNetOf(r.Subnet), Gw: r.Node.AsSlice()})
+		}
+		err = setRoutes(podMetric, want)
+	}
+	if err != nil {
+		return fmt.Errorf("routing to other nodes' pods through %s: %w", s.Iface, err)
+	}
+	return nil
+}
+
 func routeDefault(l link, s State) error {
-	var route *netlink.Route
+	var routes []netlink.Route
 	if s.Gateway.IsValid() {
 		everywhere := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-		route = &netlink.Route{LinkIndex: l.index, Dst: ipNetOf(everywhere), Src: s.Address.Addr().AsSlice(), Gw: s.Gateway.AsSlice()}
+		route := netlink.Route{LinkIndex: l.index, Dst: ipNetOf(everywhere), Src: s.Address.Addr().AsSlice(), Gw: s.Gateway.AsSlice()}
 		if !s.Address.Contains(s.Gateway) {
 			route.SetFlag(netlink.FLAG_ONLINK)
 		}
+		routes = append(routes, route)
 	}
-	if err := setRoute(defaultMetric, route); err != nil {
+	if err := setRoutes(defaultMetric, routes); err != nil {
 		return fmt.Errorf("setting the default route of %s (gateway %s): %w", l.name, s.Gateway, err)
 	}
 	return nil
 }
 
-// setRoute makes want, which may be nil, our only route with that metric. It
-// appends and then deletes, because a replace could hit another's route.
-func setRoute(metric int, want *netlink.Route) error {
-	if want != nil {
-		want.Protocol, want.Priority = routeProtocol, metric
-		if err := netlink.RouteAppend(want); err != nil && !errors.Is(err, unix.EEXIST) {
-			return err
-		}
-	}
+// setRoutes makes want our only routes with that metric. It appends and then
+// deletes, because a replace could hit another's route.
+func setRoutes(metric int, want []netlink.Route) error {
 	routes, err := dump(func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
 	})
 	if err != nil {
 		return err
 	}
+	unwanted := map[path]netlink.Route{}
 	for _, old := range routes {
-		if old.Priority != metric || want != nil && samePath(old, *want) {
+		if old.Priority == metric {
+			unwanted[pathOf(old)] = old
+		}
+	}
+	for _, route := range want {
+		if _, there := unwanted[pathOf(route)]; there {
+			delete(unwanted, pathOf(route))
 			continue
 		}
+		route.Protocol, route.Priority = routeProtocol, metric
+		if failure := netlink.RouteAppend(&route); !errors.Is(failure, unix.EEXIST) {
+			err = errors.Join(err, failure)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, old := range unwanted {
 		if err := netlink.RouteDel(&old); err != nil && !errors.Is(err, unix.ESRCH) {
 			return err
 		}
@@ -82,7 +116,14 @@ func setRoute(metric int, want *netlink.Route) error {
 	return nil
 }
 
-func samePath(a, b netlink.Route) bool {
-	return a.LinkIndex == b.LinkIndex && prefixOf(a.Dst) == prefixOf(b.Dst) && a.Gw.Equal(b.Gw) && a.Src.Equal(b.Src) &&
-		a.Flags&unix.RTNH_F_ONLINK == b.Flags&unix.RTNH_F_ONLINK
+// path is what tells two of our routes apart.
+type path struct {
+	link            int
+	to              netip.Prefix
+	gateway, source netip.Addr
+	onLink          bool
+}
+
+func pathOf(r netlink.Route) path {
+	return path{r.LinkIndex, prefixOf(r.Dst), addrOf(r.Gw), addrOf(r.Src), r.Flags&unix.RTNH_F_ONLINK != 0}
 }

@@ -3,8 +3,10 @@
 package netcfg
 
 import (
+	"context"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,4 +60,49 @@ func TestGatewayAnswersOnlyWhileItIsThere(t *testing.T) {
 		return netlink.AddrDel(l, &netlink.Addr{IPNet: ipNetOf(prefix("192.0.2.1/24"))})
 	})
 	assert.False(t, GatewayAnswers(briefly(t), state), "the kernel's cache is no answer")
+}
+
+func TestRoutesToOtherNodesPodsFollowTheNodes(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	n := newNode(t)
+	n.port(0)
+	state := n.up(Settings{Address: static.Address})
+	first, second := PodRoute{prefix("10.244.1.0/24"), addr("192.0.2.11")}, PodRoute{prefix("10.244.2.0/24"), addr("192.0.2.12")}
+	via := func(pod string) string {
+		routes, err := netlink.RouteGet(net.ParseIP(pod))
+		if err != nil {
+			return ""
+		}
+		return routes[0].Gw.String()
+	}
+	require.NoError(t, RouteServices(services, state))
+	require.NoError(t, RoutePods([]PodRoute{first, second}, state))
+	assert.Equal(t, "192.0.2.11 192.0.2.12", via("10.244.1.5")+" "+via("10.244.2.5"))
+
+	second.Node = addr("192.0.2.13")
+	require.NoError(t, RoutePods([]PodRoute{second}, state))
+	assert.Equal(t, " 192.0.2.13", via("10.244.1.5")+" "+via("10.244.2.5"))
+	assert.Len(t, n.routes(), 2)
+}
+
+func TestAVirtualIPIsNeverASourceAndRunsOutByItself(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	n := newNode(t)
+	n.port(0)
+	state, virtual := n.up(static), addr("192.0.2.5")
+	addresses := func() []netlink.Addr { return must(netlink.AddrList(n.link("eth0"), netlink.FAMILY_V4))(t) }
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- HoldVirtualIP(ctx, state, virtual, time.Second) }()
+	waitFor(t, "the address", func() bool { return len(addresses()) == 2 })
+	assert.LessOrEqual(t, addresses()[1].ValidLft, 3)
+	assert.Equal(t, "192.0.2.10", must(netlink.RouteGet(virtual.AsSlice()))(t)[0].Src.String())
+	stop()
+	require.NoError(t, <-ended)
+	assert.Len(t, addresses(), 1)
+	assert.ErrorContains(t, HoldVirtualIP(t.Context(), state, addr("198.51.100.5"), time.Second), "not a free address in the subnet of eth0")
 }

@@ -54,6 +54,9 @@ func Snapshot(ctx context.Context, file string) (kubeadm.Backup, error) {
 	if err != nil {
 		return kubeadm.Backup{}, err
 	}
+	if n.isWorker() {
+		return kubeadm.Backup{}, errWorker
+	}
 	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
 		return kubeadm.Backup{}, fmt.Errorf("%s is a folder or a device; name a file", file)
 	}
@@ -64,6 +67,12 @@ func Snapshot(ctx context.Context, file string) (kubeadm.Backup, error) {
 func Restore(ctx context.Context, file string) (kubeadm.Backup, error) {
 	n, err := formedNode(ctx)
 	if err != nil {
+		return kubeadm.Backup{}, err
+	}
+	if n.isWorker() {
+		return kubeadm.Backup{}, errWorker
+	}
+	if err := n.cluster.Load().CheckAlone(ctx); err != nil {
 		return kubeadm.Backup{}, err
 	}
 	attempt, _ := n.updater.Attempt() // An unreadable one is not under way.
@@ -92,6 +101,13 @@ func (n *node) restoreDue() bool {
 
 func (n *node) restoreBackup(ctx context.Context) error {
 	cluster := n.newCluster(n.spec())
+	if kubeadm.ControlPlaneVersion("/").IsZero() {
+		if exists, err := clusterExists(ctx, n.spec()); err != nil {
+			return err
+		} else if exists {
+			return fmt.Errorf("the cluster at %s is running, and a restore would make a second; install this node without --restore, or switch the others off", n.spec().APIServerEndpoint)
+		}
+	}
 	err := n.boot.Disk.TakeBackup(func(r io.Reader) error {
 		_, err := cluster.OrderRestore(r)
 		return err

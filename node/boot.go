@@ -27,31 +27,37 @@ func (n *node) plan() []*step {
 	data := add(system)
 	add(step{name: "StartServices", run: n.startServices, after: all(network, data)})
 
-	var crds *step
+	var watch *step
 	if n.release.Kubernetes != nil {
 		kernel := add(step{name: "PrepareKernel", run: n.prepareKernel, after: all(config)})
 		seed := add(step{name: "SeedImages", run: n.seedImages, after: all(data), yields: true})
 		before := all(network, data)
 		if n.restoreDue() {
-			before = append(before, add(step{name: "RestoreBackup", run: n.restoreBackup, after: all(config, seed)}))
+			before = append(before, add(step{name: "RestoreBackup", run: n.restoreBackup, after: all(network, seed)}))
 		}
 		identity := add(step{name: "ValidateNodeIPAndAPIServerReachability", run: n.settleIdentity, after: before})
-		alone := add(step{name: "WaitForExistingClusterIfNeeded", run: n.checkMayForm, after: all(identity)})
 		runtime := add(step{name: n.runtime.Step, run: n.startRuntime, after: all(identity, kernel), patience: time.Minute})
 		images := add(step{name: "ValidateRequiredImagesPresent", run: n.pullRequiredImages, after: all(runtime, seed)})
 		// Before the kubelet, or a pod would start from the last release's image of the same tag.
 		ownImages := add(step{name: "LoadWorkloadImages", run: n.pullWorkloadImages, after: all(images), yields: true})
 		repair := add(step{name: "RepairFiles", run: n.repairFiles, after: all(runtime)})
-		files := add(step{name: "WriteControlPlaneFiles", run: n.writeControlPlane, after: all(repair, alone)})
-		etcd := add(step{name: "CheckEtcdData", run: n.checkEtcdData, after: all(files)})
-		kubelet := add(step{name: "StartKubelet", run: n.startKubelet, after: all(etcd, ownImages)})
+		found := add(step{name: "WaitForExistingClusterIfNeeded", run: n.formOrJoin(), after: all(repair), patience: 2 * time.Minute})
+		files := add(step{name: "WriteControlPlaneFiles", run: n.writeFiles, after: all(found), skip: n.isWorker})
+		files = add(step{name: "WriteWorkerFiles", run: n.writeFiles, after: all(files), skip: not(n.isWorker)})
+		etcd := add(step{name: "CheckEtcdData", run: n.checkEtcdData, after: all(files), skip: n.isWorker})
+		member := add(step{name: "JoinEtcd", run: n.joinEtcd, after: all(etcd, ownImages), skip: not(n.joinsEtcd), patience: time.Minute})
+		kubelet := add(step{name: "StartKubelet", run: n.startKubelet, after: all(member)})
 		// Not after the API server, which an upgrade that was cut short may have left broken.
-		add(step{name: "FollowUpgradeJournal", run: n.followUpgrades, after: all(kubelet, bootState)})
-		api := add(step{name: "WaitForAPIServer", run: n.awaitAPIServer(), after: all(kubelet), patience: 5 * time.Minute})
-		formed := add(step{name: "RunKubeadmInit", run: n.finishInit, after: all(api)})
-		crds = add(step{name: "ApplyCRDs", run: n.applyCRDs, after: all(formed)})
+		add(step{name: "FollowUpgradeJournal", run: n.followUpgrades, after: all(kubelet, bootState), skip: n.isWorker})
+		api := add(step{name: "WaitForAPIServer", run: n.awaitAPIServer(), after: all(kubelet), skip: n.isWorker, patience: 5 * time.Minute})
+		api = add(step{name: "ShareVirtualIP", run: n.shareVirtualIP, after: all(api), skip: not(n.hasVirtualIP)})
+		formed := add(step{name: "RunKubeadmInit", run: n.finishKubeadm, after: all(api), skip: n.joins.Load})
+		formed = add(step{name: "RunKubeadmJoin", run: n.finishKubeadm, after: all(formed), skip: not(n.joins.Load)})
+		crds := add(step{name: "ApplyCRDs", run: n.applyCRDs, after: all(formed), skip: n.isWorker})
 		pods := add(step{name: "ConfigurePodNetwork", run: n.configurePodNetwork, after: all(formed), patience: 2 * time.Minute})
-		metadata := add(step{name: "ApplyLocalNodeMetadata", run: n.startPublishing, after: all(crds), patience: time.Minute})
+		watch = add(step{name: "WatchNodes", run: n.watchNodes, after: all(crds)})
+		members := add(step{name: "WatchEtcd", run: n.watchEtcd, after: all(formed), skip: n.isWorker})
+		metadata := add(step{name: "ApplyLocalNodeMetadata", run: n.startPublishing, after: all(crds, members), patience: time.Minute})
 		add(step{name: "StartUpgrades", run: n.startUpgrades, after: all(metadata, bootState)})
 		add(step{name: "WaitForNodeReady", run: n.nodeReady, after: all(pods), patience: 5 * time.Minute})
 	}
@@ -64,14 +70,17 @@ func (n *node) plan() []*step {
 	if n.updater.Guessed() {
 		add(step{name: "RepairBootState", run: n.updater.Settle, after: others})
 	}
-	if crds != nil {
-		committed := append(all(crds), steps[len(others):]...)
-		add(step{name: "ApplyManifests", run: n.applyManifests, after: committed, patience: 2 * time.Minute})
-		addons := add(step{name: "UpgradeAddons", run: n.finishUpgrade, after: committed})
-		add(step{name: "PruneImages", run: n.pruneImages, after: all(addons)})
-		add(step{name: "StartBackups", run: n.startBackups, after: committed})
+	if watch != nil {
+		committed := append(all(watch), steps[len(others):]...)
+		add(step{name: "ApplyManifests", run: n.applyManifests, after: committed, skip: n.isWorker, patience: 2 * time.Minute})
+		finished := add(step{name: "FinishUpgrade", run: n.finishUpgrade, after: committed, skip: n.isWorker})
+		add(step{name: "ServeCluster", run: n.serveCluster, after: all(finished), skip: n.isWorker})
+		add(step{name: "PruneImages", run: n.pruneImages, after: all(finished)})
+		add(step{name: "StartBackups", run: n.startBackups, after: committed, skip: n.isWorker})
 	}
 	return steps
 }
 
 func all(steps ...*step) []*step { return steps }
+
+func not(holds func() bool) func() bool { return func() bool { return !holds() } }

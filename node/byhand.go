@@ -12,9 +12,14 @@ import (
 	"os"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
@@ -27,14 +32,20 @@ var ErrHealthTimeout = errors.New("the health timeout is too short")
 
 var (
 	errNotANode  = errors.New("this machine is not a monok8s node: no agent has run in this boot")
-	errNotFormed = errors.New("this node has not formed a cluster; `ctl status` says how far it is")
+	errNotFormed = errors.New("this node has no cluster yet; `ctl status` says how far it is")
+	errWorker    = errors.New("this node is a worker; run this on a control plane")
 )
 
 // Upgrade does for a command what the upgrade agent does for the cluster: it
 // stages a release, puts it on trial, and asks init to reboot. With another
-// Kubernetes it leaves the last two to the agent.
-func Upgrade(ctx context.Context, order upgrade.Order, progress func(image.Progress)) (upgrade.Attempt, error) {
+// Kubernetes it leaves the last two to the agent. So it does on a node that is one
+// of several, which waits for a turn unless it is forced.
+func Upgrade(ctx context.Context, order upgrade.Order, force bool, progress func(image.Progress)) (upgrade.Attempt, error) {
 	updater, err := updaterFor(&order)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
+	queue, err := needsTurn(ctx, force)
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
@@ -44,7 +55,7 @@ func Upgrade(ctx context.Context, order upgrade.Order, progress func(image.Progr
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
-	return try(ctx, updater, order)
+	return try(ctx, updater, order, queue)
 }
 
 // keysInForce fails without a config, as it isn't known then whose releases the node takes.
@@ -58,7 +69,7 @@ func keysInForce(record boot.Record) ([]image.PublicKey, error) {
 
 // Rollback ends the running trial, or else puts the previous release on trial.
 // Then it asks init to reboot.
-func Rollback(ctx context.Context, order upgrade.Order) (upgrade.Attempt, error) {
+func Rollback(ctx context.Context, order upgrade.Order, force bool) (upgrade.Attempt, error) {
 	updater, err := updaterFor(&order)
 	if err != nil {
 		return upgrade.Attempt{}, err
@@ -69,10 +80,14 @@ func Rollback(ctx context.Context, order upgrade.Order) (upgrade.Attempt, error)
 		}
 		return rebootWith(updater)
 	}
+	queue, err := needsTurn(ctx, force)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
 	if err := updater.StagePrevious(ctx, order); err != nil {
 		return upgrade.Attempt{}, err
 	}
-	return try(ctx, updater, order)
+	return try(ctx, updater, order, queue)
 }
 
 // updaterFor makes order one by hand, and checks that this node can take it.
@@ -92,7 +107,33 @@ func updaterFor(order *upgrade.Order) (upgrade.Updater, error) {
 	return updater, upgrade.Off(updater.Boot)
 }
 
-func try(ctx context.Context, updater upgrade.Updater, order upgrade.Order) (upgrade.Attempt, error) {
+// needsTurn lets a lone node be mended without its API.
+func needsTurn(ctx context.Context, force bool) (bool, error) {
+	if force {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	client, err := kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
+	if err == nil {
+		var nodes *corev1.NodeList
+		if nodes, err = client.Nodes().List(ctx, metav1.ListOptions{Limit: 2}); err == nil {
+			return len(nodes.Items) > 1, nil
+		}
+	}
+	if (kubeadm.Cluster{Root: "/"}).HasOthers() {
+		return false, fmt.Errorf("the node needs a turn from its cluster, and can't reach it (%w); --force goes on without one", err)
+	}
+	return false, nil
+}
+
+func try(ctx context.Context, updater upgrade.Updater, order upgrade.Order, queue bool) (upgrade.Attempt, error) {
+	if queue {
+		if err := updater.Queue(ctx, order); err != nil {
+			return upgrade.Attempt{}, err
+		}
+		return updater.Attempt()
+	}
 	if reboot, err := updater.Begin(ctx, order, reportedGatewayAnswers(ctx)); err != nil {
 		return upgrade.Attempt{}, err
 	} else if !reboot {
@@ -121,6 +162,9 @@ func reportedGatewayAnswers(ctx context.Context) bool {
 func Kubeconfig() ([]byte, error) {
 	if _, err := os.Stat(paths.Run); err != nil {
 		return nil, errNotANode
+	}
+	if id, _ := kubeadm.ReadIdentity("/"); id != nil && id.Role == v1alpha1.RoleWorker { // Without one, the file decides.
+		return nil, errWorker
 	}
 	kubeconfig, err := os.ReadFile(kubeadm.AdminKubeconfig)
 	if errors.Is(err, fs.ErrNotExist) {

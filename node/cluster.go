@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +17,11 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
-	"monok8s.io/monok8s/workload"
 )
 
 func (n *node) namespace() string { return n.config.Load().Config.Namespace }
 
-func (n *node) writeControlPlane(ctx context.Context) (err error) {
+func (n *node) writeFiles(ctx context.Context) (err error) {
 	cluster := n.cluster.Load()
 	if err := cluster.WriteFiles(ctx); err != nil {
 		return err
@@ -29,7 +29,9 @@ func (n *node) writeControlPlane(ctx context.Context) (err error) {
 	if err := cluster.WriteKubeletConfig(ctx); err != nil {
 		return fmt.Errorf("the kubelet's settings: %w", err)
 	}
-	n.admin, err = kube.FromKubeconfig(kubeadm.AdminKubeconfig)
+	if !cluster.IsWorker() {
+		n.admin, err = cluster.Admin()
+	}
 	return err
 }
 
@@ -53,13 +55,30 @@ func (n *node) apiServerReady(ctx context.Context) error {
 	return nil
 }
 
-func (n *node) finishInit(ctx context.Context) (err error) {
-	if err := n.cluster.Load().Finish(ctx); err != nil {
+func (n *node) finishKubeadm(ctx context.Context) (err error) {
+	if err := n.noticeUnmarked(ctx); err != nil {
 		return err
+	}
+	if err := n.cluster.Load().Finish(ctx); err != nil {
+		return errors.Join(err, n.checkToken(ctx))
 	}
 	n.keepGoodFiles()
 	n.own, err = kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
 	return err
+}
+
+// noticeUnmarked keeps a control plane whose Node was deleted from coming back as a worker.
+func (n *node) noticeUnmarked(ctx context.Context) error {
+	if n.isWorker() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// In a cluster that is being formed it may not look yet.
+	if node, err := n.admin.Nodes().Get(ctx, n.name(), metav1.GetOptions{}); apierrors.IsNotFound(err) || err == nil && !kube.IsControlPlane(node) {
+		return n.cluster.Load().MarkAgain()
+	}
+	return nil
 }
 
 func (n *node) applyCRDs(ctx context.Context) error {
@@ -72,17 +91,6 @@ func (n *node) applyCRDs(ctx context.Context) error {
 	return n.admin.Apply(ctx, v1alpha1.Manifests())
 }
 
-// applyManifests is only for the committed release. Another would undo its objects, and delete some.
-func (n *node) applyManifests(ctx context.Context) error {
-	if committed, err := n.updater.IsCommitted(); err != nil {
-		return err
-	} else if !committed {
-		n.say("      Slot %s is not the committed one, so its manifests are not applied", n.boot.Slot)
-		return nil
-	}
-	return workload.Apply(ctx, n.admin, paths.SlotManifests, n.namespace())
-}
-
 func (n *node) nodeReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -93,7 +101,24 @@ func (n *node) nodeReady(ctx context.Context) error {
 	return readyInBoot(node, n.updater.BootID)
 }
 
-func (n *node) controlPlaneHealthy(ctx context.Context) error {
+// podsStart is for a worker, whose kubelet is Ready whether or not it can start any.
+func (n *node) podsStart(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if started, err := n.containers.HasSandbox(ctx); started || err != nil {
+		return err
+	}
+	pods, err := n.own.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName=" + n.name()})
+	if err == nil && len(pods.Items) > 0 {
+		return errors.New("no pod has started in this boot; see `ctl logs kubelet`")
+	}
+	return err
+}
+
+func (n *node) kubernetesHealthy(ctx context.Context) error {
+	if n.isWorker() {
+		return cmp.Or(n.nodeReady(ctx), n.podsStart(ctx))
+	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for _, pod := range kubeadm.StaticPods {

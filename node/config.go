@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
@@ -21,6 +22,15 @@ import (
 const hostConfig = "/etc/monok8s"
 
 func (n *node) spec() v1alpha1.MonoKSConfigSpec { return n.config.Load().Config.Spec }
+
+// isWorker is false until the config is loaded.
+func (n *node) isWorker() bool {
+	choice := n.config.Load()
+	return choice != nil && choice.Config.Spec.ClusterRole == v1alpha1.RoleWorker
+}
+
+// patience lengthens a wait on slow hardware.
+func (n *node) patience(d time.Duration) time.Duration { return n.cluster.Load().Patience(d) }
 
 func (n *node) loadConfig(context.Context) error {
 	choice, err := n.chooseConfig()

@@ -3,7 +3,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,9 +17,9 @@ import (
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/command"
-	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -27,7 +29,10 @@ func (n *node) followUpgrades(ctx context.Context) error {
 	if upgrade.Off(n.boot) != nil {
 		return nil
 	}
-	cp := upgrade.ControlPlane{Prepare: n.prepareHandOver, HandOver: n.handOver, Repair: n.repairRunning, Undo: n.undoUpgrade}
+	cp := upgrade.ControlPlane{
+		Prepare: n.prepareHandOver, HandOver: n.handOver, Repair: n.repairRunning, Undo: n.undoUpgrade,
+		MayGoDown: func(ctx context.Context) error { return n.troubles.note("the reboot waits", n.mayGoDown(ctx)) },
+	}
 	n.keep(ctx, "upgrading the control plane", func() error {
 		for retry.Sleep(ctx, lookEvery) == nil {
 			n.controlPlane.Lock()
@@ -44,15 +49,16 @@ func (n *node) followUpgrades(ctx context.Context) error {
 	return nil
 }
 
-func (n *node) prepareHandOver(ctx context.Context) error {
+func (n *node) prepareHandOver(ctx context.Context, to version.Version) (follows bool, err error) {
 	if err := await(ctx, n.apiServerReady); err != nil {
-		return err
+		return false, err
 	}
 	cluster := n.cluster.Load()
 	if err := cluster.KeepBackup(ctx, kubeadm.BeforeUpgrade, n.config.Load().Config); err != nil {
-		return fmt.Errorf("backing up etcd: %w", err)
+		return false, fmt.Errorf("backing up etcd: %w", err)
 	}
-	return cluster.BeginUpgrade()
+	follows, err = cluster.Follows(ctx, n.admin, to)
+	return follows, errors.Join(err, cluster.BeginUpgrade())
 }
 
 // handOver is the running release's side. The command line is a stored format.
@@ -68,7 +74,8 @@ func (n *node) handOver(ctx context.Context) error {
 		Output: n.kubeadmLog, Log: n.kubeadmLog,
 	}.Run(ctx)
 	if err != nil {
-		n.say("FAIL  %s: %s", upgradeStep, err)
+		attempt, _ := n.updater.Attempt() // It only names the step.
+		n.say("FAIL  %s: %s", upgradeStep(attempt), err)
 	}
 	return err
 }
@@ -91,7 +98,7 @@ func TakeOver(ctx context.Context, root string, log io.Writer) error {
 	if n.containers, err = cri.NewClient(cluster.Spec.ContainerRuntimeEndpoint, cluster.Spec.NodeName); err != nil {
 		return err
 	}
-	if n.admin, err = kube.FromKubeconfig(kubeadm.AdminKubeconfig); err != nil {
+	if n.admin, err = cluster.Admin(); err != nil {
 		return err
 	}
 	n.own = n.admin
@@ -103,8 +110,8 @@ func TakeOver(ctx context.Context, root string, log io.Writer) error {
 			return err
 		}
 	}
-	healthy := func() error { return await(ctx, n.controlPlaneHealthy) }
-	if err := healthy(); err != nil {
+	healthy := func() error { return await(ctx, n.kubernetesHealthy) }
+	if err := cmp.Or(healthy(), await(ctx, n.mayGoDown)); err != nil {
 		return err
 	}
 	return cluster.Upgrade(ctx, n.admin, healthy)
@@ -124,11 +131,11 @@ func await(ctx context.Context, check func(context.Context) error) error {
 }
 
 // finishUpgrade is for the committed release, like applyManifests.
-func (n *node) finishUpgrade(ctx context.Context) error {
+func (n *node) finishUpgrade(context.Context) error {
 	if committed, err := n.updater.IsCommitted(); err != nil || !committed {
 		return err
 	}
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
-	return n.cluster.Load().FinishUpgrade(ctx)
+	return n.cluster.Load().FinishUpgrade()
 }

@@ -10,11 +10,14 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/cri/seed"
+	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
 )
 
@@ -60,11 +63,16 @@ func (n *node) pullRequiredImages(ctx context.Context) error {
 	if n.spec().SkipImageCheck {
 		return nil
 	}
-	return n.pull(ctx, n.release.Kubernetes.Images.All())
+	images := n.release.Kubernetes.Images
+	if n.isWorker() {
+		return n.pull(ctx, []string{images.Proxy, images.CoreDNS, images.Pause})
+	}
+	return n.pull(ctx, images.All())
 }
 
 func (n *node) pullWorkloadImages(ctx context.Context) error {
-	required := n.release.Kubernetes.Images.All()
+	// The controller's is seldom used, and its Deployment always pulls it.
+	required := append(n.release.Kubernetes.Images.All(), image.Controller)
 	return n.pull(ctx, slices.DeleteFunc(slices.Clone(n.seeded), func(ref string) bool { return slices.Contains(required, ref) }))
 }
 
@@ -107,7 +115,7 @@ func (n *node) pruneImages(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*callTimeout)
 	defer cancel()
-	pods, err := n.admin.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name()})
+	pods, err := n.own.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name()})
 	if err != nil {
 		return err
 	}
@@ -115,6 +123,14 @@ func (n *node) pruneImages(ctx context.Context) error {
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			wanted = append(wanted, container.Image)
 		}
+	}
+	// Until the add-ons have followed, a CoreDNS of any earlier release may be sent here.
+	if own := n.release.Kubernetes.Images; slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Labels["k8s-app"] == "kube-proxy" && pod.Spec.Containers[0].Image != own.Proxy
+	}) {
+		kept, _ := seed.Layout(paths.Images).Refs() // Prune reports that.
+		name := own.CoreDNS[:strings.LastIndex(own.CoreDNS, ":")+1]
+		wanted = append(wanted, slices.DeleteFunc(kept, func(ref string) bool { return !strings.HasPrefix(ref, name) })...)
 	}
 	gone, err := seed.Layout(paths.Images).Prune(wanted)
 	for _, ref := range gone {

@@ -15,6 +15,9 @@ const (
 	ownAnnotations = "monok8s.io/config-annotations"
 )
 
+// releaseAnnotation is the node's committed version, for other nodes to see.
+const releaseAnnotation = "monok8s.io/release"
+
 // metadataPatch is the metadata of a JSON merge patch. A nil value removes its key.
 type metadataPatch struct {
 	Labels      map[string]*string `json:"labels,omitempty"`

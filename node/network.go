@@ -69,7 +69,11 @@ func (n *node) follow(state netcfg.State) error {
 	if n.release.Kubernetes == nil {
 		return nil
 	}
-	err := netcfg.RouteServices(netip.MustParsePrefix(n.spec().ServiceSubnet), state)
+	services := n.spec().ServiceSubnet
+	if cluster := n.cluster.Load(); cluster != nil {
+		services = cluster.Spec.ServiceSubnet
+	}
+	err := netcfg.RouteServices(netip.MustParsePrefix(services), state)
 	if err != nil || !state.Address.IsValid() {
 		return err
 	}
@@ -106,7 +110,7 @@ func (n *node) configurePodNetwork(ctx context.Context) error {
 		return err
 	}
 	return netcfg.PodNetwork{
-		ClusterSubnet: netip.MustParsePrefix(n.spec().PodSubnet), NodeSubnet: subnet, ConfigDir: paths.CNIConfig, MTU: link.MTU,
+		ClusterSubnet: netip.MustParsePrefix(n.cluster.Load().Spec.PodSubnet), NodeSubnet: subnet, ConfigDir: paths.CNIConfig, MTU: link.MTU,
 	}.Up(ctx)
 }
 

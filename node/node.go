@@ -17,8 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/image"
@@ -54,16 +56,21 @@ type node struct {
 	controlPlane sync.Mutex
 
 	// Steps set these for later steps. Reports may read them at any time.
-	config  atomic.Pointer[config.Choice]
-	network atomic.Pointer[netcfg.State]
-	cluster atomic.Pointer[kubeadm.Cluster]
+	config   atomic.Pointer[config.Choice]
+	network  atomic.Pointer[netcfg.State]
+	cluster  atomic.Pointer[kubeadm.Cluster]
+	joins    atomic.Bool // and doesn't form its cluster
+	members  atomic.Pointer[[]v1alpha1.EtcdMember]
+	troubles troubles
 
 	// Steps set these for later steps only.
 	serving    bool // the seed registry
 	wiped      bool // the runtime's store
+	installID  string
 	containers *cri.Client
-	admin      *kube.Client
+	admin      *kube.Client // of the node's own API server; nil on a worker
 	own        *kube.Client // with the kubelet's credential
+	nodes      cache.SharedIndexInformer
 }
 
 // Run brings the node up and keeps it so until ctx ends. It tells console of

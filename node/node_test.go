@@ -5,6 +5,7 @@ package node
 import (
 	"encoding/json"
 	"net"
+	"net/http/httptest"
 	"net/netip"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
@@ -30,20 +32,55 @@ func TestAFormedNodeKeepsItsNameAndAddress(t *testing.T) {
 	assert.Equal(t, []string{"edge-1", "192.0.2.10"}, []string{formed.NodeName, formed.APIServerAdvertiseAddress})
 }
 
-func TestWhenANodeMayFormACluster(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func TestWhatCountsAsAClusterThatExists(t *testing.T) {
+	apiServer := httptest.NewTLSServer(nil)
+	defer apiServer.Close()
+	balancer, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	release := version.MustParse("v1.36.3")
-	spec := v1alpha1.MonoKSConfigSpec{
-		ClusterRole: v1alpha1.RoleControlPlane, InitControlPlane: new(true), KubernetesVersion: "v1.36.3", APIServerEndpoint: listener.Addr().String(),
+	defer balancer.Close()
+	go func() {
+		for conn, err := balancer.Accept(); err == nil; conn, err = balancer.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	for endpoint, want := range map[string]bool{apiServer.Listener.Addr().String(): true, balancer.Addr().String(): false, "": false} {
+		exists, err := clusterExists(t.Context(), v1alpha1.MonoKSConfigSpec{APIServerEndpoint: endpoint})
+		require.NoError(t, err)
+		assert.Equal(t, want, exists, endpoint)
 	}
-	assert.ErrorContains(t, mayForm(t.Context(), spec, release), "answers already")
-	require.NoError(t, listener.Close())
-	spec.APIServerEndpoint = ""
-	require.NoError(t, mayForm(t.Context(), spec, release))
-	assert.ErrorContains(t, mayForm(t.Context(), spec, version.MustParse("v1.37.2")), "spec.kubernetesVersion")
-	spec.InitControlPlane = new(false)
-	assert.ErrorContains(t, mayForm(t.Context(), spec, release), "can't join")
+}
+
+func TestANodeRefusesAnotherKubernetesThanItsConfigNames(t *testing.T) {
+	spec := v1alpha1.MonoKSConfigSpec{KubernetesVersion: "v1.36.3"}
+	require.NoError(t, checkVersion(spec, version.MustParse("v1.36.3")))
+	assert.ErrorContains(t, checkVersion(spec, version.MustParse("v1.37.2")), "spec.kubernetesVersion")
+}
+
+func TestPodsAreRoutedOnlyWithinThePodSubnetAndTheLink(t *testing.T) {
+	at := func(name, subnet, address string) *corev1.Node {
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{PodCIDR: subnet},
+			Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}}}
+	}
+	routes, err := podRoutes([]*corev1.Node{
+		at("self", "10.244.0.0/24", "192.0.2.20"), at("near", "10.244.1.0/24", "192.0.2.21"), at("far", "10.244.2.0/24", "198.51.100.1"),
+		at("new", "", "192.0.2.22"), at("greedy", "10.244.0.0/14", "192.0.2.23"), at("outside", "198.51.100.0/24", "192.0.2.24"),
+	}, "self", netip.MustParsePrefix("10.244.0.0/16"), leased.Address)
+	assert.Equal(t, []netcfg.PodRoute{{Subnet: netip.MustParsePrefix("10.244.1.0/24"), Node: netip.MustParseAddr("192.0.2.21")}}, routes)
+	assert.ErrorContains(t, err, "not in 192.0.2.0/24: far")
+}
+
+func TestManifestsWaitUntilNoNodeLacksTheirImagesAndNoControlPlaneIsAhead(t *testing.T) {
+	for _, c := range []struct {
+		release      string
+		controlPlane bool
+		want         string
+	}{{"v1.36.3", false, "other"}, {"v1.36.3-r1", true, ""}, {"v1.36.3-r2", false, ""}, {"v1.36.3-r2", true, "other"}, {"", false, ""}} {
+		other := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "other", Annotations: map[string]string{releaseAnnotation: c.release}}}
+		if c.controlPlane {
+			other.Labels = map[string]string{kube.LabelControlPlane: ""}
+		}
+		assert.Equal(t, c.want, manifestsAwait([]*corev1.Node{other}, "self", version.MustParse("v1.36.3-r1")), c)
+	}
 }
 
 func TestPodsAlwaysHaveANameserverThatIsNotLoopback(t *testing.T) {
@@ -89,7 +126,7 @@ func TestPhaseSumsUpStepsAndServices(t *testing.T) {
 
 func TestTheMirrorGivesTheOldVersionDuringATrial(t *testing.T) {
 	report := status.Report{Version: "v1.36.3-r1", Slot: "B", SlotA: "v1.36.3", SlotB: "v1.36.3-r1", Trial: true}
-	assert.Equal(t, "v1.36.3", mirrorStatus(v1alpha1.MonoKSConfigStatus{}, report, 1).Version)
+	assert.Equal(t, "v1.36.3", committedVersion(report))
 	report.Trial = false
-	assert.Equal(t, "v1.36.3-r1", mirrorStatus(v1alpha1.MonoKSConfigStatus{}, report, 1).Version)
+	assert.Equal(t, "v1.36.3-r1", committedVersion(report))
 }

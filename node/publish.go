@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/status"
 )
 
@@ -31,6 +32,7 @@ const (
 // startPublishing puts the node's labels, annotations and MonoKSConfig in the
 // cluster, and keeps them so.
 func (n *node) startPublishing(ctx context.Context) error {
+	n.installID = n.cluster.Load().InstallID()
 	if err := n.publish(ctx, n.report()); err != nil {
 		return err
 	}
@@ -38,7 +40,7 @@ func (n *node) startPublishing(ctx context.Context) error {
 		var last v1alpha1.MonoKSConfigStatus
 		for due := time.Now(); retry.Sleep(ctx, lookEvery) == nil; {
 			report := n.report()
-			now := mirrorStatus(last, report, 0)
+			now := n.mirrorStatus(last, report, 0)
 			if equality.Semantic.DeepEqual(now, last) && time.Now().Before(due) {
 				continue
 			}
@@ -63,6 +65,9 @@ func (n *node) publish(ctx context.Context, report status.Report) error {
 		return err
 	}
 	patch := patchMetadata(node.ObjectMeta, n.cluster.Load().OwnLabels(), n.spec().NodeAnnotations)
+	if committed := committedVersion(report); node.Annotations[releaseAnnotation] != committed {
+		patch.Annotations[releaseAnnotation] = &committed
+	}
 	if patch.empty() {
 		return nil
 	}
@@ -87,7 +92,7 @@ func (n *node) publishMirror(ctx context.Context, report status.Report) error {
 	if err != nil {
 		return err
 	}
-	next := mirrorStatus(mirror.Status, report, mirror.Generation)
+	next := n.mirrorStatus(mirror.Status, report, mirror.Generation)
 	if !equality.Semantic.DeepEqual(next, mirror.Status) {
 		mirror.Status = next
 		_, err = mirrors.UpdateStatus(ctx, mirror, metav1.UpdateOptions{})
@@ -95,17 +100,26 @@ func (n *node) publishMirror(ctx context.Context, report status.Report) error {
 	return err
 }
 
-// mirrorStatus gives the committed version, so that the controller doesn't count
-// a node as upgraded during its trial.
-func mirrorStatus(old v1alpha1.MonoKSConfigStatus, r status.Report, generation int64) v1alpha1.MonoKSConfigStatus {
+// committedVersion keeps the controller from counting a node as upgraded during its trial.
+func committedVersion(r status.Report) string {
+	switch {
+	case !r.Trial:
+		return r.Version
+	case r.Slot == string(bootenv.A):
+		return r.SlotB
+	}
+	return r.SlotA
+}
+
+func (n *node) mirrorStatus(old v1alpha1.MonoKSConfigStatus, r status.Report, generation int64) v1alpha1.MonoKSConfigStatus {
 	next := v1alpha1.MonoKSConfigStatus{
 		Phase: string(r.Phase), ObservedGeneration: generation, Conditions: old.DeepCopy().Conditions,
-		Version: r.Version, Board: r.Board, ActiveSlot: r.Slot, Slots: v1alpha1.SlotVersions{A: r.SlotA, B: r.SlotB},
+		Version: committedVersion(r), Board: r.Board, InstallID: n.installID, ActiveSlot: r.Slot, Slots: v1alpha1.SlotVersions{A: r.SlotA, B: r.SlotB},
 	}
-	if r.Trial {
-		next.Version = r.SlotA
-		if r.Slot == string(bootenv.A) {
-			next.Version = r.SlotB
+	if members := n.members.Load(); members != nil {
+		next.ControlPlane = v1alpha1.ControlPlaneStatus{Version: kubeadm.ControlPlaneVersion("/").String(), EtcdMembers: *members}
+		if to := n.cluster.Load().UpgradedTo(); !to.IsZero() {
+			next.ControlPlane.UpgradedTo = to.String()
 		}
 	}
 	for _, step := range r.Steps {

@@ -90,13 +90,9 @@ func (n *node) awaitAPIServer() func(context.Context) error {
 		if !cluster.Ahead() || n.updater.Trial() {
 			return fault
 		}
-		patience := 2 * time.Minute
-		if cluster.Spec.SlowHardware {
-			patience *= 5
-		}
 		if _, err := cluster.Etcd().Healthy(ctx); err != nil || etcdWellSince == 0 {
 			etcdWellSince = boot.Uptime()
-		} else if boot.Uptime()-etcdWellSince > patience {
+		} else if boot.Uptime()-etcdWellSince > n.patience(2*time.Minute) {
 			n.say("      The API server of %s doesn't work, though etcd does", kubeadm.ControlPlaneVersion("/"))
 			n.controlPlane.Lock()
 			defer n.controlPlane.Unlock()

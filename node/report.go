@@ -33,6 +33,7 @@ func (n *node) report() status.Report {
 		r.Network = networkReport(*state)
 		r.Problems = append(r.Problems, networkProblems(*state)...)
 	}
+	r.Problems = append(r.Problems, n.troubles.list()...)
 	r.Watchdog, r.Problems = n.boot.WatchdogState(), append(r.Problems, n.boot.Problems()...)
 	if n.hosted() {
 		r.Upgrade = upgrade.Off(n.boot).Error() // No fault: the user chose it.
@@ -40,15 +41,20 @@ func (n *node) report() status.Report {
 	return sumUp(r)
 }
 
-const upgradeStep = "RunKubeadmUpgradeApply"
+func upgradeStep(a upgrade.Attempt) string {
+	if a.Follows {
+		return "RunKubeadmUpgradeNode"
+	}
+	return "RunKubeadmUpgradeApply"
+}
 
 // upgradeSteps shows a hand-over among the steps, until its trial is over.
 func upgradeSteps(a upgrade.Attempt) []status.Step {
 	switch {
 	case a.Phase == upgrade.Upgrading:
-		return []status.Step{{Name: upgradeStep, State: status.Running, Attempts: a.HandOvers}}
+		return []status.Step{{Name: upgradeStep(a), State: status.Running, Attempts: a.HandOvers}}
 	case a.Phase == upgrade.OnTrial && a.HandedOver:
-		return []status.Step{{Name: upgradeStep, State: status.Done, Attempts: a.HandOvers}}
+		return []status.Step{{Name: upgradeStep(a), State: status.Done, Attempts: a.HandOvers}}
 	}
 	return nil
 }

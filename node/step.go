@@ -22,7 +22,12 @@ type step struct {
 	patience time.Duration
 	// yields lets later steps go on once it has failed. It is still tried again.
 	yields bool
+	// skip, if set, says that the step is not for this node. It is then not listed.
+	// It must be settled by the time that the steps before it are done.
+	skip func() bool
 }
+
+func (s *step) skipped() bool { return s.skip != nil && s.skip() }
 
 var stepBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
 
@@ -61,6 +66,10 @@ func (q *sequence) run(ctx context.Context) error {
 				case <-ctx.Done():
 					return
 				}
+			}
+			if s.skipped() {
+				close(q.done[s])
+				return
 			}
 			q.runStep(ctx, s)
 		})
@@ -120,9 +129,11 @@ func (q *sequence) update(s *step, change func(*status.Step)) {
 func (q *sequence) snapshot(steps []*step) []status.Step {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	states := make([]status.Step, len(steps))
-	for i, s := range steps {
-		states[i] = *q.state[s]
+	var states []status.Step
+	for _, s := range steps {
+		if !s.skipped() {
+			states = append(states, *q.state[s])
+		}
 	}
 	return states
 }

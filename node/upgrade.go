@@ -13,7 +13,6 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade"
@@ -105,19 +104,19 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 	if updater.Trusted, err = trustedKeys(n.spec()); err != nil {
 		return err
 	}
-	credential, err := n.cluster.Load().Credential(v1alpha1.ControllerUser)
-	if err != nil {
-		return err
+	if !n.isWorker() {
+		controller, err := n.cluster.Load().ClientAs(v1alpha1.ControllerUser)
+		if err != nil {
+			return err
+		}
+		options := rollout.Options{Namespace: n.namespace(), Name: n.name(), LeaseDuration: n.patience(rollout.LeaseDuration)}
+		n.keep(ctx, "controller", func() error { return rollout.Run(ctx, controller, options) })
 	}
-	controller, err := kube.New(credential)
-	if err != nil {
-		return err
+	agent := &upgrade.Agent{
+		Updater: updater, Client: n.own, Node: n.name(), TakesOrders: *n.spec().EnableControlAgent,
+		MayGoDown: n.mayGoDown, GatewayAnswers: n.gatewayAnswers, Reboot: n.reboot,
 	}
-	n.keep(ctx, "controller", func() error { return rollout.Run(ctx, controller, rollout.Options{Namespace: n.namespace()}) })
-	if *n.spec().EnableControlAgent {
-		agent := &upgrade.Agent{Updater: updater, Client: n.own, Node: n.name(), GatewayAnswers: n.gatewayAnswers, Reboot: n.reboot}
-		n.keep(ctx, "upgrade agent", func() error { return agent.Run(ctx) })
-	}
+	n.keep(ctx, "upgrade agent", func() error { return agent.Run(ctx) })
 	return nil
 }
 
@@ -168,5 +167,5 @@ func (n *node) clusterHealthy(ctx context.Context) error {
 			return fmt.Errorf("the kubelet is not running: %s", service.LastExit)
 		}
 	}
-	return n.controlPlaneHealthy(ctx)
+	return n.kubernetesHealthy(ctx)
 }

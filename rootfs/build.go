@@ -95,7 +95,7 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
 		Formats: image.Formats{
 			Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format,
-			HandOver: upgrade.HandOverFormat, Backup: kubeadm.BackupFormat,
+			HandOver: upgrade.HandOverFormat, Backup: kubeadm.BackupFormat, Cluster: kubeadm.ClusterFormat,
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {

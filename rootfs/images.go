@@ -69,6 +69,10 @@ func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) e
 	files["/coredns"], files[base.CABundle] = p.coreDNS, slot[base.CABundle]
 	add(refs.CoreDNS, "65532:65532", "/coredns", checked(layout.Layer(files)))
 
+	files = containerRoot()
+	files[imageBin+"ctl"], files[base.CABundle] = slot[paths.Ctl], slot[base.CABundle]
+	add(image.Controller, "65532:65532", imageBin+"ctl", checked(layout.SplicedLayer(files, imageBin+"ctl", paths.Ctl)))
+
 	add(refs.Pause, "65535:65535", "/pause", checked(layout.Layer(tree.Tree{"/pause": p.pause})))
 
 	return errors.Join(append(errs, b.workload.addTo(slot, layout), layout.AddTo(slot))...)

@@ -28,12 +28,17 @@ type Agent struct {
 	Updater Updater
 	Client  *kube.Client
 	Node    string
+	// TakesOrders is false on a node that is upgraded only by hand.
+	TakesOrders bool
+	// MayGoDown has the last word before a turn is used, as it is newer than the controller's.
+	MayGoDown func(context.Context) error
 	// GatewayAnswers says whether a trial should be held to that too.
 	GatewayAnswers func(context.Context) bool
 	Reboot         func() error
 
 	job       *job
 	rebooting bool
+	told      kube.Annotations // what the Node is known to have
 }
 
 // Run works until ctx ends. The Updater must have recovered first.
@@ -59,7 +64,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	go informer.RunWithContext(ctx)
+	if a.TakesOrders {
+		go informer.RunWithContext(ctx)
+	}
 	defer a.keepJob("")
 	for {
 		select {
@@ -85,14 +92,18 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	if err != nil {
 		return err
 	}
+	if attempt.queued() {
+		a.keepJob("")
+		return a.awaitTurn(ctx, attempt)
+	}
 	p := pick(objects, attempt)
 	if p == nil {
 		a.keepJob("")
-		return nil
+		return a.tell(ctx, attempt.underWay(), "")
 	}
 	order, invalid := orderOf(p)
 	f := facts{
-		order: order, refusal: cmp.Or(Off(a.Updater.Boot), invalid), turn: p.Spec.Turn,
+		order: order, refusal: cmp.Or(Off(a.Updater.Boot), invalid), turn: p.Spec.Turn, drain: p.Spec.Drain,
 		slot: a.Updater.Boot.Slot, running: a.Updater.Boot.Manifest.Version, trial: a.Updater.Trial(), attempt: attempt,
 		handOver: a.Updater.needsHandOver(attempt),
 	}
@@ -102,8 +113,15 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 			f.obstacle = a.job.err
 		}
 	}
+	if f.turn && attempt.Phase == Staged {
+		f.hindrance = a.MayGoDown(ctx)
+	}
 	status, act := decide(f, p.Status)
-	// A write that succeeds also proves that the order still stands.
+	// In this order: should the object go once the second write has proved that the
+	// order stands, the first keeps the turn.
+	if err := a.tell(ctx, act == begin || attempt.underWay(), ""); err != nil {
+		return err
+	}
 	if err := a.report(ctx, p, status, act == begin); err != nil {
 		return err
 	}
@@ -148,10 +166,10 @@ func (a *Agent) report(ctx context.Context, p *v1alpha1.OSUpgradeProgress, statu
 	if status.Phase.Final() {
 		status.CompletedAt = &now
 	}
-	p = p.DeepCopy()
-	p.Status = status
+	next := p.DeepCopy()
+	next.Status = status
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	_, err := a.Client.Progresses(p.Namespace).UpdateStatus(ctx, p, metav1.UpdateOptions{})
+	_, err := kube.Change(ctx, a.Client.Progresses(p.Namespace), p, next, "status")
 	return err
 }

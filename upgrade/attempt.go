@@ -5,6 +5,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -51,7 +52,12 @@ type Attempt struct {
 	// Resume is how far the download is, until the slot is whole.
 	Resume image.Checkpoint `json:"resume,omitzero"`
 
+	// Queued says that an upgrade by hand waits for its turn. Reason is then what that waits for.
+	Queued bool `json:"queued,omitempty"`
+
 	// These say how far the control plane's move is. HandOvers counts those begun.
+	// Follows says that another control plane has gone first.
+	Follows    bool `json:"follows,omitempty"`
 	Prepared   bool `json:"prepared,omitempty"`
 	HandOvers  int  `json:"handOvers,omitempty"`
 	HandedOver bool `json:"handedOver,omitempty"`
@@ -78,6 +84,13 @@ func (a Attempt) healthTimeout() time.Duration {
 	return time.Duration(a.HealthSeconds) * time.Second
 }
 
+// underWay is true from when an attempt is past cancelling until it has ended.
+func (a Attempt) underWay() bool {
+	return a.Phase == Upgrading || a.Phase == OnTrial || a.Phase == Staged && a.ByHand && a.Excused != ""
+}
+
+func (a Attempt) queued() bool { return a.Phase == Staged && a.Queued }
+
 // String tells the attempt in one line, and is empty if there has been none.
 func (a Attempt) String() string {
 	name := "a release"
@@ -95,6 +108,9 @@ func (a Attempt) String() string {
 		if a.Excused != "" {
 			return fmt.Sprintf("%s gets a second trial in slot %s: %s", name, a.Slot, a.Excused)
 		}
+		if a.Queued {
+			return fmt.Sprintf("%s is staged in slot %s, and %s", name, a.Slot, cmp.Or(a.Reason, "waits for its turn"))
+		}
 		return fmt.Sprintf("%s is staged in slot %s", name, a.Slot)
 	case Upgrading:
 		return fmt.Sprintf("moving the control plane to %s, attempt %d of %d", name, max(a.HandOvers, 1), handOverAttempts)
@@ -110,6 +126,9 @@ func (a Attempt) String() string {
 	case Rejected:
 		return fmt.Sprintf("%s was refused: %s", name, a.Reason)
 	case Failed:
+		if a.Queued {
+			return fmt.Sprintf("%s got no turn: %s", name, a.Reason)
+		}
 		if a.HandOvers > 0 {
 			return fmt.Sprintf("moving the control plane to %s failed %d times, and was undone: %s", name, a.HandOvers, a.Reason)
 		}

@@ -14,6 +14,9 @@ type facts struct {
 	order   Order
 	refusal error // why the order can't be carried out at all
 	turn    bool
+	drain   string // what the node's drain waits for
+	// hindrance is why a turn can't be used now.
+	hindrance error
 
 	slot    bootenv.Slot
 	running version.Version
@@ -62,12 +65,16 @@ func decide(f facts, status v1alpha1.OSUpgradeProgressStatus) (v1alpha1.OSUpgrad
 		set(v1alpha1.ProgressVerifying, a.String())
 	case a.Phase == Upgrading:
 		set(v1alpha1.ProgressUpgrading, a.String())
+	case a.Phase == Staged && f.turn && f.hindrance != nil:
+		set(v1alpha1.ProgressStaged, "it waits, as "+f.hindrance.Error())
 	case a.Phase == Staged && f.turn && f.handOver:
 		set(v1alpha1.ProgressUpgrading, fmt.Sprintf("moving the control plane to %s", a.Version))
 		act = begin
 	case a.Phase == OnTrial || (a.Phase == Staged && f.turn):
 		set(v1alpha1.ProgressRebooting, fmt.Sprintf("rebooting to try %s in slot %s", a.Version, a.Slot))
 		act = begin
+	case a.Phase == Staged && f.drain != "":
+		set(v1alpha1.ProgressDraining, f.drain)
 	case a.Phase == Staged:
 		set(v1alpha1.ProgressStaged, a.String())
 	case f.flashing:

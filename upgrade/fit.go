@@ -7,6 +7,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/kubeadm"
 )
 
 // unfitError is a sound release that this node can't take.
@@ -42,6 +43,14 @@ func fit(running, next image.Manifest, order Order) error {
 		return unfit("Kubernetes moves one minor at a time; go from %s to v%d.%d first", running.Version, running.Version.Major, running.Version.Minor+1)
 	case next.Kubernetes.Version.Compare(running.Kubernetes.Version) > 0 && next.Formats.HandOver < HandOverFormat:
 		return unfit("it has a later Kubernetes, and a ctl that can't take over a control plane; build it from a later checkout")
+	}
+	return nil
+}
+
+// fitsCluster refuses a release that would take a member of a cluster for a lone node.
+func (u Updater) fitsCluster(next image.Manifest) error {
+	if next.Formats.Cluster < kubeadm.ClusterFormat && (kubeadm.Cluster{Root: u.Root}).HasOthers() {
+		return unfit("its ctl knows only clusters of one, and this node is one of several; build it from a later checkout")
 	}
 	return nil
 }

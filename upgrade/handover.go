@@ -56,11 +56,14 @@ func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (r
 // ControlPlane is what the running release does around a hand-over.
 type ControlPlane struct {
 	// Prepare takes a backup, and keeps what Undo needs. It succeeds once before any HandOver.
-	Prepare func(context.Context) error
+	// It reports whether another control plane has gone to that Kubernetes first.
+	Prepare func(context.Context, version.Version) (follows bool, err error)
 	// HandOver runs the staged release's ctl.
 	HandOver func(context.Context) error
 	// Repair tidies up after a HandOver that failed, and Undo after the last.
 	Repair, Undo func(context.Context) error
+	// MayGoDown is asked again before the reboot, as a hand-over takes minutes.
+	MayGoDown func(context.Context) error
 }
 
 // MoveControlPlane carries an attempt that is Upgrading to its trial, for which
@@ -72,6 +75,9 @@ func (u Updater) MoveControlPlane(ctx context.Context, cp ControlPlane) (reboot 
 		case err != nil || attempt.Phase != Upgrading:
 			return false, err
 		case attempt.HandedOver:
+			if err := cp.MayGoDown(ctx); err != nil {
+				return false, err
+			}
 			err := u.unlessReplaced(ctx, attempt, u.arm)
 			return err == nil, err
 		}
@@ -104,8 +110,8 @@ func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane)
 	defer cancel()
 	var err error
 	if !attempt.Prepared {
-		if err = cp.Prepare(limited); err == nil {
-			attempt.Prepared, spent.Prepared = true, true
+		if attempt.Follows, err = cp.Prepare(limited, attempt.Version.Kubernetes()); err == nil {
+			attempt.Prepared, spent.Prepared, spent.Follows = true, true, attempt.Follows
 			err = u.save(ctx, spent)
 		}
 	}

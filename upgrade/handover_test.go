@@ -37,9 +37,22 @@ func noting(notes *strings.Builder, handOver func(context.Context) error) Contro
 	note := func(word string) func(context.Context) error {
 		return func(context.Context) error { _, err := notes.WriteString(word + " "); return err }
 	}
-	return ControlPlane{Prepare: note("prepare"), Repair: note("repair"), Undo: note("undo"), HandOver: func(ctx context.Context) error {
-		return errors.Join(note("hand-over")(ctx), handOver(ctx))
-	}}
+	return ControlPlane{
+		Prepare:  func(ctx context.Context, _ version.Version) (bool, error) { return false, note("prepare")(ctx) },
+		HandOver: func(ctx context.Context) error { return errors.Join(note("hand-over")(ctx), handOver(ctx)) },
+		Repair:   note("repair"), Undo: note("undo"), MayGoDown: func(context.Context) error { return nil },
+	}
+}
+
+func TestNoTrialIsArmedWhileEtcdNeedsTheNode(t *testing.T) {
+	m := upgrading(t)
+	cp := noting(new(strings.Builder), func(context.Context) error { return nil })
+	for _, hindrance := range []error{errors.New("no quorum"), nil} {
+		cp.MayGoDown = func(context.Context) error { return hindrance }
+		reboot, err := m.MoveControlPlane(t.Context(), cp)
+		assert.Equal(t, hindrance, err)
+		assert.Equal(t, hindrance == nil, reboot)
+	}
 }
 
 func TestHandOverThatKeepsFailingIsUndone(t *testing.T) {

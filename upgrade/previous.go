@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (u Updater) StagePrevious(ctx context.Context, order Order) error {
 		if err != nil {
 			return err
 		}
-		if err := fit(u.Boot.Manifest, previous, Order{AllowDowngrade: true}); err != nil {
+		if err := cmp.Or(fit(u.Boot.Manifest, previous, Order{AllowDowngrade: true}), u.fitsCluster(previous)); err != nil {
 			return fmt.Errorf("can't go back to %s: %w", previous.Version, err)
 		}
 		return u.journal().Save(Attempt{Order: order.Key, ByHand: order.ByHand, Phase: Staged, Slot: u.Boot.Slot.Other(), Version: previous.Version})

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,7 @@ func (u Updater) flash(ctx context.Context, order Order, attempt *Attempt, progr
 		if err := fit(u.Boot.Manifest, next, order); err != nil {
 			return retry.Permanent(err)
 		}
-		return retry.Permanent(u.checkRoom(next))
+		return retry.Permanent(cmp.Or(u.fitsCluster(next), u.checkRoom(next)))
 	}
 	slot := u.Boot.Disk.Slot(attempt.Slot)
 	dest, offset := u.Boot.Disk.Extent(slot)

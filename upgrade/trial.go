@@ -28,6 +28,9 @@ func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers boo
 			return fmt.Errorf("the inactive slot no longer holds this release: %s", attempt)
 		}
 		attempt.HealthSeconds, attempt.GatewayAnswered = int64(order.HealthTimeout.Seconds()), gatewayAnswers
+		if attempt.Queued {
+			attempt.Queued, attempt.Reason = false, ""
+		}
 		return next(attempt)
 	})
 }

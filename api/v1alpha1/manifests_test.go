@@ -1,10 +1,12 @@
 package v1alpha1
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -29,7 +31,8 @@ func TestEveryFieldIsExplained(t *testing.T) {
 	}
 	for _, text := range [][]byte{configCRD, upgradeCRD, progressCRD} {
 		var crd struct {
-			Spec struct {
+			Metadata metav1.ObjectMeta
+			Spec     struct {
 				Names    struct{ Kind string }
 				Versions []struct {
 					Schema struct{ OpenAPIV3Schema schemaNode }
@@ -37,6 +40,7 @@ func TestEveryFieldIsExplained(t *testing.T) {
 			}
 		}
 		require.NoError(t, yaml.Unmarshal(text, &crd))
+		assert.Equal(t, strconv.Itoa(SchemaRevision), crd.Metadata.Annotations[AnnotationSchemaRevision])
 		require.Len(t, crd.Spec.Versions, 1)
 		root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 		require.NotEmpty(t, root.Properties["spec"].Properties)

@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=3"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=4"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -79,13 +79,12 @@ type MonoKSConfigSpec struct {
 	// ClusterDomain is the DNS domain of services. The default is cluster.local.
 	// +optional
 	ClusterDomain string `json:"clusterDomain,omitempty"`
-	// ClusterRole is control-plane, the default, or worker. A node can only form a
-	// cluster of one: as a worker it refuses to join.
+	// ClusterRole is control-plane, the default, or worker.
 	// +optional
 	ClusterRole ClusterRole `json:"clusterRole,omitempty"`
 	// InitControlPlane makes the node form a new cluster. The default is true for
-	// a control plane with no apiServerEndpoint. A node can only form a cluster of
-	// one: with false it refuses to join.
+	// a control plane with no apiServerEndpoint. If the endpoint answers, the node
+	// joins that cluster all the same.
 	// +optional
 	InitControlPlane *bool `json:"initControlPlane,omitempty"`
 	// EnableControlAgent makes the node take part in upgrades and carry the label
@@ -110,9 +109,19 @@ type MonoKSConfigSpec struct {
 	// +optional
 	APIServerAdvertiseAddress string `json:"apiServerAdvertiseAddress,omitempty"`
 	// APIServerEndpoint is the host[:port] at which the cluster's API is reached.
-	// Set initControlPlane with it on the node that forms the cluster.
+	// Set initControlPlane with it on the node that forms the cluster. The default
+	// is the virtualIP.
 	// +optional
 	APIServerEndpoint string `json:"apiServerEndpoint,omitempty"`
+	// VirtualIP is a free IPv4 address in the control planes' subnet. One control
+	// plane whose API server works holds it at a time.
+	// +optional
+	VirtualIP string `json:"virtualIP,omitempty"`
+	// ControlPlaneAddresses are the IPv4 addresses of the cluster's control planes.
+	// A node forms no cluster while one of them runs etcd.
+	// +optional
+	// +listType=atomic
+	ControlPlaneAddresses []string `json:"controlPlaneAddresses,omitempty"`
 	// ContainerRuntimeEndpoint is the CRI socket, as a unix:// URL. The default is
 	// the socket of the release's own runtime.
 	// +optional
@@ -122,14 +131,23 @@ type MonoKSConfigSpec struct {
 	// of the mirror.
 	// +optional
 	BootstrapToken string `json:"bootstrapToken,omitempty"`
+	// KeepBootstrapToken makes the node that forms a cluster give the token no end,
+	// in place of kubeadm's 24 hours.
+	// +optional
+	KeepBootstrapToken bool `json:"keepBootstrapToken,omitempty"`
 	// DiscoveryTokenCACertHash pins the CA of a cluster to join, as sha256: and 64
-	// hex digits. A node can only form a cluster of one, and refuses to join.
+	// hex digits.
 	// +optional
 	DiscoveryTokenCACertHash string `json:"discoveryTokenCACertHash,omitempty"`
 	// ControlPlaneCertKey is kubeadm's certificate key, 64 hex digits. It is a
 	// secret, and is left out of the mirror.
 	// +optional
 	ControlPlaneCertKey string `json:"controlPlaneCertKey,omitempty"`
+	// ClusterKeys are the cluster's CAs and its service account key, made ahead, as
+	// base64. A control plane forms or joins a cluster with them, and needs no token.
+	// They are a secret, and are left out of the mirror.
+	// +optional
+	ClusterKeys string `json:"clusterKeys,omitempty"`
 
 	// CNIPlugin is default or bridge for the built-in pod network, or none if you
 	// install your own.
@@ -156,6 +174,10 @@ type MonoKSConfigSpec struct {
 	// NodeAnnotations are kept on the Node.
 	// +optional
 	NodeAnnotations map[string]string `json:"nodeAnnotations,omitempty"`
+	// NodeTaints are kept on the Node, each as key:Effect or key=value:Effect.
+	// +optional
+	// +listType=atomic
+	NodeTaints []string `json:"nodeTaints,omitempty"`
 
 	// TrustedReleaseKeys are minisign public keys, each the last line of its .pub
 	// file. With any, the node takes only releases that one of them has signed.
@@ -167,7 +189,7 @@ type MonoKSConfigSpec struct {
 	// +optional
 	ConsoleShell bool `json:"consoleShell,omitempty"`
 	// SlowHardware lengthens probes and timeouts, and turns off leader election on
-	// a lone control plane. It is for emulators and slow boards.
+	// a control plane with neither virtualIP nor clusterKeys. It is for emulators and slow boards.
 	// +optional
 	SlowHardware bool `json:"slowHardware,omitempty"`
 	// SharedKernel is for a node in namespaces, whose kernel is its host's. It loads
@@ -253,12 +275,46 @@ type MonoKSConfigStatus struct {
 	// Board is the board that the running release was built for.
 	// +optional
 	Board string `json:"board,omitempty"`
+	// InstallID changes when the node is installed afresh.
+	// +optional
+	InstallID string `json:"installID,omitempty"`
 	// ActiveSlot is the running slot, A or B. It is empty on a node without slots.
 	// +optional
 	ActiveSlot string `json:"activeSlot,omitempty"`
 	// Slots gives the version of the release in each slot.
 	// +optional
 	Slots SlotVersions `json:"slots,omitempty,omitzero"`
+	// ControlPlane is absent on a worker.
+	// +optional
+	ControlPlane ControlPlaneStatus `json:"controlPlane,omitempty,omitzero"`
+}
+
+// ControlPlaneStatus is what a control plane reports of itself and of etcd.
+type ControlPlaneStatus struct {
+	// Version is the Kubernetes that the node's API server runs. It is ahead of the
+	// release's during an upgrade, and after a fallback.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// UpgradedTo is the Kubernetes of the node's last upgrade, which the add-ons are
+	// to follow.
+	// +optional
+	UpgradedTo string `json:"upgradedTo,omitempty"`
+	// EtcdMembers are etcd's members, as this node sees them.
+	// +optional
+	// +listType=atomic
+	EtcdMembers []EtcdMember `json:"etcdMembers,omitempty"`
+}
+
+// EtcdMember is one member of the cluster's etcd.
+type EtcdMember struct {
+	// Name is that of the member's node, or its address until it has started.
+	Name string `json:"name"`
+	// Healthy is true if it answers and has a leader.
+	// +optional
+	Healthy bool `json:"healthy,omitempty"`
+	// Learner is true while it joins, and has no vote.
+	// +optional
+	Learner bool `json:"learner,omitempty"`
 }
 
 // SlotVersions gives the version of the release in each slot.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // OSUpgrade moves nodes to another release of the OS and of Kubernetes. It
@@ -12,7 +13,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgrades,shortName=osu
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=3"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=4"
 // +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -81,6 +82,27 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('3m')",message="write a duration of at least 3m, such as 10m or 1h30m"
 	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
+	// How long a node's pods have to be evicted, such as 10m. After that the node
+	// is uncordoned, and the rollout halts.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('1s')",message="write a duration of at least 1s, such as 10m or 1h30m"
+	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
+	// How many workers may be down at once, for any reason: a number, or a
+	// percentage of the selected workers, which is rounded down but never to 0.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 100000 : self.matches('^(100|[1-9][0-9]?)%$')",message="write a number of at least 1, or a percentage from 1% to 100%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+	// How many nodes may download at once.
+	// +kubebuilder:default=5
+	// +kubebuilder:validation:Minimum=1
+	MaxDownloads int32 `json:"maxDownloads,omitempty"`
+	// Has every node download and verify its next release, and reboots none.
+	StageOnly bool `json:"stageOnly,omitempty"`
+	// When turns may start. Absent, at any time. Downloads don't wait for it.
+	Window *Window `json:"window,omitempty"`
 	// Starts nothing new, and stops downloads. A node in its turn finishes. A
 	// restore of etcd by hand sets it.
 	Paused bool `json:"paused,omitempty"`
@@ -93,6 +115,28 @@ type OSUpgradeSpec struct {
 
 // Desired returns the version asked for, under either of its names.
 func (s *OSUpgradeSpec) Desired() string { return cmp.Or(s.DesiredVersion, s.Version) }
+
+// Window is the hours of the week in which turns may start.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.start) == has(self.end)",message="start and end go together; leave both out for whole days"
+// +kubebuilder:validation:XValidation:rule="!has(self.start) || !has(self.end) || self.start != self.end",message="start and end are the same; leave both out for whole days"
+type Window struct {
+	// The days on which it opens. Absent, every day.
+	// +listType=set
+	// +kubebuilder:validation:items:Enum=Mon;Tue;Wed;Thu;Fri;Sat;Sun
+	Days []string `json:"days,omitempty"`
+	// When it opens, such as "02:00".
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	// +kubebuilder:validation:MaxLength=5
+	Start string `json:"start,omitempty"`
+	// When it closes. A time before start is on the next day.
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	// +kubebuilder:validation:MaxLength=5
+	End string `json:"end,omitempty"`
+	// An IANA time zone, such as Europe/Berlin. Absent, UTC.
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
+}
 
 // VersionRequest is "stable", "latest" or a version.
 //

@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgradeprogresses,shortName=osup
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=3"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=4"
 // +kubebuilder:selectablefield:JSONPath=`.spec.nodeName`
 // +kubebuilder:selectablefield:JSONPath=`.spec.sourceRef.name`
 // +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.nodeName`
@@ -52,6 +52,8 @@ type OSUpgradeProgressSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="nodeName can't be changed"
 	NodeName string `json:"nodeName"`
+	// The node's installID. If that changes, this object is made anew.
+	InstallID string `json:"installID,omitempty"`
 	// The release to download and stage now. Absent, the node has nothing to do.
 	Release *Release `json:"release,omitempty"`
 	// The OSUpgrade's flashProfile.
@@ -65,6 +67,8 @@ type OSUpgradeProgressSpec struct {
 	Retry int32 `json:"retry,omitempty"`
 	// The OSUpgrade's allowDowngrade, as it was when the release was set.
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
+	// What the node's drain waits for, while there is one.
+	Drain string `json:"drain,omitempty"`
 	// Whether the node may go on from staged and reboot.
 	Turn bool `json:"turn,omitempty"`
 }

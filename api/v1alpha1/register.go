@@ -22,6 +22,12 @@ const (
 	// AnnotationRoleLabels lists the role labels that the controller set on a
 	// Node, so that it removes those and no others.
 	AnnotationRoleLabels = "monok8s.io/role-labels"
+	// AnnotationTaints lists the taints that the controller set on a Node, likewise.
+	AnnotationTaints = "monok8s.io/taints"
+	// TaintBootstrap keeps pods off a new worker until no upgrade is due there.
+	TaintBootstrap = "monok8s.io/bootstrap"
+	// SchemaRevision is the AnnotationSchemaRevision of Manifests.
+	SchemaRevision = 4
 	// AnnotationSchemaRevision is a number on each CRD, raised whenever any of
 	// Manifests changes. A node doesn't apply its own over those with a higher one.
 	AnnotationSchemaRevision = "monok8s.io/schema-revision"

@@ -24,7 +24,7 @@ func newUpgradeApplyCommand() *cobra.Command {
 	var order upgrade.Order
 	cmd.Flags().StringVar(&order.Checksum, "checksum", "", "the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
 	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false, "take a lower version of the same Kubernetes minor")
-	addHealthTimeoutFlag(cmd, &order)
+	force := addTrialFlags(cmd, &order)
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		order.Source, order.Profile = args[0], image.Profile(*profile)
@@ -32,23 +32,32 @@ func newUpgradeApplyCommand() *cobra.Command {
 			return usagef("%w", err)
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Staging")
-		attempt, err := node.Upgrade(cmd.Context(), order, bar.update)
+		attempt, err := node.Upgrade(cmd.Context(), order, *force, bar.update)
 		bar.done()
 		if err != nil {
 			return usageOfOrder(err)
 		}
-		if attempt.Phase == upgrade.Upgrading {
-			return out.print(cmd, attempt, func(w io.Writer) {
-				fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; ctl status follows that\n", attempt.Version)
-			})
-		}
-		return out.print(cmd, attempt, func(w io.Writer) { fmt.Fprintf(w, "%s; rebooting\n", attempt) })
+		return printAttempt(cmd, out, attempt)
 	}
 	return cmd
 }
 
-func addHealthTimeoutFlag(cmd *cobra.Command, order *upgrade.Order) {
+func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) error {
+	return out.print(cmd, attempt, func(w io.Writer) {
+		switch {
+		case attempt.Queued:
+			fmt.Fprintf(w, "%s is staged. The node goes on once its cluster gives it a turn; ctl status follows that\n", attempt.Version)
+		case attempt.Phase == upgrade.Upgrading:
+			fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; ctl status follows that\n", attempt.Version)
+		default:
+			fmt.Fprintf(w, "%s; rebooting\n", attempt)
+		}
+	})
+}
+
+func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) (force *bool) {
 	cmd.Flags().DurationVar(&order.HealthTimeout, "health-timeout", upgrade.DefaultHealthTimeout, "how long the release has to prove healthy")
+	return cmd.Flags().Bool("force", false, "take no turn in the cluster: no drain, and no care for etcd's quorum or the versions of other nodes")
 }
 
 // usageOfOrder makes a usage error of one that another flag would cure.

@@ -42,13 +42,15 @@ func TestConfigCheckLeavesOutSecrets(t *testing.T) {
 	}
 }
 
-func TestConfigCheckWarnsOfJoiningBesideItsResult(t *testing.T) {
-	got := ctl(t, "config", "check", sampleNodeEnv, "-o", "json")
+func TestConfigCheckWarnsOfWhatAJoinLacksBesideItsResult(t *testing.T) {
+	path := savedConfig(t, "cluster.env", "MKS_CLUSTER_ROLE=worker\nMKS_API_SERVER_ENDPOINT=192.0.2.5\n")
+	got := ctl(t, "config", "check", path, "-o", "json")
 	require.Equal(t, 0, got.code, got.stderr)
 	var effective v1alpha1.MonoKSConfig
 	require.NoError(t, json.Unmarshal([]byte(got.stdout), &effective))
 	assert.Equal(t, v1alpha1.RoleWorker, effective.Spec.ClusterRole)
-	assert.Contains(t, got.stderr, "warning: "+sampleNodeEnv+":2: ")
+	assert.Contains(t, got.stderr, "warning: "+path+":1: ")
+	assert.Contains(t, got.stderr, "needs bootstrapToken and discoveryTokenCACertHash")
 }
 
 func TestConfigCheckListsEachErrorOnItsOwnLine(t *testing.T) {

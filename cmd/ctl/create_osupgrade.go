@@ -34,6 +34,13 @@ spec:
   # How long the new release has to prove healthy before the node goes back.
   healthTimeout: 10m
 
+  # How many workers may be down at once, and how long each node's drain may take.
+  maxUnavailable: 1
+  drainTimeout: 10m
+
+  # Start turns only at these times. Downloads don't wait.
+  # window: {days: [Sat, Sun], start: "22:00", end: "04:00", timeZone: Europe/Berlin}
+
   # Which of the nodes labelled monok8s.io/control-agent=true. {} is all of them.
   nodeSelector:%s
 `

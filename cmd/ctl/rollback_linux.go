@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"io"
-
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/node"
@@ -24,13 +21,13 @@ it fails. During a trial, this ends the trial.`,
 	}
 	out := addOutputFlag(cmd)
 	var order upgrade.Order
-	addHealthTimeoutFlag(cmd, &order)
+	force := addTrialFlags(cmd, &order)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		attempt, err := node.Rollback(cmd.Context(), order)
+		attempt, err := node.Rollback(cmd.Context(), order, *force)
 		if err != nil {
 			return usageOfOrder(err)
 		}
-		return out.print(cmd, attempt, func(w io.Writer) { fmt.Fprintf(w, "%s; rebooting\n", attempt) })
+		return printAttempt(cmd, out, attempt)
 	}
 	return cmd
 }

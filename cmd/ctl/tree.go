@@ -7,9 +7,10 @@ var groups = map[string]string{
 	"bootenv": "Read the boot state",
 	"catalog": "Publish releases in a catalog",
 	"config":  "Work with a node's configuration",
-	"create":  "Print a starting file or manifests",
+	"create":  "Make starting files, manifests or a whole cluster's files",
 	"etcd":    "Back up and restore this node's cluster",
 	"image":   "Build, check and flash release files",
+	"node":    "Manage the nodes of a cluster",
 	"upgrade": "Plan an upgrade, or apply one by hand",
 	"vm":      "Run a node in QEMU",
 }

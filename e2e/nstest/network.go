@@ -32,6 +32,7 @@ type Network struct {
 	bridge    *netlink.Bridge
 	served    *http.ServeMux
 	urls      int
+	nodes     []*Node
 }
 
 // NewNetwork returns a network that lasts as long as the test.
@@ -63,6 +64,24 @@ func NewNetwork(t *testing.T) *Network {
 	require.NoError(t, errors.Join(n.links.LinkAdd(n.bridge), n.links.AddrAdd(n.bridge, address), n.links.LinkSetUp(n.bridge)))
 	return n
 }
+
+// Case is Node.Case for a story of all the network's nodes.
+func (n *Network) Case(name string, test func(t *testing.T)) {
+	first := n.nodes[0]
+	share := func() {
+		for _, node := range n.nodes {
+			node.t = first.t
+		}
+	}
+	defer share()
+	first.Case(name, func(t *testing.T) {
+		share()
+		test(t)
+	})
+}
+
+// Gateway returns the address of the nodes' gateway.
+func (n *Network) Gateway() netip.Prefix { return gateway }
 
 // elsewhere runs work on a thread whose network namespace it may change.
 func elsewhere(work func() error) error {
@@ -116,4 +135,14 @@ func (n *Network) plug(pid int, address netip.Addr) (unplug func(), err error) {
 	}
 	// The kernel would take it away too, but in its own time.
 	return func() { _ = n.links.LinkDel(cable) }, nil
+}
+
+// Partition takes a running node's port off the switch. Its link keeps its carrier.
+func (n *Node) Partition() (heal func()) {
+	n.t.Helper()
+	links := n.network.links
+	port, err := links.LinkByName(fmt.Sprint("port", n.pid.Load()))
+	require.NoError(n.t, err)
+	require.NoError(n.t, links.LinkSetNoMaster(port))
+	return func() { require.NoError(n.t, links.LinkSetMaster(port, n.network.bridge)) }
 }

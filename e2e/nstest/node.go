@@ -55,6 +55,7 @@ func (n *Network) Blank(t *testing.T, number byte) *Node {
 	var err error
 	node.console, err = os.OpenFile(filepath.Join(node.dir, "console"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	require.NoError(t, err)
+	n.nodes = append(n.nodes, node)
 	before := hostSysctls()
 	t.Cleanup(func() {
 		defer node.console.Close()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,12 +25,21 @@ const FieldManager = "monok8s"
 // Client talks to one API server as one user. It sets no deadline of its own,
 // since that would cut watches short: each call's context carries one.
 type Client struct {
-	core, own  rest.Interface
-	parameters runtime.ParameterCodec
+	core, own, coordination rest.Interface
+	parameters              runtime.ParameterCodec
 }
 
 // FromKubeconfig returns a client for the file's current context.
 func FromKubeconfig(path string) (*Client, error) {
+	config, err := ReadKubeconfig(path)
+	if err != nil {
+		return nil, err
+	}
+	return New(config)
+}
+
+// ReadKubeconfig returns the file's current context.
+func ReadKubeconfig(path string) (*rest.Config, error) {
 	// The deferred loaders would fall back to other files, or to a pod's account.
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
 	if err != nil {
@@ -39,13 +49,13 @@ func FromKubeconfig(path string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return New(config)
+	return config, nil
 }
 
 // New returns a client. It makes no request.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -66,6 +76,9 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	if c.own, err = forGroup(*config, transport, v1alpha1.GroupVersion); err != nil {
+		return nil, err
+	}
+	if c.coordination, err = forGroup(*config, transport, coordinationv1.SchemeGroupVersion); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -111,6 +124,24 @@ func (c *Client) Pods(namespace string) *gentype.ClientWithList[*corev1.Pod, *co
 // ConfigMaps returns the client for a namespace's ConfigMaps.
 func (c *Client) ConfigMaps(namespace string) *gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList] {
 	return gentype.NewClientWithList("configmaps", c.core, c.parameters, namespace, empty[corev1.ConfigMap], empty[corev1.ConfigMapList])
+}
+
+// Secrets returns the client for a namespace's Secrets.
+func (c *Client) Secrets(namespace string) *gentype.ClientWithList[*corev1.Secret, *corev1.SecretList] {
+	return gentype.NewClientWithList("secrets", c.core, c.parameters, namespace, empty[corev1.Secret], empty[corev1.SecretList])
+}
+
+// Leases returns the client for a namespace's Leases.
+func (c *Client) Leases(namespace string) *gentype.Client[*coordinationv1.Lease] {
+	return gentype.NewClient("leases", c.coordination, c.parameters, namespace, empty[coordinationv1.Lease])
+}
+
+// Evict asks for a pod's deletion within its disruption budget.
+func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
+	body := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, "deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
+	// A budget's refusal may ask for another try, which is the caller's to make.
+	return c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0).Do(ctx).Error()
 }
 
 // Events returns the client for a namespace's Events.

@@ -18,7 +18,7 @@ type ListWatcher[List runtime.Object] interface {
 // NewInformer returns an informer, not yet running, for the objects of
 // example's type that match fieldSelector. An empty selector matches all.
 func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.Object, fieldSelector string) cache.SharedIndexInformer {
-	return cache.NewSharedIndexInformer(&cache.ListWatch{
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.FieldSelector = fieldSelector
 			return client.List(ctx, options)
@@ -28,6 +28,13 @@ func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.
 			return client.Watch(ctx, options)
 		},
 	}, example, 0, cache.Indexers{})
+	_ = informer.SetTransform(func(object any) (any, error) { // It fails only once it runs.
+		if meta, ok := object.(metav1.Object); ok {
+			meta.SetManagedFields(nil) // They are half of a small object.
+		}
+		return object, nil
+	})
+	return informer
 }
 
 // Cached returns all that an informer holds, in no order. The objects are the
@@ -46,4 +53,18 @@ func Lookup[T runtime.Object](informer cache.SharedIndexInformer, namespace, nam
 	object, _, _ := informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
 	typed, ok := object.(T)
 	return typed, ok
+}
+
+// Changes returns a channel that has a value whenever an informer's objects have
+// changed since the last was taken.
+func Changes(informer cache.SharedIndexInformer) (<-chan struct{}, error) {
+	changed := make(chan struct{}, 1)
+	notify := func(any) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, after any) { notify(after) }, DeleteFunc: notify})
+	return changed, err
 }

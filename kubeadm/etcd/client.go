@@ -1,4 +1,4 @@
-// Package etcd talks to the node's own etcd member, and replaces its data.
+// Package etcd talks to the node's own etcd member and its peers, and replaces its data.
 package etcd
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"path/filepath"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -17,17 +18,18 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-const address = "127.0.0.1:2379"
+const clientPort, peerPort, loopback = "2379", "2380", "127.0.0.1"
 
 // Member is the etcd that kubeadm has set up on this node.
 type Member struct {
 	// PKI is the folder of etcd's certificates, and Dir that of its data.
-	PKI, Dir string
-	Name     string
-	PeerURL  string
+	PKI, Dir      string
+	Name, Address string
 }
 
-func (m Member) dial() (*grpc.ClientConn, error) {
+func (m Member) peerURL() string { return "https://" + net.JoinHostPort(m.Address, peerPort) }
+
+func (m Member) dial(host string) (*grpc.ClientConn, error) {
 	own, err := tls.LoadX509KeyPair(filepath.Join(m.PKI, "healthcheck-client.crt"), filepath.Join(m.PKI, "healthcheck-client.key"))
 	if err != nil {
 		return nil, err
@@ -37,12 +39,12 @@ func (m Member) dial() (*grpc.ClientConn, error) {
 		return nil, err
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: roots}
-	return grpc.NewClient(address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	return grpc.NewClient("passthrough:///"+net.JoinHostPort(host, clientPort), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 }
 
 // Healthy returns the member's version if it has a quorum and no alarm.
 func (m Member) Healthy(ctx context.Context) (version string, err error) {
-	conn, err := m.dial()
+	conn, err := m.dial(loopback)
 	if err != nil {
 		return "", err
 	}
@@ -62,7 +64,7 @@ func (m Member) Healthy(ctx context.Context) (version string, err error) {
 
 // Snapshot writes what `etcdctl snapshot save` would: the database, then its SHA-256.
 func (m Member) Snapshot(ctx context.Context, w io.Writer) error {
-	conn, err := m.dial()
+	conn, err := m.dial(loopback)
 	if err != nil {
 		return err
 	}

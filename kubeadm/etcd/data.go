@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -38,18 +39,22 @@ func (m Member) Wipe() error { return durable.RemoveAll(m.path("member")) }
 
 // Restore replaces the data of a member that is not running, and keeps what it
 // had until the next time. It may be repeated after a power cut. The revision goes
-// up by bump, so that nobody's cache of a later one passes for current.
-func (m Member) Restore(ctx context.Context, etcdutl, snapshot string, bump int) error {
+// up by bump, so that nobody's cache of a later one passes for current. The
+// result is a new cluster of one, which no earlier member takes for its own.
+func (m Member) Restore(ctx context.Context, etcdutl, snapshot string, bump int, beforeSwap func() error) error {
 	next := m.path("restoring")
 	if err := errors.Join(durable.MkdirAll(m.Dir), os.RemoveAll(next)); err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(next) }() // The next restore tries again.
 	_, err := command.Run(ctx, etcdutl, "snapshot", "restore", snapshot, "--data-dir", next,
-		"--name", m.Name, "--initial-cluster", m.Name+"="+m.PeerURL, "--initial-advertise-peer-urls", m.PeerURL,
-		"--bump-revision", fmt.Sprint(bump), "--mark-compacted")
+		"--name", m.Name, "--initial-cluster", m.Name+"="+m.peerURL(), "--initial-advertise-peer-urls", m.peerURL(),
+		"--initial-cluster-token", rand.Text(), "--bump-revision", fmt.Sprint(bump), "--mark-compacted")
 	if err == nil {
 		err = durable.SyncTree(next)
+	}
+	if err == nil {
+		err = beforeSwap()
 	}
 	if err != nil {
 		return err

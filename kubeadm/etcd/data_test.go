@@ -19,7 +19,7 @@ func TestARestoreThatIsRepeatedKeepsWhatTheFirstReplaced(t *testing.T) {
 	require.NoError(t, durable.WriteFile(program, []byte(etcdutl), 0o755))
 	require.NoError(t, durable.WriteFile(m.path("member/db"), []byte("live\n"), 0o600))
 	restore := func(snapshot string) string {
-		require.NoError(t, m.Restore(t.Context(), program, snapshot, 1))
+		require.NoError(t, m.Restore(t.Context(), program, snapshot, 1, func() error { return nil }))
 		now, _ := os.ReadFile(m.path("member/db"))
 		kept, _ := os.ReadFile(m.path("replaced/db"))
 		return string(now) + string(kept)

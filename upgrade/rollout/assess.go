@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/version"
@@ -16,24 +17,31 @@ import (
 
 // rollout is one upgrade during one pass.
 type rollout struct {
-	upgrade     *v1alpha1.OSUpgrade
-	now         metav1.Time
-	pinned      bool
-	source      catalog.Catalog
-	target      version.Version
-	selector    labels.Selector
-	selectorErr error
-	parts       []part
+	upgrade        *v1alpha1.OSUpgrade
+	now            metav1.Time
+	pinned         bool
+	source         catalog.Catalog
+	target         version.Version
+	selector       labels.Selector
+	selectorErr    error
+	closed         *hindrance // the window, if it is
+	windowErr      error
+	parts          []part
+	maxUnavailable int
+	// halt is the part that halts the rollout. awaited is a control plane that workers must wait for.
+	halt, awaited *part
 }
 
 // part is where one node stands in a rollout.
 type part struct {
-	node     node
+	node     *node
 	progress *v1alpha1.OSUpgradeProgress // nil until it is created
 	stage    stage
 	path     []catalog.Image // the hops that are left, if the stage is due
 	// reason and message give the cause of the stage.
 	reason, message string
+	// hindrance is what keeps a due node from its download or its turn.
+	hindrance *hindrance
 }
 
 type stage int
@@ -52,15 +60,16 @@ func newRollout(upgrade *v1alpha1.OSUpgrade, now metav1.Time) *rollout {
 	r := &rollout{upgrade: upgrade, now: now}
 	r.source, r.target, r.pinned = pinnedCatalog(upgrade)
 	r.selector, r.selectorErr = metav1.LabelSelectorAsSelector(cmp.Or(upgrade.Spec.NodeSelector, &metav1.LabelSelector{}))
+	r.closed, r.windowErr = windowClosed(upgrade.Spec.Window, now.Time)
 	return r
 }
 
-func (r *rollout) selects(n node) bool {
-	return r.selectorErr == nil && n.labels[v1alpha1.LabelControlAgent] == "true" && r.selector.Matches(n.labels)
+func (r *rollout) selects(n *node) bool {
+	return r.selectorErr == nil && n.Labels[v1alpha1.LabelControlAgent] == "true" && r.selector.Matches(labels.Set(n.Labels))
 }
 
-// assess finds a node's stage. holder is the upgrade that has the node, if any.
-func (r *rollout) assess(n node, progress *v1alpha1.OSUpgradeProgress, holder *v1alpha1.OSUpgrade) part {
+// assess finds a node's stage.
+func (r *rollout) assess(n *node, progress *v1alpha1.OSUpgradeProgress) part {
 	at := func(stage stage, reason, format string, args ...any) part {
 		return part{node: n, progress: progress, stage: stage, reason: reason, message: fmt.Sprintf(format, args...)}
 	}
@@ -76,27 +85,28 @@ func (r *rollout) assess(n node, progress *v1alpha1.OSUpgradeProgress, holder *v
 		status, release := progress.Status, progress.Spec.Release.Version
 		cause := cmp.Or(status.FailureReason, status.Message, "it gave no cause")
 		if status.Phase == v1alpha1.ProgressRejected {
-			return at(stopped, reasonNodeRejected, "%s refused %s: %s", n.name, release, cause)
+			return at(stopped, reasonNodeRejected, "%s refused %s: %s", n.Name, release, cause)
 		}
-		return at(stopped, reasonNodeFailed, "%s failed to upgrade to %s: %s", n.name, release, cause)
+		return at(stopped, reasonNodeFailed, "%s failed to upgrade to %s: %s", n.Name, release, cause)
 	case n.version.Compare(r.target) > 0 && r.upgrade.Status.CompletedAt != nil:
-		return at(done, "", "%s is already at %s, which is past %s", n.name, n.version, r.target)
-	case holder != nil:
-		return at(waiting, reasonWaitingForUpgrade, "%s is waiting for the upgrade %s", n.name, displayName(holder))
+		return at(done, "", "%s is already at %s, which is past %s", n.Name, n.version, r.target)
+	case n.holder != nil && n.holder != r.upgrade:
+		return at(waiting, reasonWaitingForUpgrade, "%s is waiting for the upgrade %s", n.Name, displayName(n.holder))
 	case n.version.IsZero():
-		return at(waiting, reasonWaitingForNode, "%s has not reported its version in a MonoKSConfig", n.name)
+		return at(waiting, reasonWaitingForNode, "%s has not reported its version in a MonoKSConfig", n.Name)
 	case n.version == r.target:
-		return at(done, "", "%s is already at %s", n.name, r.target)
+		return at(done, "", "%s is already at %s", n.Name, r.target)
 	}
-	plan := r.source.ForBoard(n.board).Plan
+	source := r.source.ForBoard(n.board)
+	plan := source.Plan
 	if r.upgrade.Spec.AllowDowngrade && r.target.Compare(n.version) < 0 {
-		plan = r.source.ForBoard(n.board).PlanBack
+		plan = source.PlanBack
 	}
 	path, err := plan(n.version, r.target)
 	if errors.Is(err, catalog.ErrDowngrade) {
-		return at(impossible, reasonDowngrade, "%s: %v", n.name, err)
+		return at(impossible, reasonDowngrade, "%s: %v", n.Name, err)
 	} else if err != nil {
-		return at(impossible, reasonNoPath, "%s (board %s): %v", n.name, cmp.Or(n.board, "unknown"), err)
+		return at(impossible, reasonNoPath, "%s (board %s): %v", n.Name, cmp.Or(n.board, "unknown"), err)
 	}
 	return part{node: n, progress: progress, stage: due, path: path}
 }
@@ -137,34 +147,73 @@ func (r *rollout) first(stage stage) *part {
 	return nil
 }
 
-// halted returns the part that halts the rollout, or nil.
-func (r *rollout) halted() *part { return cmp.Or(r.first(stopped), r.first(impossible)) }
-
-// holdBack makes due nodes wait, if the rollout is halted or paused, or if they
-// are a hop ahead of another.
-func (r *rollout) holdBack() {
-	cause, minor := r.halted(), r.target.Minor
+// holdBack makes due nodes wait, if the rollout is halted or paused, if they
+// are a hop ahead of another, or if their hop would break the skew policy.
+func (r *rollout) holdBack(c *cluster) {
+	r.halt = cmp.Or(r.first(stopped), r.first(impossible))
+	ceiling, minor, workers := r.ceiling(c), r.target.Minor, 0
 	for _, p := range r.parts {
+		if !p.node.controlPlane() {
+			workers++
+		}
 		if p.stage == due || p.stage == inTurn {
 			minor = min(minor, p.node.version.Minor+1)
 		}
 	}
-	for i, p := range r.parts {
+	allowed, _ := intstr.GetScaledValueFromIntOrPercent(r.upgrade.Spec.MaxUnavailable, workers, false) // Without one it is 0.
+	r.maxUnavailable = max(allowed, 1)
+	for i := range r.parts {
+		p := &r.parts[i]
+		wait := func(reason, message string) { p.stage, p.reason, p.message = waiting, reason, message }
 		switch {
 		case p.stage != due:
-		case cause != nil:
-			r.parts[i].stage, r.parts[i].message = waiting, "the rollout is halted at "+cause.node.name
-		case r.upgrade.Spec.Paused:
-			r.parts[i].stage, r.parts[i].reason, r.parts[i].message = waiting, reasonPaused, "the rollout is paused; set spec.paused to false to go on"
+		case r.halt != nil:
+			wait("", "the rollout is halted at "+r.halt.node.Name)
+		case r.windowErr != nil:
+			wait("", "the window can't be read")
+		case r.upgrade.Spec.Paused && !p.marked():
+			wait(reasonPaused, "the rollout is paused; set spec.paused to false to go on")
 		case p.path[0].Version.Minor > minor:
-			r.parts[i].stage, r.parts[i].message = ahead, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
+			p.stage, p.message = ahead, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
+		case p.node.controlPlane():
+			if h := c.barsAPIServer(p.node, p.path[0].Version); h != nil {
+				wait(h.reason, h.message)
+			}
+		default:
+			if h := ceiling.bars(p.node, p.path[0].Version, len(p.path) == 1); h != nil {
+				wait(h.reason, h.message)
+			}
+		}
+		if r.awaited == nil && p.node.controlPlane() && p.stage != done && p.stage != ahead {
+			r.awaited = p
 		}
 	}
 }
 
-// mayTakeTurn keeps workers behind the control planes.
-func (r *rollout) mayTakeTurn(p part) bool {
-	return p.stage == due && (p.node.controlPlane() || !slices.ContainsFunc(r.parts, func(other part) bool {
-		return other.node.controlPlane() && other.stage != done && other.stage != ahead
-	}))
+// goesOn is false for a rollout that needs a person, or another upgrade, to get any further.
+func (r *rollout) goesOn() bool {
+	skewed := slices.ContainsFunc(r.parts, func(p part) bool { return p.reason == reasonVersionSkew })
+	moves := slices.ContainsFunc(r.parts, func(p part) bool {
+		return p.stage == inTurn || p.stage == due && (p.node.controlPlane() || r.awaited == nil)
+	})
+	return r.pinned && r.halt == nil && r.windowErr == nil && !r.upgrade.Spec.Paused && (moves || !skewed)
+}
+
+// ceiling is the cluster's, as it will be once this rollout has moved its control planes.
+func (r *rollout) ceiling(c *cluster) ceiling {
+	return c.ceilingIf(func(n *node) version.Version {
+		if r.selects(n) && r.target.Kubernetes().Compare(n.apiServer()) > 0 {
+			return r.target.Kubernetes()
+		}
+		return n.apiServer()
+	})
+}
+
+// marked reports whether the turn on the Node is this part's.
+func (p part) marked() bool {
+	return p.progress != nil && p.node.mark != nil && p.node.mark.For == turnName(p.progress)
+}
+
+func turnName(progress *v1alpha1.OSUpgradeProgress) string {
+	return progress.Namespace + "/" + progress.Name
 }

@@ -1,31 +1,50 @@
 // Package rollout is the upgrade controller. It resolves each OSUpgrade against
-// its catalog, keeps an OSUpgradeProgress for each target node, gives the nodes
-// their turns, and sets the role labels that a node may not set for itself.
+// its catalog, keeps an OSUpgradeProgress for each target node, drains the nodes
+// and gives them their turns, and sets the role labels and taints that a node may
+// not set for itself.
 //
 // It keeps nothing outside the API. What to write is decided by pure functions
 // of what is there, so it can stop and start again at any point.
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/election"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/upgrade/turn"
 )
+
+// Lease is the one in kube-system that every controller of a cluster shares.
+const Lease = "monok8s-controller"
+
+// LeaseDuration is how long a controller that has gone silent holds up the others.
+const LeaseDuration = 24 * time.Second
 
 // Options are the controller's settings.
 type Options struct {
 	// Namespace is where the nodes mirror their MonoKSConfigs.
 	Namespace string
+	// Name tells this controller from the others.
+	Name string
+	// LeaseDuration, if set, takes the place of the constant.
+	LeaseDuration time.Duration
+	// Metrics, if set, gets the controller's.
+	Metrics prometheus.Registerer
 }
 
 const (
@@ -33,6 +52,8 @@ const (
 	workers = 8
 	// syncTimeout bounds one task. It allows for an emulated board.
 	syncTimeout = 2 * time.Minute
+	// clockEvery is how soon a window's opening is noticed.
+	clockEvery = 15 * time.Second
 )
 
 // task is an item of the work queue.
@@ -46,32 +67,57 @@ type taskKind string
 const (
 	taskResolve taskKind = "resolve" // one OSUpgrade
 	taskLabel   taskKind = "label"   // one Node
-	// All rollouts are one task, because they share the nodes and the turn.
+	taskDrain   taskKind = "drain"   // one Node
+	// All rollouts are one task, because they share the nodes and the turns.
 	taskRollOut taskKind = "roll out"
 )
 
+// controller lasts for one term.
 type controller struct {
 	client                               *kube.Client
 	namespace                            string
+	metrics                              metrics
 	upgrades, progresses, nodes, mirrors cache.SharedIndexInformer
 	queue                                workqueue.TypedRateLimitingInterface[task]
+	echoes                               []echo // taskRollOut's own
+
+	mu     sync.Mutex
+	drains map[string]drain
 }
 
-// Run is the controller, until ctx ends. It waits out an API server that is
-// down. The client is v1alpha1.ControllerUser's, and a cluster runs only one.
+// Run is the controller whenever it has the Lease, until ctx ends. It waits out
+// an API server that is down. One of a later schema revision gets the Lease from it.
 func Run(ctx context.Context, client *kube.Client, options Options) error {
-	if options.Namespace == "" {
-		return errors.New("the controller needs the namespace of the nodes' MonoKSConfigs")
+	if options.Namespace == "" || options.Name == "" {
+		return errors.New("the controller needs a name, and the namespace of the nodes' MonoKSConfigs")
 	}
-	c := &controller{
-		client:     client,
-		namespace:  options.Namespace,
+	m := newMetrics()
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(m.leader, m.writes, m.upgrades, m.nodes)
+	}
+	return election.Candidate{
+		Leases: client.Leases(metav1.NamespaceSystem), Lease: Lease, Name: options.Name,
+		Duration: cmp.Or(options.LeaseDuration, LeaseDuration), Rank: func() int { return v1alpha1.SchemaRevision },
+	}.Run(ctx, func(ctx context.Context) error {
+		m.leader.Set(1)
+		defer m.leader.Set(0)
+		defer m.observe(facts{})
+		return newController(client, options.Namespace, m).run(ctx)
+	})
+}
+
+func newController(client *kube.Client, namespace string, m metrics) *controller {
+	return &controller{
+		client: client, namespace: namespace, metrics: m, drains: map[string]drain{},
 		upgrades:   kube.NewInformer(client.Upgrades(""), &v1alpha1.OSUpgrade{}, ""),
 		progresses: kube.NewInformer(client.Progresses(""), &v1alpha1.OSUpgradeProgress{}, ""),
-		nodes:      kube.NewInformer(client.Nodes(), &corev1.Node{}, ""),
-		mirrors:    kube.NewInformer(client.Configs(options.Namespace), &v1alpha1.MonoKSConfig{}, ""),
+		nodes:      client.NewNodeInformer(),
+		mirrors:    kube.NewInformer(client.Configs(namespace), &v1alpha1.MonoKSConfig{}, ""),
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](250*time.Millisecond, time.Minute)),
 	}
+}
+
+func (c *controller) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer c.queue.ShutDown()
@@ -97,7 +143,9 @@ func Run(ctx context.Context, client *kube.Client, options Options) error {
 			running.Go(func() { c.work(ctx) })
 		}
 	}
-	<-ctx.Done()
+	for retry.Sleep(ctx, clockEvery) == nil {
+		c.queue.Add(task{kind: taskRollOut})
+	}
 	return nil
 }
 
@@ -111,6 +159,9 @@ func (c *controller) changed(object any, added bool) {
 		}
 	case *corev1.Node:
 		c.queue.Add(task{taskLabel, cache.ObjectName{Name: object.Name}})
+		if _, marked := turn.Marked.Get(object); marked {
+			c.queue.Add(task{taskDrain, cache.ObjectName{Name: object.Name}})
+		}
 	case *v1alpha1.MonoKSConfig:
 		c.queue.Add(task{taskLabel, cache.ObjectName{Name: object.Name}})
 	}
@@ -140,6 +191,8 @@ func (c *controller) sync(ctx context.Context, t task) error {
 	switch t.kind {
 	case taskResolve:
 		return c.resolve(ctx, t.object)
+	case taskDrain:
+		return c.drain(ctx, t.object.Name)
 	case taskLabel:
 		return c.label(ctx, t.object.Name)
 	}

@@ -5,39 +5,32 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/version"
 )
 
 // facts are all that decide goes by.
 type facts struct {
 	upgrades   []*v1alpha1.OSUpgrade
 	progresses []*v1alpha1.OSUpgradeProgress
-	nodes      []node
-	now        metav1.Time
+	nodes      []*corev1.Node
+	// mirrors and drains are by the node's name.
+	mirrors map[string]*v1alpha1.MonoKSConfig
+	drains  map[string]drain
+	now     metav1.Time
 }
-
-// node is a Node, and what its mirror says of it.
-type node struct {
-	name    string
-	labels  labels.Set
-	version version.Version // the committed release; zero if unknown
-	board   string
-}
-
-// controlPlane goes by a label that a node can't set, and never by its mirror.
-func (n node) controlPlane() bool { return n.labels.Has(labelControlPlane) }
 
 // write is one request to the API server, and the event that follows its success.
+// A change fails if its object is no longer the old one.
 type write struct {
-	verb     verb
-	progress *v1alpha1.OSUpgradeProgress
-	upgrade  *v1alpha1.OSUpgrade
-	event    event
+	verb                  verb
+	progress, oldProgress *v1alpha1.OSUpgradeProgress
+	upgrade, oldUpgrade   *v1alpha1.OSUpgrade
+	node, oldNode         *corev1.Node
+	event                 event
 }
 
 type verb int
@@ -48,23 +41,12 @@ const (
 	updateStatus
 	deleteProgress
 	updateUpgrade
+	updateNode
 )
 
 type event struct {
 	reason, message string
 	warning         bool
-}
-
-// pass is what the upgrades share while they are decided, oldest first.
-type pass struct {
-	now   metav1.Time
-	nodes []node
-	// turnTaken is true if a node of any upgrade has the turn.
-	turnTaken bool
-	// holders has, for a node's name, the upgrade that others must wait for.
-	holders map[string]*v1alpha1.OSUpgrade
-	// ordered has the nodes that are working on some release.
-	ordered map[string]bool
 }
 
 // decide returns the next writes, at most one for each object. None depends on
@@ -74,12 +56,6 @@ func decide(f facts) []write {
 	slices.SortFunc(upgrades, func(a, b *v1alpha1.OSUpgrade) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(displayName(a), displayName(b)))
 	})
-	p := pass{
-		now:     f.now,
-		nodes:   slices.SortedFunc(slices.Values(f.nodes), func(a, b node) int { return cmp.Compare(a.name, b.name) }),
-		holders: map[string]*v1alpha1.OSUpgrade{},
-		ordered: map[string]bool{},
-	}
 	owners := map[types.UID]*v1alpha1.OSUpgrade{}
 	owned := map[types.UID]map[string]*v1alpha1.OSUpgradeProgress{}
 	for _, upgrade := range upgrades {
@@ -88,53 +64,57 @@ func decide(f facts) []write {
 	var writes []write
 	for _, progress := range f.progresses {
 		uid, name := progress.Spec.SourceRef.UID, progress.Spec.NodeName
-		if progress.Spec.Turn {
-			p.turnTaken, p.holders[name] = true, owners[uid]
-		}
-		if progress.Spec.Release != nil && !progress.Status.Phase.Final() {
-			p.ordered[name] = true
-		}
 		if owners[uid] == nil || owned[uid][name] != nil {
 			writes = append(writes, deletion(progress)...)
 		} else {
 			owned[uid][name] = progress
 		}
 	}
+	c := newCluster(f, owners)
+	c.orderAddons()
+	c.answerRequests()
 	for _, upgrade := range upgrades {
-		writes = append(writes, p.decideUpgrade(upgrade, owned[upgrade.UID])...)
+		writes = append(writes, c.decideUpgrade(upgrade, owned[upgrade.UID])...)
+	}
+	for _, n := range c.nodes {
+		n.endTurn()
+		n.keepTaints()
+		if n.next != nil {
+			writes = append(writes, write{verb: updateNode, node: n.next, oldNode: n.Node})
+		}
 	}
 	return writes
 }
 
-func (p *pass) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[string]*v1alpha1.OSUpgradeProgress) (writes []write) {
-	r := newRollout(upgrade, p.now)
-	for _, n := range p.nodes {
+func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[string]*v1alpha1.OSUpgradeProgress) (writes []write) {
+	r := newRollout(upgrade, c.now)
+	for _, n := range c.nodes {
 		// A node in its turn finishes, even if it is no longer selected.
-		if progress := progresses[n.name]; r.selects(n) || progress != nil && progress.Spec.Turn {
-			r.parts = append(r.parts, r.assess(n, progress, p.holders[n.name]))
-			delete(progresses, n.name)
+		if progress := progresses[n.Name]; r.selects(n) || progress != nil && progress.Spec.Turn {
+			r.parts = append(r.parts, r.assess(n, progress))
+			delete(progresses, n.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(progresses)) {
 		writes = append(writes, deletion(progresses[name])...)
 	}
-	r.holdBack()
+	r.holdBack(c)
 
 	// One that hasn't been looked at yet keeps its place in the line. One that
 	// is stuck or paused gives it up, or the upgrade that corrects it could never start.
-	keepsPlace := r.pinned && r.halted() == nil && !upgrade.Spec.Paused || !seen(upgrade)
-	for _, part := range r.parts {
-		name := part.node.name
-		if keepsPlace && part.stage != done && p.holders[name] == nil {
-			p.holders[name] = upgrade
+	keepsPlace := r.goesOn() || !seen(upgrade)
+	for i := range r.parts {
+		p := &r.parts[i]
+		if keepsPlace && p.stage != done && p.reason != reasonVersionSkew {
+			p.node.holder = cmp.Or(p.node.holder, upgrade)
+			p.node.upgradeDue = p.node.upgradeDue || !upgrade.Spec.StageOnly && p.node.holder == upgrade
 		}
-		if w, ok := r.step(part, !p.ordered[name], !p.turnTaken && r.mayTakeTurn(part)); ok {
-			p.turnTaken = p.turnTaken || w.progress.Spec.Turn
+		if w, ok := r.step(p, c); ok {
 			writes = append(writes, w)
 		}
 	}
 	if r.pinned { // Until then the status is resolve's.
-		writes = append(writes, statusWrites(upgrade, r.status())...)
+		writes = append(writes, statusWrites(upgrade, r.status(c))...)
 	}
 	return writes
 }

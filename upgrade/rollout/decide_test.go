@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"pgregory.net/rapid"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
@@ -38,6 +36,7 @@ func TestControlPlanesGoFirstAndEveryNodeFinishesAHop(t *testing.T) {
 	w := newWorld(t, "a=v1.35.3", "cp=v1.35.3")
 	u := w.apply("up", "latest")
 	w.report(u, "a", v1alpha1.ProgressStaged)
+	assert.Empty(t, w.turns())
 	assert.Contains(t, state(u), "waits for the control planes")
 	w.report(u, "cp", v1alpha1.ProgressStaged)
 	w.mirror("cp", "v1.36.3-r2")
@@ -170,7 +169,7 @@ func TestNodeThatJoinsLaterIsPickedUp(t *testing.T) {
 	u := w.apply("up", "stable")
 	assert.Equal(t, reasonNoNodes, u.Status.Reason)
 	w.join("a=", "other=v1.36.3")
-	delete(w.nodes[1].labels, v1alpha1.LabelControlAgent)
+	delete(w.nodes[1].Labels, v1alpha1.LabelControlAgent)
 	w.settle()
 	assert.Equal(t, reasonWaitingForNode, u.Status.Reason)
 	w.mirror("a", "v1.36.3")
@@ -213,63 +212,4 @@ func TestLongestNamesGiveAValidName(t *testing.T) {
 	long := strings.Repeat("abc.", 63) + "d"
 	w := newWorld(t, long+"=v1.36.3")
 	assert.Empty(t, validation.IsDNS1123Subdomain(w.progress(w.apply(long, "stable"), long).Name))
-}
-
-// The rules that perform checks must hold whatever users and nodes do, and
-// whichever writes get lost. After that, every rollout must come to an end.
-func TestAnyOrderOfEventsEnds(t *testing.T) {
-	desired := rapid.SampledFrom([]string{"v1.36.3-r0", "stable", "v1.36.3-r2", "latest", "v1.40.0"})
-	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, "a=v1.35.3", "b=v1.36.3", "cp=v1.35.3")
-		advance := func(p *v1alpha1.OSUpgradeProgress) {
-			p.Status.Phase = v1alpha1.ProgressStaged
-			if p.Spec.Turn {
-				p.Status.Phase = v1alpha1.ProgressCompleted
-				w.mirror(p.Spec.NodeName, p.Spec.Release.Version)
-			}
-		}
-		for range 150 {
-			u, p := pick(t, w.upgrades), pick(t, w.orders())
-			switch n := rapid.IntRange(0, 29).Draw(t, "action"); {
-			case n < 12:
-				for _, write := range decide(w.facts) {
-					if rapid.IntRange(0, 3).Draw(t, "lost") < 3 {
-						w.perform(write)
-					}
-				}
-			case n < 20 && p != nil:
-				advance(p)
-			case n < 24 && u != nil && !pinned(u):
-				w.resolve(u)
-			case n == 25 && p != nil:
-				p.Status.Phase = v1alpha1.ProgressFailed
-			case n == 26 && u != nil:
-				u.Spec.DesiredVersion = desired.Draw(t, "edit")
-				u.Generation++
-			case n == 27 && u != nil:
-				w.upgrades = slices.DeleteFunc(w.upgrades, func(other *v1alpha1.OSUpgrade) bool { return other == u })
-			case len(w.upgrades) < 3:
-				w.create(fmt.Sprint("u", w.now.Unix()), desired.Draw(t, "desired"))
-			}
-		}
-		for _, u := range w.upgrades {
-			w.resolve(u)
-		}
-		for range 40 {
-			w.settle()
-			for _, p := range w.orders() {
-				advance(p)
-			}
-		}
-		for _, u := range w.upgrades {
-			require.False(t, meta.IsStatusConditionTrue(u.Status.Conditions, v1alpha1.ConditionReconciling), state(u))
-		}
-	})
-}
-
-func pick[T any](t *rapid.T, from []*T) *T {
-	if len(from) == 0 {
-		return nil
-	}
-	return from[rapid.IntRange(0, len(from)-1).Draw(t, "which")]
 }

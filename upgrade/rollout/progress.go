@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -15,25 +16,28 @@ import (
 var upgradeKind = v1alpha1.GroupVersion.WithKind("OSUpgrade")
 
 // step returns the next write to a node's progress object, if one is needed.
-// free says that the node is working on no release, and turn that it may have
-// the turn.
 //
 // The phase is the node's while spec.release is set. So a new release takes
 // three writes: withdraw the old one, reset the status, set the new one. At no
 // point can one release's phase be taken for another's.
-func (r *rollout) step(p part, free, turn bool) (write, bool) {
+func (r *rollout) step(p *part, c *cluster) (write, bool) {
 	if p.progress == nil {
 		return write{verb: createProgress, progress: r.newProgress(p.node)}, r.pinned
 	}
-	next, name := p.progress.DeepCopy(), p.node.name
-	spec := func(e event) (write, bool) { return write{updateSpec, next, r.upgrade, e}, true }
+	// What a node did before it was installed afresh counts for nothing.
+	if was := p.progress.Spec; p.node.installID != "" && was.InstallID != p.node.installID && (was.InstallID != "" || was.Release == nil) {
+		return write{verb: deleteProgress, progress: p.progress}, p.progress.DeletionTimestamp == nil
+	}
+	// A shallow copy will do, as nothing is changed through its pointers.
+	next, name := new(*p.progress), p.node.Name
+	spec := func(e event) (write, bool) { return r.change(updateSpec, p, next, e), true }
 	var release *v1alpha1.Release
 	if p.stage == due {
 		release = new(releaseOf(p.path[0]))
 	}
 	switch {
 	case p.stage == inTurn:
-		if !turnOver(p) {
+		if !turnOver(*p) {
 			return write{}, false
 		}
 		next.Spec.Turn = false
@@ -44,29 +48,76 @@ func (r *rollout) step(p part, free, turn bool) (write, bool) {
 	case p.stage == stopped, p.stage == done && r.reached(next), !r.pinned && next.Status.Phase.Final():
 		// An outcome is kept, also while an edited source is read again.
 		return write{}, false
-	case next.Spec.Release != nil && (r.retries(next) || !equality.Semantic.DeepEqual(next.Spec.Release, release)):
-		next.Spec.Release = nil
+	case next.Spec.Release != nil && (r.retries(next) || release == nil || *next.Spec.Release != *release):
+		next.Spec.Release, next.Spec.Drain = nil, ""
 		return spec(event{})
 	}
 
-	if next.Status = r.progressStatus(p); !equality.Semantic.DeepEqual(next.Status, p.progress.Status) {
-		return write{verb: updateStatus, progress: next}, true
+	if release != nil && next.Spec.Release == nil {
+		p.hindrance = c.barsDownload(p.node, cmp.Or(int(r.upgrade.Spec.MaxDownloads), defaultMaxDownloads))
 	}
-	if release == nil || next.Spec.Release == nil && !free {
+	if next.Status = r.progressStatus(*p); !equality.Semantic.DeepEqual(next.Status, p.progress.Status) {
+		// Its place is kept for it meanwhile, so that the first in line are the first to be told.
+		c.reserveDownload(release != nil && next.Spec.Release == nil && p.hindrance == nil)
+		return r.change(updateStatus, p, next, event{}), true
+	}
+	if release == nil || p.hindrance != nil {
 		return write{}, false
 	}
 	next.Spec.FlashProfile, next.Spec.HealthTimeout = r.upgrade.Spec.FlashProfile, r.upgrade.Spec.HealthTimeout
-	switch {
-	case next.Spec.Release == nil:
+	if next.Spec.Release == nil {
+		c.reserveDownload(true)
 		next.Spec.Release, next.Spec.Retry, next.Spec.AllowDowngrade = release, r.upgrade.Spec.Retry, r.upgrade.Spec.AllowDowngrade
 		return spec(event{reason: "Staging", message: fmt.Sprintf("%s is to download %s", name, release.Version)})
-	case turn && next.Status.Phase == v1alpha1.ProgressStaged:
-		next.Spec.Turn = true
-		return spec(event{reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version)})
-	case !equality.Semantic.DeepEqual(next.Spec, p.progress.Spec):
-		return spec(event{})
 	}
-	return write{}, false
+	next.Spec.Drain = ""
+	if staged(next) {
+		switch course := c.pursue(p.node, r.claim(p)); {
+		case course.failure != "":
+			next.Spec = p.progress.Spec
+			s := &next.Status
+			s.Phase, s.FailureReason, s.Message = v1alpha1.ProgressFailed, clip(course.failure), clip(course.failure)
+			s.LastUpdatedAt, s.CompletedAt = &r.now, &r.now
+			return r.change(updateStatus, p, next, event{}), true
+		case course.ready:
+			next.Spec.Turn = true
+			return spec(event{reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version)})
+		default:
+			p.hindrance, next.Spec.Drain = course.hindrance, clip(course.drain)
+		}
+	}
+	if p.progress.Spec.Drain == "" && next.Spec.Drain != "" {
+		return spec(event{reason: "Draining", message: name + " is cordoned, and its pods are being evicted"})
+	}
+	return r.change(updateSpec, p, next, event{}), !equality.Semantic.DeepEqual(next.Spec, p.progress.Spec)
+}
+
+func (r *rollout) change(v verb, p *part, next *v1alpha1.OSUpgradeProgress, e event) write {
+	return write{verb: v, progress: next, oldProgress: p.progress, upgrade: r.upgrade, event: e}
+}
+
+// staged reports whether the node has its release, and has not begun with it.
+func staged(progress *v1alpha1.OSUpgradeProgress) bool {
+	phase := progress.Status.Phase
+	return progress.Spec.Release != nil && (phase == v1alpha1.ProgressStaged || phase == v1alpha1.ProgressDraining)
+}
+
+// claim returns a staged node's bid for a turn.
+func (r *rollout) claim(p *part) claim {
+	spec := r.upgrade.Spec
+	c := claim{
+		name: turnName(p.progress), to: p.path[0].Version, last: len(p.path) == 1,
+		maxUnavailable: r.maxUnavailable, drainTimeout: cmp.Or(spec.DrainTimeout, &metav1.Duration{Duration: defaultDrainTimeout}).Duration,
+	}
+	switch {
+	case spec.StageOnly:
+		c.barred = &hindrance{reasonStaged, "the release is staged; set spec.stageOnly to false to go on"}
+	case !p.node.controlPlane() && r.awaited != nil:
+		c.barred = hinder(reasonRollingOut, "%s is staged, and waits for the control planes", p.node.Name)
+	case !p.marked():
+		c.barred = r.closed
+	}
+	return c
 }
 
 // turnOver waits for the mirror as well as the phase, since the next hop and
@@ -81,6 +132,9 @@ func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {
 	status := old
 	if p.progress.Spec.Release == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: v1alpha1.ProgressPending, Message: clip(p.message)}
+		if p.hindrance != nil {
+			status.Message = clip(p.hindrance.message)
+		}
 		if !p.node.version.IsZero() {
 			status.CurrentVersion = p.node.version.String()
 		}
@@ -126,20 +180,20 @@ func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {
 	return status
 }
 
-func (r *rollout) newProgress(n node) *v1alpha1.OSUpgradeProgress {
+func (r *rollout) newProgress(n *node) *v1alpha1.OSUpgradeProgress {
 	upgrade := r.upgrade
 	// The hash tells apart upgrades made again under one name, and names that
 	// are the same once joined or shortened.
-	hash := sha256.Sum256([]byte(string(upgrade.UID) + "/" + n.name))
+	hash := sha256.Sum256([]byte(string(upgrade.UID) + "/" + n.Name))
 	return &v1alpha1.OSUpgradeProgress{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       upgrade.Namespace,
-			Name:            fmt.Sprintf("%s-%s-%x", shortName(upgrade.Name), shortName(n.name), hash[:4]),
+			Name:            fmt.Sprintf("%s-%s-%x", shortName(upgrade.Name), shortName(n.Name), hash[:4]),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(upgrade, upgradeKind)},
 		},
 		Spec: v1alpha1.OSUpgradeProgressSpec{
 			SourceRef: v1alpha1.SourceRef{Name: upgrade.Name, Namespace: upgrade.Namespace, UID: upgrade.UID},
-			NodeName:  n.name,
+			NodeName:  n.Name, InstallID: n.installID,
 		},
 	}
 }

@@ -38,7 +38,7 @@ func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
 	source, request, readErr := c.readSource(ctx, upgrade)
 	status := resolved(upgrade, source, request, readErr, metav1.Now())
 	for _, w := range statusWrites(upgrade, status) {
-		if err := c.write(ctx, w); err != nil {
+		if _, err := c.write(ctx, w); err != nil {
 			return err
 		}
 	}

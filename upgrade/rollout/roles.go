@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	rolePrefix        = "node-role.kubernetes.io/"
-	labelControlPlane = rolePrefix + "control-plane"
-	labelMaster       = rolePrefix + "master"
+	rolePrefix  = "node-role.kubernetes.io/"
+	labelMaster = rolePrefix + "master"
 )
 
 // metadataPatch is part of a JSON merge patch, where nil removes a key.
@@ -88,5 +87,5 @@ func rolePatch(object metav1.ObjectMeta, wanted map[string]string) metadataPatch
 
 // grantable reports whether a label is a role that a node may ask for.
 func grantable(key string) bool {
-	return strings.HasPrefix(key, rolePrefix) && key != labelControlPlane && key != labelMaster && len(validation.IsQualifiedName(key)) == 0
+	return strings.HasPrefix(key, rolePrefix) && key != kube.LabelControlPlane && key != labelMaster && len(validation.IsQualifiedName(key)) == 0
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,79 +13,84 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
-	"monok8s.io/monok8s/internal/version"
 )
 
 // rollOut takes every rollout one step on. Its writes bring it back for the next.
 func (c *controller) rollOut(ctx context.Context) error {
-	f := facts{
-		upgrades:   kube.Cached[*v1alpha1.OSUpgrade](c.upgrades),
-		progresses: kube.Cached[*v1alpha1.OSUpgradeProgress](c.progresses),
-		nodes:      c.cachedNodes(),
-		now:        metav1.Now(),
-	}
-	if len(decide(f)) == 0 {
-		return nil
-	}
-	// The caches may not show the last pass's writes yet, and a turn that they
-	// hid would be given twice. So they only say whether there is work.
-	upgrades, err := c.client.Upgrades("").List(ctx, metav1.ListOptions{})
-	if err != nil {
+	if err := c.awaitEchoes(ctx); err != nil {
 		return err
 	}
-	progresses, err := c.client.Progresses("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	f.upgrades, f.progresses = pointers(upgrades.Items), pointers(progresses.Items)
+	f := c.facts()
+	c.metrics.observe(f)
 	var failures []error
 	for _, w := range decide(f) {
-		failures = append(failures, c.write(ctx, w))
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		e, err := c.write(ctx, w)
+		c.echoes, failures = append(c.echoes, e), append(failures, err)
 	}
 	return errors.Join(failures...)
 }
 
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
+func (c *controller) facts() facts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := facts{
+		upgrades:   kube.Cached[*v1alpha1.OSUpgrade](c.upgrades),
+		progresses: kube.Cached[*v1alpha1.OSUpgradeProgress](c.progresses),
+		nodes:      kube.Cached[*corev1.Node](c.nodes),
+		mirrors:    map[string]*v1alpha1.MonoKSConfig{},
+		drains:     maps.Clone(c.drains),
+		now:        metav1.Now().Rfc3339Copy(),
 	}
-	return all
+	for _, mirror := range kube.Cached[*v1alpha1.MonoKSConfig](c.mirrors) {
+		f.mirrors[mirror.Name] = mirror
+	}
+	return f
 }
 
-func (c *controller) cachedNodes() []node {
-	var nodes []node
-	for _, object := range kube.Cached[*corev1.Node](c.nodes) {
-		n := node{name: object.Name, labels: object.Labels}
-		if mirror, ok := kube.Lookup[*v1alpha1.MonoKSConfig](c.mirrors, c.namespace, n.name); ok {
-			n.version, _ = version.Parse(mirror.Status.Version) // One that can't be read is unknown.
-			n.board = mirror.Status.Board
-		}
-		nodes = append(nodes, n)
-	}
-	return nodes
-}
-
-func (c *controller) write(ctx context.Context, w write) (err error) {
-	switch p := w.progress; w.verb {
-	case createProgress:
-		_, err = c.client.Progresses(p.Namespace).Create(ctx, p, metav1.CreateOptions{})
-	case updateSpec:
-		_, err = c.client.Progresses(p.Namespace).Update(ctx, p, metav1.UpdateOptions{})
-	case updateStatus:
-		_, err = c.client.Progresses(p.Namespace).UpdateStatus(ctx, p, metav1.UpdateOptions{})
-	case deleteProgress:
-		err = c.client.Progresses(p.Namespace).Delete(ctx, p.Name, metav1.DeleteOptions{})
-		if apierrors.IsNotFound(err) {
-			return nil // The garbage collector was quicker.
-		}
+func (c *controller) write(ctx context.Context, w write) (e echo, err error) {
+	var written metav1.Object
+	switch w.verb {
 	case updateUpgrade:
-		_, err = c.client.Upgrades(w.upgrade.Namespace).UpdateStatus(ctx, w.upgrade, metav1.UpdateOptions{})
+		client := c.client.Upgrades(w.upgrade.Namespace)
+		e = echoOf(c.upgrades, w.upgrade, client.Get)
+		written, err = kube.Change(ctx, client, w.oldUpgrade, w.upgrade, "status")
+	case updateNode:
+		e = echoOf(c.nodes, w.node, c.client.Nodes().Get)
+		written, err = kube.Change(ctx, c.client.Nodes(), w.oldNode, w.node)
+	default:
+		e = echoOf(c.progresses, w.progress, c.client.Progresses(w.progress.Namespace).Get)
+		written, err = c.writeProgress(ctx, w)
 	}
-	if err == nil && w.event.reason != "" {
+	c.metrics.wrote(err)
+	if err != nil {
+		return e, err
+	}
+	if written != nil {
+		e.version = written.GetResourceVersion()
+	}
+	if w.event.reason != "" {
 		c.record(ctx, w.upgrade, w.event)
 	}
-	return err
+	return e, nil
+}
+
+func (c *controller) writeProgress(ctx context.Context, w write) (metav1.Object, error) {
+	client := c.client.Progresses(w.progress.Namespace)
+	switch w.verb {
+	case createProgress:
+		return client.Create(ctx, w.progress, metav1.CreateOptions{})
+	case updateSpec:
+		return kube.Change(ctx, client, w.oldProgress, w.progress)
+	case updateStatus:
+		return kube.Change(ctx, client, w.oldProgress, w.progress, "status")
+	}
+	if err := client.Delete(ctx, w.progress.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	return nil, nil // The garbage collector was quicker.
 }
 
 // record only logs a failure: the write that the event tells of is already made.

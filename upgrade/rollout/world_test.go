@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/upgrade/turn"
 )
 
 // world feeds the controller's decisions back to it as facts.
@@ -20,11 +21,13 @@ type world struct {
 	facts
 	t      require.TestingT
 	events []string
+	// stuck has what keeps a node from being drained.
+	stuck map[string]string
 }
 
 // newWorld takes nodes as NAME=VERSION. A name that starts with cp is a control plane's.
 func newWorld(t require.TestingT, nodes ...string) *world {
-	w := &world{t: t, facts: facts{now: metav1.Unix(1_800_000_000, 0)}}
+	w := &world{t: t, facts: facts{now: metav1.Unix(1_800_000_000, 0), mirrors: map[string]*v1alpha1.MonoKSConfig{}}, stuck: map[string]string{}}
 	w.join(nodes...)
 	return w
 }
@@ -32,13 +35,49 @@ func newWorld(t require.TestingT, nodes ...string) *world {
 func (w *world) join(nodes ...string) {
 	for _, text := range nodes {
 		name, at, _ := strings.Cut(text, "=")
-		n := node{name: name, board: "qemu-aarch64", labels: labels.Set{v1alpha1.LabelControlAgent: "true", "name": name}}
-		n.version, _ = version.Parse(at)
+		n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.LabelControlAgent: "true", "name": name}, Annotations: map[string]string{}}}
 		if strings.HasPrefix(name, "cp") {
-			n.labels[labelControlPlane] = ""
+			n.Labels[kube.LabelControlPlane] = ""
 		}
-		w.nodes = append(w.nodes, n)
+		w.nodes, w.mirrors[name] = append(w.nodes, n), &v1alpha1.MonoKSConfig{Status: v1alpha1.MonoKSConfigStatus{Board: "qemu-aarch64", Version: at}}
 	}
+}
+
+func (w *world) node(name string) *corev1.Node {
+	i := slices.IndexFunc(w.nodes, func(n *corev1.Node) bool { return n.Name == name })
+	require.GreaterOrEqual(w.t, i, 0, "there is no node %s", name)
+	return w.nodes[i]
+}
+
+func (w *world) setReady(name string, ready corev1.ConditionStatus) {
+	w.node(name).Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}
+}
+
+// evict is a round of every drain.
+func (w *world) evict() {
+	w.drains = map[string]drain{}
+	for _, n := range w.nodes {
+		if mark, ok := turn.Marked.Get(n); ok && !mark.Drained {
+			w.drains[n.Name] = drain{turn: mark, known: true, waitsFor: w.stuck[n.Name], cause: w.stuck[n.Name]}
+		}
+	}
+}
+
+func (w *world) named(match func(*corev1.Node) bool) (names []string) {
+	for _, n := range w.nodes {
+		if match(n) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+func (w *world) cordoned() []string {
+	return w.named(func(n *corev1.Node) bool { return n.Spec.Unschedulable })
+}
+
+func (w *world) remove(u *v1alpha1.OSUpgrade) {
+	w.upgrades = slices.DeleteFunc(w.upgrades, func(other *v1alpha1.OSUpgrade) bool { return other == u })
 }
 
 func inlineCatalog(digit string) *v1alpha1.CatalogSource {
@@ -67,8 +106,11 @@ func (w *world) resolve(u *v1alpha1.OSUpgrade) {
 	}
 }
 
-func (w *world) apply(name, desired string) *v1alpha1.OSUpgrade {
+func (w *world) apply(name, desired string, changes ...func(*v1alpha1.OSUpgradeSpec)) *v1alpha1.OSUpgrade {
 	u := w.create(name, desired)
+	for _, change := range changes {
+		change(&u.Spec)
+	}
 	w.resolve(u)
 	w.settle()
 	return u
@@ -88,6 +130,7 @@ func (w *world) edit(u *v1alpha1.OSUpgrade, change func(*v1alpha1.OSUpgradeSpec)
 func (w *world) settle() {
 	for range 30 {
 		w.now.Time = w.now.Add(time.Second)
+		w.evict()
 		writes := decide(w.facts)
 		if len(writes) == 0 {
 			return
@@ -114,12 +157,14 @@ func (w *world) perform(write write) {
 		}
 		w.progresses[i].Spec = write.progress.Spec
 	case updateStatus:
-		if w.progresses[i].Spec.Release != nil {
+		if w.progresses[i].Spec.Release != nil && !strings.HasPrefix(write.progress.Status.FailureReason, "its drain") {
 			require.Equal(w.t, w.progresses[i].Status.Phase, write.progress.Status.Phase, "the phase is the node's")
 		}
 		w.progresses[i].Status = write.progress.Status
 	case deleteProgress:
 		w.progresses = slices.Delete(w.progresses, i, i+1)
+	case updateNode:
+		*w.node(write.node.Name) = *write.node
 	case updateUpgrade:
 		for _, u := range w.upgrades {
 			if u.UID == write.upgrade.UID {
@@ -130,7 +175,6 @@ func (w *world) perform(write write) {
 	if write.event.reason != "" {
 		w.events = append(w.events, write.event.reason)
 	}
-	require.LessOrEqual(w.t, len(w.turns()), 1)
 	working := map[string]bool{}
 	for _, p := range w.orders() {
 		require.False(w.t, working[p.Spec.NodeName], "a node has two orders")
@@ -168,16 +212,30 @@ func (w *world) report(u *v1alpha1.OSUpgrade, node string, phase v1alpha1.Progre
 	w.settle()
 }
 
-func (w *world) mirror(name, at string) {
-	w.nodes[slices.IndexFunc(w.nodes, func(n node) bool { return n.name == name })].version = version.MustParse(at)
+func (w *world) mirror(name, at string) { w.mirrors[name].Status.Version = at }
+
+// stage has every node that was given a release stage it, until no more are given one.
+func (w *world) stage(u *v1alpha1.OSUpgrade) {
+	for _, p := range w.orders() {
+		if p.Status.Phase == v1alpha1.ProgressPending && p.Spec.SourceRef.UID == u.UID {
+			w.report(u, p.Spec.NodeName, v1alpha1.ProgressStaged)
+			w.stage(u)
+			return
+		}
+	}
+}
+
+func (w *world) commit(u *v1alpha1.OSUpgrade, node string) {
+	require.Contains(w.t, w.turns(), node)
+	w.mirror(node, w.progress(u, node).Spec.Release.Version)
+	w.report(u, node, v1alpha1.ProgressCompleted)
 }
 
 // hop takes a node through its release.
 func (w *world) hop(u *v1alpha1.OSUpgrade, node string) {
 	w.report(u, node, v1alpha1.ProgressStaged)
 	require.Equal(w.t, []string{node}, w.turns())
-	w.mirror(node, w.progress(u, node).Spec.Release.Version)
-	w.report(u, node, v1alpha1.ProgressCompleted)
+	w.commit(u, node)
 }
 
 func state(u *v1alpha1.OSUpgrade) string {

@@ -37,10 +37,14 @@ spec:
         (request.operation == 'DELETE' || (request.operation == 'UPDATE' &&
           request.?subResource.orValue('') == '' && object.?spec == oldObject.?spec))
   validations:
-    # A check that names no namespace asks for the cluster-wide right.
+    # A check that names no namespace asks for the cluster-wide right. The verb
+    # roll-out marks a controller that runs under a service account.
     - expression: >-
         variables.housekeeping ||
-        authorizer.group('monok8s.io').resource('osupgrades').check('create').allowed()
+        authorizer.group('monok8s.io').resource('osupgrades').check('create').allowed() ||
+        (request.resource.resource != 'monoksconfigs' &&
+          (request.resource.resource != 'osupgrades' || request.?subResource.orValue('') == 'status') &&
+          authorizer.group('monok8s.io').resource('osupgrades').check('roll-out').allowed())
       reason: Forbidden
       message: this object controls whole nodes, so writing it takes the right to create OSUpgrades in all namespaces
 ---
@@ -94,4 +98,37 @@ metadata:
   name: monok8s-nodes
 spec:
   policyName: monok8s-nodes
+  validationActions: [Deny]
+---
+# The controller keeps its records on Nodes. A node that could edit them could
+# have it lift any taint, or give itself a turn.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: monok8s-node-records
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [nodes, nodes/status]
+  matchConditions:
+    - name: a-node
+      expression: request.userInfo.username.startsWith('system:node:')
+  validations:
+    - expression: >-
+        ['monok8s.io/taints', 'monok8s.io/turn'].all(key,
+          object.metadata.?annotations[?key].orValue('') ==
+          (oldObject == null ? '' : oldObject.metadata.?annotations[?key].orValue('')))
+      reason: Forbidden
+      message: the annotations monok8s.io/taints and monok8s.io/turn are the controller's
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: monok8s-node-records
+spec:
+  policyName: monok8s-node-records
   validationActions: [Deny]

@@ -13,6 +13,10 @@ rules:
   - apiGroups: [monok8s.io]
     resources: [monoksconfigs/status, osupgradeprogresses/status]
     verbs: [update, patch]
+  # For the routes to other nodes' pods.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -31,21 +35,27 @@ rules:
     resources: [monoksconfigs, osupgrades]
     verbs: [get, list, watch]
   - apiGroups: [monok8s.io]
+    resources: [osupgrades]
+    verbs: [roll-out]
+  - apiGroups: [monok8s.io]
     resources: [osupgradeprogresses]
-    verbs: [list, watch, create, update, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
   # Owning a progress object takes the right to its owner's finalizers, where
   # the OwnerReferencesPermissionEnforcement plugin is on.
   - apiGroups: [monok8s.io]
     resources: [osupgrades/status, osupgrades/finalizers, osupgradeprogresses/status]
-    verbs: [update]
+    verbs: [update, patch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
   - apiGroups: [""]
-    resources: [events]
+    resources: [events, pods/eviction]
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -53,5 +63,28 @@ kind: ClusterRoleBinding
 metadata:
   name: monok8s:controller
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "monok8s:controller"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "monok8s:controller"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: monok8s:controller
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [monok8s-controller]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: monok8s:controller
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "monok8s:controller"}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "monok8s:controller"}

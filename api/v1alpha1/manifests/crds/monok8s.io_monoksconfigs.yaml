@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "3"
+    monok8s.io/schema-revision: "4"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -77,7 +77,8 @@ spec:
               apiServerEndpoint:
                 description: |-
                   APIServerEndpoint is the host[:port] at which the cluster's API is reached.
-                  Set initControlPlane with it on the node that forms the cluster.
+                  Set initControlPlane with it on the node that forms the cluster. The default
+                  is the virtualIP.
                 type: string
               bootstrapToken:
                 description: |-
@@ -88,14 +89,18 @@ spec:
                 description: ClusterDomain is the DNS domain of services. The default
                   is cluster.local.
                 type: string
+              clusterKeys:
+                description: |-
+                  ClusterKeys are the cluster's CAs and its service account key, made ahead, as
+                  base64. A control plane forms or joins a cluster with them, and needs no token.
+                  They are a secret, and are left out of the mirror.
+                type: string
               clusterName:
                 description: ClusterName names the cluster in kubeconfigs. The default
                   is monok8s.
                 type: string
               clusterRole:
-                description: |-
-                  ClusterRole is control-plane, the default, or worker. A node can only form a
-                  cluster of one: as a worker it refuses to join.
+                description: ClusterRole is control-plane, the default, or worker.
                 enum:
                 - control-plane
                 - worker
@@ -119,6 +124,14 @@ spec:
                   ContainerRuntimeEndpoint is the CRI socket, as a unix:// URL. The default is
                   the socket of the release's own runtime.
                 type: string
+              controlPlaneAddresses:
+                description: |-
+                  ControlPlaneAddresses are the IPv4 addresses of the cluster's control planes.
+                  A node forms no cluster while one of them runs etcd.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               controlPlaneCertKey:
                 description: |-
                   ControlPlaneCertKey is kubeadm's certificate key, 64 hex digits. It is a
@@ -127,7 +140,7 @@ spec:
               discoveryTokenCACertHash:
                 description: |-
                   DiscoveryTokenCACertHash pins the CA of a cluster to join, as sha256: and 64
-                  hex digits. A node can only form a cluster of one, and refuses to join.
+                  hex digits.
                 type: string
               enableControlAgent:
                 description: |-
@@ -137,8 +150,13 @@ spec:
               initControlPlane:
                 description: |-
                   InitControlPlane makes the node form a new cluster. The default is true for
-                  a control plane with no apiServerEndpoint. A node can only form a cluster of
-                  one: with false it refuses to join.
+                  a control plane with no apiServerEndpoint. If the endpoint answers, the node
+                  joins that cluster all the same.
+                type: boolean
+              keepBootstrapToken:
+                description: |-
+                  KeepBootstrapToken makes the node that forms a cluster give the token no end,
+                  in place of kubeadm's 24 hours.
                 type: boolean
               kubeProxyNodePortAddresses:
                 description: |-
@@ -209,6 +227,13 @@ spec:
                   is the hostname.
                 maxLength: 253
                 type: string
+              nodeTaints:
+                description: NodeTaints are kept on the Node, each as key:Effect or
+                  key=value:Effect.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               podSubnet:
                 description: |-
                   PodSubnet is the IPv4 range of pods' addresses, from /8 to /24. The default
@@ -265,7 +290,7 @@ spec:
               slowHardware:
                 description: |-
                   SlowHardware lengthens probes and timeouts, and turns off leader election on
-                  a lone control plane. It is for emulators and slow boards.
+                  a control plane with neither virtualIP nor clusterKeys. It is for emulators and slow boards.
                 type: boolean
               subjectAltNames:
                 description: |-
@@ -283,6 +308,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              virtualIP:
+                description: |-
+                  VirtualIP is a free IPv4 address in the control planes' subnet. One control
+                  plane whose API server works holds it at a time.
+                type: string
             type: object
           status:
             description: Status is what the node last reported about itself.
@@ -361,6 +391,45 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controlPlane:
+                description: ControlPlane is absent on a worker.
+                properties:
+                  etcdMembers:
+                    description: EtcdMembers are etcd's members, as this node sees
+                      them.
+                    items:
+                      description: EtcdMember is one member of the cluster's etcd.
+                      properties:
+                        healthy:
+                          description: Healthy is true if it answers and has a leader.
+                          type: boolean
+                        learner:
+                          description: Learner is true while it joins, and has no
+                            vote.
+                          type: boolean
+                        name:
+                          description: Name is that of the member's node, or its address
+                            until it has started.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  upgradedTo:
+                    description: |-
+                      UpgradedTo is the Kubernetes of the node's last upgrade, which the add-ons are
+                      to follow.
+                    type: string
+                  version:
+                    description: |-
+                      Version is the Kubernetes that the node's API server runs. It is ahead of the
+                      release's during an upgrade, and after a fallback.
+                    type: string
+                type: object
+              installID:
+                description: InstallID changes when the node is installed afresh.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.

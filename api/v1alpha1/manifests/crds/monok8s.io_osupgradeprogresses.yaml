@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "3"
+    monok8s.io/schema-revision: "4"
   name: osupgradeprogresses.monok8s.io
 spec:
   group: monok8s.io
@@ -71,6 +71,9 @@ spec:
                 description: The OSUpgrade's allowDowngrade, as it was when the release
                   was set.
                 type: boolean
+              drain:
+                description: What the node's drain waits for, while there is one.
+                type: string
               flashProfile:
                 description: The OSUpgrade's flashProfile.
                 enum:
@@ -85,6 +88,10 @@ spec:
                 x-kubernetes-validations:
                 - message: write a duration such as 10m
                   rule: duration(self) > duration('0s')
+              installID:
+                description: The node's installID. If that changes, this object is
+                  made anew.
+                type: string
               nodeName:
                 description: The Node that acts on this object.
                 maxLength: 253

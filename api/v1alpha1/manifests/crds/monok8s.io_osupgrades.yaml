@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "3"
+    monok8s.io/schema-revision: "4"
   name: osupgrades.monok8s.io
 spec:
   group: monok8s.io
@@ -125,6 +125,17 @@ spec:
                 x-kubernetes-validations:
                 - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
                   rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+              drainTimeout:
+                default: 10m
+                description: |-
+                  How long a node's pods have to be evicted, such as 10m. After that the node
+                  is uncordoned, and the rollout halts.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration of at least 1s, such as 10m or 1h30m
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self)
+                    >= duration('1s')
               flashProfile:
                 default: balanced
                 description: |-
@@ -160,6 +171,25 @@ spec:
                 - message: a URL may not hold a user or password, because every node
                     could read it
                   rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
+              maxDownloads:
+                default: 5
+                description: How many nodes may download at once.
+                format: int32
+                minimum: 1
+                type: integer
+              maxUnavailable:
+                anyOf:
+                - type: integer
+                - type: string
+                default: 1
+                description: |-
+                  How many workers may be down at once, for any reason: a number, or a
+                  percentage of the selected workers, which is rounded down but never to 0.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: write a number of at least 1, or a percentage from 1% to
+                    100%
+                  rule: 'type(self) == int ? self >= 1 && self <= 100000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
               nodeSelector:
                 description: |-
                   Narrows the upgrade to some of the nodes labelled
@@ -223,6 +253,10 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              stageOnly:
+                description: Has every node download and verify its next release,
+                  and reboots none.
+                type: boolean
               version:
                 description: Another name for desiredVersion.
                 maxLength: 64
@@ -230,6 +264,46 @@ spec:
                 x-kubernetes-validations:
                 - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
                   rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+              window:
+                description: When turns may start. Absent, at any time. Downloads
+                  don't wait for it.
+                properties:
+                  days:
+                    description: The days on which it opens. Absent, every day.
+                    items:
+                      enum:
+                      - Mon
+                      - Tue
+                      - Wed
+                      - Thu
+                      - Fri
+                      - Sat
+                      - Sun
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  end:
+                    description: When it closes. A time before start is on the next
+                      day.
+                    maxLength: 5
+                    pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
+                  start:
+                    description: When it opens, such as "02:00".
+                    maxLength: 5
+                    pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
+                  timeZone:
+                    description: An IANA time zone, such as Europe/Berlin. Absent,
+                      UTC.
+                    maxLength: 64
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: start and end go together; leave both out for whole days
+                  rule: has(self.start) == has(self.end)
+                - message: start and end are the same; leave both out for whole days
+                  rule: '!has(self.start) || !has(self.end) || self.start != self.end'
             type: object
             x-kubernetes-validations:
             - message: set desiredVersion to stable, latest or a version

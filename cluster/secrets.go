@@ -1,0 +1,77 @@
+// Package cluster is what an operator does to a cluster from a workstation: make
+// its secrets and its nodes' boot files, let one more node in, and take one out.
+package cluster
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/keys"
+)
+
+const secretsFormat = 1
+
+const secretsHead = `# Whoever has this file has the whole cluster. Keep it safe: it makes a new admin
+# kubeconfig with: ctl create kubeconfig --secrets THIS_FILE
+`
+
+// Secrets is the secrets file.
+type Secrets struct {
+	Format            int    `json:"format"`
+	ClusterName       string `json:"clusterName"`
+	APIServerEndpoint string `json:"apiServerEndpoint"`
+	BootstrapToken    string `json:"bootstrapToken"`
+	ClusterKeys       string `json:"clusterKeys"`
+}
+
+// ReadSecrets repeats nothing of the file in its errors.
+func ReadSecrets(path string) (s Secrets, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return s, err
+	}
+	switch err := yaml.Unmarshal(text, &s); {
+	case s.Format > secretsFormat:
+		return s, fmt.Errorf("%s has format %d, from a newer ctl than this one", path, s.Format)
+	case err != nil || s.Format != secretsFormat || s.ClusterName == "" || s.APIServerEndpoint == "":
+		return s, fmt.Errorf("%s is damaged, or is not the secrets.yaml that `ctl create cluster` wrote", path)
+	}
+	if _, err := keys.Parse(s.ClusterKeys); err != nil {
+		return s, fmt.Errorf("%s: clusterKeys %w", path, err)
+	}
+	return s, nil
+}
+
+// Kubeconfig returns an admin's, good for a year. An endpoint takes the place of the cluster's own.
+func (s Secrets) Kubeconfig(endpoint string) ([]byte, error) {
+	set, err := keys.Parse(s.ClusterKeys)
+	if err != nil {
+		return nil, err
+	}
+	config := &rest.Config{Host: "https://" + kubeadm.WithPort(cmp.Or(endpoint, s.APIServerEndpoint))}
+	config.CAData = set.CA()
+	if config.CertData, config.KeyData, err = set.Sign(keys.Admin, keys.Year); err != nil {
+		return nil, err
+	}
+	return clientcmd.Write(kubeadm.Kubeconfig(s.ClusterName, config))
+}
+
+func (s Secrets) text() ([]byte, error) {
+	text, err := yaml.Marshal(s)
+	if err != nil {
+		return nil, errors.New("the secrets can't be written as YAML")
+	}
+	return append([]byte(secretsHead), text...), nil
+}
+
+// newToken returns a bootstrap token: an ID and a secret, with a dot between.
+func newToken() string { return strings.ToLower(rand.Text()[:6] + "." + rand.Text()[:16]) }

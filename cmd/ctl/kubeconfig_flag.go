@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"monok8s.io/monok8s/internal/kube"
+)
+
+// kubeconfigFlag finds a cluster as kubectl does, and then as a pod does.
+type kubeconfigFlag struct{ path *string }
+
+func addKubeconfigFlag(cmd *cobra.Command) kubeconfigFlag {
+	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "", "the `file` that leads to the cluster; by default $KUBECONFIG, or ~/.kube/config")}
+}
+
+func (k kubeconfigFlag) client() (*kube.Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = *k.path, nil
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig leads to a cluster; give --kubeconfig")
+	} else if err != nil {
+		return nil, err
+	}
+	return kube.New(config)
+}
+
+// call gives work two minutes with the cluster.
+func (k kubeconfigFlag) call(cmd *cobra.Command, work func(context.Context, *kube.Client) error) error {
+	client, err := k.client()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Minute)
+	defer cancel()
+	return work(ctx, client)
+}

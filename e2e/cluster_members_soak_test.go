@@ -1,0 +1,173 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/status"
+)
+
+// invite returns the monok8s.yaml of ctl join-config.
+func (g *group) invite(t *testing.T, node *nstest.Node, role string) string {
+	text, err := g.ctl("join-config", "--role", role, "--for", g.describe(node), "--gateway", g.network.Gateway().Addr().String())
+	require.NoError(t, err)
+	return text
+}
+
+// configure switches a node off, changes the files on its boot partition, and switches it on.
+func configure(t *testing.T, node *nstest.Node, yaml, env string) {
+	node.PowerCut()
+	require.NoError(t, disk.ReplaceConfig(node.DiskPath(), []disk.File{{Name: "monok8s.yaml", Data: []byte(yaml)}, {Name: "cluster.env", Data: []byte(inNamespaces + env)}}))
+	node.PowerOn()
+}
+
+func reinstall(t *testing.T, node *nstest.Node, release qemutest.Release, flags ...string) {
+	node.PowerCut()
+	require.NoError(t, os.RemoveAll(node.DiskPath()))
+	node.Install(release, flags...)
+}
+
+// awaitHolder waits until exactly one node has the virtual IP, and it is not that one.
+func (g *group) awaitHolder(not *nstest.Node) (holder *nstest.Node) {
+	g.k.machine.Eventually(func() error {
+		holders := g.holders()
+		if len(holders) != 1 || holders[0] == not {
+			return fmt.Errorf("%d nodes hold the virtual IP, or the wrong one does", len(holders))
+		}
+		holder = holders[0]
+		return nil
+	})
+	return holder
+}
+
+func TestSoakMembersOneGrowsToThree(t *testing.T) {
+	r := buildReleases(t)
+	t.Parallel()
+	g := newGroup(t, 3)
+	first, second, third := g.nodes[0], g.nodes[1], g.nodes[2]
+	configs := map[*nstest.Node]string{first: fmt.Sprintf("spec: {serviceSubnet: 10.112.0.0/16, network: {hostname: %s, managementCIDR: %s/24}}", first.Name, first.Address)}
+	takeKubeconfig := func(t *testing.T) {
+		first.WaitForReady()
+		require.NoError(t, errors.Join(os.MkdirAll(g.dir, 0o700), os.WriteFile(g.kubeconfig, []byte(first.Shell("ctl kubeconfig")), 0o600)))
+	}
+	for _, node := range g.nodes {
+		node.Install(r.old)
+	}
+	configure(t, first, configs[first], "")
+	takeKubeconfig(t)
+
+	g.network.Case("a second control plane joins a cluster that has no endpoint, once its hash is corrected", func(t *testing.T) {
+		configs[second] = g.invite(t, second, "control-plane")
+		configure(t, second, configs[second], "MKS_DISCOVERY_TOKEN_CA_CERT_HASH=sha256:"+strings.Repeat("0", 64))
+		awaitConsole(second, "FAIL  WaitForExistingClusterIfNeeded: spec.discoveryTokenCACertHash: ")
+		configure(t, second, configs[second], "")
+		g.awaitReady(first, second)
+		g.awaitMembers(second, first, second)
+	})
+
+	g.network.Case("the cluster takes a virtual IP, and a third joins through it", func(t *testing.T) {
+		for _, node := range []*nstest.Node{first, second} {
+			configure(t, node, configs[node], "MKS_VIRTUAL_IP="+virtualIP+"\nMKS_API_SERVER_ENDPOINT=\n")
+			awaitConsole(node, "The cluster is now reached at "+virtualIP)
+			node.WaitForReady()
+		}
+		takeKubeconfig(t)
+		configure(t, third, g.invite(t, third, "control-plane"), "")
+		g.awaitReady(g.nodes...)
+		g.awaitMembers(third, g.nodes...)
+	})
+
+	g.network.Case("it serves without the node that formed it", func(t *testing.T) {
+		first.PowerCut()
+		g.k.machine = second
+		g.awaitHolder(first)
+		g.k.awaitOutput("ok", "get", "--raw", "/readyz")
+		g.k.run(t, "", "taint", "node", first.Name, "off:NoExecute")
+		g.k.awaitOutput("first", strings.Fields("exec deploy/client -- /site get http://web.default.svc.cluster.local./edition")...)
+		_, err := second.Try("ctl etcd restore /etc/passwd")
+		assert.ErrorContains(t, err, "etcd's member at "+third.Address.String()+" is running")
+	})
+}
+
+func TestSoakMembersComeAndGo(t *testing.T) {
+	r := buildReleases(t)
+	revised := releaseBuilder(t)("1.36", "-r1", "first", nil)
+	t.Parallel()
+	g := bootGroup(t, r.old, 1)
+	first, second, third, worker := g.nodes[0], g.nodes[1], g.nodes[2], g.nodes[3]
+	spare := g.network.Blank(t, 5)
+	g.k.machine = worker
+	identity := func(t *testing.T) string { return g.k.get(t, "namespace/kube-system", ".metadata.uid") }
+	formed, checkWrites := identity(t), keepWriting(t, &g.k, g.client)
+
+	g.network.Case("a partition cuts off the holder of the virtual IP, and it moves", func(t *testing.T) {
+		checkWrites := keepWriting(t, &g.k, g.client)
+		holder := g.awaitHolder(nil)
+		heal := holder.Partition()
+		g.awaitHolder(holder)
+		g.k.awaitOutput("yes", "annotate", "--overwrite", "namespace/default", "moved=yes", "-o", "jsonpath={.metadata.annotations.moved}")
+		heal()
+		g.awaitMembers(holder, first, second, third)
+		assert.Len(t, g.holders(), 1)
+		checkWrites(t)
+	})
+
+	g.network.Case("the first control plane is installed afresh with its first config, and joins", func(t *testing.T) {
+		reinstall(t, first, r.old, "--config", filepath.Join(g.dir, first.Name))
+		first.PowerOn()
+		awaitConsole(first, "exists, so this node joins it")
+		g.awaitReady(g.nodes...)
+		g.awaitMembers(first, first, second, third)
+		assert.Equal(t, formed, first.Shell("kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://"+first.Address.String()+":6443 get namespace kube-system -o jsonpath={.metadata.uid}"))
+	})
+
+	g.network.Case("a control plane is destroyed, removed and replaced", func(t *testing.T) {
+		_, err := g.ctl("node", "remove", second.Name)
+		require.ErrorContains(t, err, "is Ready")
+		second.PowerCut()
+		g.awaitHolder(second)
+		g.k.awaitOutput("Unknown", "get", "node", second.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+		spare.Install(r.old)
+		configure(t, spare, g.invite(t, spare, "control-plane"), "")
+		awaitConsole(spare, "its member node-2 is down; bring it back, or run: ctl node remove node-2")
+		out, err := g.ctl("node", "remove", second.Name)
+		require.NoError(t, err)
+		assert.Contains(t, out, "out of etcd")
+		g.nodes = []*nstest.Node{first, third, worker, spare}
+		g.awaitReady(g.nodes...)
+		g.awaitMembers(spare, first, third, spare)
+	})
+
+	g.network.Case("a worker whose certificate is lost joins again", func(*testing.T) {
+		worker.Shell(": >/var/lib/kubelet/pki/kubelet-client-current.pem; sync -f /data")
+		worker.PowerCycle()
+		awaitConsole(worker, "so the node joins its cluster again")
+		worker.WaitForReady()
+	})
+
+	g.network.Case("an upgrade by hand asks for a turn, and a worker gets none past the API server", func(t *testing.T) {
+		apply := func(release qemutest.Release) {
+			assert.Contains(t, worker.Shell(fmt.Sprintf("ctl upgrade apply %s --checksum %s", g.network.Serve(release.File(t)), release.Checksum(t))), "gives it a turn")
+		}
+		apply(r.next)
+		assert.Contains(t, worker.WaitUntil(func(s status.Report) bool { return strings.Contains(s.Upgrade, "got no turn") }).Upgrade, "past the API server's "+r.old.Version)
+		apply(revised)
+		g.k.awaitOutput("true", "get", "node", worker.Name, "-o", "jsonpath={.spec.unschedulable}")
+		worker.WaitUntil(func(s status.Report) bool { return s.Version == revised.Version && !s.Trial })
+		g.awaitReady(g.nodes...)
+		assert.Equal(t, formed, identity(t))
+		checkWrites(t)
+	})
+}

@@ -1,0 +1,77 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// fickleKubelet fails on a node that has /var/sabotage.
+const fickleKubelet = `#!/bin/sh
+if [ -e /var/sabotage ]; then exit 1; fi
+exec -a kubelet /usr/bin/kube "$@"
+`
+
+func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
+	r := buildReleases(t)
+	fickle := releaseBuilder(t)("1.37", "-r2", "next", map[string]string{"/usr/bin/kubelet": fickleKubelet})
+	t.Parallel()
+	g := bootGroup(t, r.old, 1)
+	second, worker := g.nodes[1], g.nodes[3]
+	worker.PowerCut()
+	g.k.awaitOutput("Unknown", "get", "node", worker.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+	g.k.run(t, "", "taint", "node", worker.Name, "off:NoExecute")
+	checkCalls, checkWrites := g.keepCalling(t, g.nodes[:3]...), keepWriting(t, &g.k, g.client)
+	resolves := func(edition string) {
+		g.k.awaitOutput(edition, strings.Fields("exec deploy/pair -- /site get http://web.default.svc.cluster.local./edition")...)
+	}
+
+	g.network.Case("a release that is broken on the second halts the rollout, and the cluster serves", func(t *testing.T) {
+		second.Shell("touch /var/sabotage; sync -f /data")
+		g.k.healthTimeout = 4 * time.Minute
+		require.Equal(t, "Failed", g.upgrade(t, "up", fickle))
+		assert.Regexp(t, "node-2 failed .* rolled back: .*kubelet keeps stopping", g.k.get(t, "osu/up", ".status.message"))
+		g.k.awaitOutput(r.broken.Version+strings.Repeat(" "+r.old.Version, 3), "get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}")
+		g.k.awaitOutput("", "get", "nodes", "-o", "jsonpath={.items[*].spec.unschedulable}")
+		g.awaitMembers(second, g.nodes[:3]...)
+	})
+
+	g.network.Case("the add-ons stay as they are while a worker is off", func(t *testing.T) {
+		second.Shell("rm /var/sabotage")
+		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"retry": 1, "healthTimeout": "20m"}}`)
+		g.follow(t, "up", "node-4 is not Ready; 3 of 4")
+		assert.Contains(t, g.k.get(t, "--namespace=kube-system daemonset/kube-proxy", ".spec.template.spec.containers[0].image"), r.old.Version)
+		resolves("next")
+	})
+
+	g.network.Case("the worker comes back on the old release, serves, and follows", func(t *testing.T) {
+		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"paused": true}}`)
+		worker.PowerOn()
+		assert.Equal(t, r.old.Version, worker.WaitForReady().Version)
+		worker.Eventually(func() error { return g.callPair(t.Context(), worker) })
+		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"paused": false}}`)
+		require.Equal(t, "Completed", g.follow(t, "up", ends...))
+		g.checkRuns(t, r.broken.Version)
+		resolves("next")
+		checkCalls(t)
+		checkWrites(t)
+	})
+}
+
+func TestSoakRolloutCrossesTwoMinors(t *testing.T) {
+	r := buildReleases(t)
+	oldest := releaseBuilder(t)("1.35", "", "first", nil)
+	t.Parallel()
+	g := bootGroup(t, oldest, 1)
+	checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(t, &g.k, g.client)
+	require.Equal(t, "Completed", g.upgrade(t, "up", r.old, r.next))
+	assert.Equal(t, 4, strings.Count(g.k.get(t, "osup", ".items[*].status.plannedPath"), `["`+r.old.Version+`","`+r.next.Version+`"]`))
+	g.checkRuns(t, r.broken.Version)
+	checkCalls(t)
+	checkWrites(t)
+}

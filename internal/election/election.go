@@ -1,0 +1,200 @@
+// Package election lets one of several processes lead, by a Lease. client-go's
+// own would link every API group into ctl, and has no ranks.
+//
+// No two clocks are compared: a Lease is free once it has not changed for its
+// duration by the reader's own.
+package election
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// These annotations of a Lease are the holder's rank, and who has asked for it with a higher one.
+const rankKey, successorKey = "monok8s.io/rank", "monok8s.io/successor"
+
+// Leases is a client for those of one namespace.
+type Leases interface {
+	Get(context.Context, string, metav1.GetOptions) (*coordinationv1.Lease, error)
+	Create(context.Context, *coordinationv1.Lease, metav1.CreateOptions) (*coordinationv1.Lease, error)
+	Update(context.Context, *coordinationv1.Lease, metav1.UpdateOptions) (*coordinationv1.Lease, error)
+}
+
+// Candidate is one process's part in an election.
+type Candidate struct {
+	Leases Leases
+	Lease  string
+	// Name is that of no other process that runs at the same time.
+	Name string
+	// Duration is how long the others wait for a leader that has gone silent. It
+	// renews six times in that, and stops leading a sixth before the end.
+	Duration time.Duration
+	// Rank makes a leader hand over to a candidate that has a higher one.
+	Rank func() int
+	// Fit, if set, must hold before the candidate takes the Lease or asks for it.
+	Fit func(context.Context) bool
+}
+
+// campaign is a Candidate's memory.
+type campaign struct {
+	Candidate
+	lead func(context.Context) error
+	term *term
+	// renewed is the last renewal that it has seen, and seenAt when it first did.
+	renewed string
+	seenAt  time.Time
+}
+
+// Run calls lead whenever the candidate wins, with a context that ends with its
+// term. It returns once ctx ends or lead fails, and leaves the Lease free.
+func (c Candidate) Run(ctx context.Context, lead func(context.Context) error) error {
+	run, beat := &campaign{Candidate: c, lead: lead}, c.Duration/6
+	defer run.resign(context.WithoutCancel(ctx))
+	for said := ""; ; {
+		start := time.Now()
+		if err := run.round(ctx); err == nil {
+			said = ""
+		} else if ctx.Err() == nil && !apierrors.IsConflict(err) && said != err.Error() {
+			said = err.Error()
+			slog.Warn("can't take part in an election", "lease", c.Lease, "cause", err)
+		}
+		if run.term.over() {
+			if err := run.endTerm(); err != nil {
+				return err
+			}
+		}
+		if retry.Sleep(ctx, beat-time.Since(start)) != nil {
+			return nil
+		}
+	}
+}
+
+func (c *campaign) round(ctx context.Context) error {
+	start := time.Now()
+	call, cancel := context.WithTimeout(ctx, c.Duration/3)
+	defer cancel()
+	lease, err := c.Leases.Get(call, c.Lease, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// A leader may not know yet that its Lease was deleted, so nobody's must run out first.
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.Lease}}
+		if c.term != nil || c.renewed != "" {
+			c.give(lease, "nobody")
+		}
+		lease, err = c.Leases.Create(call, lease, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	if renewed := fmt.Sprint(holderOf(lease), lease.Spec.RenewTime); renewed != c.renewed {
+		c.renewed, c.seenAt = renewed, time.Now()
+	}
+	move := c.decide(lease, time.Since(c.seenAt))
+	if move != hold {
+		_ = c.endTerm() // It is over either way.
+	}
+	if move == wait || c.term == nil && move != handOver && c.Fit != nil && !c.Fit(call) {
+		return nil
+	}
+	switch move {
+	case ask:
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, successorKey, c.Name)
+	case handOver:
+		c.give(lease, lease.Annotations[successorKey])
+	default:
+		c.give(lease, c.Name)
+	}
+	if _, err := c.Leases.Update(call, lease, metav1.UpdateOptions{}); err != nil || move != hold {
+		return err
+	}
+	left := c.Duration*5/6 - time.Since(start)
+	if c.term == nil {
+		slog.Info("leading", "lease", c.Lease)
+		c.term = startTerm(ctx, left, c.lead)
+	}
+	c.term.expiry.Reset(left)
+	return nil
+}
+
+type move int
+
+const (
+	wait move = iota
+	hold
+	ask
+	handOver
+)
+
+// decide takes for how long the Lease has not been renewed.
+func (c Candidate) decide(lease *coordinationv1.Lease, silent time.Duration) move {
+	holder, successor := holderOf(lease), lease.Annotations[successorKey]
+	rank, _ := strconv.Atoi(lease.Annotations[rankKey]) // None is the lowest.
+	duration := c.Duration
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		duration = time.Duration(*seconds) * time.Second
+	}
+	switch {
+	case holder == c.Name && successor != "" && successor != c.Name:
+		return handOver
+	case holder == c.Name, holder == "", silent > duration:
+		return hold
+	case successor == "" && c.Rank() > rank:
+		return ask
+	}
+	return wait
+}
+
+func holderOf(lease *coordinationv1.Lease) string {
+	if lease.Spec.HolderIdentity == nil {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}
+
+func (c Candidate) give(lease *coordinationv1.Lease, holder string) {
+	now, rank := metav1.NowMicro(), c.Rank()
+	if holder != holderOf(lease) {
+		lease.Spec.AcquireTime = &now
+	}
+	if holder != c.Name {
+		rank++ // At least, or it would not have asked.
+	}
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &holder, &now
+	lease.Spec.LeaseDurationSeconds = new(int32((c.Duration + time.Second - 1) / time.Second))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, rankKey, strconv.Itoa(rank))
+	delete(lease.Annotations, successorKey)
+}
+
+// endTerm returns once lead has, with its error if it ended the term itself.
+func (c *campaign) endTerm() error {
+	if c.term == nil {
+		return nil
+	}
+	err := c.term.end()
+	c.term = nil
+	slog.Info("no longer leading", "lease", c.Lease)
+	return err
+}
+
+// resign spares the others their wait, if the API can be reached.
+func (c *campaign) resign(ctx context.Context) {
+	_ = c.endTerm() // Run has its own cause to give.
+	ctx, cancel := context.WithTimeout(ctx, min(c.Duration/3, 5*time.Second))
+	defer cancel()
+	lease, err := c.Leases.Get(ctx, c.Lease, metav1.GetOptions{})
+	if err == nil && holderOf(lease) == c.Name {
+		c.give(lease, "")
+		_, err = c.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		slog.Info("leaving a Lease to run out", "lease", c.Lease, "cause", err)
+	}
+}

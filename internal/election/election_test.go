@@ -1,0 +1,137 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// server has one Lease, and fails the test if two lead at once.
+type server struct {
+	t       *testing.T
+	mu      sync.Mutex
+	lease   *coordinationv1.Lease
+	version int
+	leader  string
+}
+
+// runner is a candidate with a link to the server that can be cut.
+type runner struct {
+	*server
+	cut, unfit atomic.Bool
+	rank       atomic.Int32
+	stop       context.CancelFunc
+}
+
+func (r *runner) Get(ctx context.Context, name string, _ metav1.GetOptions) (*coordinationv1.Lease, error) {
+	if r.cut.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lease == nil {
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, name)
+	}
+	return r.lease.DeepCopy(), nil
+}
+
+func (r *runner) Create(ctx context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
+	return r.Update(ctx, lease, metav1.UpdateOptions{})
+}
+
+func (r *runner) Update(_ context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lease != nil && r.lease.ResourceVersion != lease.ResourceVersion {
+		return nil, apierrors.NewConflict(schema.GroupResource{}, lease.Name, errors.New("it has changed"))
+	}
+	r.version++
+	r.lease = lease.DeepCopy()
+	r.lease.ResourceVersion = fmt.Sprint(r.version)
+	return r.lease.DeepCopy(), nil
+}
+
+func (s *server) run(name string) *runner {
+	ctx, stop := context.WithCancel(s.t.Context())
+	r := &runner{server: s, stop: stop}
+	swap := func(from, to string) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		assert.Equal(s.t, from, s.leader, "two lead at once")
+		s.leader = to
+	}
+	c := Candidate{
+		Leases: r, Name: name, Duration: 6 * time.Second,
+		Rank: func() int { return int(r.rank.Load()) }, Fit: func(context.Context) bool { return !r.unfit.Load() },
+	}
+	go func() {
+		assert.NoError(s.t, c.Run(ctx, func(ctx context.Context) error {
+			swap("", name)
+			<-ctx.Done()
+			swap(name, "")
+			return nil
+		}))
+	}()
+	time.Sleep(300 * time.Millisecond)
+	return r
+}
+
+func (s *server) leaderAfter(seconds time.Duration) string {
+	time.Sleep(seconds * time.Second)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.leader
+}
+
+func TestALeaderThatIsCutOffStopsBeforeAnotherStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{t: t}
+		a, b := s.run("a"), s.run("b")
+		assert.Equal(t, "a", s.leaderAfter(60))
+		a.cut.Store(true)
+		assert.Equal(t, "a", s.leaderAfter(3), "one lost renewal is no reason to stop")
+		assert.Equal(t, "b", s.leaderAfter(5))
+		a.cut.Store(false)
+		assert.Equal(t, "b", s.leaderAfter(60))
+		b.stop()
+		assert.Equal(t, "a", s.leaderAfter(1), "one that leaves makes nobody wait")
+	})
+}
+
+func TestAHigherRankGetsTheLeaseOnceItIsFit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{t: t}
+		_, b := s.run("a"), s.run("b")
+		b.unfit.Store(true)
+		b.rank.Store(1)
+		assert.Equal(t, "a", s.leaderAfter(60))
+		b.unfit.Store(false)
+		assert.Equal(t, "b", s.leaderAfter(3))
+		b.cut.Store(true)
+		assert.Equal(t, "a", s.leaderAfter(8), "a lower one is better than none")
+	})
+}
+
+func TestADeletedLeaseMakesNoSecondLeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{t: t}
+		a, _ := s.run("a"), s.run("b")
+		a.cut.Store(true)
+		s.mu.Lock()
+		s.lease = nil
+		s.mu.Unlock()
+		assert.Equal(t, "b", s.leaderAfter(10))
+	})
+}

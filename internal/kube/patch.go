@@ -1,0 +1,61 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Patcher is any of Client's typed clients.
+type Patcher[T any] interface {
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// Change writes what differs between before and after. Like an update it fails
+// with a conflict if the object has changed since before. Unlike one it keeps
+// the fields that this release doesn't know.
+func Change[T metav1.Object](ctx context.Context, client Patcher[T], before, after T, subresource ...string) (changed T, err error) {
+	from, err := json.Marshal(before)
+	if err != nil {
+		return changed, err
+	}
+	to, err := json.Marshal(after)
+	if err != nil {
+		return changed, err
+	}
+	// A version that seems to differ goes into the patch, where it is a precondition.
+	if from, err = jsonpatch.MergePatch(from, []byte(`{"metadata": {"resourceVersion": null}}`)); err != nil {
+		return changed, err
+	}
+	patch, err := jsonpatch.CreateMergePatch(from, to)
+	if err != nil {
+		return changed, err
+	}
+	return client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}, subresource...)
+}
+
+// Annotations are changes to an object's. An empty value removes its key.
+type Annotations map[string]string
+
+// Annotate changes a Node's annotations, whatever else has changed.
+func (c *Client) Annotate(ctx context.Context, node string, changes Annotations) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]*string{}
+	for key, value := range changes {
+		if patch.Metadata.Annotations[key] = nil; value != "" {
+			patch.Metadata.Annotations[key] = &value
+		}
+	}
+	body, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.Nodes().Patch(ctx, node, types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+// Package keys owns what all control planes of a cluster share: three CAs and
+// the service accounts' key. It also signs client certificates.
+package keys
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/util/keyutil"
+)
+
+// Year is how long kubeadm's certificates last. Its CAs last ten.
+const Year = 365 * 24 * time.Hour
+
+// Admin is the subject that kubeadm makes a cluster admin.
+var Admin = pkix.Name{CommonName: "kubernetes-admin", Organization: []string{"kubeadm:cluster-admins"}}
+
+// authorities are the stems of the CAs' files, and order is that of a Set's text.
+var (
+	authorities = []string{"ca", "etcd/ca", "front-proxy-ca"}
+	order       = []string{"ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key"}
+)
+
+// Set has each file's PEM, by its path in kubeadm's pki folder.
+type Set map[string][]byte
+
+// New makes the keys of a new cluster.
+func New() (Set, error) {
+	s := Set{}
+	for i, name := range []string{"kubernetes", "etcd-ca", "front-proxy-ca"} {
+		// A node's clock may be years behind the workstation's.
+		template := &x509.Certificate{
+			Subject: pkix.Name{CommonName: name}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().Add(10 * Year),
+			IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		}
+		cert, key, err := issue(template, template, nil)
+		if err != nil {
+			return nil, err
+		}
+		s[authorities[i]+".crt"], s[authorities[i]+".key"] = cert, key
+	}
+	var err error
+	if s["sa.key"], err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
+		return nil, err
+	}
+	return Parse(s.Text())
+}
+
+// Text returns the set as a config has it: the files one after another, in base64.
+func (s Set) Text() string {
+	var all []byte
+	for _, name := range order {
+		all = append(all, s[name]...)
+	}
+	return base64.StdEncoding.EncodeToString(all)
+}
+
+// Parse reads Text, and adds sa.pub. Its errors repeat nothing of it.
+func Parse(text string) (Set, error) {
+	rest, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, errors.New("is not base64, or is cut short; copy it again, whole")
+	}
+	s := Set{}
+	for _, name := range order {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			return nil, fmt.Errorf("lacks %s; it is the base64 of %s, in that order", name, strings.Join(order, ", "))
+		}
+		s[name] = pem.EncodeToMemory(block)
+	}
+	for _, name := range authorities {
+		if pair, err := tls.X509KeyPair(s[name+".crt"], s[name+".key"]); err != nil || !pair.Leaf.IsCA {
+			return nil, fmt.Errorf("has no CA with its own key in the place of %s.crt and %[1]s.key", name)
+		}
+	}
+	private, _ := keyutil.ParsePrivateKeyPEM(s["sa.key"]) // Nil is no signer.
+	signer, ok := private.(crypto.Signer)
+	if !ok {
+		return nil, errors.New("has no private key in the place of sa.key")
+	}
+	public, err := x509.MarshalPKIXPublicKey(signer.Public())
+	s["sa.pub"] = pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: public})
+	return s, err
+}
+
+// CA returns the certificate of the cluster's own CA.
+func (s Set) CA() []byte { return s["ca.crt"] }
+
+// Sign returns a client's certificate and key as PEM. It doesn't outlive the CA.
+func (s Set) Sign(subject pkix.Name, life time.Duration) (cert, key []byte, err error) {
+	ca, err := tls.X509KeyPair(s.CA(), s["ca.key"])
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading the cluster's CA: %w", err)
+	}
+	return issue(&x509.Certificate{
+		Subject:     subject,
+		NotBefore:   ca.Leaf.NotBefore,
+		NotAfter:    time.Now().Add(min(life, time.Until(ca.Leaf.NotAfter))),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, ca.Leaf, ca.PrivateKey)
+}
+
+// issue signs with the new key itself if it is given no other.
+func issue(template, parent *x509.Certificate, signer crypto.PrivateKey) (cert, key []byte, err error) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	if signer == nil {
+		signer = private
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, private.Public(), signer)
+	if err != nil {
+		return nil, nil, err
+	}
+	key, err = keyutil.MarshalPrivateKeyToPEM(private)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), key, err
+}
+
+// Hash returns a CA's discoveryTokenCACertHash.
+func Hash(ca []byte) (string, error) {
+	block, _ := pem.Decode(ca)
+	if block == nil {
+		return "", errors.New("the CA is not PEM")
+	}
+	cert, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(cert.RawSubjectPublicKeyInfo)), nil
+}

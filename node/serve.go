@@ -1,0 +1,94 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/upgrade/turn"
+)
+
+// serveCluster does what the controller and ctl can't do from outside a control plane.
+func (n *node) serveCluster(ctx context.Context) error {
+	ordered := func(key string) string {
+		if node, ok := kube.Lookup[*corev1.Node](n.nodes, "", n.name()); ok {
+			return node.Annotations[key]
+		}
+		return ""
+	}
+	offers := kube.NewInformer(n.admin.Secrets(metav1.NamespaceSystem), &corev1.Secret{}, "metadata.name="+kubeadm.OfferedKeys)
+	n.background.Go(func() { offers.RunWithContext(ctx) })
+	var last upload
+	return errors.Join(
+		n.whenChanged(ctx, n.nodes, "upgrading kube-proxy and CoreDNS", func() error {
+			return n.upgradeAddons(ctx, ordered(turn.AddonsOrdered), ordered(turn.AddonsDone))
+		}),
+		n.whenChanged(ctx, n.nodes, "removing a member of etcd", func() error { return n.removeMember(ctx, ordered(turn.RemoveMember)) }),
+		n.whenChanged(ctx, offers, "offering the cluster's keys", func() error {
+			offer, ok := kube.Lookup[*corev1.Secret](offers, metav1.NamespaceSystem, kubeadm.OfferedKeys)
+			if !ok {
+				return nil
+			}
+			return n.offerKeys(ctx, offer, &last)
+		}),
+	)
+}
+
+func (n *node) upgradeAddons(ctx context.Context, to, done string) error {
+	if to == done || to != n.release.Kubernetes.Version.String() {
+		return nil
+	}
+	n.controlPlane.Lock()
+	defer n.controlPlane.Unlock()
+	n.say("Taking kube-proxy and CoreDNS to %s", to)
+	if err := n.cluster.Load().UpgradeAddons(ctx); err != nil {
+		return err
+	}
+	return n.annotate(ctx, kube.Annotations{turn.AddonsDone: to})
+}
+
+func (n *node) removeMember(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	answer := kube.Annotations{turn.RemoveMember: "", turn.RemoveFailed: ""}
+	if err := n.cluster.Load().Etcd().Remove(ctx, name); err != nil {
+		answer[turn.RemoveFailed] = err.Error()
+	} else {
+		n.say("%s is no longer a member of etcd", name)
+		_ = n.lookAtEtcd(ctx) // The next look would do.
+	}
+	return n.annotate(ctx, answer)
+}
+
+func (n *node) annotate(ctx context.Context, changes kube.Annotations) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return n.own.Annotate(ctx, n.name(), changes)
+}
+
+// upload is the last of the cluster's keys: for which version of the offer, and at which uptime.
+type upload struct {
+	offer string
+	at    time.Duration
+}
+
+// offerKeys renews kubeadm's upload, which lasts two hours, for as long as the offer does.
+func (n *node) offerKeys(ctx context.Context, offer *corev1.Secret, last *upload) error {
+	if last.offer == offer.ResourceVersion && boot.Uptime()-last.at < time.Hour {
+		return nil
+	}
+	err := n.cluster.Load().UploadKeys(ctx, string(offer.Data[kubeadm.KeyOfOffer]))
+	if err == nil {
+		*last = upload{offer.ResourceVersion, boot.Uptime()}
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/upgrade/turn"
+)
+
+const (
+	drainEvery = 2 * time.Second
+	evicting   = "its pods are being evicted"
+)
+
+// drain is what the last round of evictions found. A controller that starts
+// anew makes another round before it goes on.
+type drain struct {
+	turn  turn.Mark
+	known bool
+	// waitsFor is empty once the node is drained. It changes seldom, as it is
+	// written to the API, and cause always names a pod.
+	waitsFor, cause string
+}
+
+// of disregards the drain of another turn.
+func (d drain) of(mark turn.Mark) drain {
+	if d.turn.For != mark.For || !d.turn.Since.Equal(&mark.Since) {
+		return drain{waitsFor: evicting}
+	}
+	return d
+}
+
+// drain makes one round of evictions, if the Node's turn asks for it.
+func (c *controller) drain(ctx context.Context, name string) error {
+	var mark turn.Mark
+	object, marked := kube.Lookup[*corev1.Node](c.nodes, "", name)
+	if marked {
+		mark, marked = turn.Marked.Get(object)
+	}
+	if !marked || mark.Drained {
+		c.noteDrain(name, drain{})
+		return nil
+	}
+	// The cache may not show yet that the turn was taken back.
+	if live, err := c.client.Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil || live.Annotations[string(turn.Marked)] != object.Annotations[string(turn.Marked)] {
+		return err
+	}
+	pods, err := c.client.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+	if err != nil {
+		return err
+	}
+	found := drain{turn: mark, known: true}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		if !mustLeave(pod) {
+			continue
+		}
+		if refusal := c.evict(ctx, pod); refusal != nil && (found.waitsFor == "" || found.waitsFor == evicting) {
+			found.cause = fmt.Sprintf("pod %s/%s can't be evicted: %s", pod.Namespace, pod.Name, refusal)
+			found.waitsFor = found.cause
+		} else if found.waitsFor == "" {
+			found.waitsFor, found.cause = evicting, fmt.Sprintf("pod %s/%s has not stopped", pod.Namespace, pod.Name)
+		}
+	}
+	c.noteDrain(name, found)
+	c.queue.Add(task{kind: taskRollOut})
+	if found.waitsFor != "" {
+		c.queue.AddAfter(task{taskDrain, cache.ObjectName{Name: name}}, drainEvery)
+	}
+	return nil
+}
+
+func (c *controller) noteDrain(name string, d drain) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.drains[name] = d; !d.known {
+		delete(c.drains, name)
+	}
+}
+
+// mustLeave leaves a pod that nothing would make again elsewhere. It stops with
+// the node, and starts again after the reboot.
+func mustLeave(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" &&
+		pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+// evict returns nil if the pod is on its way out.
+func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	if err := c.sparesDNS(ctx, pod); err != nil {
+		return err
+	}
+	err := c.client.Evict(ctx, pod)
+	if cause, ok := apierrors.StatusCause(err, "DisruptionBudget"); ok {
+		return errors.New(cause.Message)
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// sparesDNS stands in for a budget that CoreDNS doesn't have, though its pods often
+// share a node. One of ours would break evictions for whoever adds their own.
+func (c *controller) sparesDNS(ctx context.Context, pod *corev1.Pod) error {
+	if pod.Namespace != metav1.NamespaceSystem || pod.Labels["k8s-app"] != "kube-dns" || !serves(*pod) {
+		return nil
+	}
+	all, err := c.client.Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(all.Items, func(other corev1.Pod) bool { return other.UID == pod.UID })
+	if len(others) > 0 && !slices.ContainsFunc(others, serves) {
+		return errors.New("it is the last DNS server that is ready")
+	}
+	return nil
+}
+
+func serves(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}

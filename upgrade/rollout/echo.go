@@ -1,0 +1,68 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// echo is a write that a cache may not show yet. A turn that it hid would be
+// given twice, so no pass is made until every echo has come.
+type echo struct {
+	informer cache.SharedIndexInformer
+	key      string
+	// version is the object's after the write. If the answer was lost, read finds it.
+	version string
+	read    func(context.Context) (metav1.Object, error)
+}
+
+var errStale = errors.New("the controller's caches are behind its own writes")
+
+func (c *controller) awaitEchoes(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for len(c.echoes) > 0 {
+		if err := c.echoes[0].await(ctx); err != nil {
+			return err
+		}
+		c.echoes = c.echoes[1:]
+	}
+	return nil
+}
+
+func (e *echo) await(ctx context.Context) error {
+	return retry.Backoff{First: time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
+		cached, there, _ := e.informer.GetStore().GetByKey(e.key) // A store is a map, and its error is always nil.
+		if there && e.version != "" {
+			if order, err := resourceversion.CompareResourceVersion(cached.(metav1.Object).GetResourceVersion(), e.version); err != nil || order >= 0 {
+				return nil
+			}
+			return errStale
+		}
+		// The cache may have yet to see it come, or may have seen it go.
+		live, err := e.read(ctx)
+		switch {
+		case apierrors.IsNotFound(err) && !there:
+			return nil
+		case err == nil:
+			e.version = live.GetResourceVersion()
+		case !apierrors.IsNotFound(err):
+			return retry.Permanent(err)
+		}
+		return errStale
+	})
+}
+
+func echoOf[T metav1.Object](informer cache.SharedIndexInformer, object T, get func(context.Context, string, metav1.GetOptions) (T, error)) echo {
+	name := cache.MetaObjectToName(object)
+	return echo{informer: informer, key: name.String(), read: func(ctx context.Context) (metav1.Object, error) {
+		return get(ctx, name.Name, metav1.GetOptions{})
+	}}
+}
