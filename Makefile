@@ -35,7 +35,7 @@ tool    = go tool -modfile=$(CURDIR)/tools/go.mod
 e2e     = go test -tags e2e -count 1 -timeout 90m -parallel 3 -v ./e2e
 soak_e2e = go test -tags e2e,soak -count 1 -timeout 2h -parallel 3 -v ./e2e
 
-.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
+.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts soak-conformance bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
 .NOTPARALLEL:
 
 out/ctl:
@@ -84,7 +84,7 @@ e2e-node: deps-run
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
-soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts
+soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -105,6 +105,9 @@ soak-members: deps-test
 soak-rollouts: deps-test
 	$(soak_e2e) -parallel 1 -run '^TestSoakRollout'
 	go test -count 1 -timeout 1h ./upgrade/rollout -run '^TestNoOrder' -rapid.checks 3000
+
+soak-conformance: deps-test
+	$(soak_e2e) -parallel 5 -run '^TestSoakConformance'
 
 bench: deps-test
 	go test -tags e2e,bench -count 1 -timeout 90m -v ./e2e -run '^TestBench'

@@ -28,13 +28,15 @@ type kubectl struct {
 	healthTimeout time.Duration
 }
 
-// newKubectl puts any words of enter before each command line.
-func newKubectl(t *testing.T, m machine, kubeconfig string, enter ...string) kubectl {
+func kubectlPath(t *testing.T) string {
 	kube, err := payload.Builder{Source: ".."}.Kubernetes(t.Context(), *kubeMinor)
 	require.NoError(t, err)
-	return kubectl{m, append(enter, filepath.Join(filepath.Dir(kube), "kubectl"),
-		"--kubeconfig", kubeconfig, "--cache-dir", t.TempDir(), "--request-timeout", "1m",
-	), healthTimeout}
+	return filepath.Join(filepath.Dir(kube), "kubectl")
+}
+
+// newKubectl puts any words of enter before each command line.
+func newKubectl(t *testing.T, m machine, kubeconfig string, enter ...string) kubectl {
+	return kubectl{m, append(enter, kubectlPath(t), "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir(), "--request-timeout", "1m"), healthTimeout}
 }
 
 func (k kubectl) try(stdin string, args ...string) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -50,15 +51,29 @@ func (s site) flags(t *testing.T, edition string) []string {
 	return []string{"--images", images, "--manifests", manifests}
 }
 
-// image returns what `docker save` would. Each edition has the same tag.
+// image returns an archive of it. Each edition has the same tag.
 func (s site) image(t *testing.T, edition string) []byte {
 	t.Helper()
 	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "edition": {Data: []byte(edition), Mode: 0o644}})
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {"Entrypoint": ["/site"]},
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, s.arch, sha256.Sum256(layer))
-	configName, layerName := fmt.Sprintf("%x.json", sha256.Sum256(config)), fmt.Sprintf("%x/layer.tar", sha256.Sum256(layer))
-	manifest := fmt.Appendf(nil, `[{"Config": %q, "RepoTags": ["registry.example.test/shop/site:1"], "Layers": [%q]}]`, configName, layerName)
-	return tarOfFiles(t, fstest.MapFS{configName: {Data: config}, layerName: {Data: layer}, "manifest.json": {Data: manifest}})
+	return saveImage(t, s.arch, `{"Entrypoint": ["/site"]}`, []string{"registry.example.test/shop/site:1"}, layer)
+}
+
+// saveImage returns what `docker save` would. settings is the JSON of how the image is run.
+func saveImage(t *testing.T, arch, settings string, names []string, layers ...[]byte) []byte {
+	t.Helper()
+	files := fstest.MapFS{}
+	var digests, paths []string
+	for _, layer := range layers {
+		sum := fmt.Sprintf("%x", sha256.Sum256(layer))
+		digests, paths = append(digests, "sha256:"+sum), append(paths, sum+"/layer.tar")
+		files[sum+"/layer.tar"] = &fstest.MapFile{Data: layer}
+	}
+	list := func(items []string) string { return `["` + strings.Join(items, `", "`) + `"]` }
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": %s, "rootfs": {"type": "layers", "diff_ids": %s}}`, arch, settings, list(digests))
+	configName := fmt.Sprintf("%x.json", sha256.Sum256(config))
+	files[configName] = &fstest.MapFile{Data: config}
+	files["manifest.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `[{"Config": %q, "RepoTags": %s, "Layers": %s}]`, configName, list(names), list(paths))}
+	return tarOfFiles(t, files)
 }
 
 func tarOfFiles(t *testing.T, files fstest.MapFS) []byte {

@@ -1,0 +1,129 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/rootfs/payload"
+)
+
+// conformanceAreas picks tests by the start of their names. The counts are Kubernetes 1.36's.
+var conformanceAreas = []struct {
+	name, start string
+	count       int
+}{
+	{"DNS", `\[sig-network\] DNS `, 8},
+	{"services", `\[sig-network\] Services? `, 16},
+	{"networking", `\[sig-network\] Networking `, 4},
+	{"ConfigMaps", `\[sig-(node|storage)\] (ConfigMap|Projected configMap) `, 26},
+	{"pods", `\[sig-node\] Pods `, 14},
+}
+
+func TestSoakConformance(t *testing.T) {
+	suite := buildSuite(t)
+	v, err := payload.Builder{Source: ".."}.KubernetesVersion(payload.DefaultMinor)
+	require.NoError(t, err)
+	g := bootGroup(t, qemutest.Release{Version: v.String(), Board: nstest.Board, Kube: payload.DefaultMinor, Flags: suite.imageFlags(t)}, 1)
+	for _, area := range conformanceAreas {
+		t.Run(area.name, func(t *testing.T) {
+			t.Parallel()
+			assert.Len(t, suite.run(t, g, area.start+`.*\[Conformance\]`), area.count)
+		})
+	}
+}
+
+// suite is Kubernetes' end-to-end test program, from the module in ./conformance.
+type suite struct {
+	words []string
+	// agnhost is the program that most of its pods run.
+	agnhost []byte
+}
+
+func buildSuite(t *testing.T) (s suite) {
+	dir := t.TempDir()
+	for _, args := range [][]string{{"test", "-c", "-vet=off", "."}, {"build", "k8s.io/kubernetes/test/images/agnhost"}} {
+		// With the payload's tags, most of it is in the build cache.
+		args = slices.Insert(args, 1, "-trimpath", "-tags=notest,grpcnotrace", "-ldflags=-s -w", "-o", dir+"/")
+		_, err := command.Command{Name: "go", Args: args, Dir: "conformance", Env: []string{"CGO_ENABLED=0"}}.Run(t.Context())
+		require.NoError(t, err)
+	}
+	registries := writeTemp(t, "registries.yaml", "{promoterE2eRegistry: registry.example.test, gcRegistry: registry.example.test}")
+	s.words = []string{"env", "KUBE_TEST_REPO_LIST=" + registries, filepath.Join(dir, "conformance.test")}
+	var err error
+	s.agnhost, err = os.ReadFile(filepath.Join(dir, "agnhost"))
+	require.NoError(t, err)
+	return s
+}
+
+// imageFlags put stand-ins for the suite's images in a release. All have the same
+// files: agnhost, and Debian's builds of the tools that the tests call.
+func (s suite) imageFlags(t *testing.T) (flags []string) {
+	args := []string{"--variant=extract", "--format=tar", "--skip=output/dev",
+		"--include=base-files,bind9-dnsutils,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
+	debian, err := command.Run(t.Context(), "mmdebstrap", append(args, strings.Fields(os.Getenv("MONOK8S_MIRROR"))...)...)
+	require.NoError(t, err)
+	own := tarOfFiles(t, fstest.MapFS{
+		"agnhost":          {Data: s.agnhost, Mode: 0o755},
+		"usr/local/bin/nc": {Data: []byte("/usr/bin/nc.openbsd"), Mode: os.ModeSymlink | 0o777},
+		"usr/local/bin":    {Mode: os.ModeDir | 0o755},
+		"usr/local":        {Mode: os.ModeDir | 0o755},
+		"usr":              {Mode: os.ModeDir | 0o755},
+	})
+	listed, err := command.Run(t.Context(), s.words[0], append(s.words[1:], "-list-images")...)
+	require.NoError(t, err)
+	for settings, repositories := range map[string][]string{
+		`{"Entrypoint": ["/agnhost"], "Cmd": ["pause"]}`: {"agnhost", "nginx", "pause"},
+		`{"Cmd": ["sh"]}`: {"busybox", "glibc-dns-testing"},
+	} {
+		names := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool {
+			repository, _, _ := strings.Cut(strings.TrimPrefix(name, "registry.example.test/"), ":")
+			return !slices.Contains(repositories, repository)
+		})
+		archive := filepath.Join(t.TempDir(), "images.tar")
+		require.NoError(t, durable.WriteFile(archive, saveImage(t, "amd64", settings, names, debian, own), 0o644))
+		flags = append(flags, "--images", archive)
+	}
+	return flags
+}
+
+// run runs the tests that match focus, from the cluster's gateway, and returns those that passed.
+func (s suite) run(t *testing.T, g *group, focus string) (passed []string) {
+	report := filepath.Join(t.TempDir(), "report.json")
+	words := slices.Concat(g.network.Enter(), s.words, []string{
+		"-kubeconfig", g.kubeconfig, "-kubectl-path", kubectlPath(t), "-provider=skeleton",
+		"-ginkgo.focus", focus, "-ginkgo.no-color", "-ginkgo.timeout=40m", "-ginkgo.json-report", report,
+	})
+	out, err := command.Command{Name: words[0], Args: words[1:], Env: []string{"HOME=" + t.TempDir()}}.Run(t.Context())
+	assert.NoError(t, err, "%s", out)
+	text, err := os.ReadFile(report)
+	require.NoError(t, err)
+	var suites []struct {
+		SpecReports []struct {
+			ContainerHierarchyTexts           []string
+			LeafNodeType, LeafNodeText, State string
+		}
+	}
+	require.NoError(t, json.Unmarshal(text, &suites))
+	require.Len(t, suites, 1)
+	for _, spec := range suites[0].SpecReports {
+		if spec.LeafNodeType == "It" && spec.State == "passed" {
+			passed = append(passed, strings.Join(append(spec.ContainerHierarchyTexts, spec.LeafNodeText), " "))
+		}
+	}
+	t.Logf("passed:\n%s", strings.Join(passed, "\n"))
+	return passed
+}
