@@ -83,7 +83,8 @@ func (p Plan) files() ([]config.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := Secrets{secretsFormat, shared.Spec.ClusterName, shared.Spec.APIServerEndpoint, newToken(), set.Text()}
+	endpoint := cmp.Or(shared.Spec.APIServerEndpoint, p.ControlPlanes[0].Address.Addr().String())
+	s := Secrets{secretsFormat, shared.Spec.ClusterName, endpoint, newToken(), set.Text()}
 	hash, hashErr := keys.Hash(set.CA())
 	secrets, secretsErr := s.text()
 	kubeconfig, kubeconfigErr := s.Kubeconfig("")
@@ -96,7 +97,7 @@ func (p Plan) files() ([]config.File, error) {
 		spec := &c.Spec
 		if spec.InitControlPlane = new(i == 0); i >= len(p.ControlPlanes) {
 			spec.ClusterRole, spec.VirtualIP, spec.ControlPlaneAddresses = v1alpha1.RoleWorker, "", nil
-			spec.BootstrapToken, spec.DiscoveryTokenCACertHash = s.BootstrapToken, hash
+			spec.APIServerEndpoint, spec.BootstrapToken, spec.DiscoveryTokenCACertHash = endpoint, s.BootstrapToken, hash
 		} else if spec.ClusterRole, spec.ClusterKeys = v1alpha1.RoleControlPlane, s.ClusterKeys; i == 0 {
 			spec.BootstrapToken, spec.KeepBootstrapToken = s.BootstrapToken, true
 		}
@@ -127,10 +128,8 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 	}
 	spec.VirtualIP = cmp.Or(p.VirtualIP, spec.VirtualIP)
 	spec.APIServerEndpoint = cmp.Or(p.Endpoint, p.VirtualIP, spec.APIServerEndpoint)
-	if only := p.ControlPlanes[0].Address; spec.APIServerEndpoint == "" && len(p.ControlPlanes) == 1 && only.IsValid() {
-		spec.APIServerEndpoint = only.Addr().String()
-	}
-	if spec.APIServerEndpoint == "" {
+	// One control plane is not given its own address as the endpoint, or it could never take a virtual IP.
+	if spec.APIServerEndpoint == "" && (len(p.ControlPlanes) > 1 || !p.ControlPlanes[0].Address.IsValid()) {
 		return nil, errors.New("the nodes need one lasting address for the API; give --virtual-ip, or --endpoint for your own load balancer or DNS name")
 	}
 	taken := map[string]string{spec.VirtualIP: "the virtual IP", p.Gateway: "the gateway"}

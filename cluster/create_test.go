@@ -112,3 +112,20 @@ func TestSecretsOfFormat1MakeAnAdminOfTheirCluster(t *testing.T) {
 	_, err = ReadSecrets(path)
 	assert.ErrorContains(t, err, "is not the secrets.yaml")
 }
+
+func TestOneControlPlaneCanLaterTakeAVirtualIP(t *testing.T) {
+	dir, p := t.TempDir(), plan(t)
+	p.ControlPlanes, p.VirtualIP = p.ControlPlanes[:1], ""
+	_, err := Create(dir, p)
+	require.NoError(t, err)
+	for name, endpoint := range map[string]string{"a": "", "w": "192.0.2.11"} {
+		files, err := config.ReadFolder(filepath.Join(dir, name))
+		require.NoError(t, err)
+		c, err := config.Load(files...)
+		require.NoError(t, err)
+		assert.Equal(t, endpoint, c.Spec.APIServerEndpoint, name)
+	}
+	kubeconfig, err := os.ReadFile(filepath.Join(dir, KubeconfigFile))
+	require.NoError(t, err)
+	assert.Contains(t, string(kubeconfig), "https://192.0.2.11:6443")
+}

@@ -129,7 +129,10 @@ func TestAPIAdmission(t *testing.T) {
 				})
 			}
 		}
+		assert.ErrorContains(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: "cp-2"}), "may only clear")
+		require.NoError(t, c.admin.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: "cp-2"}))
 		assert.NoError(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.Upgrading: "true"}))
+		assert.NoError(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: ""}))
 	})
 
 	t.Run("the controller has only the verbs it needs", func(t *testing.T) {

@@ -44,7 +44,8 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 	g.network.Case("the add-ons stay as they are while a worker is off", func(t *testing.T) {
 		second.Shell("rm /var/sabotage")
 		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"retry": 1, "healthTimeout": "20m"}}`)
-		g.follow(t, "up", "node-4 is not Ready; 3 of 4")
+		g.follow(t, "up", "RollingOut:")
+		require.Equal(t, "RollingOut", g.follow(t, "up", append([]string{"node-4 is not Ready; 3 of 4"}, ends...)...))
 		assert.Contains(t, g.k.get(t, "--namespace=kube-system daemonset/kube-proxy", ".spec.template.spec.containers[0].image"), r.old.Version)
 		resolves("next")
 	})

@@ -5,6 +5,8 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +48,9 @@ func (n *node) upgradeAddons(ctx context.Context, to, done string) error {
 	if to == done || to != n.release.Kubernetes.Version.String() {
 		return nil
 	}
+	if err := n.apiServersAt(ctx, to); err != nil {
+		return err
+	}
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
 	n.say("Taking kube-proxy and CoreDNS to %s", to)
@@ -53,6 +58,23 @@ func (n *node) upgradeAddons(ctx context.Context, to, done string) error {
 		return err
 	}
 	return n.annotate(ctx, kube.Annotations{turn.AddonsDone: to})
+}
+
+// apiServersAt is asked because kubeadm skips the add-ons, and succeeds, while any has
+// another version. The pod of a node that was removed lingers for a minute.
+func (n *node) apiServersAt(ctx context.Context, version string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pods, err := n.admin.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "component=kube-apiserver,tier=control-plane"})
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if !strings.HasSuffix(pod.Spec.Containers[0].Image, ":"+version) {
+			return fmt.Errorf("the pod %s is not of %s yet", pod.Name, version)
+		}
+	}
+	return nil
 }
 
 func (n *node) removeMember(ctx context.Context, name string) error {

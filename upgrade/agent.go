@@ -39,6 +39,7 @@ type Agent struct {
 	job       *job
 	rebooting bool
 	told      kube.Annotations // what the Node is known to have
+	toldAt    time.Time
 }
 
 // Run works until ctx ends. The Updater must have recovered first.

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"maps"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,11 +26,18 @@ func (a *Agent) tell(ctx context.Context, upgrading bool, request string) error 
 	if upgrading {
 		word[turn.Upgrading] = "true"
 	}
-	if maps.Equal(word, a.told) {
+	// A restore can bring back an earlier word.
+	if maps.Equal(word, a.told) && time.Since(a.toldAt) < time.Minute {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
+	if a.toldAt = time.Now(); maps.Equal(word, a.told) {
+		node, err := a.Client.Nodes().Get(ctx, a.Node, metav1.GetOptions{})
+		if err != nil || node.Annotations[turn.Upgrading] == word[turn.Upgrading] {
+			return nil // An API that is down holds nothing up.
+		}
+	}
 	a.told = nil
 	err := a.Client.Annotate(ctx, a.Node, word)
 	if err == nil {
@@ -58,7 +66,7 @@ func (a *Agent) awaitTurn(ctx context.Context, attempt Attempt) error {
 	switch mark, _ := turn.Marked.Get(node); {
 	case answer.Key == attempt.Order && answer.Refused:
 		next.Phase, next.Reason = Failed, answer.Message
-	case mark.Drained:
+	case mark.Drained && (mark.For == attempt.Order || answer.Key == attempt.Order):
 		if err := a.MayGoDown(call); err != nil {
 			next.Reason = "waits, as " + reasonOf(err)
 			break

@@ -81,6 +81,8 @@ type controller struct {
 	queue                                workqueue.TypedRateLimitingInterface[task]
 	echoes                               []echo // taskRollOut's own
 
+	evictingDNS sync.Mutex
+
 	mu     sync.Mutex
 	drains map[string]drain
 }

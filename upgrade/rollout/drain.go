@@ -100,8 +100,16 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	if err := c.sparesDNS(ctx, pod); err != nil {
-		return err
+	if pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "kube-dns" && serves(*pod) {
+		// Or two drains would each count on the other's pod.
+		c.evictingDNS.Lock()
+		defer c.evictingDNS.Unlock()
+		all, err := c.client.Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
+		if err != nil {
+			return err
+		} else if lastOfSeveral(pod, all.Items, time.Now()) {
+			return errors.New("it is the last DNS server that is ready")
+		}
 	}
 	err := c.client.Evict(ctx, pod)
 	if cause, ok := apierrors.StatusCause(err, "DisruptionBudget"); ok {
@@ -113,21 +121,15 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 	return err
 }
 
-// sparesDNS stands in for a budget that CoreDNS doesn't have, though its pods often
+// lastOfSeveral stands in for a budget that CoreDNS doesn't have, though its pods often
 // share a node. One of ours would break evictions for whoever adds their own.
-func (c *controller) sparesDNS(ctx context.Context, pod *corev1.Pod) error {
-	if pod.Namespace != metav1.NamespaceSystem || pod.Labels["k8s-app"] != "kube-dns" || !serves(*pod) {
-		return nil
-	}
-	all, err := c.client.Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
-	if err != nil {
-		return err
-	}
-	others := slices.DeleteFunc(all.Items, func(other corev1.Pod) bool { return other.UID == pod.UID })
-	if len(others) > 0 && !slices.ContainsFunc(others, serves) {
-		return errors.New("it is the last DNS server that is ready")
-	}
-	return nil
+// A pod that ended a minute ago has been replaced, if it is ever to be.
+func lastOfSeveral(pod *corev1.Pod, all []corev1.Pod, now time.Time) bool {
+	others := slices.DeleteFunc(slices.Clone(all), func(other corev1.Pod) bool {
+		return other.UID == pod.UID || other.Status.Phase == corev1.PodFailed || other.Status.Phase == corev1.PodSucceeded ||
+			other.DeletionTimestamp != nil && now.Sub(other.DeletionTimestamp.Time) > time.Minute
+	})
+	return len(others) > 0 && !slices.ContainsFunc(others, serves)
 }
 
 func serves(pod corev1.Pod) bool {

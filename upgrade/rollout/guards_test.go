@@ -313,3 +313,33 @@ func TestAnUpgradeByHandTakesATurnToo(t *testing.T) {
 	assert.Empty(t, w.cordoned())
 	assert.Empty(t, w.node("w1").Annotations)
 }
+
+func TestAnUpgradeByHandCannotPassTheAPIServerInAnothersTurn(t *testing.T) {
+	for _, stuck := range []string{"", "a pod"} {
+		w := newWorld(t, "cp=v1.36.3", "w=v1.36.3")
+		w.stuck["w"] = stuck
+		w.stage(w.apply("up", "stable", only("w")))
+		for to, refused := range map[string]bool{"v1.37.2": true, "v1.36.3-r2": false} {
+			turn.Requested.Set(w.node("w"), turn.Request{Key: to, Version: version.MustParse(to)})
+			w.settle()
+			answer, _ := turn.Answered.Get(w.node("w"))
+			assert.Equal(t, to, answer.Key)
+			assert.Equal(t, refused, answer.Refused, answer.Message)
+		}
+	}
+}
+
+func TestTheLastReadyDNSPodOfSeveralStays(t *testing.T) {
+	now := time.Now()
+	ready := corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}, Status: ready}
+	deleted := func(ago time.Duration) corev1.Pod {
+		return corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: now.Add(-ago)}}, Status: ready}
+	}
+	stays := func(others ...corev1.Pod) bool { return lastOfSeveral(&pod, append(others, pod), now) }
+	assert.False(t, stays(), "the only one")
+	assert.False(t, stays(corev1.Pod{Status: ready}))
+	assert.True(t, stays(corev1.Pod{}), "the other has yet to start")
+	assert.True(t, stays(deleted(0)), "another drain has just taken the other")
+	assert.False(t, stays(deleted(time.Hour)), "an old one lingers on a node that is off")
+}

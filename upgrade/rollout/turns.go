@@ -114,9 +114,15 @@ func (c *cluster) answerRequests() {
 			continue
 		}
 		text := ""
-		// Whichever turn the node has will do, and the agent takes it.
-		if asked && !n.begun() && !n.given {
-			course := c.pursue(n, claim{name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout})
+		if asked && !n.begun() {
+			bid := claim{name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout}
+			// Whichever turn the node has will do, once it is told that its release isn't refused.
+			if h := c.barsGoingDown(n, bid); h != nil && h.reason == reasonVersionSkew {
+				bid.barred = h
+			} else if n.given {
+				bid.barred = hinder(reasonRollingOut, "%s has a turn already", n.Name)
+			}
+			course := c.pursue(n, bid)
 			answer = turn.Answer{Key: request.Key, Message: clip(course.drain + course.failure), Refused: course.failure != ""}
 			if h := course.hindrance; h != nil {
 				answer.Message, answer.Refused = clip(h.message), h.reason == reasonVersionSkew

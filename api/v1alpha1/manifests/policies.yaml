@@ -124,6 +124,11 @@ spec:
           (oldObject == null ? '' : oldObject.metadata.?annotations[?key].orValue('')))
       reason: Forbidden
       message: the annotations monok8s.io/taints and monok8s.io/turn are the controller's
+    - expression: >-
+        object.metadata.?annotations[?'monok8s.io/remove-member'].orValue('') in
+          ['', oldObject == null ? '' : oldObject.metadata.?annotations[?'monok8s.io/remove-member'].orValue('')]
+      reason: Forbidden
+      message: a node may only clear monok8s.io/remove-member
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
