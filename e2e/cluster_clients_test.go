@@ -58,7 +58,7 @@ func keepWriting(t *testing.T, k *kubectl, connect func() (*kube.Client, error))
 	t.Cleanup(stop)
 	var acknowledged []string
 	var done sync.WaitGroup
-	var between gaps
+	between := gaps{last: time.Now()}
 	prefix := fmt.Sprint("write-", time.Now().UnixNano(), "-")
 	done.Go(func() {
 		for number := 0; retry.Sleep(ctx, 200*time.Millisecond) == nil; {
