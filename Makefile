@@ -130,3 +130,4 @@ lint:
 
 generate:
 	go generate ./api/...
+	go test ./cmd/ctl -run TheReferenceOf -update

@@ -17,6 +17,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/remote"
 )
 
 // The files of a cluster's folder. Each node has a folder of its own name, with a config in it.
@@ -120,12 +121,13 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 		return nil, err
 	}
 	spec := &c.Spec
-	if spec.NodeName+spec.Network.Hostname+spec.Network.ManagementCIDR+spec.APIServerAdvertiseAddress != "" {
+	if spec.NodeName+spec.Network.Hostname+spec.Network.ManagementCIDR+spec.Network.ManagementMAC+spec.Network.ManagementIPv6CIDR+spec.APIServerAdvertiseAddress != "" {
 		return nil, errors.New("the shared config has a node's own name or address; give those with each node")
 	}
 	if spec.BootstrapToken+spec.DiscoveryTokenCACertHash+spec.ControlPlaneCertKey+spec.ClusterKeys != "" {
 		return nil, errors.New("the shared config has a token, a hash or keys, and a new cluster gets its own; remove them")
 	}
+	spec.RemoteControlAddress = cmp.Or(spec.RemoteControlAddress, ":"+remote.Port)
 	spec.VirtualIP = cmp.Or(p.VirtualIP, spec.VirtualIP)
 	spec.APIServerEndpoint = cmp.Or(p.Endpoint, p.VirtualIP, spec.APIServerEndpoint)
 	// One control plane is not given its own address as the endpoint, or it could never take a virtual IP.

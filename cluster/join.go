@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -48,6 +49,9 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 	c.Namespace, c.Spec = model.Namespace, v1alpha1.MonoKSConfigSpec{
 		ClusterRole: i.Role, InitControlPlane: new(false), APIServerEndpoint: endpoint, BootstrapToken: newToken(), DiscoveryTokenCACertHash: hash,
 		PodSubnet: model.Spec.PodSubnet, ServiceSubnet: model.Spec.ServiceSubnet, CNIPlugin: model.Spec.CNIPlugin, TrustedReleaseKeys: model.Spec.TrustedReleaseKeys,
+	}
+	if _, port, err := net.SplitHostPort(model.Spec.RemoteControlAddress); err == nil {
+		c.Spec.RemoteControlAddress = ":" + port
 	}
 	if i.Role == v1alpha1.RoleControlPlane {
 		c.Spec.VirtualIP, c.Spec.AllowSchedulingOnControlPlane = model.Spec.VirtualIP, model.Spec.AllowSchedulingOnControlPlane

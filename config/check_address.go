@@ -20,7 +20,7 @@ func parseIPv4(text string) (netip.Addr, error) {
 		return addr, nil
 	}
 	if err == nil {
-		return netip.Addr{}, fmt.Errorf("%s is IPv6, and only IPv4 is supported", quote(text))
+		return netip.Addr{}, fmt.Errorf("%s is IPv6, and this field takes only IPv4", quote(text))
 	}
 	if prefix, err := netip.ParsePrefix(text); err == nil {
 		return netip.Addr{}, fmt.Errorf("%s must not have a prefix length; try %q", quote(text), prefix.Addr())
@@ -117,11 +117,7 @@ func checkNodePortRange(text string) error {
 	if text == primaryAddress {
 		return nil
 	}
-	prefix, err := parsePrefix(text, 32)
-	if err != nil {
-		return err
-	}
-	return checkMasked(prefix)
+	return checkAnySubnet(text)
 }
 
 func checkEndpoint(text string) error {

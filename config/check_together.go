@@ -17,6 +17,9 @@ func (l *loader) checkTogether() {
 	l.checkRanges()
 	l.checkGateway()
 	l.checkVirtualIP()
+	l.checkDualStack()
+	l.checkNetwork()
+	l.checkMachine()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
 		l.problems.add(l.origins[pathNodePorts], fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))
 	}

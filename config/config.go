@@ -23,7 +23,10 @@ func Load(files ...File) (*v1alpha1.MonoKSConfig, error) {
 
 // Check is Load that also returns what is valid but may not do what was meant.
 func Check(files ...File) (config *v1alpha1.MonoKSConfig, warnings []string, err error) {
-	l := newLoader()
+	return newLoader().load(files)
+}
+
+func (l *loader) load(files []File) (*v1alpha1.MonoKSConfig, []string, error) {
 	for _, s := range l.sources(files) {
 		if s.env {
 			l.readEnv(s)
@@ -39,24 +42,12 @@ func Check(files ...File) (config *v1alpha1.MonoKSConfig, warnings []string, err
 	return l.config, l.warnings.lines(), nil
 }
 
-// Redacted returns a copy of config without its secrets.
-func Redacted(config *v1alpha1.MonoKSConfig) *v1alpha1.MonoKSConfig {
-	if config == nil {
-		return nil
-	}
-	config = config.DeepCopy()
-	for _, f := range fieldsOf(config) {
-		if f.secret {
-			*f.text = ""
-		}
-	}
-	return config
-}
-
 // loader gathers a config from its files, and all that is wrong with them.
 type loader struct {
 	config *v1alpha1.MonoKSConfig
 	fields []field
+	// inForce has the secrets that Kept stands for. It is nil for boot files.
+	inForce *v1alpha1.MonoKSConfig
 	// origins has the place that last set each field, by path.
 	origins map[string]place
 	// faulty has the paths whose values were refused, and unreadable is set if a

@@ -8,7 +8,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// field is one setting of one config. Exactly one of its pointers is set.
+// field is one setting of one config. Exactly one of its pointers, or records, is set.
 type field struct {
 	path string
 
@@ -17,11 +17,13 @@ type field struct {
 	optional **bool
 	list     *[]string
 	pairs    *map[string]string
-	services *[]v1alpha1.ServiceSpec
+	number   *int32
+	records  func(l *loader, f field, list entry) // reads a list of maps
 
 	check     func(string) error            // of text, or of each item of list
 	checkPair func(key, value string) error // of each of pairs
 	maxItems  int                           // of list; 0 for no limit
+	min, max  int32                         // of number
 	fallback  string                        // the default of text
 	secret    bool
 	yamlOnly  bool
@@ -40,6 +42,19 @@ const (
 	pathNodePorts     = "spec.kubeProxyNodePortAddresses"
 	pathCIDR          = "spec.network.managementCIDR"
 	pathGateway       = "spec.network.managementGateway"
+	pathIface         = "spec.network.managementIface"
+	pathMAC           = "spec.network.managementMAC"
+	pathCIDR6         = "spec.network.managementIPv6CIDR"
+	pathGateway6      = "spec.network.managementIPv6Gateway"
+	pathPodSubnet6    = "spec.podSubnetIPv6"
+	pathServices6     = "spec.serviceSubnetIPv6"
+	pathAllow         = "spec.network.firewallAllow"
+	pathRemote        = "spec.remoteControlAddress"
+	pathMetrics       = "spec.metricsAddress"
+	pathSysctls       = "spec.sysctls"
+	pathModules       = "spec.kernelModules"
+	pathDisks         = "spec.disks"
+	pathWritable      = "spec.writablePaths"
 )
 
 // fieldsOf is the one list of settings, which both readers, the defaults and
@@ -64,6 +79,8 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		// addresses at least and 2^20 at most.
 		{path: pathPodSubnet, text: &s.PodSubnet, check: subnetOf(8, 24), fallback: "10.244.0.0/16"},
 		{path: pathServiceSubnet, text: &s.ServiceSubnet, check: subnetOf(12, 28), fallback: "10.96.0.0/12"},
+		{path: pathPodSubnet6, text: &s.PodSubnetIPv6, check: subnet6Of(48, 64)},
+		{path: pathServices6, text: &s.ServiceSubnetIPv6, check: subnet6Of(108, 124)},
 		{path: pathAdvertise, text: &s.APIServerAdvertiseAddress, check: checkAddress},
 		{path: pathEndpoint, text: &s.APIServerEndpoint, check: checkEndpoint},
 		{path: pathVirtualIP, text: &s.VirtualIP, check: checkAddress},
@@ -79,25 +96,49 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.cniPlugin", text: (*string)(&s.CNIPlugin), fallback: string(v1alpha1.CNIDefault),
 			check: oneOf(v1alpha1.CNIDefault, v1alpha1.CNIBridge, v1alpha1.CNINone)},
 		{path: "spec.skipImageCheck", flag: &s.SkipImageCheck},
+		{path: "spec.disableKubeProxy", flag: &s.DisableKubeProxy},
 		{path: pathNodePorts, list: &s.KubeProxyNodePortAddresses, check: checkNodePortRange},
 		{path: "spec.subjectAltNames", list: &s.SubjectAltNames, check: checkAltName},
 		{path: "spec.nodeLabels", pairs: &s.NodeLabels, checkPair: checkLabel},
 		{path: "spec.nodeAnnotations", pairs: &s.NodeAnnotations, checkPair: checkAnnotation},
 		{path: "spec.nodeTaints", list: &s.NodeTaints, check: checkTaint},
 		{path: "spec.trustedReleaseKeys", list: &s.TrustedReleaseKeys, check: checkReleaseKey},
+		{path: "spec.extraCAs", list: &s.ExtraCAs, check: checkCA},
+		{path: "spec.registryMirrors", pairs: &s.RegistryMirrors, checkPair: checkMirror},
+		{path: pathRemote, text: &s.RemoteControlAddress, check: checkListenAddress},
+		{path: pathMetrics, text: &s.MetricsAddress, check: checkListenAddress},
 		{path: "spec.consoleShell", flag: &s.ConsoleShell},
 		{path: "spec.slowHardware", flag: &s.SlowHardware},
 		{path: "spec.sharedKernel", flag: &s.SharedKernel},
-		{path: "spec.services", services: &s.Services, yamlOnly: true},
+		{path: "spec.services", records: (*loader).setServices, yamlOnly: true},
+		{path: pathSysctls, pairs: &s.Sysctls, checkPair: checkSysctl},
+		{path: pathModules, list: &s.KernelModules, check: checkModule},
+		{path: pathDisks, records: recordsOf(&s.Disks, diskFields, checkDisk), yamlOnly: true},
+		{path: pathWritable, list: &s.WritablePaths, check: checkMountPoint},
+		{path: "spec.kubeletPatch", text: &s.KubeletPatch, check: checkKubeletPatch},
+		{path: "spec.kubeadmPatch", text: &s.KubeadmPatch, check: checkKubeadmPatch, secret: true},
+		{path: "spec.runtimePatch", text: &s.RuntimePatch, check: checkRuntimePatch, secret: true},
 
 		{path: "spec.network.hostname", text: &n.Hostname, check: checkNodeName},
-		{path: "spec.network.managementIface", text: &n.ManagementIface, check: checkLinkName},
+		{path: pathIface, text: &n.ManagementIface, check: checkLinkName},
+		{path: pathMAC, text: &n.ManagementMAC, check: checkMAC},
+		{path: "spec.network.managementVLAN", number: &n.ManagementVLAN, min: 1, max: maxVLAN},
+		{path: "spec.network.managementMTU", number: &n.ManagementMTU, min: minMTU, max: maxMTU},
 		{path: pathCIDR, text: &n.ManagementCIDR, check: checkHostPrefix},
 		{path: pathGateway, text: &n.ManagementGateway, check: checkAddress},
+		{path: pathCIDR6, text: &n.ManagementIPv6CIDR, check: checkHostPrefix6},
+		{path: pathGateway6, text: &n.ManagementIPv6Gateway, check: checkAddress6},
 		// Resolvers drop all servers after the third, and the kubelet all domains
 		// after the 32nd.
-		{path: "spec.network.dnsNameservers", list: &n.DNSNameservers, check: checkAddress, maxItems: 3},
+		{path: "spec.network.dnsNameservers", list: &n.DNSNameservers, check: either(checkAddress, checkRoutable6), maxItems: 3},
 		{path: "spec.network.dnsSearchDomains", list: &n.DNSSearchDomains, check: checkSearchDomain, maxItems: 32},
+		{path: "spec.network.links", records: recordsOf(&n.Links, linkFields, checkLink), yamlOnly: true},
+		{path: "spec.network.routes", records: recordsOf(&n.Routes, routeFields, checkRoute), yamlOnly: true},
+		{path: "spec.network.ntpServers", list: &n.NTPServers, check: checkServer},
+		{path: "spec.network.firewall", flag: &n.Firewall},
+		{path: pathAllow, list: &n.FirewallAllow, check: checkAllowed},
+		{path: "spec.network.httpProxy", text: &n.HTTPProxy, check: checkProxy, secret: true},
+		{path: "spec.network.noProxy", list: &n.NoProxy, check: checkNoProxy},
 	}
 }
 
@@ -120,12 +161,13 @@ func lastName(path string) string { return path[strings.LastIndexByte(path, '.')
 const envPrefix = "MKS_"
 
 var (
-	afterWord    = regexp.MustCompile(`([a-z])([A-Z])`)
+	afterWord    = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	mixedCase    = strings.NewReplacer("IPv6", "Ipv6", "CAs", "Cas")
 	afterAcronym = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)
 )
 
 // envKey is the field's own name in upper snake case.
 func (f field) envKey() string {
-	name := afterWord.ReplaceAllString(lastName(f.path), "${1}_$2")
+	name := afterWord.ReplaceAllString(mixedCase.Replace(lastName(f.path)), "${1}_$2")
 	return envPrefix + strings.ToUpper(afterAcronym.ReplaceAllString(name, "${1}_$2"))
 }

@@ -39,7 +39,7 @@ func (l *loader) setServices(f field, list entry) {
 		for _, key := range missing {
 			l.accept(f, item.at, fmt.Errorf("has no %s; a service needs a name and a command", key))
 		}
-		*f.services = append(*f.services, service)
+		l.config.Spec.Services = append(l.config.Spec.Services, service)
 	}
 }
 

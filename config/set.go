@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -24,6 +25,8 @@ func (l *loader) begin(f field, at place) {
 		*f.flag = false
 	case f.optional != nil:
 		*f.optional = nil
+	case f.number != nil:
+		*f.number = 0
 	case f.list != nil:
 		*f.list = nil
 	case f.pairs != nil:
@@ -44,12 +47,23 @@ func (l *loader) setScalar(f field, v value) {
 	if v.text == "" {
 		return
 	}
-	if f.text != nil {
+	switch {
+	case f.secret && v.text == Kept:
+		l.accept(f, v.at, l.keep(f))
+	case f.text != nil:
 		if l.accept(f, v.at, f.check(v.text)) {
 			*f.text = v.text
 		}
-		return
+	case f.number != nil:
+		if number, err := parseNumber(v.text, f.min, f.max); l.accept(f, v.at, err) {
+			*f.number = number
+		}
+	default:
+		l.setFlag(f, v)
 	}
+}
+
+func (l *loader) setFlag(f field, v value) {
 	on, err := parseBool(v.text)
 	switch {
 	case !l.accept(f, v.at, err):
@@ -93,6 +107,15 @@ func (l *loader) setPairs(f field, entries []value) {
 		l.accept(f, l.origins[f.path], fmt.Errorf("is larger than the %d KiB that a Node has room for", maxPairsSize>>10))
 	}
 	*f.pairs = pairs
+}
+
+// parseNumber takes no leading zero, as YAML would read that as octal.
+func parseNumber(text string, least, most int32) (int32, error) {
+	number, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || strconv.FormatInt(number, 10) != text || int32(number) < least || int32(number) > most {
+		return 0, fmt.Errorf("%s must be a number from %d to %d, in plain digits with no leading zero", quote(text), least, most)
+	}
+	return int32(number), nil
 }
 
 func parseBool(text string) (bool, error) {

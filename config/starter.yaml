@@ -16,11 +16,32 @@ spec:
     #hostname: node-1
     # By default the first link with a carrier (example).
     #managementIface: eth0
+    # Or the link with this MAC, in place of its name.
+    #managementMAC: ""
+    # A VLAN on that link, and its largest packet (examples).
+    #managementVLAN: 10
+    #managementMTU: 1500
     # A static address, in place of DHCP (examples).
     #managementCIDR: 192.0.2.10/24
     #managementGateway: 192.0.2.1
     #dnsNameservers: [192.0.2.1]
     #dnsSearchDomains: [example.com]
+    # A static IPv6 address, beside the IPv4 one (examples).
+    #managementIPv6CIDR: 2001:db8::10/64
+    #managementIPv6Gateway: fe80::1
+    # By default DHCP's, or none (example).
+    #ntpServers: [192.0.2.1]
+    # Further links, by name or mac, and static routes (examples).
+    #links:
+    #  - {name: eth2, vlan: 20, mtu: 1500, addresses: [198.51.100.10/24]}
+    #routes:
+    #  - {to: 203.0.113.0/24, via: 198.51.100.1}
+    # Drop all that the cluster doesn't need and that isn't allowed (examples).
+    #firewall: true
+    #firewallAllow: [tcp/22@192.0.2.0/24]
+    # For downloads and image pulls (examples).
+    #httpProxy: http://proxy.example.com:3128
+    #noProxy: [.example.com]
 
   # Kept up to date on the Node (examples).
   #nodeLabels:
@@ -33,6 +54,14 @@ spec:
   #enableControlAgent: true
   # Take only releases that one of these keys has signed (example).
   #trustedReleaseKeys: [RWSAMPj1X0DIxw7RZ0mbq2f8SCN9iUzCN6vYD8eNkeRaSC+1r98Vny26]
+  # Further CAs for downloads and image pulls, each as PEM.
+  #extraCAs: []
+  # Tried before a registry itself (example).
+  #registryMirrors:
+  #  registry.example.com: https://mirror.example.com
+  # Let the cluster's admins in with `ctl --node`, and anyone read metrics (examples).
+  #remoteControlAddress: ":10280"
+  #metricsAddress: ":9100"
   # Give a root shell, with no password, to whoever reaches the serial console.
   #consoleShell: false
   # Don't check that the control plane's container images are present.
@@ -43,6 +72,19 @@ spec:
   #services:
   #  - name: clock
   #    command: [/bin/sh, -c, "while sleep 60; do date; done"]
+  # The kernel (examples).
+  #kernelModules: [wireguard]
+  #sysctls:
+  #  vm.max_map_count: 262144
+  # Further disks, by device or serial. One that is blank is formatted (example).
+  #disks:
+  #  - {device: /dev/sda, mountPoint: /mnt/storage}
+  # Further folders to keep on the data partition (example).
+  #writablePaths: [/opt/shop]
+  # YAML for the kubelet's settings, and TOML for the runtime's (examples).
+  #kubeletPatch: |
+  #  maxPods: 50
+  #runtimePatch: ""
 
   # The rest is used when the node forms or joins its cluster. Settle it before
   # the first boot: most of it can't change afterwards.
@@ -56,8 +98,16 @@ spec:
   # These two must overlap neither each other nor the node's own network.
   #podSubnet: 10.244.0.0/16
   #serviceSubnet: 10.96.0.0/12
+  # For dual stack. Each node then needs a managementIPv6CIDR (examples).
+  #podSubnetIPv6: fd00:10:244::/56
+  #serviceSubnetIPv6: fd00:10:96::/112
   # Use none if you install a pod network of your own.
   #cniPlugin: default
+  #disableKubeProxy: false
+  # Merged into kubeadm's document of the same kind (example).
+  #kubeadmPatch: |
+  #  kind: ClusterConfiguration
+  #  apiServer: {extraArgs: [{name: event-ttl, value: 3h}]}
   #allowSchedulingOnControlPlane: true
   # Longer timeouts, for emulators and slow boards.
   #slowHardware: false

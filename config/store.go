@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
@@ -26,6 +27,8 @@ type record struct {
 	// fingerprint at the time, and Config stays in force while they match it.
 	AppliedOver string                 `json:"appliedOver,omitempty"`
 	Config      *v1alpha1.MonoKSConfig `json:"config"`
+	// Until is the uptime at which a config that is only being tried is undone.
+	Until time.Duration `json:"until,omitempty"`
 }
 
 // Store keeps the config in force.
@@ -34,6 +37,8 @@ type Store struct {
 	Dir string
 	// Admit, if set, may veto a config that differs from the one in force.
 	Admit func(v1alpha1.MonoKSConfigSpec) error
+	// TryFile holds a config that is being tried. It must be in memory, so that a reboot undoes that.
+	TryFile string
 }
 
 // Choice is the config that a boot runs with.
@@ -51,7 +56,7 @@ var ErrDeferred = errors.New("the config files have changed, and take effect at 
 // boot, it prefers the config in force and writes nothing.
 func (s Store) Choose(files []File, keep bool) (Choice, error) {
 	// Good files must be able to replace a damaged record.
-	old, readErr := s.read()
+	old, readErr := readRecord(s.path())
 	if readErr != nil {
 		slog.Warn("going by the config files alone", "err", readErr)
 	}
@@ -67,7 +72,7 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 		err = ErrDeferred
 	}
 	if err == nil && !keep && (changed || old.AppliedOver != "") {
-		if err = s.write(record{Format: storeFormat, Config: config}); err != nil && old.Config == nil {
+		if err = writeRecord(s.path(), record{Format: storeFormat, Config: config}); err != nil && old.Config == nil {
 			// A full disk is no reason to stay off the network.
 			slog.Warn("running with a config that isn't saved", "err", err)
 			err = nil
@@ -95,16 +100,16 @@ func (s Store) admit(files []File, next, old *v1alpha1.MonoKSConfig) error {
 
 // Current returns the config in force, or nil if there has never been one.
 func (s Store) Current() (*v1alpha1.MonoKSConfig, error) {
-	r, err := s.read()
+	r, err := readRecord(s.path())
 	return r.Config, err
 }
 
 func (s Store) path() string { return filepath.Join(s.Dir, "config.json") }
 
-// read doesn't check the config again: a release with stricter rules must still
+// readRecord doesn't check the config again: a release with stricter rules must still
 // boot with what is in force.
-func (s Store) read() (record, error) {
-	data, err := os.ReadFile(s.path())
+func readRecord(path string) (record, error) {
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return record{}, nil
 	} else if err != nil {
@@ -114,20 +119,20 @@ func (s Store) read() (record, error) {
 	err = json.Unmarshal(data, &r)
 	switch {
 	case r.Format > storeFormat:
-		return record{}, fmt.Errorf("%s has format %d, from a newer release; good config files will replace it", s.path(), r.Format)
+		return record{}, fmt.Errorf("%s has format %d, from a newer release; good config files will replace it", path, r.Format)
 	case err != nil || r.Format != storeFormat || r.Config == nil:
 		// The decoder's message could quote a secret.
-		return record{}, fmt.Errorf("%s is damaged; good config files will replace it", s.path())
+		return record{}, fmt.Errorf("%s is damaged; good config files will replace it", path)
 	}
 	// An older release wrote nothing for the fields that it didn't have.
 	setDefaults(r.Config)
 	return r, nil
 }
 
-func (s Store) write(r record) error {
+func writeRecord(path string, r record) error {
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {
-		err = durable.WriteFile(s.path(), append(data, '\n'), 0o600)
+		err = durable.WriteFile(path, append(data, '\n'), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("saving the new config: %w", err)

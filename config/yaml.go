@@ -128,8 +128,8 @@ func (l *loader) unknownField(prefix string, e entry) {
 func (l *loader) setFromYAML(f field, e entry) {
 	l.begin(f, e.at)
 	switch {
-	case f.services != nil:
-		l.setServices(f, e)
+	case f.records != nil:
+		f.records(l, f, e)
 	case f.list != nil:
 		l.setList(f, l.members(f, l.items(e)))
 	case f.pairs != nil:

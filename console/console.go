@@ -14,14 +14,20 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // patience is the number of Ctrl-Cs at which a command is killed.
 const patience = 3
 
+// byHand is the least time from a prompt to an empty line that asks for the summary.
+// One that comes sooner is the second half of a CRLF, or is from a program.
+const byHand = 500 * time.Millisecond
+
 const helpFooter = `
 At this prompt "ctl" may be left out. "shell" starts sh, and "shell LINE" runs
-one line of it, if the config has consoleShell on.
+one line of it, if the config has consoleShell on. An empty line shows a
+summary, and Tab completes a word.
 `
 
 // Console is a prompt on a terminal.
@@ -31,6 +37,10 @@ type Console struct {
 	Ctl string
 	// ShellSwitch is a file. The shell is offered only while it exists.
 	ShellSwitch string
+	// Summary returns the screen that an empty line shows.
+	Summary func() string
+	// Choices returns the words that may follow some of ctl's, for Tab.
+	Choices func(words []string) []string
 }
 
 // Run prompts until the input or ctx ends. It takes over the signals that a
@@ -40,17 +50,20 @@ func (c Console) Run(ctx context.Context) error {
 	keys := make(chan os.Signal, patience)
 	signal.Notify(keys, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTSTP)
 	defer signal.Stop(keys)
-	t := &terminal{in: c.In, out: c.Out}
+	t := &terminal{in: c.In, out: c.Out, editor: editor{choices: c.Choices}}
 	defer t.setModes(false)
 	ended := make(chan error, 1)
 	go func() {
 		for outcome := ""; ; {
+			prompted := time.Now()
 			line, err := t.readLine(outcome)
 			if err != nil {
 				ended <- err
 				return
 			}
-			outcome = c.do(line, keys)
+			if outcome = c.do(line, keys); line == "" && !t.editor.dropped && time.Since(prompted) > byHand {
+				outcome = c.Summary()
+			}
 		}
 	}()
 	select {
@@ -80,6 +93,7 @@ func (c Console) do(line string, keys <-chan os.Signal) string {
 		}
 	case len(act.args) > 0:
 		cmd = exec.Command(c.Ctl, act.args...)
+		cmd.Dir = os.TempDir() // The root is read-only.
 	default:
 		return ""
 	}

@@ -22,7 +22,7 @@ import (
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "console" {
 		dir := os.Args[2]
-		_ = Console{In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell"}.Run(context.Background())
+		_ = Console{In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Summary: func() string { return "the summary\n" }}.Run(context.Background())
 		return
 	}
 	os.Exit(m.Run())
@@ -105,7 +105,12 @@ func TestLineRunsWithOrWithoutCtl(t *testing.T) {
 	assert.Equal(t, "[logs][a b]\n", l.run("logs 'a b'"))
 	assert.Equal(t, "[status]\n", l.run("ctl status"))
 	assert.Equal(t, "it failed\nexit status 3\n", l.run("fail"))
-	assert.Empty(t, l.run(""))
+	l.press("status\r\n")
+	l.until("[status]")
+	l.until(prompt)
+	assert.Equal(t, "\n", l.until(prompt), "the second half of a CRLF")
+	time.Sleep(byHand + 100*time.Millisecond)
+	assert.Equal(t, "the summary\n", l.run(""))
 	assert.Contains(t, l.run("help"), "consoleShell")
 
 	l.press("ask\r")

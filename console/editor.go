@@ -3,9 +3,12 @@
 package console
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"monok8s.io/monok8s/status"
 )
 
 const (
@@ -13,6 +16,8 @@ const (
 	maxLine    = 64 << 10
 	maxHistory = 100
 
+	keyHome      = 'A' - '@'
+	keyEnd       = 'E' - '@'
 	keyInterrupt = 'C' - '@'
 	keyBackspace = 'H' - '@'
 	keyRedraw    = 'L' - '@'
@@ -23,15 +28,16 @@ const (
 	keyDelete    = 0x7f
 )
 
-// editor turns keys into lines. It edits only at the end of the line, and never
-// moves the cursor up or to a column: the agent and the kernel print on the same
-// screen, so where anything is can't be known.
+// editor turns keys into lines. It moves the cursor only by backspaces and by
+// printing: the agent prints on the same screen, so where anything is can't be known.
 type editor struct {
-	line    []rune
-	partial []byte // the start of a character or of an escape sequence
-	spoiled bool   // the line lost characters to maxLine
-	history []string
-	back    int // how far up the history the line is from
+	choices    func(words []string) []string
+	line, rest []rune // before and after the cursor
+	dropped    bool   // the last line was, and not entered
+	partial    []byte // the start of a character or of an escape sequence
+	spoiled    bool   // the line lost characters to maxLine
+	history    []string
+	back       int // how far up the history the line is from
 }
 
 // press takes one byte and returns what to print. If done, line is complete.
@@ -39,7 +45,7 @@ func (e *editor) press(key byte) (echo, line string, done bool) {
 	if key >= ' ' && key != keyDelete {
 		return e.compose(key), "", false
 	}
-	e.partial = nil
+	e.partial, e.dropped = nil, false
 	switch key {
 	case '\r', '\n':
 		if e.spoiled {
@@ -51,6 +57,7 @@ func (e *editor) press(key byte) (echo, line string, done bool) {
 		return "\n", line, true
 	case keyInterrupt:
 		e.take()
+		e.dropped = true
 		return "^C\n", "", true
 	case keyBackspace, keyDelete:
 		echo = e.cut(max(0, len(e.line)-1))
@@ -60,11 +67,15 @@ func (e *editor) press(key byte) (echo, line string, done bool) {
 		text := strings.TrimRight(string(e.line), " ")
 		echo = e.cut(utf8.RuneCountInString(text[:strings.LastIndexByte(text, ' ')+1]))
 	case keyRedraw, keyReprint:
-		echo = "\n" + prompt + string(e.line)
+		echo = e.redraw()
+	case keyHome:
+		echo = e.move(-len(e.line))
+	case keyEnd:
+		echo = e.move(len(e.rest))
 	case keyEscape:
 		e.partial = []byte{key}
 	case '\t':
-		echo = e.add(' ')
+		echo = e.complete()
 	}
 	return echo, "", false
 }
@@ -97,29 +108,92 @@ func (e *editor) compose(key byte) string {
 	case sequence[2:] == "B":
 		return e.recall(e.back - 1)
 	}
+	switch sequence[2:] {
+	case "C":
+		return e.move(1)
+	case "D":
+		return e.move(-1)
+	case "H", "1~":
+		return e.move(-len(e.line))
+	case "F", "4~":
+		return e.move(len(e.rest))
+	case "3~":
+		length := len(e.line)
+		return e.move(1) + e.cut(length)
+	}
 	return ""
 }
 
 func (e *editor) add(r rune) string {
-	if len(e.line) >= maxLine {
+	if len(e.line)+len(e.rest) >= maxLine {
 		e.spoiled = true
 		return ""
 	}
 	e.line = append(e.line, r)
-	return string(r)
+	return string(r) + e.reprint(0)
 }
 
-// cut shortens the line to the given length.
+// reprint prints what is after the cursor and some blanks, and comes back.
+func (e *editor) reprint(blanks int) string {
+	return string(e.rest) + strings.Repeat(" ", blanks) + strings.Repeat("\b", len(e.rest)+blanks)
+}
+
+func (e *editor) redraw() string { return "\n" + prompt + string(e.line) + e.reprint(0) }
+
+// move takes the cursor so many characters to the right, as far as there are any.
+func (e *editor) move(by int) string {
+	all, from := slices.Concat(e.line, e.rest), len(e.line)
+	to := min(max(from+by, 0), len(all))
+	e.line, e.rest = slices.Clip(all[:to]), all[to:]
+	if to < from {
+		return strings.Repeat("\b", from-to)
+	}
+	return string(all[from:to])
+}
+
+// complete adds as much of a word as is certain, or else lists the choices. In a line for the shell, Tab is a space.
+func (e *editor) complete() (echo string) {
+	text := string(e.line)
+	start := strings.LastIndexByte(text, ' ') + 1
+	words, begun := strings.Fields(text[:start]), text[start:]
+	if e.choices == nil || len(words) > 0 && words[0] == "shell" {
+		return e.add(' ')
+	}
+	var own []string
+	if len(words) == 0 {
+		own = []string{"help", "shell"}
+	} else if words[0] == "ctl" {
+		words = words[1:]
+	}
+	fits := slices.DeleteFunc(append(own, e.choices(words)...), func(word string) bool { return !strings.HasPrefix(word, begun) })
+	if slices.Sort(fits); len(fits) == 0 {
+		return ""
+	}
+	fits = slices.Compact(fits)
+	certain := fits[0] + " "
+	for len(fits) > 1 && !strings.HasPrefix(fits[len(fits)-1], certain) {
+		certain = certain[:len(certain)-1]
+	}
+	if certain == begun {
+		return "\n" + strings.Join(status.Wrap(strings.Join(fits, " "), 79, 10), "\n") + e.redraw()
+	}
+	for _, r := range certain[len(begun):] {
+		echo += e.add(r)
+	}
+	return echo
+}
+
+// cut shortens what is before the cursor to the given length.
 func (e *editor) cut(length int) string {
-	echo := strings.Repeat("\b \b", len(e.line)-length)
+	echo := strings.Repeat("\b", len(e.line)-length) + e.reprint(len(e.line)-length)
 	e.line = e.line[:length]
 	e.spoiled = e.spoiled && length > 0
 	return echo
 }
 
 func (e *editor) take() string {
-	line := string(e.line)
-	e.line, e.back, e.spoiled = nil, 0, false
+	line := string(e.line) + string(e.rest)
+	e.line, e.rest, e.back, e.spoiled = nil, nil, 0, false
 	return line
 }
 
@@ -133,7 +207,7 @@ func (e *editor) recall(back int) string {
 	if back < 0 || back > len(e.history) {
 		return ""
 	}
-	echo := e.cut(0)
+	echo := e.move(len(e.rest)) + e.cut(0)
 	if e.back = back; back > 0 {
 		e.line = []rune(e.history[len(e.history)-back])
 	}

@@ -2,7 +2,10 @@ package cri
 
 import (
 	"fmt"
+	"os"
+	"path"
 	"path/filepath"
+	"strings"
 
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/paths"
@@ -49,12 +52,12 @@ runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = %q, SystemdCgroup = false }
 `
 
-const containerdMirror = `[host."http://%s/v2/%s"]
+const containerdMirror = `[host.%q]
 capabilities = ["pull", "resolve"]
 override_path = true
 `
 
-func setUpContainerd(_, dir string, s Settings) (setup, error) {
+func setUpContainerd(root, dir string, s Settings) (setup, error) {
 	config, mirrors := filepath.Join(dir, "config.toml"), filepath.Join(dir, "mirrors")
 	crun, programs := "crun", map[string][]byte{}
 	if s.NoCgroups {
@@ -66,7 +69,17 @@ func setUpContainerd(_, dir string, s Settings) (setup, error) {
 		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, s.NoCgroups, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig, crun),
 	}
 	for _, host := range s.registries() {
-		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror, seed.Address, host)
+		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror, "http://"+seed.Address+"/v2/"+host)
 	}
-	return setup{args: []string{"--config", config}, files: files, programs: programs}, nil
+	for host, url := range s.Mirrors {
+		scheme, location, _ := strings.Cut(url, "://")
+		server, folder, _ := strings.Cut(location, "/")
+		hosts := filepath.Join(mirrors, host, "hosts.toml")
+		files[hosts] = fmt.Appendf(files[hosts], containerdMirror, scheme+"://"+path.Join(server, "v2", folder))
+	}
+	// containerd reads these at each pull, so those of earlier settings must go.
+	if err := os.RemoveAll(filepath.Join(root, mirrors)); err != nil {
+		return setup{}, err
+	}
+	return setup{config: config, args: []string{"--config", config}, files: files, programs: programs}, nil
 }

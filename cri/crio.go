@@ -79,7 +79,7 @@ func setUpCRIO(root, dir string, s Settings) (setup, error) {
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
 	config, storage, registries := in("crio.conf"), in("storage.conf"), in("registries.conf")
-	mirrored, err := crioRegistries(root, s.registries())
+	mirrored, err := crioRegistries(root, s.registries(), s.Mirrors)
 	if err != nil {
 		return setup{}, err
 	}
@@ -93,6 +93,7 @@ func setUpCRIO(root, dir string, s Settings) (setup, error) {
 	}
 	files[config] = fmt.Appendf(nil, crioConfig, s.socket(), s.PauseImage, policy, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig)
 	return setup{
+		config: config,
 		args: []string{
 			"--config", config, "--config-dir", userDropIns,
 			// The user's drop-ins are in the one file already, so their folder is one that isn't there.

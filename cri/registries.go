@@ -48,7 +48,7 @@ type mirror struct {
 // crioRegistries returns the user's files as one, with the seed registry as the
 // first mirror of hosts. A drop-in wouldn't do: CRI-O heeds only one entry for an
 // image, so ours would hide the user's, or theirs the seed.
-func crioRegistries(root string, hosts []string) ([]byte, error) {
+func crioRegistries(root string, hosts []string, mirrors map[string]string) ([]byte, error) {
 	conf := registriesConf{Search: []string{defaultRegistry}, Aliases: map[string]string{}}
 	byPrefix := map[string]registry{}
 	main := filepath.Join(root, userRegistries)
@@ -71,7 +71,7 @@ func crioRegistries(root string, hosts []string) ([]byte, error) {
 			byPrefix[r.Prefix] = r
 		}
 	}
-	for _, host := range hosts {
+	for _, host := range slices.AppendSeq(slices.Clone(hosts), maps.Keys(mirrors)) {
 		if _, ok := byPrefix[host]; !ok {
 			byPrefix[host] = inherited(byPrefix, host)
 		}
@@ -79,8 +79,13 @@ func crioRegistries(root string, hosts []string) ([]byte, error) {
 	conf.Registries = nil
 	for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
 		r := byPrefix[prefix]
-		if host, _, _ := strings.Cut(prefix, "/"); slices.Contains(hosts, host) {
-			r = r.seeded()
+		host, _, _ := strings.Cut(prefix, "/")
+		if scheme, location, ok := strings.Cut(mirrors[host], "://"); ok {
+			r = r.behind(strings.TrimSuffix(location, "/"), scheme == "http")
+		}
+		if slices.Contains(hosts, host) {
+			// The host becomes part of a repository's name, where a colon can't stand.
+			r = r.behind(seed.Address+"/"+strings.ReplaceAll(host, ":", "_"), true)
 		}
 		conf.Registries = append(conf.Registries, r)
 	}
@@ -100,14 +105,12 @@ func inherited(byPrefix map[string]registry, host string) registry {
 	return r
 }
 
-// seeded returns r with the seed registry as its first mirror.
-func (r registry) seeded() registry {
-	// The host becomes part of a repository's name, where a colon can't stand.
+// behind returns r with a first mirror, which stands for its host.
+func (r registry) behind(location string, insecure bool) registry {
 	host, _, _ := strings.Cut(r.Prefix, "/")
-	location := seed.Address + "/" + strings.ReplaceAll(host, ":", "_") + r.Prefix[len(host):]
-	mirrors := []mirror{{Location: location, Insecure: true}}
+	mirrors := []mirror{{Location: location + r.Prefix[len(host):], Insecure: insecure}}
 	for _, m := range r.Mirrors {
-		if r.DigestOnly { // That must not hold for the seed.
+		if r.DigestOnly { // That must not hold for ours.
 			m.PullFrom = "digest-only"
 		}
 		mirrors = append(mirrors, m)

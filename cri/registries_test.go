@@ -12,7 +12,7 @@ import (
 )
 
 func TestShortNamesAreOfTheDefaultRegistry(t *testing.T) {
-	data, err := crioRegistries(t.TempDir(), nil)
+	data, err := crioRegistries(t.TempDir(), nil, nil)
 	require.NoError(t, err)
 	var conf map[string][]string
 	require.NoError(t, toml.Unmarshal(data, &conf))
@@ -48,7 +48,7 @@ func TestTheSeedGoesBeforeTheUsersMirrors(t *testing.T) {
 			mirror = [{location = "cache.example.test/shop"}]`,
 		"/etc/containers/registries.conf.d/notes.txt": "not TOML",
 	})
-	data, err := crioRegistries(root, []string{"example.com", "example.test:5000", "images.example.com"})
+	data, err := crioRegistries(root, []string{"example.com", "example.test:5000", "images.example.com"}, nil)
 	require.NoError(t, err)
 	path := filepath.Join(root, "merged")
 	require.NoError(t, os.WriteFile(path, data, 0o644))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/supervise"
 )
@@ -28,6 +29,12 @@ type Settings struct {
 	Seeded []string
 	// NoCgroups runs containers without cgroups of their own, and so without limits.
 	NoCgroups bool
+	// Mirrors has a URL for some registries. It is tried after the seed registry.
+	Mirrors map[string]string
+	// Outbound is how images are pulled.
+	Outbound outbound.Settings
+	// Patch is TOML that is merged into the runtime's config.
+	Patch string
 }
 
 func (s Settings) socket() string { return strings.TrimPrefix(s.Endpoint, "unix://") }
@@ -67,6 +74,7 @@ type Runtime struct {
 // setup is a runtime's command line, and the files that it names.
 type setup struct {
 	args, env       []string
+	config          string // the file that takes the patch
 	files, programs map[string][]byte
 }
 
@@ -123,7 +131,16 @@ func (r Runtime) Configure(s Settings) (supervise.Service, error) {
 	if err != nil {
 		return supervise.Service{}, err
 	}
-	for perm, files := range map[fs.FileMode]map[string][]byte{0o644: set.files, 0o755: set.programs} {
+	if set.files[set.config], err = patched(set.files[set.config], s.Patch); err != nil {
+		return supervise.Service{}, fmt.Errorf("spec.runtimePatch: %w", err)
+	}
+	set.env = append(set.env, s.Outbound.ProxyEnv()...)
+	if len(s.Outbound.CAs) > 0 {
+		// A Go program reads this in place of the system's bundle, and still reads the folder that has that.
+		cas := filepath.Join(r.dir(), "extra-cas.pem")
+		set.files[cas], set.env = s.Outbound.CAs, append(set.env, "SSL_CERT_FILE="+cas)
+	}
+	for perm, files := range map[fs.FileMode]map[string][]byte{0o600: set.files, 0o755: set.programs} {
 		for path, data := range files {
 			if err := durable.WriteFile(filepath.Join(r.root, path), data, perm); err != nil {
 				return supervise.Service{}, err

@@ -20,7 +20,7 @@ import (
 const prepareTimeout = 30 * time.Minute
 
 // PrepareData makes the data partition ready to mount, as large as the disk
-// allows. It formats the partition only if Install marked it as new. It needs
+// allows. It formats the partition only if Install or OrderFormat marked it as new. It needs
 // e2fsprogs, and returns the layout as it then is.
 func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
@@ -85,6 +85,13 @@ func (l Layout) dataIsNew() bool {
 	return err == nil && bytes.Equal(found, []byte(newDataMark))
 }
 
+// OrderFormat has the next PrepareData erase the data partition.
+func (l Layout) OrderFormat() error {
+	mark := make([]byte, blockSize)
+	copy(mark, newDataMark)
+	return l.write(l.BootState, newDataMarkOffset, mark)
+}
+
 // formatData clears the mark after mke2fs has flushed and before anything is
 // stored, so a power cut can only repeat the formatting of an empty partition.
 func (l Layout) formatData(ctx context.Context) error {
@@ -98,8 +105,16 @@ func (l Layout) formatData(ctx context.Context) error {
 }
 
 func checkData(ctx context.Context, device string) error {
+	if err := repair(ctx, device); err != nil {
+		return fmt.Errorf("the data partition failed its check and was not formatted; repair it with \"e2fsck %s\": %w", device, err)
+	}
+	return nil
+}
+
+// repair does for an ext4 what is safe without a person.
+func repair(ctx context.Context, device string) error {
 	if err := mendSuperblock(device); err != nil {
-		slog.Warn("could not check the data file system's superblock", "cause", err)
+		slog.Warn("could not check a file system's superblock", "device", device, "cause", err)
 	}
 	report, err := command.Run(ctx, "e2fsck", "-p", device)
 	if err == nil {
@@ -107,10 +122,10 @@ func checkData(ctx context.Context, device string) error {
 	}
 	// Statuses 1 to 3 say that all it found is repaired.
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 && exit.ExitCode() < 4 {
-		slog.Warn("repaired the data file system", "report", string(report))
+		slog.Warn("repaired a file system", "device", device, "report", string(report))
 		return nil
 	}
-	return fmt.Errorf("the data partition failed its check and was not formatted; repair it with \"e2fsck %s\": %w", device, err)
+	return err
 }
 
 // growFileSystem mounts the file system to grow it: the kernel journals the

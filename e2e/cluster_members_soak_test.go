@@ -99,6 +99,13 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 		_, err := second.Try("ctl etcd restore /etc/passwd")
 		assert.ErrorContains(t, err, "etcd's member at "+third.Address.String()+" is running")
 	})
+
+	g.network.Case("without a quorum, the doctor names the members that are down", func(*testing.T) {
+		third.PowerCut()
+		awaitCause(second, "etcd", "it has no quorum: of 3 members, these are down: node-1, node-3")
+		second.PowerCycle()
+		awaitCause(second, "etcd", "it has no quorum: of 3 members, these are down: ")
+	})
 }
 
 func TestSoakMembersComeAndGo(t *testing.T) {

@@ -4,9 +4,14 @@ package e2e
 
 import (
 	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -43,6 +48,7 @@ spec:
 func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 	kube, err := payload.Builder{Source: ".."}.KubernetesVersion(*kubeMinor)
 	require.NoError(t, err)
+	withDeadRTC(t)
 	site := buildSite(t, "arm64")
 	first := qemutest.Release{Version: kube.String(), Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "first"))}
 	next := qemutest.Release{Version: kube.String() + "-r1", Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "next"))}
@@ -69,6 +75,11 @@ func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 		mirror := k.run(t, "", "get", "-n", "kube-system", "monoksconfig/edge-1", "-o", "yaml")
 		assert.Contains(t, mirror, "RunKubeadmInit")
 		assert.NotContains(t, mirror+vm.Run("ctl logs kubeadm")+vm.Run("ctl logs agent"), "0123456789abcdef")
+	})
+
+	vm.Case("it has formed its cluster with no time but that of its build", func(t *testing.T) {
+		assert.Equal(t, "1970-01-01", vm.Shell("cat /sys/class/rtc/rtc0/date"))
+		assert.GreaterOrEqual(t, k.get(t, "namespace/kube-system", ".metadata.creationTimestamp"), manifest.BuildTime)
 	})
 
 	vm.Case("the release's own workload runs, with no kubectl apply", func(t *testing.T) {
@@ -123,4 +134,15 @@ func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
 			k.awaitOutput("next", fetchEdition...)
 		})
 	}
+}
+
+// withDeadRTC starts guests' clocks at 1970. Releases are dated now, or the host would take their certificates for expired.
+func withDeadRTC(t *testing.T) {
+	const name = "qemu-system-aarch64"
+	program, err := exec.LookPath(name)
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec "+program+` "$@" -rtc base=1970-01-01`), 0o755))
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	t.Setenv("SOURCE_DATE_EPOCH", fmt.Sprint(time.Now().Unix()))
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -237,7 +238,7 @@ func statusError(code int) error {
 	return retry.Permanent(err)
 }
 
-var client = &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
+var client = &http.Client{Transport: outbound.Transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 	if len(via) >= 10 {
 		return retry.Permanent(errors.New("the server redirects in a loop"))
 	}

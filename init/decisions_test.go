@@ -79,17 +79,6 @@ func TestWhichBootsAreTrials(t *testing.T) {
 	assert.False(t, onTrial(bootenv.B, lastTry, []bootenv.Note{bootenv.NoSetexpr}), "a script that ignores the state")
 }
 
-func TestClockOnlyMovesForward(t *testing.T) {
-	built := time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC)
-	floor, behind := clockFloor(time.Unix(3, 0), "2026-05-01T00:00:00Z")
-	assert.True(t, behind)
-	assert.Equal(t, built, floor)
-	_, behind = clockFloor(built.Add(time.Second), "2026-05-01T00:00:00Z")
-	assert.False(t, behind)
-	_, behind = clockFloor(time.Unix(3, 0), "unknown")
-	assert.False(t, behind)
-}
-
 func TestDriverListMayHaveComments(t *testing.T) {
 	assert.Equal(t, []string{"virtio_net", "rtc-pl031"}, driverNames("# drivers\n\nvirtio_net # link\r\n rtc-pl031"))
 }

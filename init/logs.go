@@ -5,8 +5,6 @@ package pid1
 import (
 	"errors"
 
-	"golang.org/x/sys/unix"
-
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
@@ -33,24 +31,4 @@ func beginLogs(record *boot.Record) error {
 
 func fellBackFrom(trial *boot.Record, running bootenv.Slot, state bootenv.State) bool {
 	return trial != nil && trial.Slot != running && trial.Slot == state.Trial
-}
-
-// saveKernelLog keeps what the quiet console didn't show.
-func (m *machine) saveKernelLog() error {
-	if m.screen.log.Load() == nil {
-		return nil
-	}
-	text := make([]byte, 1<<20)
-	size, err := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, text)
-	if errors.Is(err, unix.EPERM) {
-		return nil // In a namespace it isn't ours.
-	} else if err != nil {
-		return err
-	}
-	log, err := supervise.OpenLog(paths.Logs, "kernel")
-	if err != nil {
-		return err
-	}
-	_, err = log.Write(text[:size])
-	return errors.Join(err, log.Close())
 }

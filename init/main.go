@@ -46,11 +46,12 @@ func isInit(pid int, args []string) bool {
 
 // machine is what PID 1 has set going, and so what a shutdown must undo.
 type machine struct {
-	screen   *screen
-	requests <-chan os.Signal
-	reaper   *reaper // nil until the set-up is over
-	agent    *keeper
-	console  *keeper
+	screen    *screen
+	requests  <-chan os.Signal
+	reaper    *reaper // nil until the set-up is over
+	agent     *keeper
+	console   *keeper
+	kernelLog atomic.Pointer[kernelLog]
 	// watchdog is set by a task that may outlast our patience.
 	watchdog atomic.Pointer[watchdog]
 }

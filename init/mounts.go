@@ -75,6 +75,27 @@ func (m mount) apply() error {
 	return nil
 }
 
+// makeRoom lays memory over each of paths.Roomy. The folder itself stays read-only,
+// so that nobody takes it for a place where files last.
+func makeRoom() (err error) {
+	for _, dir := range paths.Roomy {
+		view := paths.Room + dir
+		upper, work := view+"-upper", view+"-work"
+		failure := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755))
+		for _, m := range []mount{
+			{source: "overlay", target: view, kind: "overlay", options: "lowerdir=" + dir + ",upperdir=" + upper + ",workdir=" + work},
+			{source: view, target: dir, flags: unix.MS_BIND},
+			{target: dir, flags: unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY},
+		} {
+			if failure == nil {
+				failure = m.apply()
+			}
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
 // unmounted leaves out what is there already. Whoever starts a node in namespaces
 // gives it a /dev, /proc and /sys that keep it from the host's.
 func unmounted(table []mount, mounted []string) []mount {

@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/supervise"
 )
 
@@ -32,7 +33,7 @@ const (
 func (m *machine) setUp(record *boot.Record) error {
 	s := m.screen
 	// Before e2fsck, which distrusts a file system from the future.
-	s.warn("setting the clock", advanceClock(record.Manifest.BuildTime))
+	advanceClock(s, record)
 	s.warn("raising the limit on open files", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))
 	s.warn("setting the scheduler's quantum", applyQuantum())
 	if err := errors.Join(os.MkdirAll(etcUpper, 0o755), os.MkdirAll(etcWork, 0o755)); err != nil {
@@ -41,17 +42,20 @@ func (m *machine) setUp(record *boot.Record) error {
 	if err := mountAll(s, systemMounts); err != nil {
 		return err
 	}
+	s.warn("making room for mount points", makeRoom())
 	s.warn("linking devices", linkAll(deviceLinks...))
 
 	drivers := begin(loadDrivers)
 	if err := mountData(s, record); err != nil {
 		return err
 	}
+	advanceClock(s, record)
 	s.warn("setting the last boot's logs aside", beginLogs(record))
 	log, err := supervise.OpenLog(paths.Logs, "init")
 	s.warn("opening init.log", err)
 	s.log.Store(log)
 	s.note(banner(record))
+	m.followKernel()
 	if record.WatchdogReset {
 		s.say("monok8s: the last boot hung, and the watchdog ended it")
 	}
@@ -68,6 +72,7 @@ func (m *machine) setUp(record *boot.Record) error {
 		s.warn("linking the inactive slot", linkAll(link{paths.InactiveSlot, other}))
 	}
 	s.warn("loading drivers", drivers.wait(driverTime))
+	advanceClock(s, record) // An RTC's driver sets it, be that back.
 	if m.watchdog.Load() == nil {
 		m.guard(record)
 	}
@@ -75,19 +80,9 @@ func (m *machine) setUp(record *boot.Record) error {
 }
 
 // advanceClock keeps a board without a battery from living in 1970, when no
-// certificate is valid.
-func advanceClock(buildTime string) error {
-	floor, behind := clockFloor(time.Now(), buildTime)
-	if !behind {
-		return nil
-	}
-	value := unix.NsecToTimeval(floor.UnixNano())
-	return unix.Settimeofday(&value)
-}
-
-func clockFloor(now time.Time, buildTime string) (floor time.Time, behind bool) {
-	built, err := time.Parse(time.RFC3339, buildTime)
-	return built, err == nil && now.Before(built)
+// certificate is valid. The saved time counts once data is mounted.
+func advanceClock(s *screen, record *boot.Record) {
+	s.warn("setting the clock", clock.Advance(clock.Floor(paths.Clock, record.Manifest.BuildTime)))
 }
 
 func loadDrivers() error {

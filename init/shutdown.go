@@ -69,7 +69,7 @@ func (m *machine) shutDown(how ending) {
 		{"stopping the agent", agentTime, m.stopAgent},
 		{"stopping processes", termTime, func() error { return m.signalAll(termTime, syscall.SIGTERM, syscall.SIGCONT) }},
 		{"killing processes", killTime, func() error { return m.signalAll(killTime, syscall.SIGKILL) }},
-		{"saving the kernel's log", 5 * time.Second, m.saveKernelLog},
+		{"saving the kernel's log", 5 * time.Second, m.closeKernelLog},
 		// Data comes first and alone: a pod's dead network volume can hang both
 		// an unmount and a sync of everything.
 		{"syncing data", syncTime, func() error { m.screen.closeLog(); return syncData() }},

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
 	"text/template"
+
+	"monok8s.io/monok8s/kubeadm/patch"
 
 	"monok8s.io/monok8s/internal/paths"
 )
@@ -53,16 +56,16 @@ const (
 	oneThread = `"env": [{"name": "GOMAXPROCS", "value": "1"}]`
 )
 
-type patch struct{ target, body string }
+type podPatch struct{ target, body string }
 
-func (c Cluster) patches() []patch {
+func (c Cluster) patches() []podPatch {
 	if !c.Spec.SlowHardware {
 		return nil
 	}
 	pod := func(container string, fields ...string) string {
 		return fmt.Sprintf(`{"spec": {"containers": [{"name": %q, %s}]}}`, container, strings.Join(fields, ", "))
 	}
-	return []patch{
+	return []podPatch{
 		{"etcd", pod("etcd", slowLiveness, slowReadiness, oneThread)},
 		{"kube-apiserver", pod("kube-apiserver", slowLiveness, slowReadiness)},
 		{"kube-scheduler", pod("kube-scheduler", slowLiveness, slowReadiness, smallShare, oneThread)},
@@ -81,8 +84,19 @@ func (c Cluster) render(name string) ([]byte, error) {
 	err := templates.ExecuteTemplate(&out, name, struct {
 		Cluster
 		PatchDir, ResolvConf, Discovery, CACert string
+		PodSubnets, ServiceSubnets              string
 		Schedulable                             bool
 		EtcdArgs                                []arg
-	}{c, c.patchDir(), ResolvConf, c.discoveryFile(), caCert, *c.Spec.AllowSchedulingOnControlPlane, c.etcdArgs})
-	return out.Bytes(), err
+	}{c, c.patchDir(), ResolvConf, c.discoveryFile(), caCert,
+		bothFamilies(c.Spec.PodSubnet, c.Spec.PodSubnetIPv6), bothFamilies(c.Spec.ServiceSubnet, c.Spec.ServiceSubnetIPv6),
+		*c.Spec.AllowSchedulingOnControlPlane, c.etcdArgs})
+	forKubeadm, kubeadmErr := patch.Parse(c.Spec.KubeadmPatch, "")
+	forKubelet, kubeletErr := patch.Parse(c.Spec.KubeletPatch, patch.Kubelet)
+	if err := errors.Join(err, kubeadmErr, kubeletErr); err != nil {
+		return nil, err
+	}
+	return patch.Apply(out.Bytes(), append(forKubeadm, forKubelet...))
 }
+
+// bothFamilies spells a pair as Kubernetes does. The second may be empty.
+func bothFamilies(ipv4, ipv6 string) string { return strings.TrimSuffix(ipv4+","+ipv6, ",") }

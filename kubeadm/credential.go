@@ -1,10 +1,10 @@
 package kubeadm
 
 import (
+	"crypto/tls"
 	"crypto/x509/pkix"
-	"fmt"
 	"net"
-	"os"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -47,11 +47,39 @@ func (c Cluster) ClientAs(user string, groups ...string) (*kube.Client, error) {
 }
 
 func (c Cluster) sign(subject pkix.Name, life time.Duration) (cert, key []byte, err error) {
-	ca := keys.Set{}
-	for _, name := range []string{"ca.crt", "ca.key"} {
-		if ca[name], err = os.ReadFile(c.path(pkiDir + "/" + name)); err != nil {
-			return nil, nil, fmt.Errorf("reading the cluster's CA: %w", err)
-		}
+	ca, err := c.keys()
+	if err != nil {
+		return nil, nil, err
 	}
 	return ca.Sign(subject, life)
+}
+
+// keys returns the files of the pki folder, or the config's until there are any.
+func (c Cluster) keys() (keys.Set, error) {
+	if !c.exists(caCert) && c.Spec.ClusterKeys != "" {
+		return keys.Parse(c.Spec.ClusterKeys)
+	}
+	files, err := c.collect(pkiFiles...)
+	set := keys.Set{}
+	for name, data := range files {
+		set[strings.TrimPrefix(name, pkiDir+"/")] = data
+	}
+	return set, err
+}
+
+// OwnCredential returns the cluster's CA, and a certificate of it in this node's name.
+// A control plane signs a new one, which depends on no kubelet.
+func (c Cluster) OwnCredential() (ca []byte, own tls.Certificate, err error) {
+	set, err := c.keys()
+	if err != nil {
+		return nil, own, err
+	} else if set["ca.key"] == nil {
+		own, err = tls.LoadX509KeyPair(c.path(kubeletCert), c.path(kubeletCert))
+		return set.CA(), own, err
+	}
+	cert, key, err := set.Sign(keys.Node(c.Spec.NodeName), 100*keys.Year)
+	if err == nil {
+		own, err = tls.X509KeyPair(cert, key)
+	}
+	return set.CA(), own, err
 }

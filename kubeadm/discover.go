@@ -157,6 +157,8 @@ func (c Cluster) explain(err error) error {
 func (c Cluster) mayJoin(cluster stored) error {
 	own, theirs := c.Release.Version, cluster.KubernetesVersion
 	switch {
+	case strings.Contains(cluster.Networking.PodSubnet, ",") && c.Spec.Network.ManagementIPv6CIDR == "":
+		return errors.New("spec.network.managementIPv6CIDR: the cluster is dual-stack, so the node needs an IPv6 address")
 	case c.IsWorker() && own.Minor <= theirs.Minor && theirs.Minor-own.Minor <= 3:
 		return nil
 	case own != theirs:

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"monok8s.io/monok8s/internal/kube"
 )
 
 // endpointMoved reports whether the config has another endpoint than the node was set up for.
@@ -26,14 +28,15 @@ func (c Cluster) pointAtEndpoint(kubeconfig *clientcmdapi.Config) {
 
 // takeEndpoint is the node's own part of a move, before its kubelet starts.
 func (c Cluster) takeEndpoint(ctx context.Context) error {
-	if moved, err := c.endpointMoved(); !moved {
-		return err
-	}
+	// A worker goes by the file: a try that was undone may have changed that, and not the journal.
 	if c.IsWorker() {
 		if !c.exists(KubeletKubeconfig) {
 			return nil
 		}
 		return c.editKubeconfig(KubeletKubeconfig, c.pointAtEndpoint)
+	}
+	if moved, err := c.endpointMoved(); !moved {
+		return err
 	}
 	if err := c.run(ctx, phase{name: "certs", args: "apiserver", leftovers: []string{pkiDir + "/apiserver.*"}}); err != nil {
 		return fmt.Errorf("adding the virtual IP to the API server's certificate: %w", err)
@@ -74,11 +77,15 @@ func (c Cluster) publishEndpoint(ctx context.Context) error {
 		c.pointAtEndpoint(kubeconfig)
 		return clientcmd.Write(*kubeconfig)
 	}
-	err = errors.Join(
-		editStored(ctx, admin, func(root *yaml.Node) { setValue(root, WithPort(c.Spec.APIServerEndpoint), "controlPlaneEndpoint") }),
-		editConfigMap(ctx, admin, metav1.NamespacePublic, clusterInfo, "kubeconfig", point),
-	)
-	if err != nil {
+	if err := editStored(ctx, admin, func(root *yaml.Node) { setValue(root, WithPort(c.Spec.APIServerEndpoint), "controlPlaneEndpoint") }); err != nil {
+		return err
+	}
+	return editKubeconfigs(ctx, admin, point)
+}
+
+// editKubeconfigs changes those that the cluster holds: for nodes that join, and for kube-proxy.
+func editKubeconfigs(ctx context.Context, admin *kube.Client, point func([]byte) ([]byte, error)) error {
+	if err := editConfigMap(ctx, admin, metav1.NamespacePublic, clusterInfo, "kubeconfig", point); err != nil {
 		return err
 	}
 	if err := editConfigMap(ctx, admin, metav1.NamespaceSystem, "kube-proxy", "kubeconfig.conf", point); apierrors.IsNotFound(err) {

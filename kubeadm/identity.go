@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -30,6 +31,8 @@ type record struct {
 	Peers []string `json:"peers,omitempty"`
 	// Others says that the cluster had other Nodes, when last seen.
 	Others bool `json:"others,omitempty"`
+	// MovedFrom are the node's earlier addresses, until nothing names them any more.
+	MovedFrom []string `json:"movedFrom,omitempty"`
 	// Install is random, and tells this disk from an earlier one of the same node.
 	Install string `json:"install,omitempty"`
 	// UpgradedTo is the Kubernetes of the last upgrade of the control plane that was committed.
@@ -89,16 +92,25 @@ type Identity struct {
 	Schedulable       bool                 `json:"schedulable,omitempty"`
 	SlowHardware      bool                 `json:"slowHardware,omitempty"`
 	SharedKernel      bool                 `json:"sharedKernel,omitempty"`
+	PodSubnetIPv6     string               `json:"podSubnetIPv6,omitempty"`
+	ServiceSubnetIPv6 string               `json:"serviceSubnetIPv6,omitempty"`
+	NoKubeProxy       bool                 `json:"noKubeProxy,omitempty"`
+	// Patch is a hash of the config's kubeadmPatch.
+	Patch string `json:"patch,omitempty"`
 	// Joined is what the cluster had when this node joined it. It wins over the node's own.
 	Joined *Settings `json:"joined,omitempty"`
+
+	// unfinished says that a mistake in the patch may be what holds the node up.
+	unfinished bool
 }
 
 // Complete returns spec with what the node is known by, and with its cluster's settings.
 func (id Identity) Complete(spec v1alpha1.MonoKSConfigSpec) v1alpha1.MonoKSConfigSpec {
 	spec.NodeName, spec.APIServerAdvertiseAddress = id.NodeName, id.Address
 	if s := id.Joined; s != nil {
-		spec.ClusterName, spec.ClusterDomain, spec.PodSubnet, spec.ServiceSubnet = s.ClusterName, s.Networking.DNSDomain, s.Networking.PodSubnet, s.Networking.ServiceSubnet
-		spec.SubjectAltNames = s.APIServer.CertSANs
+		spec.ClusterName, spec.ClusterDomain, spec.SubjectAltNames = s.ClusterName, s.Networking.DNSDomain, s.APIServer.CertSANs
+		spec.PodSubnet, spec.PodSubnetIPv6, _ = strings.Cut(s.Networking.PodSubnet, ",")
+		spec.ServiceSubnet, spec.ServiceSubnetIPv6, _ = strings.Cut(s.Networking.ServiceSubnet, ",")
 	}
 	return spec
 }
@@ -113,7 +125,15 @@ func (id Identity) mayMoveTo(spec v1alpha1.MonoKSConfigSpec) bool {
 }
 
 func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
+	patch := ""
+	if spec.KubeadmPatch != "" {
+		patch = fmt.Sprintf("%.6x", sha256.Sum256([]byte(spec.KubeadmPatch)))
+	}
 	return &Identity{
+		Patch:             patch,
+		PodSubnetIPv6:     spec.PodSubnetIPv6,
+		ServiceSubnetIPv6: spec.ServiceSubnetIPv6,
+		NoKubeProxy:       spec.DisableKubeProxy,
 		NodeName:          spec.NodeName,
 		Address:           spec.APIServerAdvertiseAddress,
 		Role:              spec.ClusterRole,
@@ -135,7 +155,27 @@ func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 // begun to form or join a cluster.
 func ReadIdentity(root string) (*Identity, error) {
 	r, err := journalAt(root).Load()
+	if r.Identity != nil {
+		r.Identity.unfinished = !slices.Contains(r.Done, kubeletFinalized)
+	}
 	return r.Identity, err
+}
+
+// TakePatch has the phases that a corrected kubeadmPatch can mend run again. Certificates stay as they are.
+func (c Cluster) TakePatch() error {
+	id, err := ReadIdentity(c.Root)
+	patch := identityOf(c.Spec).Patch
+	if id == nil || !id.unfinished || id.Patch == patch {
+		return err
+	}
+	names := []string{"control-plane", kubeletPhase.name, "upload-config", "addon"}
+	if id.Joined == nil {
+		names = append(names, etcdPhase.name)
+	}
+	if err := c.forget(names...); err != nil {
+		return err
+	}
+	return c.updateJournal(func(r *record) { r.Identity.Patch = patch })
 }
 
 // Admit returns an error for each setting of spec that the cluster can't follow.
@@ -145,7 +185,7 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 	fixed := func(field, was, now string) {
 		if was != now {
 			errs = append(errs, fmt.Errorf("spec.%s: can't change from %q to %q once the cluster is formed; "+
-				"change it back, or install the node afresh", field, was, now))
+				"change it back, or erase the node with `ctl reset`", field, was, now))
 		}
 	}
 	if next.NodeName != "" {
@@ -162,6 +202,15 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 	fixed("clusterDomain", id.ClusterDomain, next.ClusterDomain)
 	fixed("podSubnet", id.PodSubnet, next.PodSubnet)
 	fixed("serviceSubnet", id.ServiceSubnet, next.ServiceSubnet)
+	fixed("podSubnetIPv6", id.PodSubnetIPv6, next.PodSubnetIPv6)
+	fixed("serviceSubnetIPv6", id.ServiceSubnetIPv6, next.ServiceSubnetIPv6)
+	if id.Complete(spec).PodSubnetIPv6 != "" && spec.Network.ManagementIPv6CIDR == "" {
+		errs = append(errs, errors.New("spec.network.managementIPv6CIDR: the cluster is dual-stack, so the node must keep an IPv6 address"))
+	}
+	fixed("disableKubeProxy", strconv.FormatBool(id.NoKubeProxy), strconv.FormatBool(next.NoKubeProxy))
+	if id.Patch != next.Patch && !id.unfinished {
+		errs = append(errs, errors.New("spec.kubeadmPatch: can't change once the cluster is formed; change it back, or erase the node with `ctl reset`"))
+	}
 	if !id.mayMoveTo(spec) {
 		fixed("apiServerEndpoint", id.Endpoint, next.Endpoint)
 	}

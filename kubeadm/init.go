@@ -91,11 +91,15 @@ func (c Cluster) writeKeys() error {
 }
 
 func (c Cluster) apiPhases() []phase {
+	addons := phase{name: "addon", args: "all"}
+	if c.Spec.DisableKubeProxy {
+		addons.args = "coredns" // A phase that is run alone doesn't heed proxy.disabled.
+	}
 	phases := []phase{
 		{name: "upload-config", args: "all"},
 		markPhase,
 		{name: "bootstrap-token", args: "--skip-token-print", secret: c.Spec.BootstrapToken},
-		{name: "addon", args: "all"},
+		addons,
 	}
 	if c.Spec.ControlPlaneCertKey != "" {
 		phases = append(phases, c.uploadPhase())
@@ -129,6 +133,9 @@ func (c Cluster) WriteFiles(ctx context.Context) error {
 	}
 	if err := c.runPhases(ctx, phases); err != nil {
 		return err
+	}
+	if err := c.takeAddress(ctx); err != nil {
+		return fmt.Errorf("moving the node to %s: %w", c.Spec.APIServerAdvertiseAddress, err)
 	}
 	return c.takeEndpoint(ctx)
 }
@@ -164,7 +171,7 @@ func (c Cluster) Finish(ctx context.Context) error {
 	if err := c.runPhases(ctx, append(phases, phase{name: kubeletFinalized, work: c.useRotatingCertificate})); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(c.discoveryFile()), c.announceEndpoint(ctx))
+	return errors.Join(os.RemoveAll(c.discoveryFile()), c.announceAddress(ctx), c.announceEndpoint(ctx))
 }
 
 // MarkAgain has Finish give the Node a control plane's label and taint once more.

@@ -65,6 +65,12 @@ func (c Cluster) InstallID() string {
 	return r.Install
 }
 
+// KnownPeers returns what NotePeers has kept.
+func (c Cluster) KnownPeers() []string {
+	r, _ := journalAt(c.Root).Load() // Without a journal there are none.
+	return r.Peers
+}
+
 // NotePeers keeps the addresses of etcd's other members, for when it can't be asked.
 func (c Cluster) NotePeers(peers []string) error {
 	if r, err := journalAt(c.Root).Load(); err != nil || slices.Equal(r.Peers, peers) {

@@ -72,3 +72,14 @@ func TestOnlyAClusterWithoutAnEndpointTakesAVirtualIP(t *testing.T) {
 	spec.VirtualIP = ""
 	assert.ErrorContains(t, bare.Admit(spec), "spec.apiServerEndpoint")
 }
+
+func TestAWorkersEndpointGoesBackWithItsConfig(t *testing.T) {
+	c := letIn(t, v1alpha1.RoleWorker)
+	require.NoError(t, c.once(kubeletFinalized, func() error { return nil }))
+	put(t, c, KubeletKubeconfig, "clusters: [{name: home, cluster: {server: old}}]")
+	for _, endpoint := range []string{"tried.example.com", c.Spec.APIServerEndpoint} {
+		c.Spec.APIServerEndpoint = endpoint
+		require.NoError(t, c.WriteFiles(t.Context()))
+		assert.Contains(t, content(t, c, KubeletKubeconfig), "server: https://"+endpoint)
+	}
+}

@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -95,7 +96,7 @@ func TestJournalOfFormat1Opens(t *testing.T) {
 	require.NoError(t, durable.WriteFile(journalAt(c.Root).Path, golden, 0o600))
 	identity, err := ReadIdentity(c.Root)
 	require.NoError(t, err)
-	assert.Equal(t, identityOf(c.Spec), identity)
+	assert.EqualExportedValues(t, identityOf(c.Spec), identity)
 	require.NoError(t, c.WriteFiles(t.Context()))
 	assert.Empty(t, phasesRun(t, c))
 }
@@ -129,4 +130,23 @@ func TestTheKubeletIsNotGivenRoleLabels(t *testing.T) {
 	c := newCluster(t)
 	c.Spec.NodeLabels = map[string]string{"zone": "attic", "node-role.kubernetes.io/gateway": ""}
 	assert.Contains(t, c.Kubelet().Args, "--node-labels=monok8s.io/control-agent=true,zone=attic")
+}
+
+func TestAPatchCanBeCorrectedUntilTheClusterIsFormed(t *testing.T) {
+	c := newCluster(t)
+	admit := func(patch string) error {
+		identity, err := ReadIdentity(c.Root)
+		require.NoError(t, err)
+		c.Spec.KubeadmPatch = "{kind: ClusterConfiguration, apiServer: {extraArgs: [{name: " + patch + "}]}}"
+		return identity.Admit(c.Spec)
+	}
+	require.NoError(t, c.WriteFiles(t.Context()))
+	phasesRun(t, c)
+	require.NoError(t, admit("corrected"))
+	require.NoError(t, errors.Join(c.TakePatch(), c.WriteFiles(t.Context())))
+	assert.Equal(t, []string{"etcd", "control-plane", "kubelet-start"}, phasesRun(t, c))
+
+	require.NoError(t, c.once(kubeletFinalized, func() error { return nil }))
+	assert.NoError(t, admit("corrected"))
+	assert.ErrorContains(t, admit("late"), "spec.kubeadmPatch: can't change")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (c Cluster) Kubelet() supervise.Service {
 		"--kubeconfig=" + KubeletKubeconfig,
 		"--container-runtime-endpoint=" + c.Spec.ContainerRuntimeEndpoint,
 		"--hostname-override=" + c.Spec.NodeName,
-		"--node-ip=" + c.Spec.APIServerAdvertiseAddress,
+		"--node-ip=" + c.nodeIP(),
 		"--node-labels=" + strings.Join(labels, ","),
 	}
 	if c.IsWorker() {
@@ -48,6 +49,14 @@ func (c Cluster) Kubelet() supervise.Service {
 		service.Args, service.Env = append(args, "--housekeeping-interval=60s"), []string{"GOMAXPROCS=1"}
 	}
 	return service
+}
+
+func (c Cluster) nodeIP() string {
+	if c.Spec.PodSubnetIPv6 == "" {
+		return c.Spec.APIServerAdvertiseAddress
+	}
+	ipv6, _, _ := strings.Cut(c.Spec.Network.ManagementIPv6CIDR, "/")
+	return bothFamilies(c.Spec.APIServerAdvertiseAddress, ipv6)
 }
 
 // OwnLabels returns the labels that the node may set for itself. Role labels
@@ -100,7 +109,10 @@ func (c Cluster) editKubeconfig(name string, change func(*clientcmdapi.Config)) 
 	if err != nil {
 		return err
 	}
-	change(kubeconfig)
+	before := kubeconfig.DeepCopy()
+	if change(kubeconfig); reflect.DeepEqual(kubeconfig, before) {
+		return nil
+	}
 	data, err := clientcmd.Write(*kubeconfig)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509/pkix"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,7 +96,7 @@ func (c Cluster) RepairKubelet(release version.Version, trial bool) error {
 	if err := durable.WriteFile(c.path(lastKubelet), []byte(release.String()), 0o644); err != nil {
 		slog.Warn("noting the kubelet's release", "cause", err) // A full disk must not keep it from starting.
 	}
-	return errors.Join(c.repairServingCertificate(), c.repairClientCertificate())
+	return errors.Join(c.repairServingCertificate(), c.RepairClientCertificate())
 }
 
 // repairServingCertificate leaves it to the kubelet to sign a new one for itself.
@@ -110,8 +109,9 @@ func (c Cluster) repairServingCertificate() error {
 	return errors.Join(os.RemoveAll(c.path(crt)), os.RemoveAll(c.path(key)))
 }
 
-// repairClientCertificate signs a new one, if the node has the CA. The kubelet renews it from there on, and wants a link.
-func (c Cluster) repairClientCertificate() error {
+// RepairClientCertificate signs a new one, if the node has the CA. The kubelet renews it from
+// there on, and wants a link. It must not be running.
+func (c Cluster) RepairClientCertificate() error {
 	r, err := journalAt(c.Root).Load()
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (c Cluster) repairClientCertificate() error {
 		c.Say("%s is damaged or has expired, so the node joins its cluster again", kubeletCert)
 		return errors.Join(c.forget(kubeletPhase.name, kubeletFinalized), durable.RemoveAll(current))
 	}
-	cert, key, err := c.sign(pkix.Name{CommonName: "system:node:" + c.Spec.NodeName, Organization: []string{"system:nodes"}}, keys.Year)
+	cert, key, err := c.sign(keys.Node(c.Spec.NodeName), keys.Year)
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,9 @@ func addAddress(l link, address netip.Prefix, from *lease) error {
 		return err
 	}
 	addr := &netlink.Addr{IPNet: ipNetOf(address)}
+	if address.Addr().Is6() {
+		addr.Flags = unix.IFA_F_NODAD // Or nothing could bind to it for a second, or without a carrier.
+	}
 	if from != nil {
 		addr.ValidLft = int(max(0, from.Expires-uptime())/time.Second) + 1
 		addr.PreferedLft = addr.ValidLft

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -35,44 +36,56 @@ func GatewayAnswers(ctx context.Context, s State) bool {
 	if !s.Gateway.Is4() || !s.Address.Addr().Is4() {
 		return false
 	}
-	answered, err := askGateway(ctx, s)
+	mac, err := whoHas(ctx, s.Iface, s.Gateway, s.Address.Addr(), arpTries)
 	if err != nil && ctx.Err() == nil {
 		slog.Warn("the gateway can't be asked", "link", s.Iface, "cause", err)
 	}
-	return answered
+	return mac != nil
 }
 
-func askGateway(ctx context.Context, s State) (bool, error) {
-	iface, err := net.InterfaceByName(s.Iface)
+// Rival returns the MAC of another host that has the node's address, or nil.
+func Rival(ctx context.Context, s State) (net.HardwareAddr, error) {
+	// From no address, or the question would take the other's place in its neighbours' caches.
+	return whoHas(ctx, s.Iface, s.Address.Addr(), netip.IPv4Unspecified(), 2)
+}
+
+// whoHas returns nil if nobody answers but this machine, through another of its ports.
+func whoHas(ctx context.Context, name string, target, from netip.Addr, tries int) (net.HardwareAddr, error) {
+	iface, err := net.InterfaceByName(name)
 	if err != nil {
-		return false, err
+		return nil, err
+	}
+	own, err := listLinks()
+	if err != nil {
+		return nil, err
 	}
 	conn, err := packet.Listen(iface, packet.Datagram, unix.ETH_P_ARP, nil)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	gateway := s.Gateway.AsSlice()
-	request := slices.Concat(arpRequest, iface.HardwareAddr, s.Address.Addr().AsSlice(), make([]byte, 6), gateway)
+	request := slices.Concat(arpRequest, iface.HardwareAddr, from.AsSlice(), make([]byte, 6), target.AsSlice())
 	reply := make([]byte, 128)
-	for range arpTries {
+	for range tries {
 		if _, err := conn.WriteTo(request, everyone); err != nil {
-			return false, err
+			return nil, err
 		}
 		if err := conn.SetReadDeadline(time.Now().Add(arpInterval)); err != nil {
-			return false, err
+			return nil, err
 		}
 		for {
 			n, _, err := conn.ReadFrom(reply)
 			if err != nil {
 				break
 			}
-			if body, ok := bytes.CutPrefix(reply[:n], arpReply); ok && len(body) >= 10 && bytes.Equal(body[6:10], gateway) {
-				return true, nil
+			if body, ok := bytes.CutPrefix(reply[:n], arpReply); ok && len(body) >= 10 && bytes.Equal(body[6:10], target.AsSlice()) {
+				if mac := net.HardwareAddr(body[:6]); !slices.ContainsFunc(own, func(l link) bool { return l.mac == mac.String() }) {
+					return mac, nil
+				}
 			}
 		}
 	}
-	return false, nil
+	return nil, nil
 }

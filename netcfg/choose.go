@@ -3,6 +3,7 @@
 package netcfg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,11 @@ const (
 
 // wish says which link to take: the one of that name, else the physical one
 // with that MAC, else any physical one.
-type wish struct{ name, mac string }
+type wish struct {
+	name, mac string
+	// remembered is set if the MAC is not from the settings.
+	remembered bool
+}
 
 func (w wish) fits(l link) bool {
 	if w.name != "" {
@@ -48,7 +53,7 @@ func (w wish) choose(links []link, hasAddress func(link) bool) (link, error) {
 	}
 	names := strings.Join(dark, ", ")
 	switch {
-	case names != "" && w.name == "" && w.mac != "":
+	case names != "" && w.remembered:
 		return link{}, fmt.Errorf("no carrier on %s, the link that this node has used before; check its cable, or name another link in the config", names)
 	case names != "":
 		return link{}, fmt.Errorf("no carrier on %s; check the cable", names)
@@ -76,7 +81,7 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 		select {
 		case <-changed:
 		case <-driversLoaded:
-			if want.name == "" && want.mac != "" && !slices.ContainsFunc(links, want.fits) {
+			if want.remembered && !slices.ContainsFunc(links, want.fits) {
 				slog.Warn("the link that this node used before is gone; choosing again", "mac", want.mac)
 				want = wish{}
 			}
@@ -94,9 +99,9 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 
 func (m *Manager) wish() wish {
 	if m.Settings.Iface != "" {
-		return wish{name: m.Settings.Iface}
+		return wish{name: presentName(m.StateDir, m.Settings.Iface)}
 	}
-	return wish{mac: m.boot.Memory.MAC}
+	return wish{mac: cmp.Or(m.Settings.MAC, m.boot.Memory.MAC), remembered: m.Settings.MAC == "" && m.boot.Memory.MAC != ""}
 }
 
 func (m *Manager) hasAddress(l link) bool {

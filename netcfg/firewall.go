@@ -5,77 +5,80 @@ package netcfg
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
+	"fmt"
+	"os"
 
 	"github.com/coreos/go-iptables/iptables"
+
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/netcfg/allow"
 )
 
-// lockSeconds bounds the wait for another program's hold on the tables.
-const lockSeconds = 30
+// firewallMark exists from before the firewall goes up until it is down. Without it, iptables needn't be run.
+const firewallMark = paths.Run + "/firewall"
 
-// chain is one of ours, which the built-in chain hook jumps to. Its rules are
-// spelt as `iptables -S` prints them, so that they can be compared.
-type chain struct {
-	table, hook string
-	rules       []string
-}
-
-func syncChains(ctx context.Context, chains []chain) error {
-	tables, err := iptables.New(iptables.Timeout(lockSeconds))
-	if err != nil {
+// RaiseFirewall drops what is sent to the node itself, unless it is a reply,
+// ICMP, DHCP's answer or allowed. What it lets in is still up to others' rules.
+func RaiseFirewall(ctx context.Context, allowed []allow.Rule) error {
+	if err := durable.WriteFile(firewallMark, nil, 0o644); err != nil {
 		return err
 	}
-	for _, c := range chains {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := c.sync(tables); err != nil {
-			// The library's error ends in several lines of iptables' output.
-			return errors.New(strings.Join(strings.Fields(err.Error()), " "))
-		}
+	return setInput(ctx, func(family iptables.Protocol) []string { return inputRules(family, allowed) })
+}
+
+// LowerFirewall undoes RaiseFirewall, if there is anything to undo.
+func LowerFirewall(ctx context.Context) error {
+	if _, err := os.Stat(firewallMark); err != nil {
+		return nil
+	}
+	if err := setInput(ctx, func(iptables.Protocol) []string { return nil }); err != nil {
+		return err
+	}
+	return os.Remove(firewallMark)
+}
+
+func setInput(ctx context.Context, rules func(iptables.Protocol) []string) (err error) {
+	families := []iptables.Protocol{iptables.ProtocolIPv4}
+	if _, err := os.Stat(sysctls + "net/ipv6"); err == nil {
+		families = append(families, iptables.ProtocolIPv6)
+	}
+	for _, family := range families {
+		err = errors.Join(err, syncChains(ctx, family, []chain{{table: "filter", hook: "INPUT", rules: rules(family)}}))
+	}
+	if err != nil {
+		return fmt.Errorf("setting the firewall's rules: %w", err)
 	}
 	return nil
 }
 
-func (c chain) sync(tables *iptables.IPTables) error {
-	name := "MONOK8S-" + c.hook
-	old, err := readChain(tables, c.table, name)
-	if err != nil {
-		return err
+func inputRules(family iptables.Protocol, allowed []allow.Rule) []string {
+	ipv6 := family == iptables.ProtocolIPv6
+	matches := []string{"-i lo ", "-m conntrack --ctstate RELATED,ESTABLISHED "}
+	if ipv6 {
+		matches = append(matches, "-p ipv6-icmp ")
+	} else {
+		matches = append(matches, "-p icmp ", "-p udp -m udp --sport 67 --dport 68 ")
 	}
-	if !slices.Equal(old, c.rules) {
-		// The new rules go in before the old go out, so no packet meets an empty chain.
-		for _, rule := range c.rules {
-			if err := tables.Append(c.table, name, strings.Fields(rule)...); err != nil {
-				return err
+	for _, rule := range allowed {
+		match := ""
+		if rule.From.IsValid() {
+			if rule.From.Addr().Is6() != ipv6 {
+				continue
 			}
+			match = fmt.Sprintf("-s %s ", rule.From)
 		}
-		for range old {
-			if err := tables.DeleteById(c.table, name, 1); err != nil {
-				return err
+		if rule.Protocol != "" {
+			match += fmt.Sprintf("-p %s -m %[1]s --dport %d", rule.Protocol, rule.First)
+			if rule.Last != rule.First {
+				match += fmt.Sprint(":", rule.Last)
 			}
+			match += " "
 		}
+		matches = append(matches, match)
 	}
-	// The jump goes last, so that others' rules, such as network policies, come first.
-	return tables.AppendUnique(c.table, c.hook, "-j", name)
-}
-
-// readChain returns a chain's rules, and makes the chain if it is missing.
-func readChain(tables *iptables.IPTables, table, name string) ([]string, error) {
-	exists, err := tables.ChainExists(table, name)
-	if err != nil {
-		return nil, err
+	for i := range matches {
+		matches[i] += "-j RETURN"
 	}
-	if !exists {
-		return nil, tables.NewChain(table, name)
-	}
-	lines, err := tables.List(table, name)
-	var rules []string
-	for _, line := range lines {
-		if rule, ok := strings.CutPrefix(line, "-A "+name); ok {
-			rules = append(rules, strings.TrimSpace(rule))
-		}
-	}
-	return rules, err
+	return append(matches, "-j DROP")
 }

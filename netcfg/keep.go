@@ -123,7 +123,11 @@ func (k *keeper) currentLink() (link, error) {
 	if i := slices.IndexFunc(links, func(l link) bool { return l.index == k.link.index && l.up }); i >= 0 {
 		return links[i], nil
 	}
-	return k.want.choose(links, func(link) bool { return true })
+	port, err := k.want.choose(links, func(link) bool { return true })
+	if err != nil {
+		return link{}, err
+	}
+	return k.onVLAN(port)
 }
 
 func (k *keeper) report() {

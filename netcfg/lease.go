@@ -5,6 +5,7 @@ package netcfg
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ type lease struct {
 	Gateway       netip.Addr    `json:"gateway,omitzero"`
 	Nameservers   []netip.Addr  `json:"nameservers,omitempty"`
 	SearchDomains []string      `json:"searchDomains,omitempty"`
+	TimeServers   []netip.Addr  `json:"timeServers,omitempty"`
 	Hostname      string        `json:"hostname,omitempty"`
 	Renews        time.Duration `json:"renews"`  // T1
 	Rebinds       time.Duration `json:"rebinds"` // T2
@@ -90,11 +92,7 @@ func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 			break
 		}
 	}
-	for _, ip := range reply.DNS() {
-		if a := addrOf(ip); isUnicast(a) && len(l.Nameservers) < maxNameservers && !slices.Contains(l.Nameservers, a) {
-			l.Nameservers = append(l.Nameservers, a)
-		}
-	}
+	l.Nameservers, l.TimeServers = firstServers(reply.DNS()), firstServers(reply.NTPServers())
 
 	length := min(reply.IPAddressLeaseTime(assumedLease), longestLease)
 	if length <= 0 {
@@ -110,6 +108,15 @@ func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 	}
 	l.Renews, l.Rebinds, l.Expires = asked+t1, asked+t2, asked+length
 	return l, nil
+}
+
+func firstServers(ips []net.IP) (servers []netip.Addr) {
+	for _, ip := range ips {
+		if a := addrOf(ip); isUnicast(a) && len(servers) < maxNameservers && !slices.Contains(servers, a) {
+			servers = append(servers, a)
+		}
+	}
+	return servers
 }
 
 func leasedAddress(reply *dhcpv4.DHCPv4) (netip.Prefix, error) {

@@ -27,11 +27,21 @@ type link struct {
 	name, mac   string
 	up, carrier bool
 	physical    bool
+	mtu         int
+	// vlan is the ID of a link that is one, and parent the index of its port.
+	vlan, parent int
 }
 
 func linkOf(l netlink.Link) link {
 	a := l.Attrs()
+	id := 0
+	if vlan, ok := l.(*netlink.Vlan); ok {
+		id = vlan.VlanId
+	}
 	return link{
+		vlan:     id,
+		parent:   a.ParentIndex,
+		mtu:      a.MTU,
 		index:    a.Index,
 		name:     a.Name,
 		mac:      a.HardwareAddr.String(),

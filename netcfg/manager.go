@@ -39,7 +39,15 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 		return State{}, retry.Permanent(err)
 	}
 	m.recall()
-	l, err := m.findLink(ctx)
+	if m.boot.VLAN != m.Settings.VLAN {
+		m.boot.VLAN, m.boot.Lease = m.Settings.VLAN, nil
+	}
+	port, err := m.findLink(ctx)
+	if err != nil {
+		return State{}, err
+	}
+	rememberPort(m.StateDir, m.Settings.Iface, port)
+	l, err := m.onVLAN(port)
 	if err != nil {
 		return State{}, err
 	}
@@ -53,8 +61,17 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 	if err := m.apply(l); err != nil {
 		return State{}, err
 	}
-	m.lowerOthers(l)
+	m.lowerOthers(port)
 	return m.state, nil
+}
+
+// onVLAN returns the link that the address goes on, and removes the VLANs of earlier settings.
+func (m *Manager) onVLAN(port link) (l link, err error) {
+	defer m.saveBoot()
+	if l, err = m.boot.Made.onVLAN(port, m.Settings.VLAN); err != nil {
+		return l, err
+	}
+	return l, m.boot.Made.keepOnly(l.index)
 }
 
 func (m *Manager) dhcpClient(l link) dhcpClient {
@@ -67,7 +84,7 @@ func (kept memory) settle(s Settings, l link, leased *lease) memory {
 	if leased != nil {
 		kept.Address, offered = leased.Address.Addr(), leased.Hostname
 	}
-	if s.Iface == "" {
+	if s.Iface+s.MAC == "" {
 		kept.MAC = l.mac
 	}
 	if s.Hostname == "" {

@@ -70,12 +70,12 @@ func TestRestartedAgentChangesNothingAndAsksNobody(t *testing.T) {
 	dhcp := n.port(0).serveDHCP(office)
 	for _, s := range []Settings{{}, static} {
 		first := n.up(s)
-		require.NoError(t, RouteServices(services, first))
+		require.NoError(t, RouteServices(first, services))
 		dhcp.set(office.with(func(p *policy) { p.refuse = true }))
 		removals, routes, files := n.removals(), n.routes(), inodes(t, n.etc, n.state, paths.Run)
 
 		assert.Equal(t, first, n.up(s))
-		require.NoError(t, RouteServices(services, first))
+		require.NoError(t, RouteServices(first, services))
 		assert.Zero(t, removals())
 		assert.Equal(t, routes, n.routes())
 		assert.Equal(t, files, inodes(t, n.etc, n.state, paths.Run))

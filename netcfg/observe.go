@@ -31,7 +31,7 @@ func Observe(s Settings, etc string) (State, error) {
 		return State{}, fmt.Errorf("listing the routes: %w", err)
 	}
 	slices.SortStableFunc(defaults, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
-	for _, l := range candidates(links, defaults, s.Iface) {
+	for _, l := range candidates(links, defaults, wish{name: s.Iface, mac: s.MAC}) {
 		address, err := firstAddress(l)
 		if err != nil {
 			return State{}, err
@@ -50,7 +50,7 @@ func Observe(s Settings, etc string) (State, error) {
 }
 
 // candidates lists the links that may be the management link, the likeliest first.
-func candidates(links []link, defaults []netlink.Route, name string) (found []link) {
+func candidates(links []link, defaults []netlink.Route, want wish) (found []link) {
 	add := func(fits func(link) bool) {
 		for _, l := range links {
 			if fits(l) {
@@ -58,12 +58,12 @@ func candidates(links []link, defaults []netlink.Route, name string) (found []li
 			}
 		}
 	}
-	if name == "" {
+	if want == (wish{}) {
 		for _, route := range defaults {
 			add(func(l link) bool { return l.index == route.LinkIndex })
 		}
 	}
-	add(wish{name: name}.fits)
+	add(want.fits)
 	return found
 }
 
@@ -93,10 +93,10 @@ func (state State) named(s Settings, etc string) (State, error) {
 	}
 	state.Hostname = cmp.Or(s.Hostname, hostname)
 	state.Nameservers, state.SearchDomains = parseResolvConf(string(resolver))
+	state.Nameservers = slices.DeleteFunc(state.Nameservers, netip.Addr.Is6) // The system's may be of no use to a pod.
 	return s.resolverOver(state), nil
 }
 
-// parseResolvConf passes over what a pod on IPv4 couldn't use.
 func parseResolvConf(text string) (nameservers []netip.Addr, search []string) {
 	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
@@ -106,7 +106,7 @@ func parseResolvConf(text string) (nameservers []netip.Addr, search []string) {
 		}
 		switch words[0] {
 		case "nameserver":
-			if server, err := netip.ParseAddr(words[1]); err == nil && server.Is4() {
+			if server, err := netip.ParseAddr(words[1]); err == nil {
 				nameservers = append(nameservers, server)
 			}
 		case "search", "domain":

@@ -10,6 +10,8 @@ import (
 	"net/netip"
 	"path/filepath"
 
+	"github.com/coreos/go-iptables/iptables"
+
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
@@ -28,8 +30,10 @@ const (
 type PodNetwork struct {
 	ClusterSubnet netip.Prefix // all pods
 	NodeSubnet    netip.Prefix // this node's part
-	ConfigDir     string       // where the runtime looks for CNI configuration
-	MTU           int          // 0: the kernel's default
+	// These are the same for IPv6, in a dual-stack cluster.
+	ClusterSubnet6, NodeSubnet6 netip.Prefix
+	ConfigDir                   string // where the runtime looks for CNI configuration
+	MTU                         int    // 0: the kernel's default
 }
 
 // Up sets the firewall rules, and then writes the CNI configuration, which
@@ -38,7 +42,11 @@ func (p PodNetwork) Up(ctx context.Context) error {
 	if err := p.check(); err != nil {
 		return retry.Permanent(err)
 	}
-	if err := syncChains(ctx, p.chains()); err != nil {
+	err := syncChains(ctx, iptables.ProtocolIPv4, podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4"))
+	if err == nil && p.ClusterSubnet6.IsValid() {
+		err = syncChains(ctx, iptables.ProtocolIPv6, podChains(p.ClusterSubnet6, p.NodeSubnet6, "ff00::/8"))
+	}
+	if err != nil {
 		return fmt.Errorf("setting the pod network's firewall rules: %w", err)
 	}
 	conflist, err := json.MarshalIndent(p.conflist(), "", "  ")
@@ -53,12 +61,14 @@ func (p PodNetwork) Up(ctx context.Context) error {
 
 func (p PodNetwork) check() error {
 	switch {
-	case !isSubnet(p.ClusterSubnet):
+	case !isSubnet(p.ClusterSubnet) || !p.ClusterSubnet.Addr().Is4():
 		return fmt.Errorf("the pod subnet %q is not an IPv4 subnet", p.ClusterSubnet)
 	case !isSubnet(p.NodeSubnet) || p.NodeSubnet.Bits() > 30:
 		return fmt.Errorf("this node's pod subnet %q is not an IPv4 subnet with room for a pod", p.NodeSubnet)
 	case !p.ClusterSubnet.Contains(p.NodeSubnet.Addr()) || p.NodeSubnet.Bits() < p.ClusterSubnet.Bits():
 		return fmt.Errorf("this node's pod subnet %s is not within the configured pod subnet %s", p.NodeSubnet, p.ClusterSubnet)
+	case p.ClusterSubnet6.IsValid() && !p.ClusterSubnet6.Contains(p.NodeSubnet6.Addr()):
+		return fmt.Errorf("the cluster has given this node no part of the pod subnet %s", p.ClusterSubnet6)
 	case p.MTU != 0 && (p.MTU < minMTU || p.MTU > maxMTU):
 		return fmt.Errorf("the pod network's MTU %d is not between %d and %d", p.MTU, minMTU, maxMTU)
 	case p.ConfigDir == "":
@@ -67,18 +77,18 @@ func (p PodNetwork) check() error {
 	return nil
 }
 
-func (p PodNetwork) chains() []chain {
+func podChains(cluster, node netip.Prefix, multicast string) []chain {
 	return []chain{
 		{table: "nat", hook: "POSTROUTING", rules: []string{
 			// Bridged multicast passes here too, and never leaves the node.
-			"-d 224.0.0.0/4 -j RETURN",
-			fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", p.NodeSubnet, p.ClusterSubnet),
+			fmt.Sprintf("-d %s -j RETURN", multicast),
+			fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", node, cluster),
 		}},
 		// These matter where someone has made dropping the policy.
 		{table: "filter", hook: "FORWARD", rules: []string{
-			fmt.Sprintf("-s %s -j ACCEPT", p.NodeSubnet),
-			fmt.Sprintf("-s %s -d %s -j ACCEPT", p.ClusterSubnet, p.NodeSubnet),
-			fmt.Sprintf("-d %s -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", p.NodeSubnet),
+			fmt.Sprintf("-s %s -j ACCEPT", node),
+			fmt.Sprintf("-s %s -d %s -j ACCEPT", cluster, node),
+			fmt.Sprintf("-d %s -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", node),
 		}},
 	}
 }
@@ -117,10 +127,14 @@ type cniCapabilities struct {
 // conflist leaves the bridge plugin's own masquerading off: that would also
 // hide a pod from the pods of other nodes.
 func (p PodNetwork) conflist() cniList {
+	ranges := [][]cniRange{{{Subnet: p.NodeSubnet}}}
+	if p.ClusterSubnet6.IsValid() {
+		ranges = append(ranges, []cniRange{{Subnet: p.NodeSubnet6}})
+	}
 	return cniList{CNIVersion: "1.0.0", Name: "monok8s", Plugins: []cniPlugin{
 		{
 			Type: "bridge", Bridge: podBridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: p.MTU,
-			IPAM: cniIPAM{Type: "host-local", Ranges: [][]cniRange{{{Subnet: p.NodeSubnet}}}, DataDir: ipamDir},
+			IPAM: cniIPAM{Type: "host-local", Ranges: ranges, DataDir: ipamDir},
 		},
 		{Type: "portmap", Capabilities: cniCapabilities{PortMappings: true}},
 	}}

@@ -91,7 +91,7 @@ func TestPodRulesFollowTheSubnetAndLeaveOthersAlone(t *testing.T) {
 	old.ClusterSubnet, old.NodeSubnet = prefix("10.42.0.0/16"), prefix("10.42.7.0/24")
 	require.NoError(t, old.Up(t.Context()))
 	// As an agent that is killed between two rules leaves it.
-	require.NoError(t, tables.Append("nat", "MONOK8S-POSTROUTING", strings.Fields(p.chains()[0].rules[0])...))
+	require.NoError(t, tables.Append("nat", "MONOK8S-POSTROUTING", strings.Fields(podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4")[0].rules[0])...))
 
 	require.NoError(t, p.Up(t.Context()))
 	assert.Equal(t, golden(t, "rules.txt"), rules(t))
@@ -105,7 +105,7 @@ func TestRightPodRulesAreNotRewritten(t *testing.T) {
 	tables, p := must(iptables.New())(t), podNetwork(t)
 	require.NoError(t, p.Up(t.Context()))
 	// A rule that was added again would count from zero.
-	for _, c := range p.chains() {
+	for _, c := range podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4") {
 		require.NoError(t, tables.Replace(c.table, "MONOK8S-"+c.hook, 1, strings.Fields(c.rules[0]+" -c 7 700")...))
 	}
 	before, files := rules(t), inodes(t, p.ConfigDir)
@@ -113,7 +113,7 @@ func TestRightPodRulesAreNotRewritten(t *testing.T) {
 	require.NoError(t, p.Up(t.Context()))
 	assert.Equal(t, before, rules(t))
 	assert.Equal(t, files, inodes(t, p.ConfigDir))
-	for _, c := range p.chains() {
+	for _, c := range podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4") {
 		assert.Contains(t, must(tables.ListWithCounters(c.table, "MONOK8S-"+c.hook))(t)[1], "-c 7 700")
 	}
 }

@@ -71,7 +71,7 @@ func TestQEMUsRestrictedNetworkGivesOnlyAnAddress(t *testing.T) {
 	assert.Equal(t, State{Hostname: "monok8s-abcd00", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: prefix("10.0.2.15/24"), DHCP: true}, state)
 	assert.NotContains(t, n.file("resolv.conf"), "nameserver")
 	assert.False(t, GatewayAnswers(t.Context(), state))
-	require.NoError(t, RouteServices(services, state))
+	require.NoError(t, RouteServices(state, services))
 	assert.Equal(t, []string{"10.96.0.0/12 dev eth0"}, n.routes())
 
 	// Its leases last a day, so Keep can't be waited for.

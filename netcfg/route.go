@@ -15,29 +15,36 @@ import (
 // told apart by their metrics. A route added by hand has metric 0, and so wins.
 const (
 	routeProtocol = netlink.RouteProtocol(109)
+	staticMetric  = 50
 	defaultMetric = 100
 	serviceMetric = 200
 	podMetric     = 300
 )
 
-// RouteServices routes subnet to the management link. A connection needs a
+// RouteServices routes subnets to the management link. A connection needs a
 // route before the firewall can send it to a pod, and a node may have no
 // default route. The route goes with the address, so call this again from
 // OnChange. A state without an address only removes it.
-func RouteServices(subnet netip.Prefix, s State) error {
-	if !isSubnet(subnet) {
-		return fmt.Errorf("the service subnet %q is not an IPv4 subnet", subnet)
-	}
+func RouteServices(s State, subnets ...netip.Prefix) error {
 	var routes []netlink.Route
-	if s.Address.IsValid() {
+	for _, subnet := range subnets {
+		if !isSubnet(subnet) {
+			return fmt.Errorf("the service subnet %q is not a subnet", subnet)
+		} else if !s.Address.IsValid() {
+			continue
+		}
 		l, err := netlink.LinkByName(s.Iface)
 		if err != nil {
 			return fmt.Errorf("routing %s to %s: %w", subnet, s.Iface, err)
 		}
-		routes = []netlink.Route{{LinkIndex: l.Attrs().Index, Dst: ipNetOf(subnet), Src: s.Address.Addr().AsSlice(), Scope: netlink.SCOPE_LINK}}
+		route := netlink.Route{LinkIndex: l.Attrs().Index, Dst: ipNetOf(subnet), Scope: netlink.SCOPE_LINK}
+		if subnet.Addr().Is4() {
+			route.Src = s.Address.Addr().AsSlice()
+		}
+		routes = append(routes, route)
 	}
 	if err := setRoutes(serviceMetric, routes); err != nil {
-		return fmt.Errorf("routing %s to %s: %w", subnet, s.Iface, err)
+		return fmt.Errorf("routing the services to %s: %w", s.Iface, err)
 	}
 	return nil
 }
@@ -84,7 +91,7 @@ func routeDefault(l link, s State) error {
 // deletes, because a replace could hit another's route.
 func setRoutes(metric int, want []netlink.Route) error {
 	routes, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
 	})
 	if err != nil {
 		return err

@@ -27,19 +27,19 @@ func TestServicesAreRoutedWithoutAGateway(t *testing.T) {
 	_, err := netlink.RouteGet(service)
 	require.ErrorIs(t, err, unix.ENETUNREACH)
 
-	require.NoError(t, RouteServices(services, state))
+	require.NoError(t, RouteServices(state, services))
 	assert.Equal(t, "192.0.2.10", must(netlink.RouteGet(service))(t)[0].Src.String())
 
 	lan.unplug()
-	require.NoError(t, RouteServices(prefix("10.200.0.0/16"), state))
+	require.NoError(t, RouteServices(state, prefix("10.200.0.0/16")))
 	assert.Equal(t, []string{"10.200.0.0/16 dev eth0"}, n.routes())
 
-	require.NoError(t, RouteServices(services, State{}))
+	require.NoError(t, RouteServices(State{}, services))
 	assert.Empty(t, n.routes())
 
-	assert.ErrorContains(t, RouteServices(prefix("10.96.0.1/12"), state), "not an IPv4 subnet")
+	assert.ErrorContains(t, RouteServices(state, prefix("10.96.0.1/12")), "is not a subnet")
 	state.Iface = "gone"
-	assert.ErrorContains(t, RouteServices(services, state), "routing 10.96.0.0/12 to gone")
+	assert.ErrorContains(t, RouteServices(state, services), "routing 10.96.0.0/12 to gone")
 }
 
 func TestGatewayAnswersOnlyWhileItIsThere(t *testing.T) {
@@ -77,7 +77,7 @@ func TestRoutesToOtherNodesPodsFollowTheNodes(t *testing.T) {
 		}
 		return routes[0].Gw.String()
 	}
-	require.NoError(t, RouteServices(services, state))
+	require.NoError(t, RouteServices(state, services))
 	require.NoError(t, RoutePods([]PodRoute{first, second}, state))
 	assert.Equal(t, "192.0.2.11 192.0.2.12", via("10.244.1.5")+" "+via("10.244.2.5"))
 

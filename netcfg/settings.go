@@ -1,9 +1,9 @@
 //go:build linux
 
-// Package netcfg owns a node's IPv4 network: the management link with its
-// address, lease and default route, the hostname and DNS, and the bridge
-// network of its pods. It leaves alone every link, address, route and firewall
-// rule that it didn't make.
+// Package netcfg owns a node's network: the management link with its address,
+// lease and default route, further links and routes, the hostname and DNS, the
+// firewall, and the bridge network of its pods. It leaves alone every link,
+// address, route and firewall rule that it didn't make.
 package netcfg
 
 import (
@@ -17,7 +17,8 @@ import (
 // physical link with a carrier. Each field that is set wins over DHCP's.
 type Settings struct {
 	Hostname      string
-	Iface         string
+	Iface, MAC    string // at most one
+	VLAN          int
 	Address       netip.Prefix // zero: DHCP
 	Gateway       netip.Addr
 	Nameservers   []netip.Addr
@@ -33,6 +34,7 @@ type State struct {
 	Gateway       netip.Addr   `json:"gateway,omitzero"`
 	Nameservers   []netip.Addr `json:"nameservers,omitempty"`
 	SearchDomains []string     `json:"searchDomains,omitempty"`
+	TimeServers   []netip.Addr `json:"timeServers,omitempty"` // of the lease
 	DHCP          bool         `json:"dhcp"`
 	NoCarrier     bool         `json:"noCarrier,omitempty"`
 }
@@ -40,7 +42,7 @@ type State struct {
 func (s State) equal(o State) bool {
 	return s.Hostname == o.Hostname && s.Iface == o.Iface && s.MAC == o.MAC &&
 		s.Address == o.Address && s.Gateway == o.Gateway && s.DHCP == o.DHCP && s.NoCarrier == o.NoCarrier &&
-		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains)
+		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains) && slices.Equal(s.TimeServers, o.TimeServers)
 }
 
 func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }
@@ -64,7 +66,7 @@ func (s Settings) over(l *lease) State {
 	state := State{Address: s.Address, DHCP: s.dhcp()}
 	if l != nil {
 		state.Address, state.Gateway = l.Address, l.Gateway
-		state.Nameservers, state.SearchDomains = l.Nameservers, l.SearchDomains
+		state.Nameservers, state.SearchDomains, state.TimeServers = l.Nameservers, l.SearchDomains, l.TimeServers
 	}
 	if s.Gateway.IsValid() && state.Address.IsValid() {
 		state.Gateway = s.Gateway

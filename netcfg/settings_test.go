@@ -67,7 +67,7 @@ func TestLinkChoice(t *testing.T) {
 		{wish: wish{name: "cni0"}, link: "cni0"},
 		{wish: wish{name: "eth0"}, static: true, link: "eth0"},
 		{wish: wish{name: "eth0"}, message: "no carrier on eth0; check the cable"},
-		{wish: wish{mac: "a"}, message: "no carrier on eth0, the link that this node has used before"},
+		{wish: wish{mac: "a", remembered: true}, message: "no carrier on eth0, the link that this node has used before"},
 		{wish: wish{mac: "c"}, message: "no link has the MAC c; this machine has: eth0 (a), eth1 (b), eth2 (d), cni0"},
 	} {
 		chosen, err := c.wish.choose(links, func(link) bool { return c.static })

@@ -39,12 +39,15 @@ type bootRecord struct {
 	Memory memory  `json:"memory"`
 	Lease  *lease  `json:"lease,omitempty"`
 	Claims []claim `json:"claims,omitempty"`
+	// VLAN is the one that the lease is from.
+	VLAN int   `json:"vlan,omitempty"`
+	Made vlans `json:"madeVLANs,omitempty"`
 }
 
 var errDamaged = errors.New("is damaged")
 
 // load leaves into as it is if the file is missing.
-func load[T memory | bootRecord](path string, into *T) error {
+func load[T memory | bootRecord | ports | extrasRecord](path string, into *T) error {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -66,7 +69,7 @@ func load[T memory | bootRecord](path string, into *T) error {
 	return nil
 }
 
-func save[T memory | bootRecord](path string, value T) error {
+func save[T memory | bootRecord | ports | extrasRecord](path string, value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err

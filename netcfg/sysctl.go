@@ -31,6 +31,12 @@ func EnableForwarding() error {
 	return errors.Join(setSysctl("net/ipv4/ip_forward", "1"), setSysctl(bridged, "1"))
 }
 
+// EnableForwarding6 does the same for IPv6. The management link goes on heeding its router.
+func EnableForwarding6(s State) error {
+	return errors.Join(setSysctl("net/ipv6/conf/"+s.Iface+"/accept_ra", "2"),
+		setSysctl("net/ipv6/conf/all/forwarding", "1"), setSysctl("net/bridge/bridge-nf-call-ip6tables", "1"))
+}
+
 func setSysctl(name, value string) error {
 	if old, err := os.ReadFile(sysctls + name); err == nil && strings.TrimSpace(string(old)) == value {
 		return nil

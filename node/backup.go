@@ -42,7 +42,7 @@ func formedNode(ctx context.Context) (*node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the node has no config: %w", err)
 	}
-	n.console = io.Discard
+	n.Console = io.Discard
 	n.config.Store(&config.Choice{Config: inForce})
 	n.cluster.Store(n.newCluster(completeSpec(inForce.Spec, formed, netcfg.State{}, n.runtime.Endpoint)))
 	return n, nil

@@ -20,6 +20,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
@@ -49,22 +50,19 @@ func Upgrade(ctx context.Context, order upgrade.Order, force bool, progress func
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
-	if updater.Trusted, err = keysInForce(updater.Boot); err == nil {
+	// Without a config it isn't known whose releases the node takes.
+	inForce, err := configInForce(updater.Boot)
+	if err != nil {
+		return upgrade.Attempt{}, fmt.Errorf("the node has no config to say whose releases it takes: %w", err)
+	}
+	outbound.Configure(outboundSettings(inForce.Spec))
+	if updater.Trusted, err = trustedKeys(inForce.Spec); err == nil {
 		err = updater.Stage(ctx, order, progress)
 	}
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
 	return try(ctx, updater, order, queue)
-}
-
-// keysInForce fails without a config, as it isn't known then whose releases the node takes.
-func keysInForce(record boot.Record) ([]image.PublicKey, error) {
-	inForce, err := configInForce(record)
-	if err != nil {
-		return nil, fmt.Errorf("the node has no config to say whose releases it takes: %w", err)
-	}
-	return trustedKeys(inForce.Spec)
 }
 
 // Rollback ends the running trial, or else puts the previous release on trial.
@@ -152,10 +150,25 @@ func reportedGatewayAnswers(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	state := netcfg.State{Iface: report.Network.Iface}
-	state.Address, _ = netip.ParsePrefix(report.Network.Address)
-	state.Gateway, _ = netip.ParseAddr(report.Network.Gateway)
-	return netcfg.GatewayAnswers(ctx, state)
+	return netcfg.GatewayAnswers(ctx, reportedNetwork(report.Network))
+}
+
+func reportedNetwork(network status.Network) netcfg.State {
+	state := netcfg.State{Iface: network.Iface}
+	state.Address, _ = netip.ParsePrefix(network.Address)
+	state.Gateway, _ = netip.ParseAddr(network.Gateway)
+	return state
+}
+
+// Reset asks init to reboot, and has the next boot erase the data partition.
+func Reset(ctx context.Context) error {
+	updater, err := localUpdater()
+	if err != nil {
+		return err
+	} else if updater.Boot.Slot == bootenv.NoSlot {
+		return errors.New("ctl is not this machine's init, so it has no data partition to erase")
+	}
+	return updater.Reset(ctx, boot.Reboot)
 }
 
 // Kubeconfig returns the cluster admin's credentials.

@@ -42,6 +42,17 @@ func (n *node) startKubelet(context.Context) error {
 	return n.supervisor.Start(n.cluster.Load().Kubelet())
 }
 
+// ensureKubelet restarts one that runs with other settings.
+func (n *node) ensureKubelet(ctx context.Context) error {
+	n.controlPlane.Lock()
+	defer n.controlPlane.Unlock()
+	cluster := n.cluster.Load()
+	if err := cluster.WriteKubeletConfig(ctx); err != nil {
+		return fmt.Errorf("the kubelet's settings: %w", err)
+	}
+	return errors.Join(n.startKubelet(ctx), n.supervisor.Ensure(cluster.Kubelet()))
+}
+
 // apiServerReady covers etcd too, which the API server's readiness includes.
 func (n *node) apiServerReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

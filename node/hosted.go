@@ -76,7 +76,7 @@ func (n *node) followHostNetwork(ctx context.Context) error {
 	if err := look(); err != nil {
 		return err
 	}
-	n.background.Go(func() {
+	n.tasks.start(ctx, taskNetwork, func(ctx context.Context) {
 		for retry.Sleep(ctx, hostNetworkEvery) == nil {
 			if err := look(); err != nil {
 				slog.Warn("following the system's network", "cause", err)

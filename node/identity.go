@@ -5,12 +5,14 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
 )
@@ -29,14 +31,38 @@ func (n *node) settleIdentity(context.Context) error {
 	network := *n.network.Load()
 	spec := completeSpec(n.spec(), formed, network, n.runtime.Endpoint)
 	if !slices.ContainsFunc(addresses, func(a net.Addr) bool { return strings.HasPrefix(a.String(), spec.APIServerAdvertiseAddress+"/") }) {
-		if formed != nil {
-			return fmt.Errorf("the cluster knows this node by %s, but %s now has %s; reserve the old address at the DHCP server, or set it as spec.network.managementCIDR",
-				formed.Address, network.Iface, network.Address)
+		if formed == nil || n.spec().APIServerAdvertiseAddress != "" || !network.Address.IsValid() {
+			return fmt.Errorf("spec.apiServerAdvertiseAddress: no link has %s; %s has %s", spec.APIServerAdvertiseAddress, network.Iface, network.Address)
 		}
-		return fmt.Errorf("spec.apiServerAdvertiseAddress: no link has %s; %s has %s", spec.APIServerAdvertiseAddress, network.Iface, network.Address)
+		if err := n.moveTo(network.Address.Addr().String()); err != nil {
+			return fmt.Errorf("the cluster knows this node by %s, but %s now has %s, and %w; reserve the old address at the DHCP server, or set it as spec.network.managementCIDR",
+				formed.Address, network.Iface, network.Address, err)
+		}
+		n.say("      The node moves from %s to %s", formed.Address, network.Address.Addr())
+		spec.APIServerAdvertiseAddress = network.Address.Addr().String()
 	}
-	n.cluster.Store(n.newCluster(spec))
+	if old := n.cluster.Swap(n.newCluster(spec)); old != nil && old.Spec.APIServerAdvertiseAddress != spec.APIServerAdvertiseAddress {
+		n.restart("its address has changed")
+	}
+	if spec.PodSubnetIPv6 != "" {
+		if err := netcfg.EnableForwarding6(network); err != nil {
+			return err
+		}
+	}
+	if spec.PodSubnet != n.spec().PodSubnet || spec.PodSubnetIPv6 != n.spec().PodSubnetIPv6 || spec.APIServerAdvertiseAddress != network.Address.Addr().String() {
+		n.sequence.again(stepFirewall)
+	}
 	return n.follow(network) // The subnet of services may be the cluster's.
+}
+
+func (n *node) moveTo(address string) error {
+	if n.hosted() {
+		return errors.New("the system may yet bring up the old one")
+	}
+	if tried, _ := configStore.Tried(boot.Uptime()); tried != nil {
+		return errors.New("a move can't be undone, so it waits for `ctl config confirm`")
+	}
+	return kubeadm.MoveTo("/", address)
 }
 
 func (n *node) newCluster(spec v1alpha1.MonoKSConfigSpec) *kubeadm.Cluster {

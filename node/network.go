@@ -3,12 +3,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,7 +20,12 @@ import (
 	"monok8s.io/monok8s/netcfg"
 )
 
+const networkMemory = paths.State + "/network"
+
+const taskNetwork, taskLinks = "network", "links and routes"
+
 func (n *node) configureNetwork(ctx context.Context) error {
+	n.tasks.stop(taskNetwork)
 	bringUp := n.manageNetwork
 	if n.hosted() && n.spec().Network.ManagementCIDR == "" {
 		bringUp = n.followHostNetwork
@@ -34,7 +41,7 @@ func (n *node) configureNetwork(ctx context.Context) error {
 func (n *node) manageNetwork(ctx context.Context) error {
 	manager := &netcfg.Manager{
 		Settings: networkSettings(n.spec().Network),
-		StateDir: paths.State + "/network",
+		StateDir: networkMemory,
 		OnChange: func(state netcfg.State) {
 			if err := n.follow(state); err != nil {
 				slog.Error("following a change of the network", "cause", err)
@@ -48,13 +55,13 @@ func (n *node) manageNetwork(ctx context.Context) error {
 	if err := n.follow(state); err != nil {
 		return err
 	}
-	n.background.Go(func() { manager.Keep(ctx) })
+	n.tasks.start(ctx, taskNetwork, manager.Keep)
 	return nil
 }
 
 // networkSettings takes a checked config, in which only an empty value doesn't parse.
 func networkSettings(spec v1alpha1.NetworkSpec) netcfg.Settings {
-	settings := netcfg.Settings{Hostname: spec.Hostname, Iface: spec.ManagementIface, SearchDomains: spec.DNSSearchDomains}
+	settings := netcfg.Settings{Hostname: spec.Hostname, Iface: spec.ManagementIface, MAC: plainMAC(spec.ManagementMAC), VLAN: int(spec.ManagementVLAN), SearchDomains: spec.DNSSearchDomains}
 	settings.Address, _ = netip.ParsePrefix(spec.ManagementCIDR)
 	settings.Gateway, _ = netip.ParseAddr(spec.ManagementGateway)
 	for _, server := range spec.DNSNameservers {
@@ -63,28 +70,48 @@ func networkSettings(spec v1alpha1.NetworkSpec) netcfg.Settings {
 	return settings
 }
 
+// plainMAC spells one as the kernel does.
+func plainMAC(text string) string { return strings.ReplaceAll(strings.ToLower(text), "-", ":") }
+
+// prefixes parses a checked config's, and leaves out those that aren't set.
+func prefixes(texts ...string) (parsed []netip.Prefix) {
+	for _, text := range texts {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			parsed = append(parsed, prefix)
+		}
+	}
+	return parsed
+}
+
+// clusterSpec is the config with the cluster's own settings, once those are known.
+func (n *node) clusterSpec() v1alpha1.MonoKSConfigSpec {
+	if cluster := n.cluster.Load(); cluster != nil {
+		return cluster.Spec
+	}
+	return n.spec()
+}
+
 // follow updates all that depends on the management link.
 func (n *node) follow(state netcfg.State) error {
-	n.network.Store(&state)
+	if old := n.network.Swap(&state); old != nil && state.Address.IsValid() && (old.Iface != state.Iface || old.Address != state.Address) {
+		n.sequence.again(stepLinks, stepFirewall, stepIdentity)
+	}
 	if n.release.Kubernetes == nil {
 		return nil
 	}
-	services := n.spec().ServiceSubnet
-	if cluster := n.cluster.Load(); cluster != nil {
-		services = cluster.Spec.ServiceSubnet
-	}
-	err := netcfg.RouteServices(netip.MustParsePrefix(services), state)
+	spec := n.clusterSpec()
+	err := netcfg.RouteServices(state, prefixes(spec.ServiceSubnet, spec.ServiceSubnetIPv6)...)
 	if err != nil || !state.Address.IsValid() {
 		return err
 	}
-	return netcfg.WriteResolvConf(kubeadm.ResolvConf, podNameservers(state), state.SearchDomains)
+	return netcfg.WriteResolvConf(kubeadm.ResolvConf, podNameservers(state, spec.PodSubnetIPv6 != ""), state.SearchDomains)
 }
 
 // podNameservers is never empty or loopback, since CoreDNS won't run with either.
 // The node's own address stands in: it refuses a query at once, or has the
 // resolver that the loopback address meant.
-func podNameservers(state netcfg.State) []netip.Addr {
-	servers := slices.DeleteFunc(slices.Clone(state.Nameservers), netip.Addr.IsLoopback)
+func podNameservers(state netcfg.State, dualStack bool) []netip.Addr {
+	servers := slices.DeleteFunc(slices.Clone(state.Nameservers), func(a netip.Addr) bool { return a.IsLoopback() || a.Is6() && !dualStack })
 	if len(servers) == 0 {
 		return []netip.Addr{state.Address.Addr()}
 	}
@@ -109,9 +136,14 @@ func (n *node) configurePodNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return netcfg.PodNetwork{
-		ClusterSubnet: netip.MustParsePrefix(n.cluster.Load().Spec.PodSubnet), NodeSubnet: subnet, ConfigDir: paths.CNIConfig, MTU: link.MTU,
-	}.Up(ctx)
+	spec := n.clusterSpec()
+	pods := netcfg.PodNetwork{
+		ClusterSubnet: netip.MustParsePrefix(spec.PodSubnet), NodeSubnet: subnet, ConfigDir: paths.CNIConfig, MTU: cmp.Or(int(spec.Network.ManagementMTU), link.MTU),
+	}
+	if own := prefixes(node.Spec.PodCIDRs...); spec.PodSubnetIPv6 != "" {
+		pods.ClusterSubnet6, pods.NodeSubnet6 = netip.MustParsePrefix(spec.PodSubnetIPv6), own[len(own)-1]
+	}
+	return pods.Up(ctx)
 }
 
 func (n *node) gatewayAnswers(ctx context.Context) bool {

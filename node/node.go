@@ -31,6 +31,7 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
+	"monok8s.io/monok8s/remote"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/supervise"
 	"monok8s.io/monok8s/upgrade"
@@ -40,18 +41,21 @@ import (
 const callTimeout = time.Minute
 
 type node struct {
-	console     io.Writer
-	configPaths []string
-	boot        boot.Record
-	release     image.Manifest
-	seeded      []string // the release's container images
-	runtime     cri.Runtime
-	updater     upgrade.Updater
-	supervisor  *supervise.Supervisor
-	kubeadmLog  io.Writer
-	sequence    *sequence
+	Options
+	// restart ends the agent, and its init starts another.
+	restart    func(why string)
+	boot       boot.Record
+	release    image.Manifest
+	seeded     []string // the release's container images
+	runtime    cri.Runtime
+	updater    upgrade.Updater
+	supervisor *supervise.Supervisor
+	kubeadmLog io.Writer
+	sequence   *sequence
 	// background is what steps leave running until the agent stops.
 	background sync.WaitGroup
+	// tasks are the part of that which a step replaces when it runs again.
+	tasks tasks
 	// controlPlane is held while its files, images or backups are changed.
 	controlPlane sync.Mutex
 
@@ -64,8 +68,10 @@ type node struct {
 	troubles troubles
 
 	// Steps set these for later steps only.
-	serving    bool // the seed registry
-	wiped      bool // the runtime's store
+	serving    bool         // the seed registry
+	wiped      bool         // the runtime's store
+	launched   cri.Settings // of the runtime
+	services   []string     // the user's
 	installID  string
 	containers *cri.Client
 	admin      *kube.Client // of the node's own API server; nil on a worker
@@ -73,14 +79,28 @@ type node struct {
 	nodes      cache.SharedIndexInformer
 }
 
-// Run brings the node up and keeps it so until ctx ends. It tells console of
-// each step. Any configPaths are read in place of the machine's usual files.
-func Run(ctx context.Context, console io.Writer, configPaths ...string) error {
+// Options are the agent's.
+type Options struct {
+	// Console is told of each step.
+	Console io.Writer
+	// ConfigPaths, if any, are read in place of the machine's usual files.
+	ConfigPaths []string
+	// Plan says what a command from a workstation needs, or why it may not run.
+	Plan func(args []string) (remote.Plan, error)
+}
+
+// Run brings the node up and keeps it so, until ctx ends or it must be started again.
+func Run(ctx context.Context, options Options) error {
 	n, err := newNode(ctx)
 	if err != nil {
 		return err
 	}
-	n.console, n.configPaths = console, configPaths
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	n.Options, n.restart = options, func(why string) {
+		n.say("The agent starts again, as %s; pods keep running", why)
+		end()
+	}
 	only, err := becomeTheAgent(ctx)
 	if err != nil {
 		return err
@@ -102,6 +122,7 @@ func Run(ctx context.Context, console io.Writer, configPaths ...string) error {
 	slog.Info("agent started", "version", n.release.Version, "slot", n.boot.Slot, "boot", n.updater.BootID)
 	n.sequence = newSequence(n.plan(), n.say)
 	n.keep(ctx, "status socket", func() error { return status.Serve(ctx, paths.StatusSocket, n.report) })
+	n.background.Go(func() { n.followConfig(ctx) })
 	booting, booted := context.WithCancel(ctx)
 	n.background.Go(func() { n.escapeDamage(booting) })
 	err = n.sequence.run(ctx)
@@ -149,6 +170,7 @@ func becomeTheAgent(ctx context.Context) (io.Closer, error) {
 // stop leaves pods running unless the machine is going down, so that they don't
 // notice a new agent.
 func (n *node) stop() {
+	n.sequence.repeats.Wait()
 	if _, err := os.Stat(paths.ShuttingDown); err == nil && n.containers != nil {
 		n.say("Stopping pods")
 		n.supervisor.Stop(kubeadm.KubeletName)
@@ -159,6 +181,7 @@ func (n *node) stop() {
 		}
 	}
 	n.supervisor.StopAll()
+	n.tasks.wait()
 	n.background.Wait()
 	if err := n.runtime.Flush(); err != nil {
 		slog.Error("syncing container images", "cause", err)
@@ -167,14 +190,16 @@ func (n *node) stop() {
 
 // keep runs work in the background until ctx ends, and again if it fails.
 func (n *node) keep(ctx context.Context, name string, work func() error) {
-	n.background.Go(func() {
-		_ = stepBackoff.Do(ctx, func() error { // It fails only when ctx ends.
-			err := work()
-			if err != nil && ctx.Err() == nil {
-				slog.Error("will start again", "what", name, "cause", err)
-			}
-			return err
-		})
+	n.background.Go(func() { persist(ctx, name, work) })
+}
+
+func persist(ctx context.Context, name string, work func() error) {
+	_ = stepBackoff.Do(ctx, func() error { // It fails only when ctx ends.
+		err := work()
+		if err != nil && ctx.Err() == nil {
+			slog.Error("will start again", "what", name, "cause", err)
+		}
+		return err
 	})
 }
 
@@ -186,7 +211,7 @@ func (n *node) say(format string, args ...any) {
 	for line := range strings.SplitSeq(text, "\n") {
 		fmt.Fprintf(&out, "[%6.1fs] %s\n", boot.Uptime().Seconds(), status.Printable(line))
 	}
-	fmt.Fprint(n.console, out.String())
+	fmt.Fprint(n.Console, out.String())
 }
 
 // name returns the node's name, as far as it is known yet.

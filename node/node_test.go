@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,10 +16,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
+	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/supervise"
 )
@@ -86,9 +91,9 @@ func TestManifestsWaitUntilNoNodeLacksTheirImagesAndNoControlPlaneIsAhead(t *tes
 func TestPodsAlwaysHaveANameserverThatIsNotLoopback(t *testing.T) {
 	state := leased
 	state.Nameservers = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
-	assert.Equal(t, []netip.Addr{state.Address.Addr()}, podNameservers(state))
+	assert.Equal(t, []netip.Addr{state.Address.Addr()}, podNameservers(state, false))
 	state.Nameservers = append(state.Nameservers, netip.MustParseAddr("192.0.2.1"))
-	assert.Equal(t, state.Nameservers[1:], podNameservers(state))
+	assert.Equal(t, state.Nameservers[1:], podNameservers(state, false))
 }
 
 func TestReadyFromAnEarlierBootDoesNotCount(t *testing.T) {
@@ -129,4 +134,35 @@ func TestTheMirrorGivesTheOldVersionDuringATrial(t *testing.T) {
 	assert.Equal(t, "v1.36.3", committedVersion(report))
 	report.Trial = false
 	assert.Equal(t, "v1.36.3-r1", committedVersion(report))
+}
+
+func TestAChangeRunsOnlyItsOwnStepsAgain(t *testing.T) {
+	steps := (&node{release: image.Manifest{Kubernetes: new(image.Kubernetes)}, runtime: cri.Runtime{Step: "StartCRIO"}}).plan()
+	for field, want := range map[string]string{
+		"spec.nodeLabels": "", "spec.network.routes": stepLinks, "spec.network.httpProxy": "StartCRIO", "spec.kubeletPatch": "StartKubelet",
+		"spec.metricsAddress": "ConfigureFirewall ServeMetrics", "spec.bootstrapToken": "spec.bootstrapToken",
+	} {
+		again, restart := effects(steps, []string{field})
+		assert.Equal(t, want, strings.Join(append(again, restart...), " "), field)
+	}
+	names := atOnce + " " + ofKubernetes
+	for _, s := range steps {
+		names += " " + s.follows
+	}
+	for name := range strings.FieldsSeq(names) {
+		assert.Contains(t, config.Starter, "#"+name+":")
+	}
+}
+
+func TestTheFirewallKeepsEtcdAmongNeighbours(t *testing.T) {
+	spec := v1alpha1.MonoKSConfigSpec{ClusterRole: v1alpha1.RoleControlPlane, RemoteControlAddress: ":10280"}
+	near := netip.MustParsePrefix("192.0.2.0/24")
+	assert.Equal(t, []allow.Rule{
+		allow.TCP(6443), {Protocol: "tcp", First: 10250, Last: 10250, From: near}, {Protocol: "tcp", First: 2379, Last: 2380, From: near}, allow.TCP(10280),
+	}, admitted(spec, netip.MustParsePrefix("192.0.2.10/24")))
+
+	spec.APIServerAdvertiseAddress, spec.Network.Links = "198.51.100.10", []v1alpha1.LinkSpec{{Addresses: []string{"203.0.113.10/24", "198.51.100.10/24"}}}
+	rules := admitted(spec, netip.MustParsePrefix("192.0.2.10/24"))
+	assert.Len(t, rules, 6)
+	assert.Contains(t, rules, allow.Rule{Protocol: "tcp", First: 2379, Last: 2380, From: netip.MustParsePrefix("198.51.100.0/24")})
 }

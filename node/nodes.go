@@ -43,6 +43,10 @@ func (n *node) watchNodes(ctx context.Context) error {
 			return noted
 		}
 		routes, err := podRoutes(nodes, n.name(), netip.MustParsePrefix(cluster.Spec.PodSubnet), state.Address)
+		if own := prefixes(cluster.Spec.PodSubnetIPv6, cluster.Spec.Network.ManagementIPv6CIDR); len(own) == 2 {
+			routes6, err6 := podRoutes(nodes, n.name(), own[0], own[1])
+			routes, err = append(routes, routes6...), errors.Join(err, err6)
+		}
 		return errors.Join(noted, err, netcfg.RoutePods(routes, state))
 	})
 }
@@ -75,14 +79,24 @@ func (n *node) whenChanged(ctx context.Context, informer cache.SharedIndexInform
 	return nil
 }
 
-// podRoutes also names the nodes that no route can reach.
+// podRoutes returns those of one IP family. It also names the nodes that no route can reach.
 func podRoutes(nodes []*corev1.Node, self string, pods, link netip.Prefix) (routes []netcfg.PodRoute, err error) {
 	var elsewhere []string
 	for _, node := range nodes {
-		subnet, noSubnet := netip.ParsePrefix(node.Spec.PodCIDR)
-		address, noAddress := netip.ParseAddr(kube.AddressOf(node))
+		var subnet netip.Prefix
+		var address netip.Addr
+		for _, given := range prefixes(append([]string{node.Spec.PodCIDR}, node.Spec.PodCIDRs...)...) {
+			if given.Addr().Is4() == pods.Addr().Is4() {
+				subnet = given
+			}
+		}
+		for _, given := range slices.Backward(node.Status.Addresses) {
+			if a, err := netip.ParseAddr(given.Address); err == nil && given.Type == corev1.NodeInternalIP && a.Is4() == pods.Addr().Is4() {
+				address = a
+			}
+		}
 		switch {
-		case node.Name == self || noSubnet != nil || noAddress != nil || address == link.Addr():
+		case node.Name == self || !subnet.IsValid() || !address.IsValid() || address == link.Addr():
 		case !pods.Contains(subnet.Addr()) || subnet.Bits() < pods.Bits():
 		case !link.Contains(address):
 			elsewhere = append(elsewhere, node.Name)

@@ -26,8 +26,12 @@ func noPodsYet() bool {
 
 func (n *node) repairFiles(ctx context.Context) error {
 	cluster := n.cluster.Load()
+	defer n.renewCertificates(ctx)
+	if err := cluster.TakePatch(); err != nil {
+		return err
+	}
 	if !noPodsYet() {
-		return cluster.Repair(ctx)
+		return errors.Join(cluster.Repair(ctx), cluster.RepairClientCertificate())
 	}
 	if err := errors.Join(cluster.Sweep(), cluster.Repair(ctx)); err != nil {
 		return err

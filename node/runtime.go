@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"monok8s.io/monok8s/cri"
@@ -26,6 +27,12 @@ func (n *node) startRuntime(ctx context.Context) error {
 			return err
 		})
 	}
+	if !reflect.DeepEqual(n.launched, n.runtimeSettings()) {
+		n.supervisor.Stop(n.runtime.Name)
+		if err := n.launchRuntime(ctx); err != nil {
+			return err
+		}
+	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := n.containers.Ready(limited)
@@ -40,10 +47,10 @@ func (n *node) startRuntime(ctx context.Context) error {
 
 // storeIsSuspect is never so on trial: it is then more likely the release that
 // is broken, and its fallback may need images that can't be had again.
-// Under another init the store may be the system's too.
+// Under another init the store may be the system's too, and with a patch that is the likelier cause.
 func (n *node) storeIsSuspect() bool {
 	crashing := func(s supervise.State) bool { return s.Name == n.runtime.Name && s.Restarts >= 2 }
-	return !n.wiped && !n.hosted() && noPodsYet() && slices.ContainsFunc(n.supervisor.States(), crashing) && !n.updater.Trial()
+	return !n.wiped && !n.hosted() && n.launched.Patch == "" && noPodsYet() && slices.ContainsFunc(n.supervisor.States(), crashing) && !n.updater.Trial()
 }
 
 func (n *node) launchRuntime(ctx context.Context) error {
@@ -63,15 +70,27 @@ func (n *node) launchRuntime(ctx context.Context) error {
 	}
 	// Earlier releases' images may be named for other registries. There may be none.
 	kept, _ := seed.Layout(paths.Images).Refs()
-	service, err := n.runtime.Configure(cri.Settings{
-		Endpoint: endpoint, PauseImage: cluster.Release.Images.Pause, Seeded: append(kept, n.seeded...), NoCgroups: cluster.Spec.SharedKernel,
-	})
+	settings := n.runtimeSettings()
+	seeded := settings
+	seeded.Seeded = append(kept, n.seeded...)
+	service, err := n.runtime.Configure(seeded)
 	if err != nil {
 		return err
 	}
 	if err := n.supervisor.Start(service); err != nil {
 		return err
 	}
-	n.containers, err = cri.NewClient(endpoint, cluster.Spec.NodeName)
+	if n.launched = settings; n.containers == nil {
+		n.containers, err = cri.NewClient(endpoint, cluster.Spec.NodeName)
+	}
 	return err
+}
+
+// runtimeSettings are those that come from the config.
+func (n *node) runtimeSettings() cri.Settings {
+	spec := n.clusterSpec()
+	return cri.Settings{
+		Endpoint: spec.ContainerRuntimeEndpoint, PauseImage: n.release.Kubernetes.Images.Pause, NoCgroups: spec.SharedKernel,
+		Mirrors: spec.RegistryMirrors, Outbound: outboundSettings(spec), Patch: spec.RuntimePatch,
+	}
 }

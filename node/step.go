@@ -25,6 +25,8 @@ type step struct {
 	// skip, if set, says that the step is not for this node. It is then not listed.
 	// It must be settled by the time that the steps before it are done.
 	skip func() bool
+	// follows are the names of the config's fields at whose change it runs again.
+	follows string
 }
 
 func (s *step) skipped() bool { return s.skip != nil && s.skip() }
@@ -45,12 +47,18 @@ type sequence struct {
 	mu    sync.Mutex
 	state map[*step]*status.Step
 	done  map[*step]chan struct{}
+	// due has a value while a step is to run again, and repeats waits for those that may.
+	due     map[*step]chan struct{}
+	repeats sync.WaitGroup
+	// stale are the steps that have yet to end an attempt since they came due.
+	stale map[*step]bool
 }
 
 func newSequence(steps []*step, say func(string, ...any)) *sequence {
-	q := &sequence{steps: steps, say: say, state: map[*step]*status.Step{}, done: map[*step]chan struct{}{}}
+	q := &sequence{steps: steps, say: say, state: map[*step]*status.Step{}, done: map[*step]chan struct{}{}, due: map[*step]chan struct{}{}, stale: map[*step]bool{}}
 	for _, s := range steps {
 		q.state[s], q.done[s] = &status.Step{Name: s.name, State: status.Waiting}, make(chan struct{})
+		q.due[s] = make(chan struct{}, 1)
 	}
 	return q
 }
@@ -71,20 +79,75 @@ func (q *sequence) run(ctx context.Context) error {
 				close(q.done[s])
 				return
 			}
-			q.runStep(ctx, s)
+			q.runStep(ctx, s, sync.OnceFunc(func() { close(q.done[s]) }))
+			q.repeats.Go(func() { q.repeat(ctx, s) })
 		})
 	}
 	group.Wait()
 	return q.unfinished(q.steps)
 }
 
-func (q *sequence) runStep(ctx context.Context, s *step) {
+func (q *sequence) repeat(ctx context.Context, s *step) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-q.due[s]:
+			q.runStep(ctx, s, func() {})
+		}
+	}
+}
+
+// again has the steps of these names start over, unless they have yet to begin.
+func (q *sequence) again(names ...string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, s := range q.steps {
+		if slices.Contains(names, s.name) {
+			q.stale[s] = true
+			select {
+			case q.due[s] <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (s *step) needs(other *step) bool {
+	return slices.ContainsFunc(s.after, func(earlier *step) bool { return earlier == other || earlier.needs(other) })
+}
+
+// attempt runs a step once, after any that it needs have taken the same change.
+func (q *sequence) attempt(ctx context.Context, s *step) error {
+	for q.waits(s) {
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	select {
+	case <-q.due[s]: // This attempt answers it.
+	default:
+	}
+	err := s.run(ctx)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stale[s] = len(q.due[s]) > 0
+	return err
+}
+
+func (q *sequence) waits(s *step) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.ContainsFunc(q.steps, func(other *step) bool { return q.stale[other] && !other.skipped() && s.needs(other) })
+}
+
+// runStep calls release once the later steps may go on.
+func (q *sequence) runStep(ctx context.Context, s *step, release func()) {
 	start := time.Now()
 	q.update(s, func(state *status.Step) { state.State = status.Running })
-	release := sync.OnceFunc(func() { close(q.done[s]) })
 	var said string
 	for failures := 0; ; {
-		err := s.run(ctx)
+		err := q.attempt(ctx, s)
 		took := time.Since(start)
 		if err == nil {
 			q.update(s, func(state *status.Step) {
@@ -114,8 +177,11 @@ func (q *sequence) runStep(ctx context.Context, s *step) {
 		if s.yields && failures > 0 {
 			release()
 		}
-		if retry.Sleep(ctx, pause) != nil {
+		select {
+		case <-ctx.Done():
 			return
+		case <-q.due[s]:
+		case <-time.After(pause):
 		}
 	}
 }

@@ -87,3 +87,35 @@ func TestAYieldingStepHoldsNothingUpAndKeepsTrying(t *testing.T) {
 		assert.Contains(t, <-lines, "ok    Images")
 	})
 }
+
+func TestAStepRunsAgainOnlyOnceItHasBegun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := &step{name: "Slow", run: takes(time.Minute)}
+		q, lines := recorded(slow, &step{name: "Later", run: takes(0), after: []*step{slow}})
+		q.again("Later")
+		require.NoError(t, q.run(t.Context()))
+		synctest.Wait()
+		assert.Len(t, lines, 2)
+		q.again("Slow")
+		time.Sleep(time.Second)
+		q.again("Slow") // It may have read the config before this change.
+		assert.EqualError(t, q.unfinished(q.steps), "Slow had not finished")
+		time.Sleep(time.Hour)
+		assert.Len(t, lines, 4)
+	})
+}
+
+func TestStepsThatRunAgainKeepTheirOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mount := &step{name: "Mount", run: takes(time.Minute)}
+		between := &step{name: "Between", run: takes(0), after: []*step{mount}}
+		q, lines := recorded(mount, between, &step{name: "Serve", run: takes(0), after: []*step{between}})
+		require.NoError(t, q.run(t.Context()))
+		for range 3 {
+			<-lines
+		}
+		q.again("Serve", "Mount")
+		assert.Contains(t, <-lines, "Mount")
+		assert.Contains(t, <-lines, "Serve")
+	})
+}

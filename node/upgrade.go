@@ -110,13 +110,13 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 			return err
 		}
 		options := rollout.Options{Namespace: n.namespace(), Name: n.name(), LeaseDuration: n.patience(rollout.LeaseDuration)}
-		n.keep(ctx, "controller", func() error { return rollout.Run(ctx, controller, options) })
+		n.tasks.keep(ctx, "controller", func(ctx context.Context) error { return rollout.Run(ctx, controller, options) })
 	}
 	agent := &upgrade.Agent{
 		Updater: updater, Client: n.own, Node: n.name(), TakesOrders: *n.spec().EnableControlAgent,
 		MayGoDown: n.mayGoDown, GatewayAnswers: n.gatewayAnswers, Reboot: n.reboot,
 	}
-	n.keep(ctx, "upgrade agent", func() error { return agent.Run(ctx) })
+	n.tasks.keep(ctx, "upgrade agent", agent.Run)
 	return nil
 }
 

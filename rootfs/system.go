@@ -62,7 +62,7 @@ func (b builder) pickModules(cut base.Cut) (early []*kmod.Module, drivers []stri
 
 func skeleton(m image.Manifest) tree.Tree {
 	files := accounts()
-	for _, dir := range slices.Concat(mountPoints, []string{"/mnt", "/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}) {
+	for _, dir := range slices.Concat(mountPoints, paths.Roomy, []string{"/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}) {
 		files[dir] = tree.Dir(0o755)
 	}
 	files["/root"] = tree.Dir(0o700)

@@ -47,6 +47,9 @@ type Network struct {
 	Gateway     string   `json:"gateway,omitempty"`
 	Nameservers []string `json:"nameservers,omitempty"`
 	DHCP        bool     `json:"dhcp"`
+	NoCarrier   bool     `json:"noCarrier,omitempty"`
+	IPv6Address string   `json:"ipv6Address,omitempty"`
+	TimeServers []string `json:"timeServers,omitempty"`
 }
 
 // Report is a node's status at one instant.
@@ -69,6 +72,14 @@ type Report struct {
 	// Watchdog says whether one guards this boot, and if it ended the last.
 	Watchdog string `json:"watchdog,omitempty"`
 	// Upgrade is one line on the upgrade under way, or on how the last one ended.
-	Upgrade  string   `json:"upgrade,omitempty"`
+	Upgrade string `json:"upgrade,omitempty"`
+	// UpgradePhase and UpgradeTo are the same for a program.
+	UpgradePhase string `json:"upgradePhase,omitempty"`
+	UpgradeTo    string `json:"upgradeTo,omitempty"`
+	// ConfigError says why the config files are not in force.
+	ConfigError string `json:"configError,omitempty"`
+	// TryLeft is the time until a config that is being tried is undone.
+	TryLeft time.Duration `json:"tryLeftNanoseconds,omitempty"`
+	// Problems has the likeliest cause of the others first.
 	Problems []string `json:"problems,omitempty"`
 }

@@ -33,14 +33,14 @@ func Printable(text string) string {
 // they stay on the screen.
 func (r Report) WriteText(w io.Writer) {
 	var out strings.Builder
-	writeTable(&out, r.summary())
+	WriteTable(&out, r.summary())
 	if len(r.Steps) > 0 {
 		out.WriteString("\n")
-		writeTable(&out, r.stepRows())
+		WriteTable(&out, r.stepRows())
 	}
 	if len(r.Services) > 0 {
 		out.WriteString("\n")
-		writeTable(&out, r.serviceRows())
+		WriteTable(&out, r.serviceRows())
 	}
 	if len(r.Problems) > 0 {
 		out.WriteString("\nProblems:\n")
@@ -82,9 +82,12 @@ func (r Report) summary() (rows [][]string) {
 		}
 		add("Address", fmt.Sprintf("%s on %s%s", r.Network.Address, r.Network.Iface, source))
 	}
+	add("IPv6", r.Network.IPv6Address)
 	add("Gateway", r.Network.Gateway)
 	add("DNS", strings.Join(r.Network.Nameservers, ", "))
+	add("NTP", strings.Join(r.Network.TimeServers, ", "))
 	add("Upgrade", r.Upgrade)
+	add("Config", r.trying())
 	return rows
 }
 
@@ -117,7 +120,8 @@ func (r Report) serviceRows() [][]string {
 
 var oneLine = strings.NewReplacer("\n", "; ", "\t", " ")
 
-func writeTable(out *strings.Builder, rows [][]string) {
+// WriteTable lines up rows of any text.
+func WriteTable(out io.Writer, rows [][]string) {
 	var padded strings.Builder
 	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -128,6 +132,6 @@ func writeTable(out *strings.Builder, rows [][]string) {
 	}
 	_ = table.Flush() // A strings.Builder takes every write.
 	for line := range strings.Lines(padded.String()) {
-		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
 	}
 }

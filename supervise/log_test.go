@@ -100,3 +100,16 @@ func TestLogWaitsForADiskThatCannotBeWritten(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "kept\n", string(data))
 }
+
+func TestLastWordsAreThoseBeforeTheLastExitAndAnyStackTrace(t *testing.T) {
+	const ended = "monok8s: a ended (exit status 2)\n"
+	for log, want := range map[string]string{
+		"one\ntwo\n\n" + ended + "three\n":                "two",
+		"one\npanic: why\n\nmain.main()\n" + ended:        "panic: why",
+		"panic: earlier\n" + ended + "one\ntwo\n" + ended: "two",
+	} {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "a.log"), []byte(log), 0o600))
+		assert.Equal(t, want, LastWords(t.Context(), dir, "a"))
+	}
+}

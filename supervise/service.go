@@ -28,6 +28,11 @@ type State struct {
 	PID     int    `json:"pid,omitempty"`
 	// Restarts counts the starts after an exit that nobody asked for.
 	Restarts int `json:"restarts"`
+	// Crashing is set if there have been several, the last within a minute.
+	Crashing bool `json:"crashing,omitempty"`
 	// LastExit describes the latest such exit, or why the program wouldn't start.
 	LastExit string `json:"lastExit,omitempty"`
 }
+
+// Failing reports whether it is down after such an exit, or soon will be.
+func (s State) Failing() bool { return s.Crashing || !s.Running && s.LastExit != "" }

@@ -59,22 +59,28 @@ func (s *Supervisor) Start(service Service) error {
 	return nil
 }
 
-// Restart stops a service and starts it again with no pause, also if it was
-// waiting out a backoff. It does nothing to a name that isn't there.
-func (s *Supervisor) Restart(name string) {
-	s.control(name, func(u *unit) {
-		u.halt()
-		next, _ := u.launch() // The state has the error, and keep tries again.
-		u.begin(next)
-	})
+// Ensure is Start, but first stops one of that name whose command line is another.
+func (s *Supervisor) Ensure(service Service) error {
+	s.mu.Lock()
+	u := s.find(service.Name)
+	s.mu.Unlock()
+	if u != nil && (u.service.Path != service.Path || !slices.Equal(u.service.Args, service.Args)) {
+		s.Stop(service.Name)
+	}
+	return s.Start(service)
 }
 
-// Stop ends a service, waits for that, and forgets it.
+// Stop ends a service, waits for that, and forgets it. A slow one doesn't hold up States.
 func (s *Supervisor) Stop(name string) {
-	s.control(name, func(u *unit) {
+	s.mu.Lock()
+	u := s.find(name)
+	s.mu.Unlock()
+	if u == nil {
+		return
+	}
+	u.stopped.Do(func() {
 		u.halt()
 		u.log.Close()
-		u.removed = true
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.units = slices.DeleteFunc(s.units, func(other *unit) bool { return other == u })
@@ -94,24 +100,12 @@ func (s *Supervisor) States() []State {
 	defer s.mu.Unlock()
 	var states []State
 	for _, u := range s.units {
-		u.update(func(state *State) { states = append(states, *state) })
+		u.update(func(state *State) {
+			state.Crashing = state.Restarts >= 2 && time.Since(u.exited) < time.Minute
+			states = append(states, *state)
+		})
 	}
 	return states
-}
-
-// control runs act without s.mu, so that a slow stop doesn't hold up States.
-func (s *Supervisor) control(name string, act func(*unit)) {
-	s.mu.Lock()
-	u := s.find(name)
-	s.mu.Unlock()
-	if u == nil {
-		return
-	}
-	u.controlMu.Lock()
-	defer u.controlMu.Unlock()
-	if !u.removed {
-		act(u)
-	}
 }
 
 func (s *Supervisor) find(name string) *unit {
@@ -129,12 +123,12 @@ type unit struct {
 	log     *Log
 	records records
 
-	controlMu sync.Mutex
-	halt      func() // ends keep, and waits for it
-	removed   bool
+	halt    func() // ends keep, and waits for it
+	stopped sync.Once
 
 	stateMu sync.Mutex
 	state   State
+	exited  time.Time // last, unasked
 }
 
 func (u *unit) update(change func(*State)) {
@@ -175,7 +169,7 @@ func (u *unit) keep(ctx context.Context, c *child) {
 			u.update(func(state *State) {
 				state.Running, state.PID = false, 0
 				if ctx.Err() == nil {
-					state.LastExit = exit
+					state.LastExit, u.exited = exit, time.Now()
 				}
 			})
 			if ctx.Err() == nil {

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -101,16 +100,14 @@ func TestServicesStopGracefullyInReverseOrder(t *testing.T) {
 	assert.Contains(t, n.log("kubelet"), "bye")
 }
 
-func TestManyRestartsAtOnceLeaveOneRunning(t *testing.T) {
+func TestOnlyAServiceWithAnotherCommandLineIsReplaced(t *testing.T) {
 	n := newNode(t)
 	s := n.supervisor()
 	require.NoError(t, s.Start(script("svc", sleeper)))
 	first := n.announced("svc", "leader")
-	var all sync.WaitGroup
-	for range 5 {
-		all.Go(func() { s.Restart("svc"); s.Restart("absent") })
-	}
-	all.Wait()
+	require.NoError(t, s.Ensure(script("svc", sleeper)))
+	assert.True(t, alive(first))
+	require.NoError(t, s.Ensure(script("svc", ": another; "+sleeper)))
 
 	state := s.States()[0]
 	assert.True(t, state.Running)

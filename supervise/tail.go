@@ -78,14 +78,19 @@ func (t Tail) Each(ctx context.Context, emit func(line string) error) error {
 	return err
 }
 
-func (t Tail) missing() error {
-	var known []string
-	entries, _ := os.ReadDir(t.Dir) // With no folder there are no logs.
+// LogNames returns those of a folder's logs.
+func LogNames(dir string) (known []string) {
+	entries, _ := os.ReadDir(dir) // With no folder there are no logs.
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), logSuffix); ok {
 			known = append(known, name)
 		}
 	}
+	return known
+}
+
+func (t Tail) missing() error {
+	known := LogNames(t.Dir)
 	if known == nil {
 		return fmt.Errorf("there are no logs in %s; is this a monok8s node?", t.Dir)
 	}
@@ -121,4 +126,18 @@ func (l *lineReader) read(r io.Reader, emit func(string) error) error {
 			return err
 		}
 	}
+}
+
+// LastWords returns the last line that a service itself has logged before an exit, or "".
+func LastWords(ctx context.Context, dir, name string) (words string) {
+	latest := ""
+	_ = Tail{Dir: dir, Name: name, Lines: 200}.Each(ctx, func(line string) error { // With no log there are none.
+		if strings.HasPrefix(line, "monok8s: "+name+" ended") {
+			words, latest = latest, ""
+		} else if strings.TrimSpace(line) != "" && !strings.HasPrefix(latest, "panic: ") { // A stack trace follows that.
+			latest = line
+		}
+		return nil
+	})
+	return words
 }

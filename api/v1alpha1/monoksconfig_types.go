@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=4"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=5"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -104,6 +104,13 @@ type MonoKSConfigSpec struct {
 	// default is 10.96.0.0/12.
 	// +optional
 	ServiceSubnet string `json:"serviceSubnet,omitempty"`
+	// PodSubnetIPv6 makes the cluster dual-stack, with serviceSubnetIPv6. It is from
+	// /48 to /64. Each node then needs a managementIPv6CIDR.
+	// +optional
+	PodSubnetIPv6 string `json:"podSubnetIPv6,omitempty"`
+	// ServiceSubnetIPv6 is the IPv6 range of services' addresses, from /108 to /124.
+	// +optional
+	ServiceSubnetIPv6 string `json:"serviceSubnetIPv6,omitempty"`
 	// APIServerAdvertiseAddress is the node's IPv4 address that its API server
 	// gives out. The default is the management address.
 	// +optional
@@ -157,7 +164,11 @@ type MonoKSConfigSpec struct {
 	// present.
 	// +optional
 	SkipImageCheck bool `json:"skipImageCheck,omitempty"`
-	// KubeProxyNodePortAddresses limits node ports to addresses in these IPv4
+	// DisableKubeProxy forms the cluster without kube-proxy, for a pod network that
+	// replaces it.
+	// +optional
+	DisableKubeProxy bool `json:"disableKubeProxy,omitempty"`
+	// KubeProxyNodePortAddresses limits node ports to addresses in these
 	// subnets, or with the one word primary to the node's own address.
 	// +optional
 	// +listType=atomic
@@ -184,6 +195,22 @@ type MonoKSConfigSpec struct {
 	// +optional
 	// +listType=atomic
 	TrustedReleaseKeys []string `json:"trustedReleaseKeys,omitempty"`
+	// ExtraCAs are trusted for downloads and image pulls, beside the public ones. Each
+	// is PEM, or that in base64.
+	// +optional
+	// +listType=atomic
+	ExtraCAs []string `json:"extraCAs,omitempty"`
+	// RegistryMirrors gives, for a registry's name, the URL of a mirror to try first.
+	// +optional
+	RegistryMirrors map[string]string `json:"registryMirrors,omitempty"`
+	// RemoteControlAddress is the [address]:port at which the cluster's admins reach
+	// the node with ctl --node. That looks at port 10280 unless told. Empty means off.
+	// +optional
+	RemoteControlAddress string `json:"remoteControlAddress,omitempty"`
+	// MetricsAddress is the [address]:port at which anyone may read /metrics, over
+	// plain HTTP. Empty means off.
+	// +optional
+	MetricsAddress string `json:"metricsAddress,omitempty"`
 	// ConsoleShell adds the command shell to the serial console's prompt. It gives
 	// root, with no password, to whoever reaches the console.
 	// +optional
@@ -198,7 +225,34 @@ type MonoKSConfigSpec struct {
 	// +optional
 	SharedKernel bool `json:"sharedKernel,omitempty"`
 
-	// Network sets up the node's management link.
+	// Sysctls are kernel parameters, by names such as vm.max_map_count.
+	// +optional
+	Sysctls map[string]string `json:"sysctls,omitempty"`
+	// KernelModules are loaded before the sysctls are set.
+	// +optional
+	// +listType=atomic
+	KernelModules []string `json:"kernelModules,omitempty"`
+	// Disks are further disks to mount. They can be set only in YAML.
+	// +optional
+	// +listType=atomic
+	Disks []DiskSpec `json:"disks,omitempty"`
+	// WritablePaths are further folders that are kept on the data partition.
+	// +optional
+	// +listType=atomic
+	WritablePaths []string `json:"writablePaths,omitempty"`
+	// KubeletPatch is YAML that is merged into this node's KubeletConfiguration.
+	// +optional
+	KubeletPatch string `json:"kubeletPatch,omitempty"`
+	// KubeadmPatch is YAML documents, each of which is merged into kubeadm's of the
+	// same kind when the node forms or joins its cluster.
+	// +optional
+	KubeadmPatch string `json:"kubeadmPatch,omitempty"`
+	// RuntimePatch is TOML that is merged into the config of CRI-O or containerd.
+	// It may hold a password, so it is a secret, and is left out of the mirror.
+	// +optional
+	RuntimePatch string `json:"runtimePatch,omitempty"`
+
+	// Network sets up the node's links, and its way to other hosts.
 	// +optional
 	Network NetworkSpec `json:"network,omitempty,omitzero"`
 	// Services are further programs that the node runs and restarts. They can be
@@ -223,33 +277,17 @@ type ServiceSpec struct {
 	Command []string `json:"command"`
 }
 
-// NetworkSpec sets up a node's management link, with IPv4.
-type NetworkSpec struct {
-	// Hostname is the node's hostname. The default is the one that DHCP gives, or
-	// else monok8s- and the end of the MAC address.
+// DiskSpec is a disk with ext4 on it. One that is blank is formatted, and no other.
+type DiskSpec struct {
+	// Device is the path of the disk or partition, such as /dev/sda.
 	// +optional
-	Hostname string `json:"hostname,omitempty"`
-	// ManagementIface names the link. The default is the first with a carrier.
+	Device string `json:"device,omitempty"`
+	// Serial is the disk's serial number, in place of a device's name, which may
+	// change from boot to boot.
 	// +optional
-	// +kubebuilder:validation:MaxLength=15
-	ManagementIface string `json:"managementIface,omitempty"`
-	// ManagementCIDR is a static address with its prefix length, such as
-	// 192.0.2.10/24. Without it the node uses DHCP.
-	// +optional
-	ManagementCIDR string `json:"managementCIDR,omitempty"`
-	// ManagementGateway is the default route's gateway. It needs managementCIDR,
-	// and must be in that subnet.
-	// +optional
-	ManagementGateway string `json:"managementGateway,omitempty"`
-	// DNSNameservers are up to three DNS servers. The default is DHCP's.
-	// +optional
-	// +listType=atomic
-	DNSNameservers []string `json:"dnsNameservers,omitempty"`
-	// DNSSearchDomains are the domains tried for a short name. The default is
-	// DHCP's.
-	// +optional
-	// +listType=atomic
-	DNSSearchDomains []string `json:"dnsSearchDomains,omitempty"`
+	Serial string `json:"serial,omitempty"`
+	// MountPoint is the folder at which it is mounted.
+	MountPoint string `json:"mountPoint"`
 }
 
 // MonoKSConfigStatus is what a node last reported about itself.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -24,8 +25,15 @@ func newAgentCommand() *cobra.Command {
 	yamlFile := cmd.Flags().String("config", "", "a MonoKSConfig `file`")
 	envFile := cmd.Flags().String("env-file", "", "a `file` of MKS_ settings, which override the other's")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		given := slices.DeleteFunc([]string{*yamlFile, *envFile}, func(path string) bool { return path == "" })
-		return node.Run(cmd.Context(), cmd.OutOrStdout(), given...)
+		options := node.Options{Console: cmd.OutOrStdout(), Plan: planRemote}
+		for _, path := range slices.DeleteFunc([]string{*yamlFile, *envFile}, func(path string) bool { return path == "" }) {
+			path, err := filepath.Abs(path)
+			if err != nil {
+				return err
+			}
+			options.ConfigPaths = append(options.ConfigPaths, path)
+		}
+		return node.Run(cmd.Context(), options)
 	}
 	return cmd
 }

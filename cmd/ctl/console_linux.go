@@ -4,12 +4,17 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"monok8s.io/monok8s/console"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/node"
 )
 
 func init() { register("", newConsole) }
@@ -27,7 +32,36 @@ func newConsole() *cobra.Command {
 			// Ctrl-C ends the command's own context, and must not end the console.
 			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), syscall.SIGTERM)
 			defer stop()
-			return console.Console{In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell}.Run(ctx)
+			return console.Console{In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell, Summary: summary, Choices: choicesAfter}.Run(ctx)
 		},
 	}
+}
+
+// choicesAfter returns the words that may follow others at the prompt: the node's own commands, their flags, and their arguments.
+func choicesAfter(words []string) (choices []string) {
+	cmd, rest, _ := newRoot().Find(words) // That leaves the root.
+	before := strings.Fields(cmd.CommandPath())[1:]
+	for name := range nodeCommands {
+		if path := strings.Fields(name); len(rest) == 0 && len(path) > len(before) && slices.Equal(path[:len(before)], before) {
+			choices = append(choices, path[len(before)])
+		}
+	}
+	if cmd.ValidArgsFunction != nil {
+		choices, _ = cmd.ValidArgsFunction(cmd, rest, "")
+	}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { choices = append(choices, "--"+f.Name) })
+	return choices
+}
+
+// summary doesn't keep the prompt waiting for an agent that hangs.
+func summary() string {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	report, err := node.Status(ctx)
+	if err != nil {
+		return err.Error() + "\n"
+	}
+	var screen strings.Builder
+	report.WriteScreen(&screen)
+	return screen.String()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"monok8s.io/monok8s/internal/kube"
@@ -18,13 +19,19 @@ func addKubeconfigFlag(cmd *cobra.Command) kubeconfigFlag {
 	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "", "the `file` that leads to the cluster; by default $KUBECONFIG, or ~/.kube/config")}
 }
 
-func (k kubeconfigFlag) client() (*kube.Client, error) {
+func (k kubeconfigFlag) config() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = *k.path, nil
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig leads to a cluster; give --kubeconfig")
-	} else if err != nil {
+	}
+	return config, err
+}
+
+func (k kubeconfigFlag) client() (*kube.Client, error) {
+	config, err := k.config()
+	if err != nil {
 		return nil, err
 	}
 	return kube.New(config)

@@ -29,6 +29,9 @@ func newLogs() *cobra.Command {
 		Use:   "logs [SERVICE]",
 		Short: "Print the end of a service's log, by default the agent's",
 		Args:  cobra.MaximumNArgs(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return supervise.LogNames(tail.Dir), cobra.ShellCompDirectiveNoFileComp
+		},
 	}
 	cmd.Flags().BoolVarP(&tail.Follow, "follow", "f", false, "go on with new lines until Ctrl-C")
 	// A whole log takes minutes on a serial line.
@@ -39,8 +42,8 @@ func newLogs() *cobra.Command {
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
-		case *previous && *failed, (*previous || *failed) && tail.Follow:
-			return usagef("give only one of --previous, --failed and --follow")
+		case *previous && *failed:
+			return usagef("give only one of --previous and --failed")
 		case *previous:
 			tail.Dir, err = olderLogs(tail.Dir, paths.PreviousLogs, "no earlier boot has left a log")
 		case *failed:
@@ -49,6 +52,7 @@ func newLogs() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		tail.Follow = tail.Follow && !*previous && !*failed // Those get no new lines.
 		if len(args) > 0 {
 			tail.Name = args[0]
 		}

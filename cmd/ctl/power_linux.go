@@ -4,9 +4,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/node"
 )
 
-func init() { register("", newReboot, newPoweroff) }
+func init() { register("", newReboot, newPoweroff, newReset) }
 
 func newReboot() *cobra.Command {
 	return &cobra.Command{
@@ -24,4 +25,23 @@ func newPoweroff() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return boot.Poweroff() },
 	}
+}
+
+func newReset() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Erase this node's data partition, and boot as if just installed",
+		Long: "Erase this node's data partition, and boot as if just installed: etcd, keys, backups,\n" +
+			"pods' volumes, logs and any applied config go. The releases, the boot partition's\n" +
+			"files and extra disks stay.",
+		Args: cobra.NoArgs,
+	}
+	yes := cmd.Flags().Bool("yes", false, "do it")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*yes {
+			return usagef("this erases the node's etcd, keys, backups and volumes, for good; add --yes if you mean that")
+		}
+		return node.Reset(cmd.Context())
+	}
+	return cmd
 }

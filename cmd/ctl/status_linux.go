@@ -1,14 +1,9 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/node"
 )
 
 func init() { register("", newStatus) }
@@ -19,15 +14,13 @@ func newStatus() *cobra.Command {
 		Short: "Show this node's release, network, boot steps and services",
 		Args:  cobra.NoArgs,
 	}
-	out := addOutputFlag(cmd)
+	out, brief := addOutputFlag(cmd), cmd.Flags().Bool("brief", false, "one screen, as the console shows for an empty line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		report, err := status.Fetch(cmd.Context(), paths.StatusSocket)
+		report, err := node.Status(cmd.Context())
 		if err != nil {
-			record, recordErr := boot.Read()
-			if record == nil {
-				return errors.Join(fmt.Errorf("%w; is this a monok8s node?", err), recordErr)
-			}
-			report = record.Report(err)
+			return err
+		} else if *brief {
+			return out.print(cmd, report, report.WriteScreen)
 		}
 		return out.print(cmd, report, report.WriteText)
 	}

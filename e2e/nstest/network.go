@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 )
 
 // gateway is the test's own address. Nothing is routed beyond it.
@@ -101,13 +102,30 @@ func elsewhere(work func() error) error {
 
 // Dial connects from the gateway to an IP address and port.
 func (n *Network) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = elsewhere(func() error {
-		if err = netns.Set(n.namespace); err == nil {
-			conn, err = new(net.Dialer).DialContext(ctx, network, address)
-		}
+	err = n.AtGateway(func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		return err
 	})
 	return conn, err
+}
+
+// AtGateway runs work in the gateway's namespace. A socket that it opens stays there.
+func (n *Network) AtGateway(work func() error) error {
+	return elsewhere(func() error {
+		if err := netns.Set(n.namespace); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
+// Claim gives the gateway one more address.
+func (n *Network) Claim(t *testing.T, prefix string) (release func()) {
+	address, err := netlink.ParseAddr(prefix)
+	require.NoError(t, err)
+	address.Flags = unix.IFA_F_NODAD
+	require.NoError(t, n.links.AddrAdd(n.bridge, address))
+	return func() { require.NoError(t, n.links.AddrDel(n.bridge, address)) }
 }
 
 // Enter returns the start of a command line that runs a program at the gateway.
@@ -145,4 +163,14 @@ func (n *Node) Partition() (heal func()) {
 	require.NoError(n.t, err)
 	require.NoError(n.t, links.LinkSetNoMaster(port))
 	return func() { require.NoError(n.t, links.LinkSetMaster(port, n.network.bridge)) }
+}
+
+// Unplug takes the carrier from a running node's link.
+func (n *Node) Unplug() (plug func()) {
+	n.t.Helper()
+	links := n.network.links
+	port, err := links.LinkByName(fmt.Sprint("port", n.pid.Load()))
+	require.NoError(n.t, err)
+	require.NoError(n.t, links.LinkSetDown(port))
+	return func() { require.NoError(n.t, links.LinkSetUp(port)) }
 }

@@ -174,7 +174,12 @@ func (n *Node) Shell(script string) string {
 // Eventually calls check until it returns nil.
 func (n *Node) Eventually(check func() error) {
 	n.t.Helper()
-	limit := patience
+	n.Within(patience, check)
+}
+
+// Within is Eventually for what takes far less than a boot.
+func (n *Node) Within(limit time.Duration, check func() error) {
+	n.t.Helper()
 	if end, ok := n.t.Deadline(); ok {
 		limit = min(limit, time.Until(end)-time.Minute)
 	}

@@ -4,6 +4,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -35,19 +36,8 @@ func Run(ctx context.Context, name string, args ...string) ([]byte, error) {
 // wraps an *exec.ExitError if the program ran. The end of ctx kills it.
 func (c Command) Run(ctx context.Context) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, &stdout, &stderr
-	cmd.Env = append(os.Environ(), c.Env...)
-	cmd.SysProcAttr = diesWithParent()
-	// A grandchild that keeps the pipes open must not hold us.
-	cmd.WaitDelay = 5 * time.Second
-	if c.Log != nil {
-		cmd.Stderr = io.MultiWriter(&stderr, c.Log)
-	}
-	if c.Output != nil {
-		cmd.Stdout = io.MultiWriter(&stdout, c.Output)
-	}
-	err := cmd.Run()
+	c.Log, c.Output = io.MultiWriter(&stderr, cmp.Or(c.Log, io.Discard)), io.MultiWriter(&stdout, cmp.Or(c.Output, io.Discard))
+	err := c.Stream(ctx)
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
@@ -58,6 +48,17 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 		err = fmt.Errorf("%w: %s", err, words)
 	}
 	return stdout.Bytes(), fmt.Errorf("%s: %w", filepath.Base(c.Name), err)
+}
+
+// Stream is Run for a program that may print without end. It keeps nothing.
+func (c Command) Stream(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, c.Output, c.Log
+	cmd.Env = append(os.Environ(), c.Env...)
+	cmd.SysProcAttr = diesWithParent()
+	// A grandchild that keeps the pipes open must not hold us.
+	cmd.WaitDelay = 5 * time.Second
+	return cmd.Run()
 }
 
 // lastWords leaves out the stack traces that follow a Go program's crash.

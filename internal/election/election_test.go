@@ -76,14 +76,16 @@ func (s *server) run(name string) *runner {
 		Leases: r, Name: name, Duration: 6 * time.Second,
 		Rank: func() int { return int(r.rank.Load()) }, Fit: func(context.Context) bool { return !r.unfit.Load() },
 	}
-	go func() {
+	var running sync.WaitGroup
+	s.t.Cleanup(running.Wait) // One that is cut off takes time to resign.
+	running.Go(func() {
 		assert.NoError(s.t, c.Run(ctx, func(ctx context.Context) error {
 			swap("", name)
 			<-ctx.Done()
 			swap(name, "")
 			return nil
 		}))
-	}()
+	})
 	time.Sleep(300 * time.Millisecond)
 	return r
 }

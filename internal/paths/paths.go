@@ -26,6 +26,9 @@ const (
 	ShuttingDown = Run + "/shutting-down"
 	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
 	KubeletRan   = Run + "/kubelet-ran"   // from then on, pods may be running
+	ConfigPaths  = Run + "/config-paths"  // those of the agent's flags, a line each
+	ConfigTry    = Run + "/config-try.json"
+	Room         = Run + "/room" // has a writable view of each of Roomy
 	AgentLock    = Run + "/agent.lock"
 	SlotLock     = Run + "/slots.lock"
 )
@@ -35,6 +38,7 @@ const (
 	State        = "/var/lib/monok8s"
 	Journals     = State + "/journal"
 	Images       = State + "/images"
+	Clock        = State + "/clock.json"
 	Backups      = State + "/backups"
 	ControlPlane = State + "/control-plane" // copies of its files
 	Logs         = "/var/log/monok8s"
@@ -58,6 +62,9 @@ var Persistent = []string{
 	"/opt/monok8s",
 	"/usr/libexec/kubernetes",
 }
+
+// Roomy are the read-only folders of a slot in which the agent can add mount points.
+var Roomy = []string{"/mnt", "/opt", "/srv"}
 
 // SearchPath is the PATH of every process on a node.
 const SearchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

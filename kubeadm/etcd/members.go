@@ -153,6 +153,18 @@ func (m Member) Remove(ctx context.Context, name string) error {
 	return m.remove(ctx, loopback, peers[i])
 }
 
+// TakeAddress has a member that is alone list itself at its Address.
+func (m Member) TakeAddress(ctx context.Context) error {
+	peers, _, err := m.list(ctx, []string{loopback}, true)
+	if err != nil || len(peers) != 1 || peers[0].Address == m.Address {
+		return err
+	}
+	return m.change(ctx, loopback, func(ctx context.Context, cluster etcdserverpb.ClusterClient) error {
+		_, err := cluster.MemberUpdate(ctx, &etcdserverpb.MemberUpdateRequest{ID: peers[0].id, PeerURLs: []string{m.peerURL()}})
+		return err
+	})
+}
+
 // AddAsLearner has one of hosts add this member, which must have no data, and returns its
 // --initial-cluster. An earlier member at its address can't be running, and makes way.
 func (m Member) AddAsLearner(ctx context.Context, hosts []string) (initial string, err error) {

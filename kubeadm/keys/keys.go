@@ -27,6 +27,11 @@ const Year = 365 * 24 * time.Hour
 // Admin is the subject that kubeadm makes a cluster admin.
 var Admin = pkix.Name{CommonName: "kubernetes-admin", Organization: []string{"kubeadm:cluster-admins"}}
 
+// Node returns the subject of a node's kubelet.
+func Node(name string) pkix.Name {
+	return pkix.Name{CommonName: "system:node:" + name, Organization: []string{"system:nodes"}}
+}
+
 // authorities are the stems of the CAs' files, and order is that of a Set's text.
 var (
 	authorities = []string{"ca", "etcd/ca", "front-proxy-ca"}
@@ -114,6 +119,40 @@ func (s Set) Sign(subject pkix.Name, life time.Duration) (cert, key []byte, err 
 	}, ca.Leaf, ca.PrivateKey)
 }
 
+// Renew returns a certificate like cert, for the same key, that lasts a year from now.
+// It is signed by whichever of the set's CAs signed that. edit, if given, may change it.
+func (s Set) Renew(cert []byte, now time.Time, edit func(*x509.Certificate)) ([]byte, error) {
+	old, err := Certificate(cert)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range authorities {
+		ca, err := tls.X509KeyPair(s[name+".crt"], s[name+".key"])
+		if err != nil || old.CheckSignatureFrom(ca.Leaf) != nil {
+			continue
+		}
+		template := &x509.Certificate{
+			RawSubject: old.RawSubject, NotBefore: ca.Leaf.NotBefore, NotAfter: now.Add(Year), DNSNames: old.DNSNames, IPAddresses: old.IPAddresses,
+			KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage, BasicConstraintsValid: true,
+		}
+		if edit != nil {
+			edit(template)
+		}
+		der, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, old.PublicKey, ca.PrivateKey)
+		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
+	}
+	return nil, errors.New("the node lacks the key of the CA that signed it")
+}
+
+// Certificate returns the first in PEM.
+func Certificate(text []byte) (*x509.Certificate, error) {
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil, errors.New("the certificate is not PEM")
+	}
+	return x509.ParseCertificate(block.Bytes)
+}
+
 // issue signs with the new key itself if it is given no other.
 func issue(template, parent *x509.Certificate, signer crypto.PrivateKey) (cert, key []byte, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -133,11 +172,7 @@ func issue(template, parent *x509.Certificate, signer crypto.PrivateKey) (cert, 
 
 // Hash returns a CA's discoveryTokenCACertHash.
 func Hash(ca []byte) (string, error) {
-	block, _ := pem.Decode(ca)
-	if block == nil {
-		return "", errors.New("the CA is not PEM")
-	}
-	cert, err := x509.ParseCertificate(block.Bytes)
+	cert, err := Certificate(ca)
 	if err != nil {
 		return "", err
 	}

@@ -66,6 +66,14 @@ func (vm *VM) Enter(line string) {
 	require.NoError(vm.t, vm.console.Enter(ctx, line), line)
 }
 
+// Type sends keys to whatever is reading the console.
+func (vm *VM) Type(keys string) {
+	vm.t.Helper()
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	require.NoError(vm.t, vm.console.Type(ctx, keys))
+}
+
 // Try runs a line at the prompt, and returns its output and exit status.
 func (vm *VM) Try(line string) (output string, exitStatus int) {
 	vm.t.Helper()

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"time"
 
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/textfile"
 )
@@ -49,7 +50,7 @@ func download(ctx context.Context, location string) ([]byte, error) {
 	}
 	// What is read stays pinned, so it must not be a proxy's old copy.
 	request.Header.Set("Cache-Control", "no-cache")
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: outbound.Transport}).Do(request)
 	if err != nil {
 		return nil, err
 	}

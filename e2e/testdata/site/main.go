@@ -29,13 +29,15 @@ func run(args []string) error {
 		return get(args[1])
 	case len(args) == 3 && args[0] == "write":
 		return os.WriteFile(args[1], []byte(args[2]), 0o644)
+	case len(args) == 2 && args[0] == "mount":
+		return errors.Join(os.MkdirAll(args[1], 0o755), syscall.Mount("tmpfs", args[1], "tmpfs", 0, ""))
 	case len(args) == 1 && args[0] == "wait":
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		defer stop()
 		<-ctx.Done()
 		return nil
 	}
-	return errors.New("usage: site serve ADDRESS DIR EDITION_FILE | get URL | write FILE TEXT | wait")
+	return errors.New("usage: site serve ADDRESS DIR EDITION_FILE | get URL | write FILE TEXT | mount DIR | wait")
 }
 
 func serve(address, dir, editionFile string) error {

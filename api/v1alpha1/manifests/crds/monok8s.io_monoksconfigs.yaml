@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "4"
+    monok8s.io/schema-revision: "5"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -137,16 +137,53 @@ spec:
                   ControlPlaneCertKey is kubeadm's certificate key, 64 hex digits. It is a
                   secret, and is left out of the mirror.
                 type: string
+              disableKubeProxy:
+                description: |-
+                  DisableKubeProxy forms the cluster without kube-proxy, for a pod network that
+                  replaces it.
+                type: boolean
               discoveryTokenCACertHash:
                 description: |-
                   DiscoveryTokenCACertHash pins the CA of a cluster to join, as sha256: and 64
                   hex digits.
                 type: string
+              disks:
+                description: Disks are further disks to mount. They can be set only
+                  in YAML.
+                items:
+                  description: DiskSpec is a disk with ext4 on it. One that is blank
+                    is formatted, and no other.
+                  properties:
+                    device:
+                      description: Device is the path of the disk or partition, such
+                        as /dev/sda.
+                      type: string
+                    mountPoint:
+                      description: MountPoint is the folder at which it is mounted.
+                      type: string
+                    serial:
+                      description: |-
+                        Serial is the disk's serial number, in place of a device's name, which may
+                        change from boot to boot.
+                      type: string
+                  required:
+                  - mountPoint
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               enableControlAgent:
                 description: |-
                   EnableControlAgent makes the node take part in upgrades and carry the label
                   monok8s.io/control-agent=true. The default is true.
                 type: boolean
+              extraCAs:
+                description: |-
+                  ExtraCAs are trusted for downloads and image pulls, beside the public ones. Each
+                  is PEM, or that in base64.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               initControlPlane:
                 description: |-
                   InitControlPlane makes the node form a new cluster. The default is true for
@@ -158,21 +195,42 @@ spec:
                   KeepBootstrapToken makes the node that forms a cluster give the token no end,
                   in place of kubeadm's 24 hours.
                 type: boolean
+              kernelModules:
+                description: KernelModules are loaded before the sysctls are set.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               kubeProxyNodePortAddresses:
                 description: |-
-                  KubeProxyNodePortAddresses limits node ports to addresses in these IPv4
+                  KubeProxyNodePortAddresses limits node ports to addresses in these
                   subnets, or with the one word primary to the node's own address.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              kubeadmPatch:
+                description: |-
+                  KubeadmPatch is YAML documents, each of which is merged into kubeadm's of the
+                  same kind when the node forms or joins its cluster.
+                type: string
+              kubeletPatch:
+                description: KubeletPatch is YAML that is merged into this node's
+                  KubeletConfiguration.
+                type: string
               kubernetesVersion:
                 description: |-
                   KubernetesVersion, such as v1.36.3, must match the release's when the node
                   first forms its cluster. It has no effect after that. Empty takes any.
                 type: string
+              metricsAddress:
+                description: |-
+                  MetricsAddress is the [address]:port at which anyone may read /metrics, over
+                  plain HTTP. Empty means off.
+                type: string
               network:
-                description: Network sets up the node's management link.
+                description: Network sets up the node's links, and its way to other
+                  hosts.
                 properties:
                   dnsNameservers:
                     description: DNSNameservers are up to three DNS servers. The default
@@ -189,11 +247,62 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
+                  firewall:
+                    description: |-
+                      Firewall drops what is sent to the node itself, except what its cluster needs,
+                      its remote control, its metrics, and firewallAllow.
+                    type: boolean
+                  firewallAllow:
+                    description: |-
+                      FirewallAllow lists what else gets in: tcp/22, udp/5000-5010,
+                      tcp/22@192.0.2.0/24, or a subnet alone for all that it sends.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   hostname:
                     description: |-
                       Hostname is the node's hostname. The default is the one that DHCP gives, or
                       else monok8s- and the end of the MAC address.
                     type: string
+                  httpProxy:
+                    description: |-
+                      HTTPProxy is the URL of a proxy for downloads and image pulls, be they HTTP or
+                      HTTPS. It may hold a password, so it is a secret, and is left out of the mirror.
+                    type: string
+                  links:
+                    description: Links are further links to bring up. They can be
+                      set only in YAML.
+                    items:
+                      description: LinkSpec is a link beside the management link,
+                        or a VLAN on any link.
+                      properties:
+                        addresses:
+                          description: Addresses are IPv4 or IPv6, each with its prefix
+                            length.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        mac:
+                          description: MAC picks the port by its MAC address, in place
+                            of its name.
+                          type: string
+                        mtu:
+                          description: MTU is its largest packet.
+                          format: int32
+                          type: integer
+                        name:
+                          description: Name is that of the port, such as eth2.
+                          type: string
+                        vlan:
+                          description: VLAN makes a link with this ID on the port,
+                            and the other fields apply to that.
+                          format: int32
+                          type: integer
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   managementCIDR:
                     description: |-
                       ManagementCIDR is a static address with its prefix length, such as
@@ -204,11 +313,68 @@ spec:
                       ManagementGateway is the default route's gateway. It needs managementCIDR,
                       and must be in that subnet.
                     type: string
+                  managementIPv6CIDR:
+                    description: |-
+                      ManagementIPv6CIDR is a static IPv6 address with its prefix length, beside the
+                      IPv4 one and any that a router advertises.
+                    type: string
+                  managementIPv6Gateway:
+                    description: ManagementIPv6Gateway is the default IPv6 route's
+                      gateway.
+                    type: string
                   managementIface:
                     description: ManagementIface names the link. The default is the
                       first with a carrier.
                     maxLength: 15
                     type: string
+                  managementMAC:
+                    description: ManagementMAC picks the link by its MAC address,
+                      in place of its name.
+                    type: string
+                  managementMTU:
+                    description: ManagementMTU is the link's largest packet. The default
+                      is its driver's.
+                    format: int32
+                    type: integer
+                  managementVLAN:
+                    description: ManagementVLAN tags the management network's packets
+                      with this ID.
+                    format: int32
+                    type: integer
+                  noProxy:
+                    description: NoProxy lists the hosts, domains and subnets that
+                      are reached without it.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ntpServers:
+                    description: |-
+                      NTPServers set the clock. Each is a host, with a port if that isn't 123. The
+                      default is DHCP's, or none.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  routes:
+                    description: Routes are static routes. They can be set only in
+                      YAML.
+                    items:
+                      description: RouteSpec is a static route, of IPv4 or IPv6.
+                      properties:
+                        to:
+                          description: To is the subnet that it leads to.
+                          type: string
+                        via:
+                          description: Via is the router. One that is link-local is
+                            looked for on the management link.
+                          type: string
+                      required:
+                      - to
+                      - via
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               nodeAnnotations:
                 additionalProperties:
@@ -239,10 +405,35 @@ spec:
                   PodSubnet is the IPv4 range of pods' addresses, from /8 to /24. The default
                   is 10.244.0.0/16.
                 type: string
+              podSubnetIPv6:
+                description: |-
+                  PodSubnetIPv6 makes the cluster dual-stack, with serviceSubnetIPv6. It is from
+                  /48 to /64. Each node then needs a managementIPv6CIDR.
+                type: string
+              registryMirrors:
+                additionalProperties:
+                  type: string
+                description: RegistryMirrors gives, for a registry's name, the URL
+                  of a mirror to try first.
+                type: object
+              remoteControlAddress:
+                description: |-
+                  RemoteControlAddress is the [address]:port at which the cluster's admins reach
+                  the node with ctl --node. That looks at port 10280 unless told. Empty means off.
+                type: string
+              runtimePatch:
+                description: |-
+                  RuntimePatch is TOML that is merged into the config of CRI-O or containerd.
+                  It may hold a password, so it is a secret, and is left out of the mirror.
+                type: string
               serviceSubnet:
                 description: |-
                   ServiceSubnet is the IPv4 range of services' addresses, from /12 to /28. The
                   default is 10.96.0.0/12.
+                type: string
+              serviceSubnetIPv6:
+                description: ServiceSubnetIPv6 is the IPv6 range of services' addresses,
+                  from /108 to /124.
                 type: string
               services:
                 description: |-
@@ -300,6 +491,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              sysctls:
+                additionalProperties:
+                  type: string
+                description: Sysctls are kernel parameters, by names such as vm.max_map_count.
+                type: object
               trustedReleaseKeys:
                 description: |-
                   TrustedReleaseKeys are minisign public keys, each the last line of its .pub
@@ -313,6 +509,13 @@ spec:
                   VirtualIP is a free IPv4 address in the control planes' subnet. One control
                   plane whose API server works holds it at a time.
                 type: string
+              writablePaths:
+                description: WritablePaths are further folders that are kept on the
+                  data partition.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
           status:
             description: Status is what the node last reported about itself.

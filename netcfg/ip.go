@@ -27,13 +27,13 @@ func isGateway(a netip.Addr, of netip.Prefix) bool {
 }
 
 func isSubnet(p netip.Prefix) bool {
-	return p.Addr().Is4() && p.Bits() > 0 && p == p.Masked()
+	return p.Bits() > 0 && p == p.Masked()
 }
 
-// addrOf gives the zero Addr for anything but an IPv4 address.
+// addrOf gives the zero Addr for nil.
 func addrOf(ip net.IP) netip.Addr {
-	a, _ := netip.AddrFromSlice(ip.To4())
-	return a
+	a, _ := netip.AddrFromSlice(ip)
+	return a.Unmap()
 }
 
 func prefixOf(n *net.IPNet) netip.Prefix {
@@ -42,5 +42,5 @@ func prefixOf(n *net.IPNet) netip.Prefix {
 }
 
 func ipNetOf(p netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), 32)}
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }

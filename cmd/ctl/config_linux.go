@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/node"
+)
+
+func init() { register("config", newConfigGet, newConfigApply, newConfigConfirm) }
+
+// leastTry allows for the agent's look, and for a person.
+const leastTry = 5 * time.Second
+
+func newConfigGet() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "get",
+		Short: "Print this node's config in force",
+		Long:  "Print this node's config in force. Each secret reads " + config.Kept + ", which config apply\ntakes to mean the one that the node has.",
+		Args:  cobra.NoArgs,
+	}
+	out, secrets := addOutputFlag(cmd), cmd.Flags().Bool("secrets", false, "print the secrets too")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		inForce, err := node.Config()
+		if err != nil {
+			return err
+		}
+		if !*secrets {
+			inForce = config.Masked(inForce)
+		}
+		text, err := yaml.Marshal(inForce)
+		if err != nil {
+			return err
+		}
+		return out.print(cmd, inForce, func(w io.Writer) { fmt.Fprintf(w, "%s", text) })
+	}
+	return cmd
+}
+
+func newConfigApply() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply FILE...",
+		Short: "Put a whole config in force on this node, with no reboot",
+		Long: "Put a whole config in force on this node: a YAML file, an env file or one of each.\n" +
+			"Only what it changes is restarted. It stays until the boot partition's files change.",
+		Example: "  ctl --node 192.0.2.10 config apply monok8s.yaml --try 60s\n  ctl --node 192.0.2.10 config confirm",
+		Args:    cobra.RangeArgs(1, 2),
+	}
+	out, try := addOutputFlag(cmd), cmd.Flags().Duration("try", 0, "undo it after this long, or at a reboot, unless it is confirmed")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if cmd.Flags().Changed("try") && *try < leastTry {
+			return usagef("--try must be at least %s", leastTry)
+		}
+		files, err := config.ReadFiles(names...)
+		if err != nil {
+			return err
+		}
+		change, err := node.ApplyConfig(files, *try)
+		if err != nil {
+			return err
+		}
+		for _, warning := range change.Warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
+		result := struct {
+			Changed    []string `json:"changed"`
+			TrySeconds float64  `json:"trySeconds,omitempty"`
+		}{append([]string{}, change.Fields...), try.Seconds()}
+		return out.print(cmd, result, func(w io.Writer) {
+			fmt.Fprintln(w, "Changed:", cmp.Or(strings.Join(change.Fields, ", "), "nothing"))
+			if *try > 0 {
+				fmt.Fprintf(w, "It is undone in %s, unless you run: ctl config confirm\n", *try)
+			}
+		})
+	}
+	return cmd
+}
+
+func newConfigConfirm() *cobra.Command {
+	return &cobra.Command{
+		Use:   "confirm",
+		Short: "Keep the config that this node is trying",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := node.ConfirmConfig()
+			if err == nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "The config stays")
+			}
+			return err
+		},
+	}
+}

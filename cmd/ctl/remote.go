@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/remote"
+)
+
+const defaultBundle = "support.tar.gz"
+
+// fileUse is what a command's arguments are.
+type fileUse int
+
+const (
+	noFiles fileUse = iota
+	readsFiles
+	writesFile
+)
+
+// nodeCommands are those that --node runs. Other platforms' builds have them nowhere else.
+var nodeCommands = map[string]fileUse{
+	"status": noFiles, "logs": noFiles, "net": noFiles, "doctor": noFiles, "support": writesFile, "kubeconfig": noFiles, "version": noFiles,
+	"config get": noFiles, "config apply": readsFiles, "config confirm": noFiles,
+	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile, "etcd restore": readsFiles,
+	"reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
+}
+
+func nodeCommandList() string { return strings.Join(slices.Sorted(maps.Keys(nodeCommands)), ", ") }
+
+// cutFlag takes a flag out of args, wherever it is. Cobra can't, as a workstation may not know the command.
+func cutFlag(args []string, name string) (value string, rest []string, found bool) {
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		} else if value, ok := strings.CutPrefix(arg, name+"="); ok {
+			return value, slices.Concat(args[:i], args[i+1:]), true
+		} else if arg == name {
+			return append(slices.Clone(args), "")[i+1], slices.Concat(args[:i], args[min(i+2, len(args)):]), true
+		}
+	}
+	return "", args, false
+}
+
+// forNode returns the node and the rest of a command line with --node, unless its command has such a flag of its own.
+func forNode(args []string) (address string, rest []string, found bool) {
+	if address, rest, found = cutFlag(args, "--node"); found {
+		// The node says if it has no such command.
+		if cmd, _, _ := newRoot().Find(rest); cmd.Flags().Lookup("node") != nil {
+			return "", args, false
+		}
+	}
+	return address, rest, found
+}
+
+func runOnNode(ctx context.Context, address string, args []string, stdout, stderr io.Writer) (exitStatus int, err error) {
+	path, args, _ := cutFlag(args, "--kubeconfig")
+	if address == "" || strings.HasPrefix(address, "-") || len(args) == 0 {
+		return 2, errors.New("write: ctl --node ADDRESS COMMAND, where that is one of " + nodeCommandList())
+	}
+	config, err := kubeconfigFlag{&path}.config()
+	if err == nil {
+		err = rest.LoadTLSFiles(config)
+	}
+	if err != nil {
+		return 1, err
+	}
+	admin, err := tls.X509KeyPair(config.CertData, config.KeyData)
+	if err != nil {
+		return 1, errors.New("the kubeconfig's user has no client certificate; --node needs an admin's, as from `ctl create kubeconfig`")
+	}
+	bar := newProgressBar(stderr, "Sending")
+	client := remote.Client{Node: address, CA: config.CAData, Admin: admin, Default: defaultBundle, Stdout: stdout, Stderr: stderr}
+	client.Sent = func(done, size int64) {
+		if bar.update(image.Progress{Done: done, Size: size}); done == size {
+			bar.done()
+		}
+	}
+	switch exitStatus, err = client.Run(ctx, args); {
+	case ctx.Err() != nil:
+		return 1, errors.New("interrupted")
+	case errors.Is(err, remote.ErrUsage):
+		return 2, err
+	case err != nil:
+		return 1, err
+	}
+	return exitStatus, nil
+}
+
+// planRemote is the node's side: it knows the command, and so which words are files.
+func planRemote(args []string) (plan remote.Plan, err error) {
+	cmd, rest, _ := newRoot().Find(args) // That leaves the root, which is no node command.
+	name := strings.TrimPrefix(cmd.CommandPath(), "ctl ")
+	use, ok := nodeCommands[name]
+	if !ok {
+		return plan, errors.New("--node takes one of " + nodeCommandList())
+	}
+	cmd.InitDefaultHelpFlag()
+	if err := cmd.ParseFlags(rest); err != nil {
+		return plan, err
+	}
+	// The flags go first, so that it is plain which words are the arguments.
+	plan.Args = strings.Fields(name)
+	cmd.Flags().Visit(func(f *pflag.Flag) { plan.Args = append(plan.Args, fmt.Sprintf("--%s=%s", f.Name, f.Value)) })
+	plan.Args = append(plan.Args, "--")
+	words := cmd.Flags().Args()
+	if name == "support" && len(words) == 0 {
+		words = []string{defaultBundle}
+	}
+	for _, word := range words {
+		path, onNode := strings.CutPrefix(word, "node:")
+		switch {
+		case use == noFiles || cmd.Flags().Changed("help") || strings.Contains(word, "://"):
+		case onNode:
+			word = filepath.Join("/", path)
+		case use == readsFiles:
+			plan.Reads = append(plan.Reads, len(plan.Args))
+		default:
+			plan.Writes = append(plan.Writes, len(plan.Args))
+		}
+		plan.Args = append(plan.Args, word)
+	}
+	return plan, nil
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/remote"
+)
+
+func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {
+	for line, want := range map[string]remote.Plan{
+		"logs -n 5 kubelet":                   {Args: strings.Fields("logs --lines=5 -- kubelet")},
+		"config apply a.yaml --try 1m b.env":  {Args: strings.Fields("config apply --try=1m0s -- a.yaml b.env"), Reads: []int{4, 5}},
+		"upgrade apply https://example.com/r": {Args: strings.Fields("upgrade apply -- https://example.com/r")},
+		"etcd restore node:/var/backup":       {Args: strings.Fields("etcd restore -- /var/backup")},
+		"support -o json":                     {Args: strings.Fields("support --output=json -- support.tar.gz"), Writes: []int{3}},
+		"support --help":                      {Args: strings.Fields("support --help=true -- support.tar.gz")},
+	} {
+		plan, err := planRemote(strings.Fields(line))
+		require.NoError(t, err, line)
+		assert.Equal(t, want, plan, line)
+	}
+	for _, line := range []string{"", "agent", "console", "install --disk /dev/vda", "upgrade hand-over 1 /", "config", "status --nope"} {
+		_, err := planRemote(strings.Fields(line))
+		assert.Error(t, err, line)
+	}
+	for name := range nodeCommands {
+		_, err := planRemote(strings.Fields(name))
+		assert.NoError(t, err, name)
+	}
+}
+
+func TestNodeFlag(t *testing.T) {
+	for _, line := range []string{"--node a status -o json", "status --node=a -o json", "status -o json --node a"} {
+		address, rest, found := forNode(strings.Fields(line))
+		assert.Equal(t, "a status -o json", address+" "+strings.Join(rest, " "))
+		assert.True(t, found)
+	}
+	assert.Contains(t, ctl(t, "create", "osupgrade", "--node", "edge-1").stdout, "edge-1", "its own flag")
+	for _, line := range []string{"status --node", "--node a", "--node -o json status"} {
+		assert.Equal(t, 2, ctl(t, strings.Fields(line)...).code, line)
+	}
+}
+
+func TestThePromptOffersOnlyANodesCommands(t *testing.T) {
+	assert.Contains(t, choicesAfter(nil), "doctor")
+	assert.NotContains(t, choicesAfter(nil), "vm")
+	assert.ElementsMatch(t, []string{"get", "apply", "confirm"}, choicesAfter([]string{"config"}))
+	assert.Contains(t, choicesAfter([]string{"logs", "kubelet"}), "--previous")
+	assert.Empty(t, choicesAfter([]string{"nonsense"}))
+}

@@ -1,0 +1,60 @@
+// Package sysctl sets a user's kernel parameters, and puts back those that are no longer wanted.
+package sysctl
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"monok8s.io/monok8s/internal/durable"
+)
+
+// Keep sets wanted under root. record is a file for one boot, which has the values from before.
+func Keep(root, record string, wanted map[string]string) (err error) {
+	before := map[string]string{}
+	if data, unread := os.ReadFile(record); unread == nil {
+		_ = json.Unmarshal(data, &before) // Without it, a reboot puts them back.
+	}
+	for name, value := range before {
+		if _, ok := wanted[name]; !ok {
+			_ = write(fileOf(root, name), value) // It may have gone with its link, or be one that can't go back.
+			delete(before, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if old, unread := os.ReadFile(fileOf(root, name)); unread == nil && before[name] == "" {
+			before[name] = string(old)
+		}
+		if failure := write(fileOf(root, name), wanted[name]); errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, fmt.Errorf("the kernel has no %s; if a module brings it, add that to kernelModules", name))
+		} else if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s doesn't take %q: %w", name, wanted[name], errors.Unwrap(failure)))
+		}
+	}
+	data, _ := json.Marshal(before) // Text always encodes.
+	return errors.Join(err, durable.WriteFile(record, data, 0o644))
+}
+
+// fileOf reads a name as sysctl does: if its first separator is a dot, a slash stands for a dot in a link's name.
+func fileOf(root, name string) string {
+	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '.' {
+		name = strings.NewReplacer(".", "/", "/", ".").Replace(name)
+	}
+	return filepath.Join(root, name)
+}
+
+func write(file, value string) error {
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.WriteString(value)
+	return err
+}

@@ -1,0 +1,70 @@
+package kubeadm
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/kubeadm/keys"
+)
+
+// withCertificates has a cluster's CAs, and an API server's certificate for its address.
+func withCertificates(t *testing.T) Cluster {
+	c, _ := formed(t)
+	set, err := keys.New()
+	require.NoError(t, err)
+	c.Spec.ClusterKeys = set.Text()
+	require.NoError(t, c.writeKeys())
+	cert, key, err := set.Sign(keys.Admin, keys.Year)
+	require.NoError(t, err)
+	cert, err = set.Renew(cert, time.Now(), func(c *x509.Certificate) { c.IPAddresses = []net.IP{{10, 96, 0, 1}, {192, 0, 2, 10}} })
+	require.NoError(t, err)
+	require.NoError(t, c.putBack(fileSet{pkiDir + "/apiserver.crt": cert, pkiDir + "/apiserver.key": key}))
+	require.NoError(t, c.updateJournal(func(r *record) { r.Identity = identityOf(c.Spec) }))
+	return c
+}
+
+func serving(t *testing.T, c Cluster) *x509.Certificate {
+	pair, err := tls.LoadX509KeyPair(c.path(pkiDir+"/apiserver.crt"), c.path(pkiDir+"/apiserver.key"))
+	require.NoError(t, err)
+	return pair.Leaf
+}
+
+func TestACertificateIsRenewedOnceWhenItIsDue(t *testing.T) {
+	c := withCertificates(t)
+	require.NoError(t, os.Symlink("nowhere", c.path(pkiDir+"/a.crt")))
+	for _, then := range []struct{ days, renewed int }{{240, 0}, {250, 1}, {250, 0}, {1000, 1}, {0, 0}} {
+		renewed, err := c.RenewCertificates(t.Context(), time.Now().AddDate(0, 0, then.days))
+		require.NoError(t, err)
+		assert.Len(t, renewed, then.renewed, "after %d days", then.days)
+	}
+	assert.Len(t, serving(t, c).IPAddresses, 2)
+}
+
+func TestAMoveThatIsCutShortByAnotherEndsAtTheLastAddress(t *testing.T) {
+	c := withCertificates(t)
+	manifest := func(address string) string {
+		return podOf(apiServerPod, "v1.36.3") + "\n# " + address + ":6443 192.0.2.100"
+	}
+	put(t, c, manifestOf(apiServerPod), manifest("192.0.2.10"))
+	require.NoError(t, c.BeginUpgrade())
+	for _, address := range []string{"192.0.2.20", "192.0.2.10", "192.0.2.30"} {
+		require.NoError(t, MoveTo(c.Root, address))
+		c.Spec.APIServerAdvertiseAddress = address
+		require.NoError(t, c.takeAddress(t.Context()))
+		assert.Equal(t, manifest(address), content(t, c, manifestOf(apiServerPod)))
+		assert.Equal(t, "[10.96.0.1 "+address+"]", fmt.Sprint(serving(t, c).IPAddresses))
+	}
+	require.NoError(t, c.Undo(t.Context()))
+	assert.Equal(t, manifest("192.0.2.30"), content(t, c, manifestOf(apiServerPod)))
+
+	require.NoError(t, c.NotePeers([]string{"192.0.2.11"}))
+	assert.ErrorContains(t, MoveTo(c.Root, "192.0.2.40"), "etcd's other members, at 192.0.2.11, know only the old one")
+}

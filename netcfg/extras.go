@@ -1,0 +1,174 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/paths"
+)
+
+const extrasFile = paths.Run + "/network-extras.json"
+
+// Link is a port, by its name or its MAC, or a VLAN on it.
+type Link struct {
+	Name, MAC string
+	VLAN, MTU int
+	Addresses []netip.Prefix
+}
+
+// Route is a static one. A link-local router is looked for on the management link.
+type Route struct {
+	To  netip.Prefix
+	Via netip.Addr
+}
+
+// Extras are all that is static beside the management link's IPv4 address. Calls must not overlap.
+type Extras struct {
+	// Management has the present name of that link, and what else it gets.
+	Management Link
+	Links      []Link
+	Routes     []Route
+	StateDir   string // as Manager's
+}
+
+// extrasRecord is what we have changed in this boot, so that it can be undone.
+type extrasRecord struct {
+	Format int     `json:"format"`
+	Claims []claim `json:"claims,omitempty"`
+	Made   vlans   `json:"madeVLANs,omitempty"`
+	// MTUs are those that links had before, by index.
+	MTUs map[int]int `json:"mtus"`
+}
+
+// extrasPass is one of Apply, and gathers what is still wanted.
+type extrasPass struct {
+	extrasRecord
+	claimed     []claim
+	used, sized []int
+}
+
+// Apply makes the machine so, and undoes what earlier Extras did. One fault stops nothing else.
+func (e Extras) Apply() error {
+	p := extrasPass{extrasRecord: extrasRecord{Format: format, MTUs: map[int]int{}}}
+	if err := load(extrasFile, &p.extrasRecord); err != nil {
+		slog.Warn("the last agent's record of links can't be read", "cause", err)
+	}
+	management, err := p.setUp(e.Management, "")
+	errs := []error{err}
+	for _, l := range e.Links {
+		_, err := p.setUp(l, e.StateDir)
+		errs = append(errs, err)
+	}
+	return errors.Join(append(errs, p.undoTheRest(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
+}
+
+// Keep applies them again whenever a link changes, since one that goes down loses
+// its routes and IPv6 addresses. It reports each outcome, until ctx ends.
+func (e Extras) Keep(ctx context.Context, report func(error)) {
+	changed := watchLinks(ctx, func(l link) bool { return l.physical || l.vlan != 0 || l.name == e.Management.Name })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-time.After(30 * time.Second):
+		}
+		report(e.Apply())
+	}
+}
+
+func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
+	links, err := listLinks()
+	if err != nil {
+		return link{}, err
+	}
+	port, err := wish{name: presentName(stateDir, want.Name), mac: want.MAC}.choose(links, func(link) bool { return true })
+	if err != nil {
+		return link{}, err
+	}
+	rememberPort(stateDir, want.Name, port)
+	if err := port.raise(); err != nil {
+		return link{}, err
+	}
+	l, err := p.Made.onVLAN(port, want.VLAN)
+	if p.used = append(p.used, l.index); err != nil {
+		return link{}, err
+	}
+	if want.MTU != 0 {
+		// No VLAN's packets are larger than its port's.
+		if i := slices.IndexFunc(links, func(o link) bool { return l.vlan != 0 && o.index == l.parent }); i >= 0 {
+			err = p.setMTU(links[i], max(links[i].mtu, want.MTU))
+		}
+		err = errors.Join(err, p.setMTU(l, want.MTU))
+	}
+	for _, address := range want.Addresses {
+		p.claimed = append(p.claimed, claim{l.index, address})
+		err = errors.Join(err, addAddress(l, address, nil))
+	}
+	return l, err
+}
+
+func (p *extrasPass) setMTU(l link, mtu int) error {
+	if p.sized = append(p.sized, l.index); p.MTUs[l.index] == 0 {
+		p.MTUs[l.index] = l.mtu
+	}
+	if err := netlink.LinkSetMTU(l.handle(), mtu); err != nil {
+		return fmt.Errorf("%s doesn't take an MTU of %d: %w", l.name, mtu, err)
+	}
+	return nil
+}
+
+func (p *extrasPass) undoTheRest() error {
+	var management bootRecord
+	_ = load(bootFile, &management) // An address may have become the management link's. Without a record, none has.
+	var errs []error
+	for _, c := range p.Claims {
+		if !slices.Contains(p.claimed, c) && !slices.Contains(management.Claims, c) {
+			errs = append(errs, c.release())
+		}
+	}
+	p.Claims = p.claimed
+	for index, mtu := range p.MTUs {
+		if slices.Contains(p.sized, index) {
+			continue
+		}
+		if err := netlink.LinkSetMTU(link{index: index}.handle(), mtu); err != nil && !errors.Is(err, unix.ENODEV) {
+			errs = append(errs, fmt.Errorf("putting back a link's MTU: %w", err))
+		}
+		delete(p.MTUs, index)
+	}
+	return errors.Join(append(errs, p.Made.keepOnly(p.used...))...)
+}
+
+func routeStatic(routes []Route, management link) error {
+	addresses, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	if err != nil {
+		return fmt.Errorf("listing the addresses: %w", err)
+	}
+	var want []netlink.Route
+	for _, r := range routes {
+		route := netlink.Route{LinkIndex: management.index, Dst: ipNetOf(r.To), Gw: r.Via.AsSlice()}
+		if i := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a.IPNet).Contains(r.Via) }); r.Via.Is4() || !r.Via.IsLinkLocalUnicast() {
+			if i < 0 {
+				err = errors.Join(err, fmt.Errorf("the route to %s: no link's subnet has its router, %s", r.To, r.Via))
+				continue
+			}
+			route.LinkIndex = addresses[i].LinkIndex
+		}
+		want = append(want, route)
+	}
+	if failure := setRoutes(staticMetric, want); failure != nil {
+		err = errors.Join(err, fmt.Errorf("setting the static routes: %w", failure))
+	}
+	return err
+}

@@ -1,0 +1,60 @@
+//go:build linux
+
+package netcfg
+
+import (
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+)
+
+const portsFile = "ports.json"
+
+// ports has the MAC of the port that each name in the settings stood for when it
+// was first used. Another kernel may hand the names out differently.
+type ports struct {
+	Format int               `json:"format"`
+	MACs   map[string]string `json:"macs"`
+}
+
+var portsWriter sync.Mutex
+
+// presentName returns what the port that had a name is called now. If that port is gone, the name counts.
+func presentName(dir, name string) string {
+	var known ports
+	links, _ := listLinks() // Whoever looks for the name reports that.
+	if dir == "" || load(filepath.Join(dir, portsFile), &known) != nil {
+		return name
+	}
+	if same := portsWith(links, known.MACs[name]); len(same) == 1 {
+		return same[0].name
+	}
+	return name
+}
+
+// portsWith returns several for those of a switch chip.
+func portsWith(links []link, mac string) []link {
+	return slices.DeleteFunc(slices.Clone(links), func(l link) bool { return !l.physical || l.mac != mac })
+}
+
+func rememberPort(dir, name string, port link) {
+	if dir == "" || name == "" || !port.physical {
+		return
+	}
+	portsWriter.Lock()
+	defer portsWriter.Unlock()
+	path, known := filepath.Join(dir, portsFile), ports{Format: format}
+	err := load(path, &known)
+	if errors.Is(err, errDamaged) || err == nil && known.MACs[name] != port.mac {
+		if known.MACs == nil {
+			known.MACs = map[string]string{}
+		}
+		known.MACs[name] = port.mac
+		err = save(path, known)
+	}
+	if err != nil {
+		slog.Warn("the port isn't remembered for the next boot", "name", name, "cause", err)
+	}
+}

@@ -1,0 +1,54 @@
+// Package remote runs ctl's commands on a node for a workstation, over mutual TLS
+// with the cluster's CA. It needs no API server.
+package remote
+
+import (
+	"crypto/x509"
+	"errors"
+	"time"
+)
+
+// Port is where a client looks, unless told.
+const Port = "10280"
+
+// A client posts a command line as JSON to planPath, and gets a Plan. It then posts
+// to runPath a multipart form: the command line again, and each file that is read.
+// The answer is a stream of frames, as JSON.
+const planPath, runPath = "/v1/plan", "/v1/run"
+
+// Plan is a command line as the node will run it.
+type Plan struct {
+	Args []string `json:"args"`
+	// Reads and Writes are the indexes of those that are files on the workstation.
+	Reads  []int `json:"reads,omitempty"`
+	Writes []int `json:"writes,omitempty"`
+}
+
+// frame has one of its fields. Files come in the order of Plan.Writes, and only from a command that succeeded.
+type frame struct {
+	Stdout  []byte `json:"stdout,omitempty"`
+	Stderr  []byte `json:"stderr,omitempty"`
+	File    []byte `json:"file,omitempty"`
+	FileEnd bool   `json:"fileEnd,omitempty"`
+	Exit    *int   `json:"exit,omitempty"`
+}
+
+// verify returns the peer's certificate, if the CA has signed it for a client. It
+// takes one that isn't valid yet, so that a node whose clock is behind can be mended.
+func verify(chain []*x509.Certificate, ca []byte) (*x509.Certificate, error) {
+	if len(chain) == 0 {
+		return nil, errors.New("it has no certificate")
+	}
+	options := x509.VerifyOptions{
+		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: time.Now(),
+	}
+	options.Roots.AppendCertsFromPEM(ca)
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	if options.CurrentTime.Before(chain[0].NotBefore) {
+		options.CurrentTime = chain[0].NotBefore
+	}
+	_, err := chain[0].Verify(options)
+	return chain[0], err
+}

@@ -1,0 +1,220 @@
+package remote
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/durable"
+)
+
+// smallUpload is what goes to memory, so that a node with a full disk takes a config.
+const smallUpload = 4 << 20
+
+// adminGroups are those that kubeadm and Kubernetes make cluster admins.
+var adminGroups = []string{"kubeadm:cluster-admins", "system:masters"}
+
+// Server runs commands for a cluster's admins.
+type Server struct {
+	// Program is given the command lines that Plan admits.
+	Program string
+	Plan    func(args []string) (Plan, error)
+	// Credential returns the cluster's CA, and the node's certificate of it.
+	Credential func() (ca []byte, own tls.Certificate, err error)
+	// Memory and Disk are folders for the files of the commands that are running.
+	Memory, Disk string
+	// Spare is the room that an upload must leave on Disk.
+	Spare int64
+}
+
+// TLS returns the settings of the server's listener. ServeHTTP checks the client, so that a refusal can give its reason.
+func (s *Server) TLS() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS13, ClientAuth: tls.RequireAnyClientCert, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		_, own, err := s.Credential()
+		return &own, err
+	}}
+}
+
+// Sweep removes the files that a reboot in the middle of a command has left.
+func (s *Server) Sweep() {
+	_ = errors.Join(os.RemoveAll(s.Memory), os.RemoveAll(s.Disk)) // The next sweep may.
+}
+
+func (s *Server) admit(r *http.Request) (user string, err error) {
+	ca, _, err := s.Credential()
+	if err != nil || r.TLS == nil {
+		return "", errors.New("the node has no cluster")
+	}
+	cert, err := verify(r.TLS.PeerCertificates, ca)
+	if err != nil {
+		return "", fmt.Errorf("your certificate is not a good one of this node's cluster: %w", err)
+	}
+	if !slices.ContainsFunc(cert.Subject.Organization, func(group string) bool { return slices.Contains(adminGroups, group) }) {
+		return "", fmt.Errorf("%s is not in the group %s", cert.Subject.CommonName, strings.Join(adminGroups, " or "))
+	}
+	return cert.Subject.CommonName, nil
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	user, err := s.admit(r)
+	if err != nil {
+		w.Header().Set("Connection", "close")
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return
+	}
+	switch {
+	case r.Method == http.MethodPost && r.URL.Path == planPath:
+		var plan Plan
+		if plan, err = s.readPlan(r.Body); err == nil {
+			_ = json.NewEncoder(w).Encode(plan) // The client sees that it is cut short.
+			return
+		}
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case r.Method == http.MethodPost && r.URL.Path == runPath:
+		if err := s.run(w, r, user); err != nil {
+			_, _ = io.Copy(io.Discard, r.Body) // Or the client would see only a broken pipe.
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (s *Server) readPlan(r io.Reader) (Plan, error) {
+	var args []string
+	if err := json.NewDecoder(io.LimitReader(r, 1<<20)).Decode(&args); err != nil {
+		return Plan{}, fmt.Errorf("reading the command line: %w", err)
+	}
+	return s.Plan(args)
+}
+
+// run returns an error only before it has begun to answer.
+func (s *Server) run(w http.ResponseWriter, r *http.Request, user string) error {
+	form, err := r.MultipartReader()
+	if err != nil {
+		return err
+	}
+	part, err := form.NextPart()
+	if err != nil {
+		return err
+	}
+	plan, err := s.readPlan(part)
+	if err != nil {
+		return err
+	}
+	// A full disk doesn't keep a bundle from being taken.
+	parent, room := s.Memory, durable.Room(filepath.Dir(s.Disk))-s.Spare
+	if r.ContentLength > max(smallUpload, room) {
+		return fmt.Errorf("the node has no room for %d MiB more; serve the file, and give its URL", r.ContentLength>>20)
+	} else if r.ContentLength > smallUpload || len(plan.Writes) > 0 && room > 0 {
+		parent = s.Disk
+	}
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(parent, "")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	// A file keeps its name, which messages repeat, and which says what kind of config it is.
+	for _, i := range slices.Concat(plan.Reads, plan.Writes) {
+		plan.Args[i] = filepath.Base(plan.Args[i])
+	}
+	for _, i := range plan.Reads {
+		if part, err = form.NextPart(); err == nil {
+			err = receive(filepath.Join(dir, plan.Args[i]), part)
+		}
+		if err != nil {
+			return fmt.Errorf("taking %s: %w", plan.Args[i], err)
+		}
+	}
+	// Only once the request is read to its end is it noticed if the client hangs up.
+	if _, err := io.Copy(io.Discard, r.Body); err != nil {
+		return err
+	}
+	// The other words may be a URL with a secret.
+	slog.Info("remote command", "user", user, "from", r.RemoteAddr, "command", plan.Args[0])
+	out := &frames{w: w}
+	out.send(frame{Exit: new(s.execute(r, plan, dir, out))})
+	return nil
+}
+
+func receive(path string, from io.Reader) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, from)
+	return errors.Join(err, f.Close())
+}
+
+func (s *Server) execute(r *http.Request, plan Plan, dir string, out *frames) (exitStatus int) {
+	stderr := out.writer(func(data []byte) frame { return frame{Stderr: data} })
+	err := command.Command{
+		Name: s.Program, Args: plan.Args, Dir: dir, Log: stderr, Output: out.writer(func(data []byte) frame { return frame{Stdout: data} }),
+	}.Stream(r.Context())
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		return exit.ExitCode()
+	}
+	for _, i := range plan.Writes {
+		if err == nil {
+			err = out.sendFile(filepath.Join(dir, plan.Args[i]))
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, "ctl:", err)
+		return 1
+	}
+	return 0
+}
+
+// frames sends each at once.
+type frames struct {
+	mu sync.Mutex
+	w  http.ResponseWriter
+}
+
+func (f *frames) send(one frame) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	control := http.NewResponseController(f.w)
+	// A failure ends the request's context, and so the command.
+	_ = errors.Join(control.SetWriteDeadline(time.Now().Add(10*time.Minute)), json.NewEncoder(f.w).Encode(one), control.Flush())
+}
+
+type writerFunc func([]byte)
+
+func (w writerFunc) Write(data []byte) (int, error) {
+	w(data)
+	return len(data), nil
+}
+
+func (f *frames) writer(wrap func([]byte) frame) io.Writer {
+	return writerFunc(func(data []byte) { f.send(wrap(data)) })
+}
+
+func (f *frames) sendFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := io.Copy(f.writer(func(data []byte) frame { return frame{File: data} }), file); err != nil {
+		return err
+	}
+	f.send(frame{FileEnd: true})
+	return nil
+}
