@@ -69,32 +69,40 @@ func buildSuite(t *testing.T) (s suite) {
 	return s
 }
 
-// imageFlags put stand-ins for the suite's images in a release. All have the same
-// files: agnhost, and Debian's builds of the tools that the tests call.
+// imageFlags put stand-ins for the suite's images in a release. Each has
+// agnhost, and Debian's builds of the tools that the tests call.
 func (s suite) imageFlags(t *testing.T) (flags []string) {
 	args := []string{"--variant=extract", "--format=tar", "--skip=output/dev",
-		"--include=base-files,bind9-dnsutils,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
+		"--include=base-files,bind9-dnsutils,busybox,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
 	debian, err := command.Run(t.Context(), "mmdebstrap", append(args, strings.Fields(os.Getenv("MONOK8S_MIRROR"))...)...)
 	require.NoError(t, err)
-	own := tarOfFiles(t, fstest.MapFS{
-		"agnhost":          {Data: s.agnhost, Mode: 0o755},
-		"usr/local/bin/nc": {Data: []byte("/usr/bin/nc.openbsd"), Mode: os.ModeSymlink | 0o777},
-		"usr/local/bin":    {Mode: os.ModeDir | 0o755},
-		"usr/local":        {Mode: os.ModeDir | 0o755},
-		"usr":              {Mode: os.ModeDir | 0o755},
-	})
+	link := func(target string) *fstest.MapFile {
+		return &fstest.MapFile{Data: []byte(target), Mode: os.ModeSymlink | 0o777}
+	}
+	folder := &fstest.MapFile{Mode: os.ModeDir | 0o755}
+	files := fstest.MapFS{
+		"agnhost": {Data: s.agnhost, Mode: 0o755}, "usr": folder, "usr/local": folder, "usr/local/bin": folder, "usr/local/bin/nc": link("/usr/bin/nc.openbsd"),
+	}
+	own := tarOfFiles(t, files)
+	// dash would drop the variables with a hyphen in their names.
+	files["usr/local/bin/sh"], files["usr/local/bin/hexdump"] = link("/usr/bin/busybox"), link("/usr/bin/busybox")
 	listed, err := command.Run(t.Context(), s.words[0], append(s.words[1:], "-list-images")...)
 	require.NoError(t, err)
-	for settings, repositories := range map[string][]string{
-		`{"Entrypoint": ["/agnhost"], "Cmd": ["pause"]}`: {"agnhost", "nginx", "pause"},
-		`{"Cmd": ["sh"]}`: {"busybox", "glibc-dns-testing"},
+	for _, standIn := range []struct {
+		repositories []string
+		settings     string
+		layer        []byte
+	}{
+		{[]string{"agnhost", "nginx", "pause"}, `{"Entrypoint": ["/agnhost"], "Cmd": ["pause"]}`, own},
+		{[]string{"glibc-dns-testing"}, `{"Cmd": ["sh"]}`, own},
+		{[]string{"busybox"}, `{"Cmd": ["sh"]}`, tarOfFiles(t, files)},
 	} {
 		names := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool {
 			repository, _, _ := strings.Cut(strings.TrimPrefix(name, "registry.example.test/"), ":")
-			return !slices.Contains(repositories, repository)
+			return !slices.Contains(standIn.repositories, repository)
 		})
 		archive := filepath.Join(t.TempDir(), "images.tar")
-		require.NoError(t, durable.WriteFile(archive, saveImage(t, "amd64", settings, names, debian, own), 0o644))
+		require.NoError(t, durable.WriteFile(archive, saveImage(t, "amd64", standIn.settings, names, debian, standIn.layer), 0o644))
 		flags = append(flags, "--images", archive)
 	}
 	return flags
