@@ -39,7 +39,7 @@ func serving(t *testing.T, c Cluster) *x509.Certificate {
 
 func TestACertificateIsRenewedOnceWhenItIsDue(t *testing.T) {
 	c := withCertificates(t)
-	require.NoError(t, os.Symlink("nowhere", c.path(pkiDir+"/a.crt")))
+	require.NoError(t, os.Symlink("nowhere", c.path("/etc/kubernetes/a.conf")))
 	for _, then := range []struct{ days, renewed int }{{240, 0}, {250, 1}, {250, 0}, {1000, 1}, {0, 0}} {
 		renewed, err := c.RenewCertificates(t.Context(), time.Now().AddDate(0, 0, then.days))
 		require.NoError(t, err)
