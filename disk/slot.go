@@ -71,6 +71,16 @@ func (l Layout) Manifest(slot bootenv.Slot) (m image.Manifest, err error) {
 	return m, nil
 }
 
+// Content returns where a slot's file system and verity tree lie. It fails as Manifest does.
+func (l Layout) Content(slot bootenv.Slot) (image.Extent, error) {
+	m, err := l.Manifest(slot)
+	if err != nil {
+		return image.Extent{}, err
+	}
+	path, offset := l.Extent(l.Slot(slot))
+	return image.Extent{Path: path, Offset: offset, Size: m.Verity.DataSize + treeSize(m.Verity.DataSize)}, nil
+}
+
 func readManifest(slot *io.SectionReader) (image.Manifest, error) {
 	size, err := ext4Size(slot)
 	if errors.Is(err, errNoExt4) {

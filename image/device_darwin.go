@@ -37,3 +37,6 @@ func openUncached(path string) (*os.File, error) {
 	}
 	return f, nil
 }
+
+// setDirect keeps f's writes out of the cache for good, as macOS asks no alignment for that.
+func setDirect(f *os.File, _ bool) { _, _ = unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1) }

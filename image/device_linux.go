@@ -27,3 +27,12 @@ func openUncached(path string) (*os.File, error) {
 	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
 	return f, nil
 }
+
+// setDirect sends f's writes round the page cache, if its file system can.
+func setDirect(f *os.File, direct bool) {
+	flags := 0
+	if direct {
+		flags = unix.O_DIRECT
+	}
+	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
+}

@@ -23,9 +23,9 @@ type FlashOptions struct {
 	// Trusted, unless empty, holds the only keys whose releases are taken.
 	Trusted []PublicKey
 	Profile Profile
-	// Reuse lists files and devices to take chunks from. Naming Dest resumes an
-	// interrupted flash. A download that rests on Checksum can reuse nothing.
-	Reuse []string
+	// Reuse lists where to take chunks from. Naming Dest spares writing those
+	// that are in place. A download that rests on Checksum fetches them all the same.
+	Reuse []Extent
 	// Checkpoint, if set, is told now and then how far a download has come, and
 	// when it fails. Given as Resume, that spares a later flash the same part.
 	Checkpoint func(Checkpoint) error
@@ -40,7 +40,7 @@ type FlashOptions struct {
 	Progress func(Progress)
 }
 
-// NeedsWholeDownload reports whether Reuse can't help, because the checksum to
+// NeedsWholeDownload reports whether Reuse saves no fetching, because the checksum to
 // check is that of all of a URL's bytes.
 func (o FlashOptions) NeedsWholeDownload() bool {
 	return isURL(o.Source) && o.Checksum != "" && o.IndexChecksum == ""
@@ -83,17 +83,14 @@ func (f *flash) run(ctx context.Context) (err error) {
 	if o.Offset < 0 || o.Room < 0 {
 		return retry.Permanent(errors.New("the destination's offset and room can't be negative"))
 	}
-	pace, err := o.Profile.pace()
+	pace, err := o.Profile.pacer()
 	if err != nil {
 		return retry.Permanent(err)
 	}
 	if f.demands, err = newDemands(o); err != nil {
 		return retry.Permanent(err)
 	}
-	if o.NeedsWholeDownload() {
-		f.options.Reuse = nil
-	}
-	partial := len(f.options.Reuse) > 0 || o.Resume.Chunks > 0
+	partial := len(o.Reuse) > 0 && !o.NeedsWholeDownload() || o.Resume.Chunks > 0
 	f.src, err = openSource(o.Source, sourceOptions{sum: f.demands.file != nil, partial: partial, stall: o.StallTimeout})
 	if err != nil {
 		return err
@@ -168,7 +165,7 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 		return err
 	}
 	f.report()
-	var local localCopies
+	local := localCopies{pace: f.dest.out.pace}
 	defer local.close()
 	if err := local.find(ctx, f.options, x.chunks); err != nil {
 		return err
@@ -179,13 +176,16 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 		if p.reused {
 			f.progress.Reused += int64(len(p.data))
 		}
-		if err := f.put(ctx, x.chunks[p.number].span, p.data, p.reused && local.places[p.number].settled); err != nil {
+		if err := f.put(ctx, x.chunks[p.number].span, p.data, p.settled); err != nil {
 			return err
 		}
-		return checkpoints.reached(p)
+		return checkpoints.reached(ctx, p)
 	})
 	if err != nil {
-		_ = checkpoints.flush() // At worst more is fetched again, and err says what matters.
+		// What has arrived is kept for the next try. At worst more is fetched again, and err says what matters.
+		if ctx := context.WithoutCancel(ctx); f.dest.out.drain(ctx) == nil {
+			_ = checkpoints.flush(ctx)
+		}
 		return err
 	}
 	// One byte too many is enough to fail, where a server states no length and never stops.
@@ -198,7 +198,7 @@ func (f *flash) copyPlain(ctx context.Context, start []byte) error {
 		return err
 	}
 	err := unpackPlain(ctx, f.src, start, func(s span, data []byte) error {
-		if s.offset+s.size > f.progress.Size {
+		if s.end() > f.progress.Size {
 			f.progress.Size = 0 // It was only the first frame's.
 		}
 		return f.put(ctx, s, data, false)

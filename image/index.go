@@ -21,6 +21,8 @@ type span struct {
 	hash         [sha256.Size]byte
 }
 
+func (s span) end() int64 { return s.offset + s.size }
+
 // chunk is a span and the zstd frame that holds it.
 type chunk struct {
 	span
@@ -38,10 +40,7 @@ type index struct {
 	chunks   []chunk
 }
 
-func (x index) imageSize() int64 {
-	last := x.chunks[len(x.chunks)-1]
-	return last.offset + last.size
-}
+func (x index) imageSize() int64 { return x.chunks[len(x.chunks)-1].end() }
 
 func (x index) fileSize() int64 { return x.chunks[len(x.chunks)-1].frameEnd() }
 
@@ -103,7 +102,7 @@ func (c chunk) checkSizes(last bool) error {
 	case c.frameSize == 0 || c.frameSize > c.size+c.size/128+1024:
 		// zstd stores what it can't shrink, which costs far less than this.
 		return fmt.Errorf("claims a frame of %d bytes for %d of content", c.frameSize, c.size)
-	case c.offset+c.size > maxImageSize:
+	case c.end() > maxImageSize:
 		return fmt.Errorf("ends past the format's limit of %s", Bytes(maxImageSize))
 	}
 	return nil

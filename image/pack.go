@@ -61,7 +61,7 @@ func Pack(ctx context.Context, rawPath, outPath string, m Manifest, key *Private
 
 // compress writes a frame for each chunk, and fills in its hash and frame fields.
 func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk) error {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedDefault),
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
 		zstd.WithWindowSize(longestCut), zstd.WithEncoderConcurrency(workers()))
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk) 
 			}
 			return err
 		},
-		work: func(p *piece) error {
+		work: func(_ context.Context, p *piece) error {
 			p.frame = encoder.EncodeAll(p.data, p.frame[:0])
 			c := &chunks[p.number]
 			c.hash, c.frameSize, c.frameCRC = sha256.Sum256(p.data), int64(len(p.frame)), crc32.Checksum(p.frame, castagnoli)

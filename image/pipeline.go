@@ -16,6 +16,8 @@ type piece struct {
 	frame, data []byte
 	// reused is set when data came from a local copy, and there is no frame.
 	reused bool
+	// settled is set when the destination has data in its place already.
+	settled bool
 	// sum is the saved state of the file's checksum after frame, if that is kept.
 	sum    string
 	result chan error
@@ -24,9 +26,9 @@ type piece struct {
 // pipeline takes count pieces through three stages, with a bounded number under way.
 type pipeline struct {
 	count int
-	// fill runs in order, work in parallel, and finish in order on the caller's goroutine.
+	// fill, if any, runs in order, work in parallel, and finish in order on the caller's goroutine.
 	fill   func(context.Context, *piece) error
-	work   func(*piece) error
+	work   func(context.Context, *piece) error
 	finish func(*piece) error
 }
 
@@ -37,7 +39,8 @@ func (p pipeline) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	depth := 2*workers() + 2
+	// Enough to keep the workers busy while a batch is written.
+	const depth = 16
 	free, queue := make(chan *piece, depth), make(chan *piece, depth)
 	for range depth {
 		free <- &piece{result: make(chan error, 1)}
@@ -53,11 +56,13 @@ func (p pipeline) run(ctx context.Context) error {
 			}
 			next.number = number
 			queue <- next
-			if err := p.fill(ctx, next); err != nil {
-				next.result <- err
-				return
+			if p.fill != nil {
+				if err := p.fill(ctx, next); err != nil {
+					next.result <- err
+					return
+				}
 			}
-			running.Go(func() { next.result <- p.work(next) })
+			running.Go(func() { next.result <- p.work(ctx, next) })
 		}
 	})
 	for next := range queue {

@@ -1,10 +1,10 @@
 package image
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding"
 	"encoding/hex"
-	"os"
 	"slices"
 	"time"
 )
@@ -33,17 +33,16 @@ func (l *localCopies) resume(o FlashOptions, src *source, h *head) {
 	if from.Head != h.fingerprint() || from.Chunks < 1 || from.Chunks > len(h.chunks) {
 		return
 	}
-	dest, err := os.Open(o.Dest)
+	dest, _, err := l.open(o.Dest)
 	if err != nil {
 		return // Then it holds nothing.
 	}
-	l.files = append(l.files, dest)
 	if !src.restoreSum(from.Sum, h.chunks[from.Chunks-1].frameEnd()) {
 		return
 	}
 	// The first chunk lacks its first block until the very end.
 	for number := 1; number < from.Chunks; number++ {
-		l.places[number] = place{dest, o.Offset + h.chunks[number].offset, true}
+		l.places[number] = place{file: dest, offset: o.Offset + h.chunks[number].offset, settled: true}
 	}
 }
 
@@ -90,23 +89,23 @@ func (f *flash) newCheckpoints(h *head) *checkpoints {
 }
 
 // reached notes that p and all before it have been put.
-func (c *checkpoints) reached(p *piece) error {
+func (c *checkpoints) reached(ctx context.Context, p *piece) error {
 	// What was in place already takes the download no further.
-	if c == nil || p.reused || p.number == 0 || c.summing && p.sum == "" {
+	if c == nil || p.reused && (p.settled || c.summing) || p.number == 0 || c.summing && p.sum == "" {
 		return nil
 	}
 	c.last.Chunks, c.last.Sum = p.number+1, p.sum
 	if time.Now().Before(c.due) {
 		return nil
 	}
-	return c.flush()
+	return c.flush(ctx)
 }
 
-func (c *checkpoints) flush() error {
+func (c *checkpoints) flush(ctx context.Context) error {
 	if c == nil || c.last == c.saved {
 		return nil
 	}
-	if err := c.dest.file.Sync(); err != nil {
+	if err := c.dest.out.flush(ctx); err != nil {
 		return err
 	}
 	c.saved, c.due = c.last, time.Now().Add(checkpointEvery)

@@ -13,12 +13,20 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// localCopies knows which of a release's chunks are already on this machine.
+// Extent is a part of a file or device. A Size of 0 runs to its end.
+type Extent struct {
+	Path         string
+	Offset, Size int64
+}
+
+// localCopies knows which of a release's chunks need no fetching.
 // The zero value has none.
 type localCopies struct {
+	pace  *pacer
 	files []*os.File
 	// places is keyed by chunk number.
 	places map[int]place
+	buffer []byte
 }
 
 type place struct {
@@ -26,6 +34,8 @@ type place struct {
 	offset int64
 	// settled is set when this is where the chunk is going.
 	settled bool
+	// fetch is set when the chunk's frame is needed all the same, for the file's checksum.
+	fetch bool
 }
 
 // find cuts each of o.Reuse as Pack would, and looks for the given chunks.
@@ -35,31 +45,31 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 	for number, c := range chunks {
 		wanted[c.hash] = append(wanted[c.hash], number)
 	}
-	for _, path := range o.Reuse {
-		info, err := os.Stat(path)
-		if errors.Is(err, fs.ErrNotExist) && path == o.Dest {
+	whole := o.NeedsWholeDownload()
+	for _, extent := range o.Reuse {
+		isDest := SameFile(extent.Path, o.Dest)
+		if whole && (!isDest || extent.Offset != o.Offset) {
+			continue
+		}
+		file, size, err := l.open(extent.Path)
+		if errors.Is(err, fs.ErrNotExist) && extent.Path == o.Dest {
 			continue // The first attempt of a flash that may be resumed.
-		}
-		if err == nil && !holdsBlocks(info) {
-			err = fmt.Errorf("%s is neither a file nor a block device", path)
-		}
-		var file *os.File
-		if err == nil {
-			file, err = os.Open(path)
-		}
-		if err != nil {
+		} else if err != nil {
 			return retry.Permanent(fmt.Errorf("looking for chunks to reuse: %w", err))
 		}
-		l.files = append(l.files, file)
-		isDest := SameFile(path, o.Dest)
-		err = eachChunk(ctx, io.LimitReader(file, maxImageSize), func(offset int64, data []byte) bool {
+		if extent.Size > 0 {
+			size = min(size, extent.Offset+extent.Size)
+		}
+		content := &extentReader{ctx, l, file, extent.Offset, min(size, extent.Offset+maxImageSize)}
+		err = eachChunk(ctx, content, func(offset int64, data []byte) bool {
+			offset += extent.Offset
 			for _, number := range wanted[sha256.Sum256(data)] {
 				goal := o.Offset + chunks[number].offset
 				// Chunks are written in order, so what lies before the goal is gone by then.
 				overwritten := isDest && offset < goal && offset+int64(len(data)) > o.Offset
 				settled := isDest && offset == goal
-				if _, known := l.places[number]; settled || !known && !overwritten {
-					l.places[number] = place{file, offset, settled}
+				if _, known := l.places[number]; settled || !known && !overwritten && !whole {
+					l.places[number] = place{file, offset, settled, whole}
 				}
 			}
 			return true
@@ -72,28 +82,91 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 			slog.Warn("fetching the chunks that can't be read locally", "error", err)
 		}
 	}
+	if len(o.Reuse) > 0 && !whole {
+		l.findRepeats(o, chunks, wanted)
+	}
 	return nil
+}
+
+// repeatDistance is well above what is usually on its way to the disk.
+const repeatDistance = 4 * batchSize
+
+// findRepeats takes a chunk that the release has twice, as it has ctl, from where its first copy is written.
+func (l *localCopies) findRepeats(o FlashOptions, chunks []chunk, numbers map[checksum][]int) {
+	dest, _, err := l.open(o.Dest)
+	if err != nil {
+		return // They are fetched.
+	}
+	for number, c := range chunks {
+		first := chunks[numbers[c.hash][0]]
+		if _, known := l.places[number]; !known && first.offset > 0 && c.offset-first.offset >= repeatDistance {
+			l.places[number] = place{file: dest, offset: o.Offset + first.offset}
+		}
+	}
+}
+
+func (l *localCopies) open(path string) (file *os.File, size int64, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !holdsBlocks(info) {
+		return nil, 0, fmt.Errorf("%s is neither a file nor a block device", path)
+	}
+	if file, err = openUncached(path); err != nil {
+		return nil, 0, err
+	}
+	l.files = append(l.files, file)
+	if size = info.Size(); !info.Mode().IsRegular() {
+		size, err = deviceSize(file)
+	}
+	return file, size, err
+}
+
+// extentReader reads a local file in order.
+type extentReader struct {
+	ctx         context.Context
+	local       *localCopies
+	file        *os.File
+	offset, end int64
+}
+
+func (r *extentReader) Read(p []byte) (int, error) {
+	if r.offset >= r.end {
+		return 0, io.EOF
+	}
+	data, err := diskReader{r.file, r.local.pace}.read(r.ctx, &r.local.buffer, r.offset, min(int64(len(p)), r.end-r.offset, longestCut))
+	if err != nil {
+		return 0, err
+	}
+	r.offset += int64(len(data))
+	return copy(p, data), nil
 }
 
 // read fills data with a chunk, and reports whether it could. The hash is
 // checked again, as the copy may have changed since it was found.
-func (l *localCopies) read(number int, want span, data []byte) bool {
+func (l *localCopies) read(ctx context.Context, number int, want span, data []byte) (place, bool) {
 	at, ok := l.places[number]
 	if !ok {
-		return false
+		return at, false
 	}
-	_, err := at.file.ReadAt(data, at.offset)
-	return err == nil && sha256.Sum256(data) == want.hash
+	found, err := diskReader{at.file, l.pace}.read(ctx, &l.buffer, at.offset, want.size)
+	copy(data, found)
+	return at, err == nil && sha256.Sum256(data) == want.hash
 }
 
-// endOfGap returns the first chunk after number that is local, or count.
-func (l *localCopies) endOfGap(number, count int) int {
-	for number++; number < count; number++ {
-		if _, ok := l.places[number]; ok {
-			break
+// nearby is how much of a file is fetched in vain to spare a request.
+const nearby = 16 << 10
+
+// endOfRequest returns where a request that starts with a chunk's frame should end.
+func (l *localCopies) endOfRequest(chunks []chunk, number int) int64 {
+	end := chunks[number].frameEnd()
+	for number++; number < len(chunks) && chunks[number].frameOffset-end <= nearby; number++ {
+		if at, ok := l.places[number]; !ok || at.fetch {
+			end = chunks[number].frameEnd()
 		}
 	}
-	return number
+	return end
 }
 
 func (l *localCopies) close() {

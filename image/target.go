@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/retry"
@@ -22,14 +21,13 @@ type target struct {
 	offset, room int64
 	// whole is set for a regular file that is to hold the image and nothing else.
 	whole bool
-	pace  pace
 
-	// file is nil until the first put, for a path that doesn't exist yet.
-	file *os.File
+	// out has no file until the first put, for a path that doesn't exist yet.
+	out diskWriter
 	// first is the block that is held back.
-	first            []byte
-	spans            []span
-	written, flushed int64
+	first   []byte
+	spans   []span
+	written int64
 }
 
 func holdsBlocks(info fs.FileInfo) bool {
@@ -44,8 +42,8 @@ func NamesDevice(path string) bool {
 }
 
 // openTarget changes nothing.
-func openTarget(o FlashOptions, pace pace) (*target, error) {
-	t := &target{path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, pace: pace}
+func openTarget(o FlashOptions, pace *pacer) (*target, error) {
+	t := &target{path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, out: diskWriter{pace: pace}}
 	if o.Room > 0 {
 		t.room = min(t.room, o.Room)
 	}
@@ -68,7 +66,7 @@ func openTarget(o FlashOptions, pace pace) (*target, error) {
 	if device && t.offset == 0 {
 		flags |= unlessMounted
 	}
-	t.file, err = os.OpenFile(t.path, flags, 0)
+	t.out.file, err = os.OpenFile(t.path, flags, 0)
 	if errors.Is(err, syscall.EBUSY) {
 		return nil, fmt.Errorf("%s is in use; unmount it first: %w", t.path, syscall.EBUSY)
 	}
@@ -76,7 +74,7 @@ func openTarget(o FlashOptions, pace pace) (*target, error) {
 		return t, retry.Permanent(err)
 	}
 	t.whole = false
-	size, err := deviceSize(t.file)
+	size, err := deviceSize(t.out.file)
 	if err != nil {
 		t.close()
 		return nil, err
@@ -86,8 +84,8 @@ func openTarget(o FlashOptions, pace pace) (*target, error) {
 }
 
 func (t *target) close() {
-	if t.file != nil {
-		t.file.Close()
+	if t.out.file != nil {
+		t.out.file.Close()
 	}
 }
 
@@ -101,14 +99,14 @@ func (t *target) checkRoom(size int64) error {
 
 // put takes the image's next span. A settled one is already in its place.
 func (t *target) put(ctx context.Context, s span, data []byte, settled bool) error {
-	if err := t.checkRoom(s.offset + s.size); err != nil {
+	if err := t.checkRoom(s.end()); err != nil {
 		return err
 	}
 	t.spans = append(t.spans, s)
 	offset := s.offset
 	if offset == 0 {
 		t.first = slices.Clone(data[:min(len(data), blockSize)])
-		if err := t.begin(); err != nil {
+		if err := t.begin(ctx); err != nil {
 			return err
 		}
 		offset, data = int64(len(t.first)), data[len(t.first):]
@@ -116,72 +114,67 @@ func (t *target) put(ctx context.Context, s span, data []byte, settled bool) err
 	if settled {
 		return nil
 	}
-	if err := t.wait(ctx, int64(len(data))); err != nil {
-		return err
-	}
-	if _, err := t.file.WriteAt(data, t.offset+offset); err != nil {
-		return err
-	}
-	if t.written += int64(len(data)); t.written-t.flushed < t.pace.flushEvery {
-		return nil
-	}
-	t.flushed = t.written
-	return t.file.Sync()
+	t.written += int64(len(data))
+	return t.out.write(ctx, data, t.offset+offset)
 }
 
-// wait is the limiter's WaitN, but a deadline ends it with the context's own error.
-func (t *target) wait(ctx context.Context, size int64) error {
-	if delay := t.pace.limiter.ReserveN(time.Now(), int(size)).Delay(); delay > 0 {
-		return retry.Sleep(ctx, delay)
-	}
-	return ctx.Err()
-}
-
-func (t *target) begin() (err error) {
-	if t.file == nil {
-		if t.file, err = os.OpenFile(t.path, os.O_WRONLY|os.O_CREATE, 0o644); err != nil {
+func (t *target) begin(ctx context.Context) (err error) {
+	if t.out.file == nil {
+		if t.out.file, err = os.OpenFile(t.path, os.O_WRONLY|os.O_CREATE, 0o644); err != nil {
 			return retry.Permanent(err)
 		}
 		if err := durable.Sync(filepath.Dir(t.path)); err != nil {
 			return err
 		}
 	}
-	return t.wipe()
+	if err := t.wipe(ctx); err != nil {
+		return err
+	}
+	// The wiped block can be written any number of times.
+	zeros := aligned(new([]byte), int64(len(t.first)))
+	return t.out.pace.calibrate(ctx, func() error {
+		_, err := t.out.file.WriteAt(zeros, t.offset)
+		return errors.Join(err, t.out.file.Sync())
+	})
 }
 
-func (t *target) wipe() error { return t.setFirstBlock(make([]byte, len(t.first))) }
+func (t *target) wipe(ctx context.Context) error {
+	return t.setFirstBlock(ctx, make([]byte, len(t.first)))
+}
 
-// setFirstBlock flushes on each side, as a disk may reorder writes between flushes.
-func (t *target) setFirstBlock(block []byte) error {
-	if err := t.file.Sync(); err != nil {
+// setFirstBlock flushes on each side, as a disk may reorder writes between flushes. It can't be cancelled.
+func (t *target) setFirstBlock(ctx context.Context, block []byte) error {
+	ctx = context.WithoutCancel(ctx)
+	if err := t.out.flush(ctx); err != nil {
 		return err
 	}
-	if _, err := t.file.WriteAt(block, t.offset); err != nil {
+	if err := t.out.write(ctx, block, t.offset); err != nil {
 		return err
 	}
-	return t.file.Sync()
+	return t.out.flush(ctx)
 }
 
 // commit reads the image back, and only then completes it with its first block.
 func (t *target) commit(ctx context.Context, progress func(verified int64)) error {
-	if last := t.spans[len(t.spans)-1]; t.whole {
-		if err := t.file.Truncate(last.offset + last.size); err != nil {
+	if t.whole {
+		if err := t.out.file.Truncate(t.spans[len(t.spans)-1].end()); err != nil {
 			return err
 		}
 	}
-	if err := t.file.Sync(); err != nil {
+	if err := t.out.flush(ctx); err != nil {
 		return err
 	}
+	progress(0)
 	if err := t.readBack(ctx, t.spans, t.first, progress); err != nil {
 		return err
 	}
-	err := t.setFirstBlock(t.first)
+	err := t.setFirstBlock(ctx, t.first)
 	if err == nil {
 		// Too late to cancel: the image is whole, and this is one short read.
 		err = t.readBack(context.WithoutCancel(ctx), t.spans[:1], nil, func(int64) {})
 	}
 	if err != nil {
-		return errors.Join(err, t.wipe())
+		return errors.Join(err, t.wipe(ctx))
 	}
 	t.written += int64(len(t.first))
 	return nil

@@ -28,11 +28,12 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 		fill: func(ctx context.Context, p *piece) error {
 			c := x.chunks[p.number]
 			p.data = resize(p.data, c.size)
-			if p.reused = local.read(p.number, c.span, p.data); p.reused {
+			at, found := local.read(ctx, p.number, c.span, p.data)
+			if p.reused, p.settled = found && !at.fetch, found && at.settled; p.reused {
 				return nil
 			}
 			if until < c.frameEnd() {
-				until = x.chunks[local.endOfGap(p.number, len(x.chunks))-1].frameEnd()
+				until = local.endOfRequest(x.chunks, p.number)
 			}
 			p.frame = resize(p.frame, c.frameSize)
 			r := src.reader(ctx, c.frameOffset, until)
@@ -42,7 +43,7 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 			p.sum = src.saveSum(c.frameEnd())
 			return nil
 		},
-		work: func(p *piece) error {
+		work: func(_ context.Context, p *piece) error {
 			if c := x.chunks[p.number]; !p.reused && !c.decode(decoder, p.frame, p.data) {
 				return src.verdict(fmt.Errorf("the file is damaged: chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
 					p.number+1, len(x.chunks), c.frameOffset))

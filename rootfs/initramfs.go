@@ -27,10 +27,15 @@ func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
 	for i, m := range modules {
 		records = append(records, cpio.StaticFile(fmt.Sprintf("modules/%02d-%s.ko", i, m.Name), string(m.Data), 0o644))
 	}
-	records = append(records, cpio.StaticFile("init", string(ctl), 0o755))
 	var archive bytes.Buffer
 	w := cpio.Newc.Writer(&archive)
 	if err := cpio.WriteRecords(w, records); err != nil {
+		return nil, err
+	}
+	// On a block's boundary, ctl has the same chunks here as in the slot, and a node fetches them once.
+	const block, header = 4096, 116 // with a name of four letters
+	fill := make([]byte, block-(archive.Len()+2*header)%block)
+	if err := cpio.WriteRecords(w, []cpio.Record{cpio.StaticFile("fill", string(fill), 0o644), cpio.StaticFile("init", string(ctl), 0o755)}); err != nil {
 		return nil, err
 	}
 	err := cpio.WriteTrailer(w)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
@@ -109,7 +110,7 @@ func (u Updater) flash(ctx context.Context, order Order, attempt *Attempt, progr
 		Source: order.Source, Checksum: order.Checksum, IndexChecksum: order.IndexChecksum, Trusted: u.Trusted,
 		Dest: dest, Offset: offset, Room: slot.Size,
 		Profile: order.Profile, Accept: accept, Progress: progress,
-		Resume: attempt.Resume,
+		Reuse: u.reusable(), Resume: attempt.Resume,
 		Checkpoint: func(c image.Checkpoint) error {
 			attempt.Resume = c
 			return u.journal().Save(*attempt)
@@ -125,6 +126,16 @@ func (u Updater) flash(ctx context.Context, order Order, attempt *Attempt, progr
 		return retry.Permanent(fmt.Errorf("the file is not a release: %w", err))
 	}
 	return accept(next)
+}
+
+// reusable returns the releases that the slots hold. Half of one is found by its checkpoint.
+func (u Updater) reusable() (extents []image.Extent) {
+	for _, slot := range []bootenv.Slot{u.Boot.Slot, u.Boot.Slot.Other()} {
+		if extent, err := u.Boot.Disk.Content(slot); err == nil {
+			extents = append(extents, extent)
+		}
+	}
+	return extents
 }
 
 func (a Attempt) afterStaging(err error, cancelled bool) Attempt {

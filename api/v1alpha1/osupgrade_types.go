@@ -70,8 +70,9 @@ type OSUpgradeSpec struct {
 	// monok8s.io/control-agent=true. Absent or empty, it selects them all.
 	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in ['In', 'NotIn', 'Exists', 'DoesNotExist'])",message="an operator is In, NotIn, Exists or DoesNotExist"
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
-	// How fast a node writes the release to its disk. "fast" has no limit,
-	// "balanced" has a fixed rate limit, and "safe" has a lower one.
+	// How hard a node drives its disk with the release. "fast" has no restraint.
+	// "balanced" and "safe" back off, to keep the disk's sync latency within 3
+	// and 1.5 times its idle value.
 	// +kubebuilder:default=balanced
 	FlashProfile FlashProfile `json:"flashProfile,omitempty"`
 	// How long a node on the new release has to prove healthy before it goes

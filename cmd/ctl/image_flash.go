@@ -20,7 +20,7 @@ func newImageFlash() *cobra.Command {
 inactive slot. What DEST held is lost, and nothing asks first.
 
 A URL needs --pubkey, --index-checksum or --checksum. The last needs the whole
-file, so on its own it saves nothing with --reuse.`,
+file, so on its own it fetches no less with --reuse.`,
 		Args: cobra.ExactArgs(2),
 	}
 	out := addOutputFlag(cmd)
@@ -29,8 +29,8 @@ file, so on its own it saves nothing with --reuse.`,
 	flags := cmd.Flags()
 	flags.StringVar(&o.Checksum, "checksum", "", "the whole file's checksum, as `sha256:HEX`")
 	flags.StringVar(&o.IndexChecksum, "index-checksum", "", "the index's checksum, as `sha256:HEX`; checked in place of --checksum")
-	flags.StringArrayVar(&o.Reuse, "reuse", nil, "take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
-	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast), "fast, balanced (64 MiB/s) or safe (16 MiB/s)")
+	reuse := flags.StringArray("reuse", nil, "take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
+	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast), "fast, or balanced or safe to leave room for others on the disk")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		o.Source, o.Dest = args[0], args[1]
 		if err := errors.Join(o.Profile.Validate(), image.ValidateChecksum(o.Checksum), image.ValidateChecksum(o.IndexChecksum)); err != nil {
@@ -41,6 +41,9 @@ file, so on its own it saves nothing with --reuse.`,
 		}
 		if o.Trusted, err = readTrusted(); err != nil {
 			return err
+		}
+		for _, path := range *reuse {
+			o.Reuse = append(o.Reuse, image.Extent{Path: path})
 		}
 		if len(o.Reuse) > 0 && o.NeedsWholeDownload() {
 			cmd.PrintErrln("--checksum needs the whole file, so nothing is reused; give --index-checksum to fetch less")

@@ -139,8 +139,9 @@ spec:
               flashProfile:
                 default: balanced
                 description: |-
-                  How fast a node writes the release to its disk. "fast" has no limit,
-                  "balanced" has a fixed rate limit, and "safe" has a lower one.
+                  How hard a node drives its disk with the release. "fast" has no restraint.
+                  "balanced" and "safe" back off, to keep the disk's sync latency within 3
+                  and 1.5 times its idle value.
                 enum:
                 - fast
                 - balanced

@@ -1,0 +1,93 @@
+package image
+
+import (
+	"context"
+	"os"
+	"unsafe"
+)
+
+// A flash goes round the page cache. That spares a copy, evicts nothing that
+// the node's workloads have there, and lets a pacer see the disk's own time.
+
+// aligned returns size bytes of *buffer, which it may replace, at an address fit for direct I/O.
+func aligned(buffer *[]byte, size int64) []byte {
+	*buffer = resize(*buffer, size+blockSize)
+	skip := -uintptr(unsafe.Pointer(unsafe.SliceData(*buffer))) % blockSize
+	return (*buffer)[skip:][:size]
+}
+
+// diskReader reads what the disk itself holds.
+type diskReader struct {
+	file *os.File
+	pace *pacer
+}
+
+// read returns size bytes from offset, which lie in *buffer.
+func (r diskReader) read(ctx context.Context, buffer *[]byte, offset, size int64) ([]byte, error) {
+	lead := offset % blockSize
+	blocks := aligned(buffer, roundUp(lead+size))
+	return blocks[lead:][:size], r.pace.read(ctx, blocks, func(part []byte, at int64) error {
+		n, err := r.file.ReadAt(part, offset-lead+at)
+		if at+int64(n) >= lead+size {
+			return nil // The file may end within the last block.
+		}
+		return err
+	})
+}
+
+// diskWriter joins writes that follow each other, as each direct one waits for the disk.
+type diskWriter struct {
+	file   *os.File
+	pace   *pacer
+	direct bool
+	// batch is yet to be written at offset.
+	batch  []byte
+	offset int64
+}
+
+const batchSize = 2 << 20
+
+// write may keep data back until the next flush.
+func (w *diskWriter) write(ctx context.Context, data []byte, offset int64) error {
+	if w.batch == nil {
+		w.batch = aligned(new([]byte), batchSize)[:0]
+	}
+	for len(data) > 0 {
+		if len(w.batch) == batchSize || offset != w.offset+int64(len(w.batch)) {
+			if err := w.drain(ctx); err != nil {
+				return err
+			}
+			w.offset = offset
+		}
+		n := min(len(data), batchSize-len(w.batch))
+		w.batch, data, offset = append(w.batch, data[:n]...), data[n:], offset+int64(n)
+	}
+	return nil
+}
+
+// drain keeps the batch if it fails.
+func (w *diskWriter) drain(ctx context.Context) error {
+	if len(w.batch) == 0 {
+		return nil
+	}
+	err := w.pace.write(ctx, w.batch, func(part []byte, at int64) error {
+		if whole := (w.offset+at)%blockSize == 0 && len(part)%blockSize == 0; whole != w.direct {
+			w.direct = whole
+			setDirect(w.file, whole)
+		}
+		_, err := w.file.WriteAt(part, w.offset+at)
+		return err
+	}, w.file.Sync)
+	if err == nil {
+		w.batch, w.offset = w.batch[:0], w.offset+int64(len(w.batch))
+	}
+	return err
+}
+
+// flush returns when all that was written is safe.
+func (w *diskWriter) flush(ctx context.Context) error {
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
