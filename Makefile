@@ -35,7 +35,7 @@ tool    = go tool -modfile=$(CURDIR)/tools/go.mod
 e2e     = go test -tags e2e -count 1 -timeout 90m -parallel 3 -v ./e2e
 soak_e2e = go test -tags e2e,soak -count 1 -timeout 2h -parallel 3 -v ./e2e
 
-.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts soak-conformance bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test
+.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts soak-conformance bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test deps-bench
 .NOTPARALLEL:
 
 out/ctl:
@@ -45,7 +45,7 @@ out/ctl:
 out/kubectl:
 	@go run ./rootfs/getkubectl $(KUBE) $@
 
-deps-image deps-run deps-test:
+deps-image deps-run deps-test deps-bench:
 	@go run ./hack/deps $(@:deps-%=%) $(system)
 
 image: deps-image out/ctl
@@ -109,8 +109,8 @@ soak-rollouts: deps-test
 soak-conformance: deps-test
 	$(soak_e2e) -parallel 5 -run '^TestSoakConformance'
 
-bench: deps-test
-	go test -tags e2e,bench -count 1 -timeout 90m -v ./e2e -run '^TestBench'
+bench: deps-bench
+	go test -tags e2e,bench -count 1 -timeout 3h -v ./e2e -run '^TestBench'
 
 soak-writes: deps-test
 	go test -count 1 -timeout 1h ./upgrade -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)

@@ -43,13 +43,14 @@ var (
 		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
 	})
+	forBench = slices.Concat(forTest, []need{{"curl", "curl"}, {"openssl", "openssl"}, {"time", "time"}})
 )
 
 func needsOf(target string, flags buildflags.List) (needs []need, known bool) {
 	if flags.FetchesDebian() {
 		needs = forDebianBase
 	}
-	needs, known = map[string][]need{"image": needs, "run": slices.Concat(needs, forVM), "test": forTest}[target]
+	needs, known = map[string][]need{"image": needs, "run": slices.Concat(needs, forVM), "test": forTest, "bench": forBench}[target]
 	return needs, known
 }
 
@@ -68,7 +69,7 @@ func run(args []string) error {
 	return ensure(context.Background(), needs, os.Geteuid() == 0, os.Stderr)
 }
 
-var errUsage = errors.New("usage: deps image|run|test [--FLAG VALUE ...]")
+var errUsage = errors.New("usage: deps image|run|test|bench [--FLAG VALUE ...]")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
