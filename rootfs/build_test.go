@@ -65,6 +65,9 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 		assert.Equal(t, "the overlay's", string(debugfs("cat "+paths.KernelArgs)))
 		assert.True(t, bytes.Contains(debugfs("cat "+paths.Ctl), []byte("v1.36.3-r7\x00")), "ctl isn't stamped")
 	})
+	t.Run("has ctl on a block's boundary in its initramfs, where the two copies share chunks", func(t *testing.T) {
+		assert.Zero(t, bytes.Index(debugfs("cat "+paths.Initramfs), debugfs("cat "+paths.Ctl))%4096)
+	})
 	t.Run("has an initramfs with modules in load order", func(t *testing.T) {
 		var names, modules []string
 		for _, record := range must(cpio.ReadAllRecords(cpio.Newc.Reader(bytes.NewReader(debugfs("cat " + paths.Initramfs))))) {
