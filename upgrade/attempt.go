@@ -61,6 +61,8 @@ type Attempt struct {
 	Prepared   bool `json:"prepared,omitempty"`
 	HandOvers  int  `json:"handOvers,omitempty"`
 	HandedOver bool `json:"handedOver,omitempty"`
+	// Abandoned says that HandOvers were written off, and not made.
+	Abandoned bool `json:"abandoned,omitempty"`
 
 	// These are the terms of the trial.
 	ArmedInBoot     string `json:"armedInBoot,omitempty"`
@@ -128,6 +130,9 @@ func (a Attempt) String() string {
 	case Failed:
 		if a.Queued {
 			return fmt.Sprintf("%s got no turn: %s", name, a.Reason)
+		}
+		if a.Abandoned {
+			return fmt.Sprintf("moving the control plane to %s was given up, and undone: %s", name, a.Reason)
 		}
 		if a.HandOvers > 0 {
 			return fmt.Sprintf("moving the control plane to %s failed %d times, and was undone: %s", name, a.HandOvers, a.Reason)

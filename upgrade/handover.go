@@ -140,7 +140,7 @@ func (u Updater) Abandon(ctx context.Context, reason string) error {
 	if err != nil || attempt.Phase != Upgrading {
 		return err
 	}
-	attempt.HandOvers, attempt.HandedOver, attempt.Reason = handOverAttempts, false, reason
+	attempt.HandOvers, attempt.HandedOver, attempt.Abandoned, attempt.Reason = handOverAttempts, false, true, reason
 	return u.save(ctx, attempt)
 }
 

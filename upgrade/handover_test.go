@@ -142,7 +142,7 @@ func TestAnAbandonedMoveIsOnlyUndone(t *testing.T) {
 	_, err := m.MoveControlPlane(t.Context(), noting(&notes, nil))
 	require.NoError(t, err)
 	assert.Equal(t, "repair undo ", notes.String())
-	assert.Contains(t, m.attempt().String(), "undone: etcd was restored")
+	assert.Contains(t, m.attempt().String(), "was given up, and undone: etcd was restored")
 }
 
 func TestWhichUpgradesMoveTheControlPlane(t *testing.T) {
