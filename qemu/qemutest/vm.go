@@ -20,7 +20,6 @@ type VM struct {
 	t        *testing.T
 	options  qemu.Options
 	config   []disk.File
-	diskSize int64
 	patience time.Duration
 	served   *http.ServeMux
 	urls     int
@@ -46,9 +45,6 @@ func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib }
 // CPUs sets how many there are. One is the cheapest to emulate.
 func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
 
-// DiskSize sets the disk's size, in bytes.
-func DiskSize(size int64) Option { return func(vm *VM) { vm.diskSize = size } }
-
 // Patience sets how long each wait may take.
 func Patience(d time.Duration) Option { return func(vm *VM) { vm.patience = d } }
 
@@ -68,7 +64,7 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 	if vm.config == nil {
 		Config("monok8s.yaml", qemu.DefaultConfig)(vm)
 	}
-	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Size: vm.diskSize, Config: vm.config}))
+	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Config: vm.config}))
 	return vm
 }
 
