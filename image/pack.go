@@ -68,7 +68,7 @@ func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk) 
 	}
 	defer encoder.Close()
 	return pipeline{
-		count: len(chunks),
+		count: len(chunks), depth: depthFor(longestCut, nil),
 		fill: func(_ context.Context, p *piece) error {
 			p.data = resize(p.data, chunks[p.number].size)
 			_, err := raw.ReadAt(p.data, chunks[p.number].offset)

@@ -25,11 +25,21 @@ type piece struct {
 
 // pipeline takes count pieces through three stages, with a bounded number under way.
 type pipeline struct {
-	count int
+	count, depth int
 	// fill, if any, runs in order, work in parallel, and finish in order on the caller's goroutine.
 	fill   func(context.Context, *piece) error
 	work   func(context.Context, *piece) error
 	finish func(*piece) error
+}
+
+// depthFor returns how many pieces of at most that size may be under way: enough to keep the workers busy while
+// a batch is written. Behind a pacer they would only wait, and a power cut would have them all fetched again.
+func depthFor(largest int64, pace *pacer) int {
+	most := int64(16)
+	if pace != nil {
+		most = 4
+	}
+	return int(min(max(16*longestCut/largest, 2), most))
 }
 
 // run returns the error of the earliest piece that has one, once every stage has stopped.
@@ -39,10 +49,8 @@ func (p pipeline) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	// Enough to keep the workers busy while a batch is written.
-	const depth = 16
-	free, queue := make(chan *piece, depth), make(chan *piece, depth)
-	for range depth {
+	free, queue := make(chan *piece, p.depth), make(chan *piece, p.depth)
+	for range p.depth {
 		free <- &piece{result: make(chan error, 1)}
 	}
 	running.Go(func() {

@@ -18,8 +18,12 @@ func (t *target) readBack(ctx context.Context, spans []span, held []byte, progre
 	}
 	defer file.Close()
 	device, runs := diskReader{file, t.out.pace}, runsOf(spans)
+	var largest int64
+	for _, run := range runs {
+		largest = max(largest, run[len(run)-1].end()-run[0].offset)
+	}
 	return pipeline{
-		count: len(runs),
+		count: len(runs), depth: depthFor(largest, t.out.pace),
 		// Reading in parallel keeps the disk's queue filled.
 		work: func(ctx context.Context, p *piece) error {
 			run := runs[p.number]

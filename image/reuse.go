@@ -88,8 +88,8 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 	return nil
 }
 
-// repeatDistance is well above what is usually on its way to the disk.
-const repeatDistance = 4 * batchSize
+// repeatDistance is above what can be on its way to the disk.
+const repeatDistance = 6 * batchSize
 
 // findRepeats takes a chunk that the release has twice, as it has ctl, from where its first copy is written.
 func (l *localCopies) findRepeats(o FlashOptions, chunks []chunk, numbers map[checksum][]int) {

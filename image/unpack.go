@@ -22,9 +22,12 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 		return err
 	}
 	defer decoder.Close()
-	var until int64
+	var until, largest int64
+	for _, c := range x.chunks {
+		largest = max(largest, c.size)
+	}
 	return pipeline{
-		count: len(x.chunks),
+		count: len(x.chunks), depth: depthFor(largest, local.pace),
 		fill: func(ctx context.Context, p *piece) error {
 			c := x.chunks[p.number]
 			p.data = resize(p.data, c.size)
