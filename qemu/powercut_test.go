@@ -95,7 +95,8 @@ func recordUpgrade(t *testing.T) recording {
 	slot, head := r.writesTo(r.layout.SlotB.Offset, r.layout.SlotB.Size), r.writesTo(r.layout.SlotB.Offset, 1)
 	state := r.writesTo(bootenv.DiskOffset, 2*bootenv.CopyDistance)
 	require.Len(t, state, 7, "two copies to arm, one for U-Boot's count, two to even those out, and two to commit")
-	require.Len(t, head, 2, "the slot's first block is wiped, and written last")
+	require.Len(t, head, 18, "the slot's first block is wiped, wiped 16 times more to time the disk, and written last")
+	head = []int{head[0], head[17]}
 	r.armed, r.stages = state[0], []stage{
 		{"flash", slot[0], head[1], []int{head[0], slot[len(slot)-2], head[1]}},
 		{"arming", head[1], state[1] + 2, state[:2]},
