@@ -212,6 +212,15 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 		assert.Equal(t, "v1.36.3-r1", node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 0 && nstest.Booted(r) && len(r.Steps) > 0 }).Version)
 		assert.NotContains(t, node.Shell("ls /data/opt"), "shop")
 	})
+
+	g.network.Case("it rolls back, and reboots", func(t *testing.T) {
+		g.must(t, node, "rollback")
+		node.WaitUntil(func(r status.Report) bool { return r.Version == "v1.36.3" && !r.Trial && nstest.Booted(r) })
+		node.Shell("touch /run/this-boot")
+		g.must(t, node, "reboot")
+		awaitShell(node, "No such file", "ls /run/this-boot")
+		assert.Regexp(t, "Committed: +A\nTrial: +none", g.must(t, node, "bootenv", "show"))
+	})
 }
 
 // loopDisk returns the major and minor number of a disk that starts with some text.
