@@ -44,7 +44,7 @@ func (c container) lookUp(command string) tree.Node {
 func importImages(t *testing.T, slot tree.Tree) map[string]container {
 	mounted, data := t.TempDir(), t.TempDir()
 	for name, node := range slot {
-		if node.Mode.IsRegular() && (name == paths.Kube || strings.HasPrefix(name, paths.SlotImages)) {
+		if node.Mode.IsRegular() && (name == paths.Kube || name == paths.Ctl || strings.HasPrefix(name, paths.SlotImages)) {
 			require.NoError(t, os.MkdirAll(filepath.Join(mounted, path.Dir(name)), 0o755))
 			require.NoError(t, os.WriteFile(filepath.Join(mounted, name), node.Data, 0o644))
 		}
@@ -86,11 +86,12 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		APIServer: "r.test/api:1", ControllerManager: "r.test/manager:1", Scheduler: "r.test/scheduler:1",
 		Proxy: "r.test/proxy:1", Etcd: "r.test/etcd:1", CoreDNS: "r.test/dns:1", Pause: "r.test/pause:1",
 	}
+	slot[paths.Ctl] = program("ctl")
 	require.NoError(t, b.addImages(slot, refs, imagePrograms{
 		kube: program("kube"), etcd: program("etcd"), etcdutl: program("etcdutl"), coreDNS: program("coredns"), pause: program("pause"),
 	}))
 	images := importImages(t, slot)
-	require.Len(t, images, len(refs.All()))
+	require.Len(t, images, len(refs.All())+1)
 
 	for _, run := range []struct{ ref, command, binary string }{
 		{refs.APIServer, "kube-apiserver", "kube"},
@@ -100,6 +101,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		{refs.Etcd, "etcd", "etcd"},
 		{refs.Etcd, "etcdutl", "etcdutl"},
 		{refs.CoreDNS, images[refs.CoreDNS].config.Entrypoint[0], "coredns"},
+		{image.Controller, images[image.Controller].config.Entrypoint[0], "ctl"},
 		{refs.Pause, images[refs.Pause].config.Entrypoint[0], "pause"},
 	} {
 		assert.Equal(t, string(program(run.binary).Data), string(images[run.ref].lookUp(run.command).Data), run.command)
