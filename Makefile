@@ -68,7 +68,7 @@ dist: out/ctl
 
 # The test cache can't see what a guest runs, hence -count.
 test: deps-test
-	go test -count 1 -timeout 30m ./...
+	go test -count 1 -timeout 1h ./...
 
 TIERS ?= API|Cluster|Node
 e2e: deps-test

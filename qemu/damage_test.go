@@ -41,7 +41,7 @@ func TestSignedReleaseThroughRollbackAndRot(t *testing.T) {
 	})
 
 	vm.Case("a signed release needs no checksum", func(t *testing.T) {
-		vm.Enter("ctl upgrade apply " + vm.Serve(signed.File(t)))
+		vm.Enter("ctl upgrade apply --profile fast " + vm.Serve(signed.File(t)))
 		vm.WaitForBoot("B")
 		committed(t, bootenv.B, "v1.36.3-r1 is committed in slot B")
 	})

@@ -82,7 +82,7 @@ func recordUpgrade(t *testing.T) recording {
 	logPath := vm.LogWrites()
 	vm.PowerOn()
 	vm.WaitForReady()
-	vm.Upgrade(next)
+	vm.Upgrade(next, "--profile", "balanced")
 	vm.WaitForBoot("B")
 	vm.PowerOff()
 

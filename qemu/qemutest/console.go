@@ -155,10 +155,11 @@ func (vm *VM) Reboot() string {
 }
 
 // Upgrade has the node fetch a release with `ctl upgrade apply`, and returns
-// once it has rebooted to try it.
+// once it has rebooted to try it. The profile is fast unless flags name another:
+// the others make way for every test that shares the host's disk.
 func (vm *VM) Upgrade(release Release, flags ...string) {
 	vm.t.Helper()
-	vm.untilReboot(strings.Join(append([]string{"ctl upgrade apply", vm.Serve(release.File(vm.t)), "--checksum", release.Checksum(vm.t)}, flags...), " "))
+	vm.untilReboot(strings.Join(append([]string{"ctl upgrade apply --profile fast", vm.Serve(release.File(vm.t)), "--checksum", release.Checksum(vm.t)}, flags...), " "))
 }
 
 var rebootOrFailure = regexp.MustCompile(qemu.FirmwareBanner.String() + `|^exit status \d+\n`)

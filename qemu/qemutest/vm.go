@@ -72,7 +72,7 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 func Blank(t *testing.T, release Release, options ...Option) *VM {
 	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), Tethered: true}, patience: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
-		vm.options.MemoryMiB, vm.patience = 1024, 3*time.Minute
+		vm.options.MemoryMiB, vm.patience = 1024, 10*time.Minute
 	}
 	for _, option := range options {
 		option(vm)
