@@ -124,8 +124,15 @@ func (g *group) holders() []*nstest.Node {
 	})
 }
 
-// upgrade applies one OSUpgrade with a catalog of releases, and returns the phase that it ends in.
+// upgrade orders releases, and returns the phase that the OSUpgrade ends in.
 func (g *group) upgrade(t *testing.T, name string, releases ...qemutest.Release) (phase string) {
+	t.Helper()
+	g.order(t, name, releases...)
+	return g.follow(t, name, ends...)
+}
+
+// order applies one OSUpgrade with a catalog of releases.
+func (g *group) order(t *testing.T, name string, releases ...qemutest.Release) {
 	t.Helper()
 	catalog := "images:\n"
 	for _, r := range releases {
@@ -133,7 +140,6 @@ func (g *group) upgrade(t *testing.T, name string, releases ...qemutest.Release)
 	}
 	g.k.run(t, fmt.Sprintf(`{"apiVersion": "monok8s.io/v1alpha1", "kind": "OSUpgrade", "metadata": {"name": %q},
 		"spec": {"desiredVersion": "latest", "catalog": {"inline": %q}, "healthTimeout": %q}}`, name, catalog, g.k.healthTimeout), "apply", "-f", "-")
-	return g.follow(t, name, ends...)
 }
 
 // ends start the states that an OSUpgrade ends in.

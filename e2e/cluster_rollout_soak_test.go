@@ -3,12 +3,15 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/e2e/nstest"
 )
 
 // fickleKubelet fails on a node that has /var/sabotage.
@@ -22,7 +25,19 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 	fickle := releaseBuilder(t)("1.37", "-r2", "next", map[string]string{"/usr/bin/kubelet": fickleKubelet})
 	t.Parallel()
 	g := bootGroup(t, r.old, 1)
-	second, worker := g.nodes[1], g.nodes[3]
+	worker := g.nodes[3]
+	// The control plane that is staged first goes first, so only the status can say which is which.
+	named := func(t *testing.T, words string) *nstest.Node {
+		message := g.k.get(t, "osu/up", ".status.message")
+		i := slices.IndexFunc(g.nodes, func(node *nstest.Node) bool { return strings.Contains(message, node.Name+words) })
+		require.NotEqual(t, -1, i, message)
+		return g.nodes[i]
+	}
+	sabotage := func(command string, nodes ...*nstest.Node) {
+		for _, node := range nodes {
+			node.Shell(command + " /var/sabotage; sync -f /data")
+		}
+	}
 	worker.PowerCut()
 	g.k.awaitOutput("Unknown", "get", "node", worker.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
 	g.k.run(t, "", "taint", "node", worker.Name, "off:NoExecute")
@@ -32,17 +47,24 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 	}
 
 	g.network.Case("a release that is broken on the second halts the rollout, and the cluster serves", func(t *testing.T) {
-		second.Shell("touch /var/sabotage; sync -f /data")
+		sabotage("touch", g.nodes[:3]...)
 		g.k.healthTimeout = 4 * time.Minute
-		require.Equal(t, "Failed", g.upgrade(t, "up", fickle))
-		assert.Regexp(t, "node-2 failed .* rolled back: .*kubelet keeps stopping", g.k.get(t, "osu/up", ".status.message"))
-		g.k.awaitOutput(r.broken.Version+strings.Repeat(" "+r.old.Version, 3), "get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}")
+		g.order(t, "up", fickle)
+		g.follow(t, "up", " is upgrading")
+		first := named(t, " is upgrading")
+		sabotage("rm", first)
+		require.Equal(t, "Failed", g.follow(t, "up", ends...))
+		assert.Regexp(t, " failed .* rolled back: .*kubelet keeps stopping", g.k.get(t, "osu/up", ".status.message"))
+		second := named(t, " failed ")
+		versions := slices.Repeat([]string{r.old.Version}, len(g.nodes))
+		versions[slices.Index(g.nodes, first)] = r.broken.Version
+		g.k.awaitOutput(strings.Join(versions, " "), "get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}")
 		g.k.awaitOutput("", "get", "nodes", "-o", "jsonpath={.items[*].spec.unschedulable}")
 		g.awaitMembers(second, g.nodes[:3]...)
 	})
 
 	g.network.Case("the add-ons stay as they are while a worker is off", func(t *testing.T) {
-		second.Shell("rm /var/sabotage")
+		sabotage("rm -f", g.nodes[:3]...)
 		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"retry": 1, "healthTimeout": "20m"}}`)
 		g.follow(t, "up", "RollingOut:")
 		require.Equal(t, "RollingOut", g.follow(t, "up", append([]string{"node-4 is not Ready; 3 of 4"}, ends...)...))
