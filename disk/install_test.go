@@ -131,7 +131,7 @@ func TestRefusedInstallChangesNothing(t *testing.T) {
 	}
 	data := readFile(t, good)
 	unsealed := t.TempDir() + "/unsealed"
-	require.NoError(t, image.Pack(t.Context(), disktest.Ext4(t), unsealed, disktest.Manifest("v1.36.4"), nil))
+	require.NoError(t, image.Pack(t.Context(), disktest.Ext4(t), unsealed, disktest.Manifest("v1.36.4"), image.PackOptions{}))
 	for cause, opts := range map[string]disk.InstallOptions{
 		"not a release":        {Image: file([]byte("<html>Not found</html>"))},
 		"that a node can boot": {Image: unsealed},

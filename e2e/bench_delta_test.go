@@ -15,7 +15,6 @@ import (
 
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/qemu/qemutest"
-	"monok8s.io/monok8s/rootfs/payload"
 )
 
 // newCode goes in a package that is linked early, so that it moves all other code, as a real change does.
@@ -33,12 +32,12 @@ func init() {
 
 // deltas needs one run, as the same inputs give the same bytes.
 func (b *bench) deltas(t *testing.T) {
-	old := realRelease(t, payload.DefaultMinor, "")
+	old := realRelease(t, "")
 
-	changedCtl, source := realRelease(t, payload.DefaultMinor, "-r1"), t.TempDir()
+	changedCtl, source := realRelease(t, "-r1"), t.TempDir()
 	bash(t, "..", "git ls-files -co --exclude-standard | tar -cT - | tar -xC %s", source)
 	require.NoError(t, os.WriteFile(source+"/internal/version/change.go", []byte(newCode), 0o644))
-	changedCtl.Flags = []string{"--source", source}
+	changedCtl.Flags = append(changedCtl.Flags, "--source", source)
 
 	b.peer(t, "")
 	library, err := os.ReadFile(b.peers + "/usr/lib/x86_64-linux-gnu/libssl.so.3")

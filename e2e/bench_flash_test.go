@@ -19,18 +19,25 @@ import (
 	"monok8s.io/monok8s/rootfs/payload"
 )
 
-// realRelease is what `make image` builds.
-func realRelease(t *testing.T, minor, revision string) qemutest.Release {
-	v, err := payload.Builder{Source: ".."}.KubernetesVersion(minor)
+// quickRelease is for the rows that the size of its file doesn't touch.
+func quickRelease(t *testing.T, revision string) qemutest.Release {
+	v, err := payload.Builder{Source: ".."}.KubernetesVersion(payload.DefaultMinor)
 	require.NoError(t, err)
-	return qemutest.Release{Version: v.String() + revision, Kube: minor}
+	return qemutest.Release{Version: v.String() + revision, Kube: payload.DefaultMinor}
+}
+
+// realRelease is what `make image` builds.
+func realRelease(t *testing.T, revision string) qemutest.Release {
+	release := quickRelease(t, revision)
+	release.Flags = []string{"--quick=false"}
+	return release
 }
 
 // flashRig is a folder on a server. It has a release, its image as "raw", and "slot" to write over.
 type flashRig struct{ dir, url, checksum string }
 
 func newFlashRig(t *testing.T) flashRig {
-	release := realRelease(t, payload.DefaultMinor, "")
+	release := realRelease(t, "")
 	r := flashRig{dir: t.TempDir(), checksum: release.Checksum(t)}
 	server := httptest.NewServer(http.FileServer(http.Dir(r.dir)))
 	t.Cleanup(server.Close)
@@ -92,13 +99,13 @@ func (b *bench) flashMemory(t *testing.T) {
 		return f
 	}
 	b.alone(peak("Peak memory of a flash"), 64)
-	bash(t, r.dir, "for i in {1..10}; do cat raw; done >large; %s image pack large --out release --version v1.36.3; rm large", qemutest.Ctl(t))
+	bash(t, r.dir, "for i in {1..10}; do cat raw; done >large; %s image pack --quick large --out release --version v1.36.3; rm large", qemutest.Ctl(t))
 	r.checksum = bash(t, r.dir, "sha256sum <release")[:64]
 	b.alone(peak("The same at ten times the size"), 64)
 }
 
 func (b *bench) sizes(t *testing.T) {
-	release, dir := realRelease(t, payload.DefaultMinor, "").File(t), t.TempDir()
+	release, dir := realRelease(t, "").File(t), t.TempDir()
 	bash(t, dir, "zstd -qd %s -o raw; debugfs -R 'dump %s ctl' raw", release, paths.Ctl)
 	b.alone(once("`ctl` for arm64, stripped", "MB", megabytes(t, filepath.Join(dir, "ctl"))), 35)
 	b.alone(once("The release file", "MB", megabytes(t, release)), 150)

@@ -18,7 +18,6 @@ import (
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/qemu/qemutest"
-	"monok8s.io/monok8s/rootfs/payload"
 )
 
 var benchIdle = flag.Duration("idle", time.Hour, "how long the idle node is watched")
@@ -27,7 +26,7 @@ var benchIdle = flag.Duration("idle", time.Hour, "how long the idle node is watc
 const settling = 6 * time.Minute
 
 func loneRelease(t *testing.T, revision string) qemutest.Release {
-	release := realRelease(t, payload.DefaultMinor, revision)
+	release := quickRelease(t, revision)
 	release.Board = nstest.Board
 	release.File(t)
 	return release

@@ -31,6 +31,7 @@ func TestBenchPeers(t *testing.T) {
 	t.Run("memory", b.flashMemory)
 	t.Run("delta", b.deltas)
 	t.Run("etcd", b.etcdLatency)
+	t.Run("boot", b.bootTime)
 	t.Run("outage", b.outage)
 	t.Run("idle", b.idleNode)
 }

@@ -78,7 +78,7 @@ type release struct {
 func pack(t *testing.T, raw []byte, key *PrivateKey) release {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "release.img.zst")
-	require.NoError(t, Pack(t.Context(), writeFile(t, raw), path, exampleManifest(), key))
+	require.NoError(t, Pack(t.Context(), writeFile(t, raw), path, exampleManifest(), PackOptions{Key: key}))
 	info, err := Inspect(t.Context(), path, nil)
 	require.NoError(t, err)
 	return release{info, path, raw, readFile(t, path)}

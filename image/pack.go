@@ -13,9 +13,24 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// Pack writes the block image at rawPath as a release file, signed unless key
-// is nil. The same inputs give the same bytes, on any number of processors.
-func Pack(ctx context.Context, rawPath, outPath string, m Manifest, key *PrivateKey) error {
+// PackOptions say how to pack a release.
+type PackOptions struct {
+	// Key signs it, if it is not nil.
+	Key *PrivateKey
+	// Quick takes a sixth of the time, for a file that is about 6% larger.
+	Quick bool
+}
+
+func (o PackOptions) level() zstd.EncoderLevel {
+	if o.Quick {
+		return zstd.SpeedBetterCompression
+	}
+	return zstd.SpeedBestCompression
+}
+
+// Pack writes the block image at rawPath as a release file. The same inputs
+// give the same bytes, on any number of processors.
+func Pack(ctx context.Context, rawPath, outPath string, m Manifest, o PackOptions) error {
 	raw, err := os.Open(rawPath)
 	if err != nil {
 		return err
@@ -43,15 +58,15 @@ func Pack(ctx context.Context, rawPath, outPath string, m Manifest, key *Private
 	}
 
 	// The head's size depends only on the number of chunks, so a draft can hold its place.
-	draft, err := encodeHead(x, key)
+	draft, err := encodeHead(x, o.Key)
 	if err != nil {
 		return err
 	}
 	return durable.Write(outPath, 0o644, func(out *os.File) error {
-		if err := compress(ctx, raw, io.NewOffsetWriter(out, int64(len(draft))), x.chunks); err != nil {
+		if err := compress(ctx, raw, io.NewOffsetWriter(out, int64(len(draft))), x.chunks, o.level()); err != nil {
 			return err
 		}
-		head, err := encodeHead(x, key)
+		head, err := encodeHead(x, o.Key)
 		if err == nil {
 			_, err = out.WriteAt(head, 0)
 		}
@@ -60,8 +75,8 @@ func Pack(ctx context.Context, rawPath, outPath string, m Manifest, key *Private
 }
 
 // compress writes a frame for each chunk, and fills in its hash and frame fields.
-func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk) error {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
+func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk, level zstd.EncoderLevel) error {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level),
 		zstd.WithWindowSize(longestCut), zstd.WithEncoderConcurrency(workers()))
 	if err != nil {
 		return err

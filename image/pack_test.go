@@ -70,12 +70,12 @@ func TestPackGivesTheSameBytesOnAnyMachine(t *testing.T) {
 func TestPackThatFailsLeavesNothing(t *testing.T) {
 	raw, dir := writeFile(t, oldSlot), t.TempDir()
 	out := filepath.Join(dir, "out")
-	assert.ErrorContains(t, Pack(t.Context(), writeFile(t, nil), out, Manifest{}, nil), "is empty")
-	assert.ErrorContains(t, Pack(t.Context(), raw, raw, Manifest{}, nil), "another file")
-	assert.ErrorContains(t, Pack(t.Context(), raw, dir, Manifest{}, nil), "not a regular file")
+	assert.ErrorContains(t, Pack(t.Context(), writeFile(t, nil), out, Manifest{}, PackOptions{}), "is empty")
+	assert.ErrorContains(t, Pack(t.Context(), raw, raw, Manifest{}, PackOptions{}), "another file")
+	assert.ErrorContains(t, Pack(t.Context(), raw, dir, Manifest{}, PackOptions{}), "not a regular file")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.ErrorIs(t, Pack(ctx, raw, out, Manifest{}, nil), context.Canceled)
+	assert.ErrorIs(t, Pack(ctx, raw, out, Manifest{}, PackOptions{}), context.Canceled)
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Empty(t, left)
@@ -123,4 +123,12 @@ func FuzzIndexIsRefusedOrWithinLimits(f *testing.F) {
 			require.LessOrEqual(t, c.size+c.frameSize, int64(3*maxChunkSize))
 		}
 	})
+}
+
+func TestQuickPackHoldsTheSameImageInMoreBytes(t *testing.T) {
+	raw := readFile(t, os.Args[0])[:2<<20]
+	quick := filepath.Join(t.TempDir(), "quick")
+	require.NoError(t, Pack(t.Context(), writeFile(t, raw), quick, exampleManifest(), PackOptions{Quick: true}))
+	flashed(t, FlashOptions{Source: quick}, raw)
+	assert.Less(t, len(pack(t, raw, nil).file), len(readFile(t, quick))*99/100)
 }

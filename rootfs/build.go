@@ -56,8 +56,7 @@ type Options struct {
 	Manifests string
 	Images    []string
 
-	// Key signs the release, if it is not nil.
-	Key *image.PrivateKey
+	image.PackOptions
 	// Log is told of each step, if it is not nil.
 	Log io.Writer
 }
@@ -135,7 +134,7 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 	if m, err = b.seal(slot, raw, m); err != nil {
 		return image.Manifest{}, err
 	}
-	return m, image.Pack(ctx, raw.Name(), out, m, b.Key)
+	return m, image.Pack(ctx, raw.Name(), out, m, b.PackOptions)
 }
 
 func newBuilder(o Options) (b builder, err error) {

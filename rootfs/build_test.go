@@ -35,7 +35,7 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 	t.Setenv("SOURCE_DATE_EPOCH", "1700000000")
 	o := Options{
 		Board: testBoard, Version: version.MustParse("v1.36.3-r7"), Source: "..", Out: t.TempDir(),
-		Overlay: folderWith(t, paths.KernelArgs, "the overlay's"), Log: t.Output(),
+		Overlay: folderWith(t, paths.KernelArgs, "the overlay's"), Log: t.Output(), PackOptions: image.PackOptions{Quick: true},
 	}
 	m, err := Build(t.Context(), o)
 	require.NoError(t, err)

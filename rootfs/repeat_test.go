@@ -77,7 +77,7 @@ func newWorkshop(t *testing.T) workshop {
 }
 
 func buildArgs() []string {
-	return []string{"image", "build", "--kube", "none", "--mirror", os.Getenv("MONOK8S_MIRROR")}
+	return []string{"image", "build", "--quick", "--kube", "none", "--mirror", os.Getenv("MONOK8S_MIRROR")}
 }
 
 func (w workshop) path(name string) string { return filepath.Join(w.dir, name) }

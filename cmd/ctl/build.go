@@ -48,6 +48,7 @@ func newImageBuild() *cobra.Command {
 	flags.StringVar(&o.Manifests, "manifests", "", "a folder of Kubernetes objects for the node to apply")
 	flags.StringArrayVar(&o.Images, "images", nil, "a tar of container images to build in (repeatable)")
 	key := flags.String("key", "", "sign with this key from 'ctl image keygen'")
+	flags.BoolVar(&o.Quick, "quick", false, quickUsage)
 	flags.StringVar(&o.Source, "source", ".", "the checkout of monok8s")
 	flags.StringVar(&o.Out, "out", "out/", "the release file, or a folder for it")
 	out := addOutputFlag(cmd)

@@ -41,6 +41,8 @@ func newImageKeygen() *cobra.Command {
 	return cmd
 }
 
+const quickUsage = "compress in a sixth of the time, for a file that is about 6% larger"
+
 func newImagePack() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pack RAW --out FILE --version V",
@@ -51,6 +53,7 @@ func newImagePack() *cobra.Command {
 	outPath := cmd.Flags().String("out", "", "the release `file` to write")
 	versionText := cmd.Flags().String("version", "", "the release's `version`, such as v1.36.3-r1")
 	keyPath := cmd.Flags().String("key", "", "sign with the private key in this `file`")
+	quick := cmd.Flags().Bool("quick", false, quickUsage)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *outPath == "" || *versionText == "" {
 			return usagef("--out and --version are both needed")
@@ -69,7 +72,7 @@ func newImagePack() *cobra.Command {
 			signers = append(signers, key.Public())
 		}
 		manifest := image.Manifest{Version: v, Formats: image.Formats{Release: image.Format}}
-		if err := image.Pack(cmd.Context(), args[0], *outPath, manifest, key); err != nil {
+		if err := image.Pack(cmd.Context(), args[0], *outPath, manifest, image.PackOptions{Key: key, Quick: *quick}); err != nil {
 			return err
 		}
 		return inspectRelease(cmd, out, *outPath, signers)

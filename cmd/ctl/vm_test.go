@@ -56,7 +56,7 @@ func TestVMUpSaysHowToInstallWhatIsMissing(t *testing.T) {
 func TestVMUpRefusesAnotherBoardsRelease(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("raw", make([]byte, 8192), 0o644))
-	require.NoError(t, image.Pack(t.Context(), "raw", "release", image.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, nil))
+	require.NoError(t, image.Pack(t.Context(), "raw", "release", image.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
 	got := ctl(t, "vm", "up", "--image", "release")
 	assert.Equal(t, 1, got.code)
 	assert.Contains(t, got.stderr, "is for the board toaster; a VM takes a release for qemu-aarch64")

@@ -47,6 +47,6 @@ func Release(t testing.TB, m image.Manifest, files ...disk.File) string {
 	slot := Ext4(t, files...)
 	m, err := disk.SealSlot(slot, m, nil)
 	require.NoError(t, err)
-	require.NoError(t, image.Pack(t.Context(), slot, slot+".img.zst", m, nil))
+	require.NoError(t, image.Pack(t.Context(), slot, slot+".img.zst", m, image.PackOptions{}))
 	return slot + ".img.zst"
 }

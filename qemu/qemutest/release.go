@@ -90,7 +90,7 @@ type Release struct {
 	Kube string
 	// Files are laid over the slot's own: each path with its content.
 	Files map[string]string
-	// Flags are further ones for `ctl image build`. A relative path starts at the top of the checkout.
+	// Flags are further ones for `ctl image build --quick`. A relative path starts at the top of the checkout.
 	Flags []string
 }
 
@@ -101,7 +101,7 @@ func (r Release) File(t *testing.T) string {
 	build := command.Command{Name: Ctl(t), Dir: checkout(t)}
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		build.Args = append([]string{
-			"image", "build", "--board", cmp.Or(r.Board, board), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
+			"image", "build", "--quick", "--board", cmp.Or(r.Board, board), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
 			"--mirror", os.Getenv("MONOK8S_MIRROR"), // The Makefile's MIRROR.
 		}, r.Flags...)
 		overlay := filepath.Join(dir, "overlay")
