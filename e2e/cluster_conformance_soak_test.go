@@ -73,7 +73,7 @@ func buildSuite(t *testing.T) (s suite) {
 // agnhost, and Debian's builds of the tools that the tests call.
 func (s suite) imageFlags(t *testing.T) (flags []string) {
 	args := []string{"--variant=extract", "--format=tar", "--skip=output/dev",
-		"--include=base-files,bind9-dnsutils,busybox,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
+		"--include=base-files,bash,bind9-dnsutils,busybox,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
 	debian, err := command.Run(t.Context(), "mmdebstrap", append(args, strings.Fields(os.Getenv("MONOK8S_MIRROR"))...)...)
 	require.NoError(t, err)
 	link := func(target string) *fstest.MapFile {
@@ -84,8 +84,8 @@ func (s suite) imageFlags(t *testing.T) (flags []string) {
 		"agnhost": {Data: s.agnhost, Mode: 0o755}, "usr": folder, "usr/local": folder, "usr/local/bin": folder, "usr/local/bin/nc": link("/usr/bin/nc.openbsd"),
 	}
 	own := tarOfFiles(t, files)
-	// dash would drop the variables with a hyphen in their names.
-	files["usr/local/bin/sh"], files["usr/local/bin/hexdump"] = link("/usr/bin/busybox"), link("/usr/bin/busybox")
+	// The shells of dash and Debian's BusyBox drop the variables with a hyphen in their names.
+	files["usr/local/bin/sh"], files["usr/local/bin/hexdump"] = link("/usr/bin/bash"), link("/usr/bin/busybox")
 	listed, err := command.Run(t.Context(), s.words[0], append(s.words[1:], "-list-images")...)
 	require.NoError(t, err)
 	for _, standIn := range []struct {
