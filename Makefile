@@ -43,7 +43,7 @@ out/ctl:
 	@go build -ldflags '$(stamps)' -o $@ ./cmd/ctl
 
 out/kubectl:
-	@go run ./rootfs/getkubectl $(KUBE) $@
+	@go run ./hack/getkubectl $(KUBE) $@
 
 deps-image deps-run deps-test deps-bench:
 	@go run ./hack/deps $(@:deps-%=%) $(system)

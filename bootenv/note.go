@@ -53,3 +53,13 @@ func (n Note) Explain() string {
 	}
 	return fmt.Sprintf("the boot script noted %q", string(n))
 }
+
+// KernelArg returns the last value that the command line gives name.
+func KernelArg(commandLine, name string) (value string) {
+	for arg := range strings.FieldsSeq(commandLine) {
+		if given, ok := strings.CutPrefix(arg, name+"="); ok {
+			value = given
+		}
+	}
+	return value
+}

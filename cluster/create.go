@@ -121,8 +121,11 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 		return nil, err
 	}
 	spec := &c.Spec
-	if spec.NodeName+spec.Network.Hostname+spec.Network.ManagementCIDR+spec.Network.ManagementMAC+spec.Network.ManagementIPv6CIDR+spec.APIServerAdvertiseAddress != "" {
+	if spec.NodeName+spec.Network.Hostname+spec.Network.ManagementCIDR+spec.Network.ManagementMAC+spec.APIServerAdvertiseAddress != "" {
 		return nil, errors.New("the shared config has a node's own name or address; give those with each node")
+	}
+	if spec.Network.ManagementIPv6CIDR != "" {
+		return nil, errors.New("the shared config has a node's own IPv6 address; add managementIPv6CIDR, podSubnetIPv6 and serviceSubnetIPv6 to the nodes' files afterwards")
 	}
 	if spec.BootstrapToken+spec.DiscoveryTokenCACertHash+spec.ControlPlaneCertKey+spec.ClusterKeys != "" {
 		return nil, errors.New("the shared config has a token, a hash or keys, and a new cluster gets its own; remove them")

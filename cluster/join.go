@@ -44,18 +44,8 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	model := planes[0].mirror
-	c := &v1alpha1.MonoKSConfig{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "MonoKSConfig"}}
-	c.Namespace, c.Spec = model.Namespace, v1alpha1.MonoKSConfigSpec{
-		ClusterRole: i.Role, InitControlPlane: new(false), APIServerEndpoint: endpoint, BootstrapToken: newToken(), DiscoveryTokenCACertHash: hash,
-		PodSubnet: model.Spec.PodSubnet, ServiceSubnet: model.Spec.ServiceSubnet, CNIPlugin: model.Spec.CNIPlugin, TrustedReleaseKeys: model.Spec.TrustedReleaseKeys,
-	}
-	if _, port, err := net.SplitHostPort(model.Spec.RemoteControlAddress); err == nil {
-		c.Spec.RemoteControlAddress = ":" + port
-	}
-	if i.Role == v1alpha1.RoleControlPlane {
-		c.Spec.VirtualIP, c.Spec.AllowSchedulingOnControlPlane = model.Spec.VirtualIP, model.Spec.AllowSchedulingOnControlPlane
-	}
+	c := configLike(planes[0].mirror, i.Role)
+	c.Spec.APIServerEndpoint, c.Spec.BootstrapToken, c.Spec.DiscoveryTokenCACertHash = endpoint, newToken(), hash
 	// No token is made for a config that would be refused.
 	if _, err := render(c, i.Node, i.Gateway); err != nil {
 		return nil, err
@@ -68,6 +58,24 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 		return nil, err
 	}
 	return render(c, i.Node, i.Gateway)
+}
+
+// configLike returns the settings that a node of model's cluster shares with it.
+func configLike(model *v1alpha1.MonoKSConfig, role v1alpha1.ClusterRole) *v1alpha1.MonoKSConfig {
+	c := &v1alpha1.MonoKSConfig{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "MonoKSConfig"}}
+	c.Namespace, c.Spec = model.Namespace, v1alpha1.MonoKSConfigSpec{
+		ClusterRole: role, InitControlPlane: new(false),
+		PodSubnet: model.Spec.PodSubnet, ServiceSubnet: model.Spec.ServiceSubnet, CNIPlugin: model.Spec.CNIPlugin, TrustedReleaseKeys: model.Spec.TrustedReleaseKeys,
+	}
+	if _, port, err := net.SplitHostPort(model.Spec.RemoteControlAddress); err == nil {
+		c.Spec.RemoteControlAddress = ":" + port
+	}
+	if role == v1alpha1.RoleControlPlane {
+		c.Spec.VirtualIP, c.Spec.AllowSchedulingOnControlPlane = model.Spec.VirtualIP, model.Spec.AllowSchedulingOnControlPlane
+		// A restore there installs the add-ons by its own config.
+		c.Spec.DisableKubeProxy, c.Spec.KubeProxyNodePortAddresses = model.Spec.DisableKubeProxy, model.Spec.KubeProxyNodePortAddresses
+	}
+	return c
 }
 
 // createToken makes one as kubeadm would.

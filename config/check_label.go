@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,9 +59,12 @@ func checkLabel(key, value string) error {
 	return nil
 }
 
+// ownAnnotation matches what the controller and the agents tell each other on a Node.
+var ownAnnotation = regexp.MustCompile(`^monok8s\.io/(role-labels|taints|upgrading|(turn|addons|remove-member)(-.*)?)$`)
+
 func checkAnnotation(key, value string) error {
-	if key == v1alpha1.AnnotationRoleLabels {
-		return fmt.Errorf("the controller sets %q itself; remove it", key)
+	if ownAnnotation.MatchString(key) {
+		return fmt.Errorf("monok8s sets %q itself; remove it", key)
 	}
 	// Unlike a label's, an annotation's prefix may have capitals.
 	if checkKey(strings.ToLower(key)) != nil {

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,18 +10,12 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"monok8s.io/monok8s/image"
-	"monok8s.io/monok8s/internal/version"
 )
 
 var (
 	notInDomain = regexp.MustCompile(`[^a-z0-9.]+`)
 	clusterName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 	linkName    = regexp.MustCompile(`^\w[\w.-]{0,14}$`)
-	socketPath  = regexp.MustCompile(`^(/[\w.@+-]+)+$`)
-	token       = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	hex256      = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 )
 
 func isDNSLabel(text string) bool { return len(validation.IsDNS1123Label(text)) == 0 }
@@ -96,60 +89,6 @@ func oneOf[T ~string](choices ...T) func(string) error {
 		}
 		return errors.New(message)
 	}
-}
-
-func checkKubernetesVersion(text string) error {
-	v, revised, err := version.ParseRequest(text)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s is not a Kubernetes version; write all three numbers, like v1.36.3, or leave it out", quote(text))
-	case revised:
-		return fmt.Errorf("%q names a release, not a Kubernetes version; try %q", text, v.Kubernetes())
-	}
-	return nil
-}
-
-func checkSocket(text string) error {
-	const maxPath = 107 // of a Unix socket
-	file, isURL := strings.CutPrefix(text, "unix://")
-	switch {
-	case !socketPath.MatchString(file) || path.Clean(file) != file || len(file) > maxPath:
-		return fmt.Errorf("%s is not a socket's URL; write one like unix:///run/containerd/containerd.sock", quote(text))
-	case !isURL:
-		return fmt.Errorf("%s is not a URL; try %s", quote(text), quote("unix://"+text))
-	}
-	return nil
-}
-
-func checkToken(text string) error {
-	if !token.MatchString(text) {
-		return errors.New("must be 6 lower-case letters or digits, a dot, and 16 more; `kubeadm token generate` makes one")
-	}
-	return nil
-}
-
-func checkCertKey(text string) error {
-	if !hex256.MatchString(text) {
-		return errors.New("must be 64 hex digits; `kubeadm certs certificate-key` makes one")
-	}
-	return nil
-}
-
-// checkCAHash quotes nothing, as the certificate key is easily put here instead.
-func checkCAHash(text string) error {
-	digits, named := strings.CutPrefix(text, "sha256:")
-	switch {
-	case !hex256.MatchString(digits):
-		return errors.New(`must be "sha256:" and 64 hex digits, as in kubeadm's join command`)
-	case !named:
-		return errors.New(`has no algorithm; put "sha256:" before the digits`)
-	}
-	return nil
-}
-
-func checkReleaseKey(text string) error {
-	_, err := image.ParsePublicKey(text)
-	return err
 }
 
 // checkText is for free text. It admits newlines and tabs, which every format

@@ -63,6 +63,7 @@ func TestMistakesInYAML(t *testing.T) {
 		"spec:\n  subjectAltNames: a":                    "must be a list",
 		"spec:\n  subjectAltNames:\n  - a\n  - B":        `:4: spec.subjectAltNames[1]: "B" must be`,
 		"spec:\n  nodeLabels: {a: null}":                 `write "null" for the text`,
+		"spec:\n  nodeAnnotations: {monok8s.io/turn: a}": "monok8s sets",
 		"spec:\n  nodeAnnotations:\n    a: !urgent b":    "YAML tag",
 		"spec:\n  nodeAnnotations:\n    a: “b”":          "curly quote",
 		"spec:\n  nodeAnnotations: {a: \"\\e[2J\"}":      "control character U+001B",

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -54,12 +55,7 @@ func choose(disks []string, commandLine string) (Layout, error) {
 	if len(disks) == 0 {
 		return Layout{}, errors.New("the kernel sees no disk; the board's modules may lack its driver")
 	}
-	id := ""
-	for arg := range strings.FieldsSeq(commandLine) {
-		if value, ok := strings.CutPrefix(arg, "monok8s.disk="); ok {
-			id = strings.ToLower(value)
-		}
-	}
+	id := strings.ToLower(bootenv.KernelArg(commandLine, "monok8s.disk"))
 	var found []Layout
 	var problems []error
 	for _, path := range disks {

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"monok8s.io/monok8s/internal/durable"
 )
 
 // scratchFolders lists where a slot may be unpacked, best first. A recovery
@@ -36,12 +36,7 @@ func makeScratch(parents []string, need int64) (string, error) {
 }
 
 func makeScratchIn(parent string, need int64) (string, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(parent, &stat); err != nil {
-		return "", err
-	}
-	// An initramfs may have no limit, and then reports no blocks.
-	if free := int64(stat.Bavail) * int64(stat.Bsize); stat.Blocks != 0 && free < need { //nolint:unconvert // Bsize is narrower on macOS.
+	if free := durable.Room(parent); free < need {
 		return "", fmt.Errorf("only %d MiB are free", free/mib)
 	}
 	return os.MkdirTemp(parent, ".monok8s-install")

@@ -28,7 +28,7 @@ func mendSuperblock(device string) error {
 	if le.Uint16(super[magicAt:]) != magic || le.Uint32(super[featureAt:])&checksums == 0 || le.Uint32(super[sumAt:]) == sum() {
 		return nil
 	}
-	slog.Warn("the data file system's superblock is torn; mending it")
+	slog.Warn("a file system's superblock is torn; mending it")
 	super[stateAt] &^= clean
 	le.PutUint32(super[sumAt:], sum())
 	if _, err := f.WriteAt(super, offset); err != nil {

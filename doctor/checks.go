@@ -157,19 +157,27 @@ func clock(f Facts) Finding {
 	return ok("%s, as %s says", now, f.NTP.Name)
 }
 
+func (c Certificate) endsSoon(now time.Time) bool {
+	left := c.NotAfter.Sub(now)
+	return left < 30*day || c.IsCA && left < 180*day
+}
+
 func certificates(f Facts) Finding {
 	if len(f.Certificates) == 0 {
 		return Finding{}
 	}
 	first := slices.MinFunc(f.Certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	if i := slices.IndexFunc(f.Certificates, func(c Certificate) bool { return c.endsSoon(f.Now) }); i >= 0 && !first.endsSoon(f.Now) {
+		first = f.Certificates[i]
+	}
 	advice := "check the clock; a control plane renews it within a minute, and a worker at a reboot, if its token is good"
 	if first.IsCA {
 		advice = "check the clock; a CA is not renewed, so form a new cluster and move the workloads there"
 	}
-	switch left, end := first.NotAfter.Sub(f.Now), first.NotAfter.UTC().Format(time.DateOnly); {
-	case left < 0:
+	switch end := first.NotAfter.UTC().Format(time.DateOnly); {
+	case first.NotAfter.Before(f.Now):
 		return fail(advice, "%s expired on %s", first.Name, end)
-	case left < 30*day || first.IsCA && left < 180*day:
+	case first.endsSoon(f.Now):
 		return warn(advice, "%s expires on %s", first.Name, end)
 	default:
 		return ok("the first to end is %s, on %s", first.Name, end)

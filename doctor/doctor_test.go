@@ -29,14 +29,17 @@ func TestTheFirstComplaintIsTheCause(t *testing.T) {
 		"":                                func(*Facts) {},
 		"fail link: eth0 has no carrier":  func(f *Facts) { f.Report.Network.NoCarrier, f.GatewayAnswers, f.API.Err = true, false, down },
 		"fail disk: the data partition i": func(f *Facts) { f.Disk.NoInodes, f.Etcd.Err = true, down },
-		"warn disk":                       func(f *Facts) { f.Disk.Free = 1 << 26 },
-		"warn dns: b down":                func(f *Facts) { f.Nameservers = append(f.Nameservers, Probe{"b", down}) },
-		"before the certificate":          func(f *Facts) { f.Now, f.NTP, f.API.Err = f.Now.Add(-day), nil, down },
-		"ahead of 192.0.2.1":              func(f *Facts) { f.Now, f.Offset = f.Now.Add(999*day), -999*day },
-		"apiserver.crt expired on":        func(f *Facts) { f.Now = f.Now.Add(201 * day) },
-		"warn etcd: of 3 members":         func(f *Facts) { f.Members[2].Healthy = false },
-		"fail etcd: down":                 func(f *Facts) { f.Members[0].Healthy, f.Etcd.Err = false, down },
-		"fail boot: the agent":            func(f *Facts) { f.Report = status.Report{Problems: []string{"the agent is not running"}} },
+		"ca.crt expires on": func(f *Facts) {
+			f.Certificates = []Certificate{{Name: "leaf.crt", NotAfter: f.Now.Add(150 * day)}, {Name: "ca.crt", IsCA: true, NotAfter: f.Now.Add(170 * day)}}
+		},
+		"warn disk":                func(f *Facts) { f.Disk.Free = 1 << 26 },
+		"warn dns: b down":         func(f *Facts) { f.Nameservers = append(f.Nameservers, Probe{"b", down}) },
+		"before the certificate":   func(f *Facts) { f.Now, f.NTP, f.API.Err = f.Now.Add(-day), nil, down },
+		"ahead of 192.0.2.1":       func(f *Facts) { f.Now, f.Offset = f.Now.Add(999*day), -999*day },
+		"apiserver.crt expired on": func(f *Facts) { f.Now = f.Now.Add(201 * day) },
+		"warn etcd: of 3 members":  func(f *Facts) { f.Members[2].Healthy = false },
+		"fail etcd: down":          func(f *Facts) { f.Members[0].Healthy, f.Etcd.Err = false, down },
+		"fail boot: the agent":     func(f *Facts) { f.Report = status.Report{Problems: []string{"the agent is not running"}} },
 	} {
 		facts, got := healthy(), ""
 		spoil(&facts)

@@ -209,13 +209,13 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 		_, err := g.on(node, "reset")
 		require.ErrorContains(t, err, "exit status 2")
 		g.must(t, node, "reset", "--yes")
-		assert.Equal(t, "v1.36.3-r1", node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 0 && nstest.Booted(r) && len(r.Steps) > 0 }).Version)
+		assert.Equal(t, "v1.36.3-r1", node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 0 && r.Booted() }).Version)
 		assert.NotContains(t, node.Shell("ls /data/opt"), "shop")
 	})
 
 	g.network.Case("it rolls back, and reboots", func(t *testing.T) {
 		g.must(t, node, "rollback")
-		node.WaitUntil(func(r status.Report) bool { return r.Version == "v1.36.3" && !r.Trial && nstest.Booted(r) })
+		node.WaitUntil(func(r status.Report) bool { return r.Version == "v1.36.3" && !r.Trial && r.Booted() })
 		node.Shell("touch /run/this-boot")
 		g.must(t, node, "reboot")
 		awaitShell(node, "No such file", "ls /run/this-boot")

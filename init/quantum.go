@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+	"monok8s.io/monok8s/bootenv"
 )
 
 // quantumArg is a board's way to ask for few switches between processes. An
@@ -22,7 +23,7 @@ const maxQuantum = 100 * time.Millisecond
 
 // quantumOf returns zero if the command line names none.
 func quantumOf(commandLine string) (time.Duration, error) {
-	value := kernelArg(commandLine, quantumArg)
+	value := bootenv.KernelArg(commandLine, quantumArg)
 	if value == "" {
 		return 0, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"monok8s.io/monok8s/bootenv"
@@ -15,18 +14,8 @@ import (
 	"monok8s.io/monok8s/upgrade"
 )
 
-// kernelArg returns the last value that the command line gives name.
-func kernelArg(commandLine, name string) (value string) {
-	for arg := range strings.FieldsSeq(commandLine) {
-		if given, ok := strings.CutPrefix(arg, name+"="); ok {
-			value = given
-		}
-	}
-	return value
-}
-
 func chosenSlot(commandLine string) (bootenv.Slot, error) {
-	slot := bootenv.Slot(kernelArg(commandLine, "monok8s.slot"))
+	slot := bootenv.Slot(bootenv.KernelArg(commandLine, "monok8s.slot"))
 	if slot != bootenv.A && slot != bootenv.B {
 		return bootenv.NoSlot, errors.New("the kernel's command line has no monok8s.slot=A or B; boot through boot.scr on the boot partition")
 	}

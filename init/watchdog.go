@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/boot"
 )
 
@@ -32,7 +33,7 @@ type watchdog struct {
 
 // watchdogSeconds returns zero for no watchdog.
 func watchdogSeconds(commandLine string) (int, error) {
-	switch value := kernelArg(commandLine, watchdogArg); value {
+	switch value := bootenv.KernelArg(commandLine, watchdogArg); value {
 	case "":
 		return int(watchdogTimeout.Seconds()), nil
 	case "off":

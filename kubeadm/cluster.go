@@ -50,8 +50,8 @@ type Cluster struct {
 	// Log gets kubeadm's output, and Say what the console should have.
 	Log io.Writer
 	Say func(format string, args ...any)
-	// StopPod stops one of StaticPods. The agent's stops the kubelet first, so whoever
-	// calls Repair or Undo must start that again.
+	// StopPod stops one of StaticPods. The agent's stops the kubelet first, so the
+	// caller of what may use it must start that again.
 	StopPod func(ctx context.Context, name string) error
 
 	// etcdArgs are for the one phase that writes etcd's manifest.

@@ -1,79 +1,16 @@
 package kubeadm
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/journal"
-	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/internal/version"
 )
-
-// record is the journal of forming or joining the cluster.
-type record struct {
-	Identity *Identity `json:"identity,omitempty"`
-	// Done names the phases whose work is on the disk.
-	Done []string `json:"done,omitempty"`
-	// Found is the endpoint of a cluster that the node has seen exist, and so never forms.
-	// Joins says that it has been let in: its phases are those of joining.
-	Found string `json:"found,omitempty"`
-	Joins bool   `json:"joins,omitempty"`
-	// Peers are the addresses of etcd's other members, when last seen.
-	Peers []string `json:"peers,omitempty"`
-	// Others says that the cluster had other Nodes, when last seen.
-	Others bool `json:"others,omitempty"`
-	// MovedFrom are the node's earlier addresses, until nothing names them any more.
-	MovedFrom []string `json:"movedFrom,omitempty"`
-	// Install is random, and tells this disk from an earlier one of the same node.
-	Install string `json:"install,omitempty"`
-	// UpgradedTo is the Kubernetes of the last upgrade of the control plane that was committed.
-	UpgradedTo version.Version `json:"upgradedTo,omitzero"`
-	// Restores counts those of etcd. Restored is set from one by hand until upgrades are paused.
-	Restores int  `json:"restores,omitempty"`
-	Restored bool `json:"restored,omitempty"`
-}
-
-// etcdHasData allows for a journal that has only kubeadm's own phases.
-func (r record) etcdHasData() bool {
-	return slices.Contains(r.Done, etcdStarted) || slices.Contains(r.Done, "upload-config")
-}
-
-// journalWriter is held for each change. Only the agent makes any.
-var journalWriter sync.Mutex
-
-func (c Cluster) updateJournal(change func(*record)) error {
-	journalWriter.Lock()
-	defer journalWriter.Unlock()
-	r, err := journalAt(c.Root).Load()
-	if err != nil {
-		return err
-	}
-	blank := r.Identity == nil
-	if change(&r); blank && r.Identity != nil {
-		r.Install = rand.Text()
-	}
-	return journalAt(c.Root).Save(r)
-}
-
-// forget has phases run again.
-func (c Cluster) forget(names ...string) error {
-	return c.updateJournal(func(r *record) {
-		r.Done = slices.DeleteFunc(r.Done, func(done string) bool { return slices.Contains(names, strings.Fields(done)[0]) })
-	})
-}
-
-func journalAt(root string) journal.File[record] {
-	return journal.File[record]{Path: filepath.Join(root, paths.Journals, "kubeadm")}
-}
 
 // Identity is the settings that went into the cluster's certificates and
 // objects when it was formed.

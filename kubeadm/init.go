@@ -200,8 +200,9 @@ func (c Cluster) once(name string, work func() error) error {
 	if err := c.sync(); err != nil {
 		return err
 	}
-	slog.Info("kubeadm phase done", "phase", strings.Fields(name)[0], "took", time.Since(start).Round(time.Millisecond))
+	slog.Info("kubeadm phase done", "phase", phaseOf(name), "took", time.Since(start).Round(time.Millisecond))
 	return c.updateJournal(func(r *record) {
+		r.forget(phaseOf(name)) // With an earlier secret, which may come back.
 		r.Done = append(r.Done, name)
 		if r.Identity == nil {
 			r.Identity = identityOf(c.Spec)

@@ -13,9 +13,6 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 )
 
-// ClusterFormat is the version of what a member of a cluster keeps in its journal.
-const ClusterFormat = 1
-
 // These Secrets are in kube-system. While the first exists, the control planes keep
 // the cluster's keys in the second, sealed with the first's KeyOfOffer.
 const OfferedKeys, KeyOfOffer, UploadedKeys = "monok8s-join-key", "key", "kubeadm-certs"
@@ -43,40 +40,6 @@ func (c Cluster) Standing() (Standing, error) {
 // NoteFound keeps the node from ever forming a cluster for this endpoint.
 func (c Cluster) NoteFound() error {
 	return c.updateJournal(func(r *record) { r.Found = c.Spec.APIServerEndpoint })
-}
-
-// HasOthers reports whether the node has joined a cluster, or was not alone in its own when it last looked.
-func (c Cluster) HasOthers() bool {
-	r, _ := journalAt(c.Root).Load() // Without a journal there is no cluster.
-	return r.Joins || r.Others || len(r.Peers) > 0
-}
-
-// NoteOthers keeps whether the cluster has other Nodes, for when it can't be asked.
-func (c Cluster) NoteOthers(others bool) error {
-	if r, err := journalAt(c.Root).Load(); err != nil || r.Others == others {
-		return err
-	}
-	return c.updateJournal(func(r *record) { r.Others = others })
-}
-
-// InstallID is empty on a node that a release without one has set up.
-func (c Cluster) InstallID() string {
-	r, _ := journalAt(c.Root).Load() // Without a journal there is none.
-	return r.Install
-}
-
-// KnownPeers returns what NotePeers has kept.
-func (c Cluster) KnownPeers() []string {
-	r, _ := journalAt(c.Root).Load() // Without a journal there are none.
-	return r.Peers
-}
-
-// NotePeers keeps the addresses of etcd's other members, for when it can't be asked.
-func (c Cluster) NotePeers(peers []string) error {
-	if r, err := journalAt(c.Root).Load(); err != nil || slices.Equal(r.Peers, peers) {
-		return err
-	}
-	return c.updateJournal(func(r *record) { r.Peers = peers })
 }
 
 // joinPhases have the names of filePhases, since they leave the same files. JoinEtcd writes etcd's manifest.

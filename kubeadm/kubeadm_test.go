@@ -74,9 +74,11 @@ func TestANewTokenReachesTheCluster(t *testing.T) {
 	c := newCluster(t)
 	require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
 	phasesRun(t, c)
-	c.Spec.BootstrapToken = "ghijkl.0123456789abcdef"
-	require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
-	assert.Equal(t, []string{"bootstrap-token"}, phasesRun(t, c))
+	for _, token := range []string{"ghijkl.0123456789abcdef", "mnopqr.0123456789abcdef", "ghijkl.0123456789abcdef"} {
+		c.Spec.BootstrapToken = token
+		require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
+		assert.Equal(t, []string{"bootstrap-token"}, phasesRun(t, c), token)
+	}
 }
 
 func TestNoClusterIsFormedOverAnUnknownOne(t *testing.T) {

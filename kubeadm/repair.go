@@ -133,7 +133,7 @@ func (c Cluster) AdviseRestore(fault error) error {
 	if fault == nil {
 		return nil
 	}
-	if r, _ := journalAt(c.Root).Load(); len(r.Peers) > 0 { // Without a journal it can only be a lone node's advice.
+	if len(c.KnownPeers()) > 0 { // Without a journal it can only be a lone node's advice.
 		return fmt.Errorf("%w; the other control planes have the data, so install this node afresh, and it joins them again", fault)
 	}
 	backups := c.backups("*")

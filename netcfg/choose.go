@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"monok8s.io/monok8s/internal/boot"
 )
 
 const (
@@ -105,7 +106,7 @@ func (m *Manager) wish() wish {
 }
 
 func (m *Manager) hasAddress(l link) bool {
-	return !m.Settings.dhcp() || m.boot.Lease.holds(l, uptime())
+	return !m.Settings.dhcp() || m.boot.Lease.holds(l, boot.Uptime())
 }
 
 // raiseLinks brings up the links that fit, since one that is down shows no

@@ -53,8 +53,9 @@ type extrasRecord struct {
 // extrasPass is one of Apply, and gathers what is still wanted.
 type extrasPass struct {
 	extrasRecord
-	claimed     []claim
-	used, sized []int
+	claimed []claim
+	used    []int
+	sizes   linkSizes
 }
 
 // Apply makes the machine so, and undoes what earlier Extras did. One fault stops nothing else.
@@ -69,7 +70,7 @@ func (e Extras) Apply() error {
 		_, err := p.setUp(l, e.StateDir)
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, p.undoTheRest(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
+	return errors.Join(append(errs, p.resize(), p.undoTheRest(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
 }
 
 // Keep applies them again whenever a link changes, since one that goes down loses
@@ -105,11 +106,10 @@ func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
 		return link{}, err
 	}
 	if want.MTU != 0 {
-		// No VLAN's packets are larger than its port's.
 		if i := slices.IndexFunc(links, func(o link) bool { return l.vlan != 0 && o.index == l.parent }); i >= 0 {
-			err = p.setMTU(links[i], max(links[i].mtu, want.MTU))
+			p.sizes.carry(links[i], want.MTU)
 		}
-		err = errors.Join(err, p.setMTU(l, want.MTU))
+		p.sizes.set(l, want.MTU)
 	}
 	for _, address := range want.Addresses {
 		p.claimed = append(p.claimed, claim{l.index, address})
@@ -118,14 +118,17 @@ func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
 	return l, err
 }
 
-func (p *extrasPass) setMTU(l link, mtu int) error {
-	if p.sized = append(p.sized, l.index); p.MTUs[l.index] == 0 {
-		p.MTUs[l.index] = l.mtu
+// resize sets each MTU once, since a change wakes Keep, and resets some ports.
+func (p *extrasPass) resize() (err error) {
+	for _, size := range p.sizes {
+		if p.MTUs[size.index] == 0 {
+			p.MTUs[size.index] = size.mtu
+		}
+		if failure := netlink.LinkSetMTU(size.handle(), size.wanted()); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s doesn't take an MTU of %d: %w", size.name, size.wanted(), failure))
+		}
 	}
-	if err := netlink.LinkSetMTU(l.handle(), mtu); err != nil {
-		return fmt.Errorf("%s doesn't take an MTU of %d: %w", l.name, mtu, err)
-	}
-	return nil
+	return err
 }
 
 func (p *extrasPass) undoTheRest() error {
@@ -139,7 +142,7 @@ func (p *extrasPass) undoTheRest() error {
 	}
 	p.Claims = p.claimed
 	for index, mtu := range p.MTUs {
-		if slices.Contains(p.sized, index) {
+		if p.sizes.find(index) >= 0 {
 			continue
 		}
 		if err := netlink.LinkSetMTU(link{index: index}.handle(), mtu); err != nil && !errors.Is(err, unix.ENODEV) {

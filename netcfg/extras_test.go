@@ -62,3 +62,15 @@ func TestExtrasAreUndoneAndOthersWorkIsLeftAlone(t *testing.T) {
 	assert.Equal(t, []string{"203.0.113.1/24"}, n.addresses("eth1"))
 	assert.Equal(t, 1500, n.link("eth1").Attrs().MTU)
 }
+
+func TestAPortGetsOneMTUThatFitsItsVLANs(t *testing.T) {
+	small, jumbo, plain := link{index: 1, mtu: 1500}, link{index: 2, mtu: 9000}, link{index: 3, mtu: 1500}
+	var sizes linkSizes
+	sizes.set(small, 1400)
+	sizes.carry(small, 9000)
+	sizes.carry(jumbo, 1500)
+	sizes.carry(plain, 1300)
+	sizes.set(plain, 1400)
+	require.Len(t, sizes, 3)
+	assert.Equal(t, []int{9000, 9000, 1400}, []int{sizes[0].wanted(), sizes[1].wanted(), sizes[2].wanted()})
+}

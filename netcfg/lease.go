@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -36,13 +35,6 @@ type lease struct {
 	Renews        time.Duration `json:"renews"`  // T1
 	Rebinds       time.Duration `json:"rebinds"` // T2
 	Expires       time.Duration `json:"expires"`
-}
-
-// uptime, unlike Go's monotonic clock, means the same to the next process.
-func uptime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // fails only for an unknown clock
-	return time.Duration(now.Nano())
 }
 
 // holds reports whether there is a lease, for that link and still running.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -53,7 +54,7 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 	}
 	if !m.Settings.dhcp() {
 		m.boot.Lease = nil
-	} else if !m.boot.Lease.holds(l, uptime()) {
+	} else if !m.boot.Lease.holds(l, boot.Uptime()) {
 		if m.boot.Lease, err = m.dhcpClient(l).acquire(ctx, m.boot.Memory.Address); err != nil {
 			return State{}, err
 		}

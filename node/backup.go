@@ -14,39 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
-	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/upgrade"
 )
-
-// formedNode is the node as another process than the agent sees it.
-func formedNode(ctx context.Context) (*node, error) {
-	if _, err := os.Stat(paths.Run); err != nil {
-		return nil, errNotANode
-	}
-	n, err := newNode(ctx)
-	if err != nil {
-		return nil, err
-	}
-	formed, err := kubeadm.ReadIdentity("/")
-	if err != nil {
-		return nil, err
-	} else if formed == nil || n.release.Kubernetes == nil {
-		return nil, errNotFormed
-	}
-	inForce, err := configInForce(n.boot)
-	if err != nil {
-		return nil, fmt.Errorf("the node has no config: %w", err)
-	}
-	n.Console = io.Discard
-	n.config.Store(&config.Choice{Config: inForce})
-	n.cluster.Store(n.newCluster(completeSpec(inForce.Spec, formed, netcfg.State{}, n.runtime.Endpoint)))
-	return n, nil
-}
 
 // Snapshot writes a backup to a file.
 func Snapshot(ctx context.Context, file string) (kubeadm.Backup, error) {
@@ -76,8 +48,7 @@ func Restore(ctx context.Context, file string) (kubeadm.Backup, error) {
 		return kubeadm.Backup{}, err
 	}
 	attempt, _ := n.updater.Attempt() // An unreadable one is not under way.
-	// A hand-over gets nowhere without a kubelet, which lost data holds back.
-	if attempt.Phase == upgrade.OnTrial || attempt.Phase == upgrade.Upgrading && !noPodsYet() {
+	if attempt.Phase == upgrade.OnTrial || n.updater.HandingOver() {
 		return kubeadm.Backup{}, fmt.Errorf("an upgrade is under way; wait for its end: %s", attempt)
 	}
 	source, err := os.Open(file)

@@ -10,8 +10,11 @@ import (
 // These also run again when the management link or its address changes.
 const stepLinks, stepFirewall, stepIdentity = "ConfigureLinks", "ConfigureFirewall", "ValidateNodeIPAndAPIServerReachability"
 
-// plan is the way from power-on to Ready. A step starts as soon as those that
-// it comes after are done, and is tried until it succeeds. Each runs again at
+// plan is the way from power-on to Ready. Before it, bootenv/boot.cmd picks the
+// slot, init/initramfs.go opens that, init/setup.go mounts data, and init/main.go
+// starts the agent. Run, in node.go, may reboot for a damaged slot or a second trial.
+//
+// A step starts as soon as those that it comes after are done, and is tried until it succeeds. Each runs again at
 // every start of the agent, and finds its work done or does the rest. So it may
 // also run again for a change of the config.
 func (n *node) plan() []*step {
@@ -78,16 +81,15 @@ func (n *node) plan() []*step {
 		add(step{name: "WaitForNodeReady", run: n.nodeReady, after: all(pods), patience: 5 * time.Minute})
 	}
 
-	others := slices.Clone(steps)
+	others, committed := slices.Clone(steps), all(watch)
 	if n.updater.Trial() {
 		// It comes after nothing, because its deadline must hold if another step hangs.
-		add(step{name: "VerifyAndCommit", run: n.verifyAndCommit(others)})
+		committed = append(committed, add(step{name: "VerifyAndCommit", run: n.verifyAndCommit(others)}))
 	}
 	if n.updater.Guessed() {
-		add(step{name: "RepairBootState", run: n.updater.Settle, after: others})
+		committed = append(committed, add(step{name: "RepairBootState", run: n.updater.Settle, after: others}))
 	}
 	if watch != nil {
-		committed := append(all(watch), steps[len(others):]...)
 		add(step{name: "ApplyManifests", run: n.applyManifests, after: committed, skip: n.isWorker, patience: 2 * time.Minute})
 		finished := add(step{name: "FinishUpgrade", run: n.finishUpgrade, after: committed, skip: n.isWorker})
 		add(step{name: "ServeCluster", run: n.serveCluster, after: all(finished), skip: n.isWorker})

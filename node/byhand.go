@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
@@ -173,7 +175,7 @@ func Reset(ctx context.Context) error {
 
 // Kubeconfig returns the cluster admin's credentials.
 func Kubeconfig() ([]byte, error) {
-	if _, err := os.Stat(paths.Run); err != nil {
+	if !isNode() {
 		return nil, errNotANode
 	}
 	if id, _ := kubeadm.ReadIdentity("/"); id != nil && id.Role == v1alpha1.RoleWorker { // Without one, the file decides.
@@ -184,4 +186,41 @@ func Kubeconfig() ([]byte, error) {
 		return nil, errNotFormed
 	}
 	return kubeconfig, err
+}
+
+func runningNode() (upgrade.Updater, error) {
+	if !isNode() {
+		return upgrade.Updater{}, errNotANode
+	}
+	return localUpdater()
+}
+
+// formedNode is the node as another process than the agent sees it.
+func formedNode(ctx context.Context) (*node, error) {
+	if !isNode() {
+		return nil, errNotANode
+	}
+	n, err := newNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	formed, err := kubeadm.ReadIdentity("/")
+	if err != nil {
+		return nil, err
+	} else if formed == nil || n.release.Kubernetes == nil {
+		return nil, errNotFormed
+	}
+	inForce, err := configInForce(n.boot)
+	if err != nil {
+		return nil, fmt.Errorf("the node has no config: %w", err)
+	}
+	n.Console = io.Discard
+	n.config.Store(&config.Choice{Config: inForce})
+	n.cluster.Store(n.newCluster(completeSpec(inForce.Spec, formed, netcfg.State{}, n.runtime.Endpoint)))
+	return n, nil
+}
+
+func isNode() bool {
+	_, err := os.Stat(paths.Run)
+	return err == nil
 }

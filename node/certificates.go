@@ -9,7 +9,6 @@ import (
 
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
-	"monok8s.io/monok8s/upgrade"
 )
 
 // renewCertificates holds nothing up if it fails: most are good for months more.
@@ -27,7 +26,7 @@ func (n *node) renewCertificates(ctx context.Context) (renewed bool) {
 func (n *node) watchCertificates(ctx context.Context) error {
 	n.background.Go(func() {
 		for retry.Sleep(ctx, time.Minute) == nil {
-			if attempt, _ := n.updater.Attempt(); attempt.Phase == upgrade.Upgrading || attempt.Phase == upgrade.OnTrial { // An unreadable one is not under way.
+			if n.upgradeUnderWay() {
 				continue
 			}
 			n.controlPlane.Lock()

@@ -90,8 +90,10 @@ func TakeOver(ctx context.Context, root string, log io.Writer) error {
 		return err
 	}
 	next, err := n.boot.Disk.Manifest(n.boot.Slot.Other())
-	if err != nil || next.Kubernetes == nil {
-		return fmt.Errorf("the inactive slot has no Kubernetes: %w", err)
+	if err != nil {
+		return err
+	} else if next.Kubernetes == nil {
+		return errors.New("the inactive slot has no Kubernetes")
 	}
 	cluster := *n.cluster.Load()
 	cluster.Release, cluster.Programs, cluster.Slot, cluster.Log = *next.Kubernetes, root, string(n.boot.Slot.Other()), log
@@ -138,4 +140,22 @@ func (n *node) finishUpgrade(context.Context) error {
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
 	return n.cluster.Load().FinishUpgrade()
+}
+
+// repairRunning is repairFiles under a running kubelet.
+func (n *node) repairRunning(ctx context.Context) error {
+	// A hand-over replaces the images whose tags both releases have, such as pause.
+	if err := errors.Join(seed.Layout(paths.Images).ImportControlPlane(ctx, "/"), n.pullRequiredImages(ctx)); err != nil {
+		slog.Warn("putting back the running release's images", "cause", err)
+	}
+	// etcd must not start on the data of a move that is neither done nor taken back.
+	if err := n.cluster.Load().Repair(ctx); err != nil {
+		return err
+	}
+	return n.startKubelet(ctx)
+}
+
+func (n *node) undoUpgrade(ctx context.Context) error {
+	n.say("      Putting back the control plane from before the upgrade")
+	return errors.Join(n.cluster.Load().Undo(ctx), n.startKubelet(ctx))
 }

@@ -5,12 +5,10 @@ package node
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"time"
 
 	"monok8s.io/monok8s/cri"
-	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
@@ -44,24 +42,6 @@ func (n *node) repairFiles(ctx context.Context) error {
 		}
 	}
 	return cluster.RepairKubelet(n.release.Version, n.updater.Trial())
-}
-
-// repairRunning is repairFiles under a running kubelet.
-func (n *node) repairRunning(ctx context.Context) error {
-	// A hand-over replaces the images whose tags both releases have, such as pause.
-	if err := errors.Join(seed.Layout(paths.Images).ImportControlPlane(ctx, "/"), n.pullRequiredImages(ctx)); err != nil {
-		slog.Warn("putting back the running release's images", "cause", err)
-	}
-	// etcd must not start on the data of a move that is neither done nor taken back.
-	if err := n.cluster.Load().Repair(ctx); err != nil {
-		return err
-	}
-	return n.startKubelet(ctx)
-}
-
-func (n *node) undoUpgrade(ctx context.Context) error {
-	n.say("      Putting back the control plane from before the upgrade")
-	return errors.Join(n.cluster.Load().Undo(ctx), n.startKubelet(ctx))
 }
 
 func (n *node) stopPod(ctx context.Context, name string) error {

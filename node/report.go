@@ -24,7 +24,7 @@ const fullAt = 16 << 20
 func (n *node) report() status.Report {
 	r := status.Report{
 		Node: n.name(), Version: n.release.Version.String(), Board: n.release.Board,
-		Slot: string(n.boot.Slot), SlotA: n.slotVersion(bootenv.A), SlotB: n.slotVersion(bootenv.B), Trial: n.updater.Trial(),
+		Slot: string(n.boot.Slot), SlotA: n.updater.Boot.VersionIn(bootenv.A), SlotB: n.updater.Boot.VersionIn(bootenv.B), Trial: n.updater.Trial(),
 		Steps: n.sequence.snapshot(n.sequence.steps), Services: n.supervisor.States(),
 	}
 	if n.release.Kubernetes != nil {
@@ -35,7 +35,9 @@ func (n *node) report() status.Report {
 		lesser = append(lesser, err.Error())
 	} else {
 		r.Upgrade, r.Steps = attempt.String(), append(r.Steps, upgradeSteps(attempt)...)
-		r.UpgradePhase, r.UpgradeTo = string(attempt.Phase), attempt.Version.String()
+		if r.UpgradePhase = string(attempt.Phase); !attempt.Version.IsZero() {
+			r.UpgradeTo = attempt.Version.String()
+		}
 	}
 	if state := n.network.Load(); state != nil {
 		r.Network, r.Problems = networkReport(*state), networkProblems(*state)
@@ -74,17 +76,6 @@ func upgradeSteps(a upgrade.Attempt) []status.Step {
 		return []status.Step{{Name: upgradeStep(a), State: status.Done, Attempts: a.HandOvers}}
 	}
 	return nil
-}
-
-func (n *node) slotVersion(slot bootenv.Slot) string {
-	if slot == n.boot.Slot {
-		return n.release.Version.String()
-	}
-	manifest, err := n.boot.Disk.Manifest(slot)
-	if err != nil {
-		return ""
-	}
-	return manifest.Version.String()
 }
 
 func networkReport(state netcfg.State) status.Network {

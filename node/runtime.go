@@ -28,7 +28,7 @@ func (n *node) startRuntime(ctx context.Context) error {
 		})
 	}
 	if !reflect.DeepEqual(n.launched, n.runtimeSettings()) {
-		n.supervisor.Stop(n.runtime.Name)
+		n.stopRuntime()
 		if err := n.launchRuntime(ctx); err != nil {
 			return err
 		}
@@ -39,10 +39,16 @@ func (n *node) startRuntime(ctx context.Context) error {
 	if err != nil && n.storeIsSuspect() {
 		n.wiped = true
 		n.say("      %s keeps stopping, so its store is wiped; the images will be pulled again", n.runtime.Name)
-		n.supervisor.Stop(n.runtime.Name)
+		n.stopRuntime()
 		err = errors.Join(err, n.runtime.Wipe(), n.launchRuntime(ctx))
 	}
 	return err
+}
+
+// stopRuntime forgets the settings, so that a launch that fails is tried again.
+func (n *node) stopRuntime() {
+	n.supervisor.Stop(n.runtime.Name)
+	n.launched = cri.Settings{}
 }
 
 // storeIsSuspect is never so on trial: it is then more likely the release that

@@ -169,3 +169,8 @@ func (n *node) clusterHealthy(ctx context.Context) error {
 	}
 	return n.kubernetesHealthy(ctx)
 }
+
+func (n *node) upgradeUnderWay() bool {
+	attempt, _ := n.updater.Attempt() // An unreadable one is not under way.
+	return attempt.Phase == upgrade.Upgrading || attempt.Phase == upgrade.OnTrial
+}

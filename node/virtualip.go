@@ -13,7 +13,6 @@ import (
 
 	"monok8s.io/monok8s/internal/election"
 	"monok8s.io/monok8s/netcfg"
-	"monok8s.io/monok8s/upgrade"
 )
 
 const (
@@ -47,7 +46,7 @@ func (n *node) shareVirtualIP(ctx context.Context) error {
 		},
 		// The address leaves a node before an upgrade stops its API server.
 		Rank: func() int {
-			if attempt, _ := n.updater.Attempt(); attempt.Phase == upgrade.Upgrading || attempt.Phase == upgrade.OnTrial { // An unreadable one is not under way.
+			if n.upgradeUnderWay() {
 				return 0
 			}
 			return 1

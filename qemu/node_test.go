@@ -10,8 +10,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
-
-	"monok8s.io/monok8s/status"
 )
 
 func TestKubeconfigFromTheConsoleLeadsToTheHostsPort(t *testing.T) {
@@ -31,9 +29,4 @@ func TestKubeconfigFromTheConsoleLeadsToTheHostsPort(t *testing.T) {
 
 	_, err = vm.forHost(strings.Replace(string(printed), "client-key-data: LS0t", "client-key-data: LS0t[ 9.1] a kernel message\n", 1))
 	assert.Equal(t, errGarbled, err)
-}
-
-func TestDegradedNodeHasBootedOnceItsStepsAreDone(t *testing.T) {
-	assert.True(t, booted(status.Report{Phase: status.Degraded, Steps: []status.Step{{State: status.Done}}}))
-	assert.False(t, booted(status.Report{Phase: status.Degraded, Steps: []status.Step{{State: status.Done}, {State: status.Retrying}}}))
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
@@ -191,15 +190,10 @@ func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (sta
 			return status.Report{}, err
 		}
 		// With no report, the agent is starting, and the console will say when it's Ready.
-		if report, err := vm.Status(ctx); err == nil && booted(report) {
+		if report, err := vm.Status(ctx); err == nil && report.Booted() {
 			return report, nil
 		} else if err != nil && !ask {
 			return status.Report{}, err
 		}
 	}
-}
-
-// booted also holds for a Degraded node, which has said that it's Ready and won't again.
-func booted(report status.Report) bool {
-	return !slices.ContainsFunc(report.Steps, func(step status.Step) bool { return step.State != status.Done })
 }

@@ -119,6 +119,7 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 		return image.Manifest{}, err
 	}
 	if b.Kube != "" {
+		takeOverlaysCtl(slot, b.overlay)
 		m.Runtime = runtimeOf(slot)
 		if m.Kubernetes, err = b.addKubernetes(ctx, slot, m.Runtime); err != nil {
 			return image.Manifest{}, err

@@ -86,10 +86,13 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		APIServer: "r.test/api:1", ControllerManager: "r.test/manager:1", Scheduler: "r.test/scheduler:1",
 		Proxy: "r.test/proxy:1", Etcd: "r.test/etcd:1", CoreDNS: "r.test/dns:1", Pause: "r.test/pause:1",
 	}
-	slot[paths.Ctl] = program("ctl")
+	slot[paths.Ctl] = program("checkout's")
+	overlay := tree.Tree{"/bin/ctl": program("ctl")}
+	takeOverlaysCtl(slot, overlay)
 	require.NoError(t, b.addImages(slot, refs, imagePrograms{
 		kube: program("kube"), etcd: program("etcd"), etcdutl: program("etcdutl"), coreDNS: program("coredns"), pause: program("pause"),
 	}))
+	require.NoError(t, applyOverlay(slot, overlay))
 	images := importImages(t, slot)
 	require.Len(t, images, len(refs.All())+1)
 

@@ -48,7 +48,7 @@ func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime stri
 	if err != nil {
 		return nil, err
 	}
-	kubernetes := &image.Kubernetes{Version: b.Version.Kubernetes(), Images: image.Images(refs)}
+	kubernetes := &image.Kubernetes{Version: b.Version.Kubernetes(), Images: refs}
 	return kubernetes, b.addImages(slot, kubernetes.Images, programs)
 }
 

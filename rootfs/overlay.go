@@ -35,3 +35,12 @@ func applyOverlay(slot, overlay tree.Tree) error {
 	}
 	return nil
 }
+
+// takeOverlaysCtl lays that one file early, because the controller's image shares it.
+func takeOverlaysCtl(slot, overlay tree.Tree) {
+	for _, name := range overlay.Names() {
+		if slot.Place(name) == paths.Ctl {
+			slot[paths.Ctl] = overlay[name]
+		}
+	}
+}

@@ -3,6 +3,7 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	"monok8s.io/monok8s/supervise"
@@ -82,4 +83,9 @@ type Report struct {
 	TryLeft time.Duration `json:"tryLeftNanoseconds,omitempty"`
 	// Problems has the likeliest cause of the others first.
 	Problems []string `json:"problems,omitempty"`
+}
+
+// Booted reports whether the agent has done every step, as a Degraded node's may have. A report without the agent has none.
+func (r Report) Booted() bool {
+	return len(r.Steps) > 0 && !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.State != Done })
 }

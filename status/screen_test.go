@@ -23,3 +23,9 @@ func TestTheScreenFitsWhateverTheReportHolds(t *testing.T) {
 		assert.Contains(t, screen.String(), "Problem   the cause")
 	}
 }
+
+func TestDegradedNodeHasBootedOnceItsStepsAreDone(t *testing.T) {
+	assert.True(t, Report{Phase: Degraded, Steps: []Step{{State: Done}}}.Booted())
+	assert.False(t, Report{Phase: Degraded, Steps: []Step{{State: Done}, {State: Retrying}}}.Booted())
+	assert.False(t, Report{Phase: Degraded}.Booted(), "without its agent")
+}

@@ -21,7 +21,7 @@ const tailSize = 1 << 20
 
 const hidden = "<hidden>"
 
-// shapes are secrets that can be known by their looks. The first group of each stays.
+// shapes are secrets that can be known by their looks. The groups before and after each stay.
 var shapes = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)`),
 	regexp.MustCompile(`()LS0tLS1CRUdJTi[A-Za-z0-9+/=]+`), // PEM in base64
@@ -29,7 +29,7 @@ var shapes = []*regexp.Regexp{
 	regexp.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`),
 	regexp.MustCompile(`(?i)(\b(?:bearer|authorization: *basic) +)[\w.~+/=-]{8,}`),
 	regexp.MustCompile(`(?i)([\w-]*(?:password|passwd|secret|token|signature|credential)(?:=|["']? *= *|["']: *)["']?|\b(?:password|passwd): *["']?)[^\s&"']+`),
-	regexp.MustCompile(`(://)[^\s/@"]+(?:@)`),
+	regexp.MustCompile(`(://)[^\s/@"]+(@)`),
 }
 
 // Bundle is a tar under gzip. An error is kept for Close.
@@ -63,7 +63,7 @@ func (b *Bundle) Add(name string, text []byte, fault error) {
 		text = bytes.ReplaceAll(text, []byte(secret), []byte(hidden))
 	}
 	for _, shape := range shapes {
-		text = shape.ReplaceAll(text, []byte("${1}"+hidden))
+		text = shape.ReplaceAll(text, []byte("${1}"+hidden+"${2}"))
 	}
 	b.err = errors.Join(b.err, b.tar.WriteHeader(&tar.Header{Name: path.Join("support", name), Mode: 0o644, Size: int64(len(text)), ModTime: time.Now()}))
 	if b.err == nil {

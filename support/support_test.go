@@ -35,6 +35,7 @@ func TestSecretsAreHiddenAndTheRestStays(t *testing.T) {
 	for text, want := range map[string]string{
 		"a planted b, pass word":                   "a <hidden> b, <hidden>",
 		"token abcdef.0123456789abcdef ok":         "token abcdef.<hidden> ok",
+		"https://me:mine@host/r":                   "https://<hidden>@host/r",
 		"Authorization: Bearer abcdefgh123":        "Authorization: Bearer <hidden>",
 		"GET /r?X-Signature=123&part=2":            "GET /r?X-Signature=<hidden>&part=2",
 		`password = "a" {"token":"b"} password: c`: `password = "<hidden>" {"token":"<hidden>"} password: <hidden>`,

@@ -1,7 +1,3 @@
-// Package upgrade moves this node to another release: it stages the release in
-// the inactive slot, puts it on trial, and commits it or records why it fell
-// back. Updater does that to the disk, and Agent drives it from the node's
-// OSUpgradeProgress objects.
 package upgrade
 
 import (

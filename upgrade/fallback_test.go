@@ -28,7 +28,7 @@ func TestReleaseThatOnlyLostPowerGetsOneMoreTrial(t *testing.T) {
 	order := orderFor(t, manifest("v1.36.3-r1"))
 	order.ByHand = true
 	require.NoError(t, m.Stage(t.Context(), order, nil))
-	require.NoError(t, m.Arm(t.Context(), order, true))
+	require.NoError(t, m.beginTrial(t.Context(), order, true))
 	m.burnTries()
 	assert.Equal(t, "v1.36.3-r1 gets a second trial in slot B: its first showed nothing but lost power", m.attempt().String())
 	for _, want := range []bool{true, false} {
@@ -71,7 +71,7 @@ func TestReleaseIsExcusedOnceIfTheOldOneDoesNoBetter(t *testing.T) {
 	reboot, err := m.ArmSecondTrial(t.Context())
 	require.NoError(t, err)
 	assert.False(t, reboot, "that is for the cluster's order, which may have been withdrawn")
-	require.NoError(t, m.Arm(t.Context(), order, false))
+	require.NoError(t, m.beginTrial(t.Context(), order, false))
 	assert.Equal(t, RolledBack, fallBack(time.Hour))
 }
 
@@ -134,7 +134,7 @@ func TestRollbackLeadsOnlyToAReleaseThatRanWell(t *testing.T) {
 	require.ErrorContains(t, m.StagePrevious(t.Context(), order), "no release to go back to")
 	m.upgradeTo("v1.36.3-r1")
 	require.NoError(t, m.StagePrevious(t.Context(), order))
-	require.NoError(t, m.Arm(t.Context(), order, false))
+	require.NoError(t, m.beginTrial(t.Context(), order, false))
 	m.reboot()
 	require.NoError(t, m.Verify(t.Context(), healthy()))
 	assert.Equal(t, "v1.36.3 is committed in slot A", m.attempt().String())

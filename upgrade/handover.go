@@ -38,21 +38,6 @@ func (u Updater) needsHandOver(attempt Attempt) bool {
 	return needsHandOver(u.Boot.Manifest, next, kubeadm.ControlPlaneVersion(u.Root))
 }
 
-// Begin goes on from the release that was staged for order. With the same
-// Kubernetes that is Arm, and a reboot is due. Otherwise it is for MoveControlPlane,
-// and from here on the upgrade needs neither its order nor the API.
-func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (reboot bool, err error) {
-	err = u.withStaged(ctx, order, gatewayAnswers, func(attempt Attempt) error {
-		if !u.needsHandOver(attempt) {
-			reboot = true
-			return u.arm(attempt)
-		}
-		attempt.Phase, attempt.Prepared, attempt.HandOvers, attempt.HandedOver = Upgrading, false, 0, false
-		return u.journal().Save(attempt)
-	})
-	return reboot && err == nil, err
-}
-
 // ControlPlane is what the running release does around a hand-over.
 type ControlPlane struct {
 	// Prepare takes a backup, and keeps what Undo needs. It succeeds once before any HandOver.
@@ -144,11 +129,12 @@ func (u Updater) Abandon(ctx context.Context, reason string) error {
 	return u.save(ctx, attempt)
 }
 
-// kubeletRan is false in a boot that is stuck before any hand-over could go on.
-// Another release may be the cure, so the attempt then gives up its slot.
-func (u Updater) kubeletRan() bool {
+// HandingOver reports whether a hand-over is under way. It is false in a boot that is stuck before the kubelet,
+// without which none can go on: another release, a config or a restore may be the cure.
+func (u Updater) HandingOver() bool {
+	attempt, _ := u.Attempt() // An unreadable one is not under way.
 	_, err := os.Stat(filepath.Join(u.Root, paths.KubeletRan))
-	return err == nil
+	return attempt.Phase == Upgrading && err == nil
 }
 
 func (u Updater) save(ctx context.Context, attempt Attempt) error {

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -81,7 +82,7 @@ func (m *machine) arm(v string) Order {
 	m.t.Helper()
 	order := orderFor(m.t, manifest(v))
 	require.NoError(m.t, m.Stage(m.t.Context(), order, nil))
-	require.NoError(m.t, m.Arm(m.t.Context(), order, true))
+	require.NoError(m.t, m.beginTrial(m.t.Context(), order, true))
 	return order
 }
 
@@ -116,4 +117,13 @@ func (m *machine) overwrite(offset int64, data []byte) {
 
 func healthy() Proof {
 	return Proof{Healthy: func(context.Context, bool) error { return nil }, Uptime: func() time.Duration { return 0 }}
+}
+
+// beginTrial is Begin for a release that needs no hand-over.
+func (u Updater) beginTrial(ctx context.Context, order Order, gatewayAnswers bool) error {
+	reboot, err := u.Begin(ctx, order, gatewayAnswers)
+	if err == nil && !reboot {
+		return errors.New("it went to a hand-over")
+	}
+	return err
 }

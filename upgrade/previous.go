@@ -33,7 +33,7 @@ func (u Updater) previous(state bootenv.State) (image.Manifest, error) {
 	return m, nil
 }
 
-// StagePrevious makes the previous release the staged one of order, so that Arm
+// StagePrevious makes the previous release the staged one of order, so that Begin
 // can put it on trial like any other.
 func (u Updater) StagePrevious(ctx context.Context, order Order) error {
 	return u.withSpareSlot(ctx, func() error {

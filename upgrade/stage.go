@@ -86,7 +86,7 @@ func (u Updater) withSpareSlot(ctx context.Context, change func() error) error {
 			return err
 		}
 		// An unreadable journal is for change to deal with: a rescue needs none.
-		if attempt, _ := u.Attempt(); attempt.Phase == Upgrading && u.kubeletRan() {
+		if attempt, _ := u.Attempt(); u.HandingOver() {
 			return fmt.Errorf("the inactive slot is in use: %s", attempt)
 		}
 		return change()

@@ -1,3 +1,16 @@
+// Package upgrade moves this node to another release: it stages the release in
+// the inactive slot, puts it on trial, and commits it or records why it fell
+// back. Updater does that to the disk, and Agent drives it from the node's
+// OSUpgradeProgress objects.
+//
+// An upgrade goes like this. What has no file beside it is in trial.go.
+//
+//  1. Stage (stage.go) writes the inactive slot, while workloads run.
+//  2. The node waits for its turn: decide.go, or turn.go for one by hand.
+//  3. Begin goes on from there. For a later Kubernetes, MoveControlPlane (handover.go) comes next.
+//  4. arm puts the slot on trial, and the node reboots.
+//  5. Verify, in the new slot, ends in commit or in Fail.
+//  6. Recover (recover.go), in whichever slot runs then, records the outcome.
 package upgrade
 
 import (
@@ -12,9 +25,19 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// Arm puts the slot that was staged for order on trial, from the next boot on.
-func (u Updater) Arm(ctx context.Context, order Order, gatewayAnswers bool) error {
-	return u.withStaged(ctx, order, gatewayAnswers, u.arm)
+// Begin goes on from the release that was staged for order. With the same
+// Kubernetes it arms the trial, and a reboot is due. Otherwise it is for MoveControlPlane,
+// and from here on the upgrade needs neither its order nor the API.
+func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (reboot bool, err error) {
+	err = u.withStaged(ctx, order, gatewayAnswers, func(attempt Attempt) error {
+		if !u.needsHandOver(attempt) {
+			reboot = true
+			return u.arm(attempt)
+		}
+		attempt.Phase, attempt.Prepared, attempt.HandOvers, attempt.HandedOver = Upgrading, false, 0, false
+		return u.journal().Save(attempt)
+	})
+	return reboot && err == nil, err
 }
 
 // withStaged gives next the order's attempt with the terms of its trial, under the lock.

@@ -60,8 +60,8 @@ func (u Updater) hasFallback(state bootenv.State) bool {
 	return !slices.Contains(u.Boot.Notes, bootenv.LastResort) && parseMemo(state.Memo).rescue != idOf(u.Boot.Manifest)
 }
 
-// locked runs change while no other process can change the slots, the boot
-// state or the journal.
+// locked runs change while no other process can change the slots or the
+// journal. The boot state has a lock of its own, and a verdict is written without this one.
 func (u Updater) locked(ctx context.Context, change func() error) error {
 	// Only a flash holds the lock for longer than this.
 	held, err := lock.Take(ctx, filepath.Join(u.Root, paths.SlotLock), retry.Backoff{First: 20 * time.Millisecond, Max: time.Second, Attempts: 8})

@@ -91,7 +91,7 @@ func TestPowerCutBetweenJournalAndBootState(t *testing.T) {
 		m.change(bootenv.State.Clear)
 		m.reboot()
 		assert.Equal(t, Staged, m.attempt().Phase)
-		require.NoError(t, m.Arm(t.Context(), order, false))
+		require.NoError(t, m.beginTrial(t.Context(), order, false))
 	})
 	t.Run("after the commit, it is committed", func(t *testing.T) {
 		m := install(t, "v1.36.3")
@@ -141,7 +141,7 @@ func TestTheFallbackIsNeverOverwritten(t *testing.T) {
 	assert.ErrorContains(t, m.Stage(t.Context(), another, nil), "slot B is waiting for its trial")
 	m.reboot()
 	assert.ErrorContains(t, m.Stage(t.Context(), another, nil), "slot A is its fallback")
-	assert.Error(t, m.Arm(t.Context(), another, false))
+	assert.Error(t, m.beginTrial(t.Context(), another, false))
 	fallback, err := m.Boot.Disk.Manifest(bootenv.A)
 	require.NoError(t, err)
 	assert.Equal(t, "v1.36.3", fallback.Version.String())
@@ -177,7 +177,7 @@ func TestReleaseThatDoesNotFitIsRefusedUnwritten(t *testing.T) {
 		order := orderFor(t, next)
 		assert.ErrorContains(t, m.Stage(t.Context(), order, nil), cause)
 		assert.Equal(t, Rejected, m.attempt().Phase, cause)
-		assert.Error(t, m.Arm(t.Context(), order, false), cause)
+		assert.Error(t, m.beginTrial(t.Context(), order, false), cause)
 	}
 	renamed := orderFor(t, manifest("v1.36.3-r2"))
 	renamed.Version = version.MustParse("v1.36.3-r3")
@@ -198,7 +198,7 @@ func TestWrongChecksumFailsWithNoSecondTry(t *testing.T) {
 	assert.Equal(t, Failed, m.attempt().Phase)
 	assert.Contains(t, m.attempt().Reason, "checksum")
 	assert.Zero(t, m.attempt().Retries)
-	assert.Error(t, m.Arm(t.Context(), order, false))
+	assert.Error(t, m.beginTrial(t.Context(), order, false))
 }
 
 func TestWithdrawnDownloadIsNoFailure(t *testing.T) {

@@ -233,7 +233,7 @@ func (w *world) runSlot() (idle bool) {
 				return false
 			}
 		case begin:
-			ok(w.Arm(ctx, w.ordered.order, false))
+			ok(w.beginTrial(ctx, w.ordered.order, false))
 			return false
 		case wait:
 			w.tell("%s: %s", status.Phase, status.Message)

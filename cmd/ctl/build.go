@@ -68,6 +68,8 @@ func newImageBuild() *cobra.Command {
 			if o.Key, err = image.ReadPrivateKey(*key); err != nil {
 				return err
 			}
+		} else if flags.Changed("key") {
+			cmd.PrintErrln("warning: --key is empty, so the release is not signed")
 		}
 		o.Log = cmd.ErrOrStderr()
 		m, err := rootfs.Build(cmd.Context(), o)

@@ -4,14 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/image"
@@ -96,40 +93,4 @@ func runOnNode(ctx context.Context, address string, args []string, stdout, stder
 		return 1, err
 	}
 	return exitStatus, nil
-}
-
-// planRemote is the node's side: it knows the command, and so which words are files.
-func planRemote(args []string) (plan remote.Plan, err error) {
-	cmd, rest, _ := newRoot().Find(args) // That leaves the root, which is no node command.
-	name := strings.TrimPrefix(cmd.CommandPath(), "ctl ")
-	use, ok := nodeCommands[name]
-	if !ok {
-		return plan, errors.New("--node takes one of " + nodeCommandList())
-	}
-	cmd.InitDefaultHelpFlag()
-	if err := cmd.ParseFlags(rest); err != nil {
-		return plan, err
-	}
-	// The flags go first, so that it is plain which words are the arguments.
-	plan.Args = strings.Fields(name)
-	cmd.Flags().Visit(func(f *pflag.Flag) { plan.Args = append(plan.Args, fmt.Sprintf("--%s=%s", f.Name, f.Value)) })
-	plan.Args = append(plan.Args, "--")
-	words := cmd.Flags().Args()
-	if name == "support" && len(words) == 0 {
-		words = []string{defaultBundle}
-	}
-	for _, word := range words {
-		path, onNode := strings.CutPrefix(word, "node:")
-		switch {
-		case use == noFiles || cmd.Flags().Changed("help") || strings.Contains(word, "://"):
-		case onNode:
-			word = filepath.Join("/", path)
-		case use == readsFiles:
-			plan.Reads = append(plan.Reads, len(plan.Args))
-		default:
-			plan.Writes = append(plan.Writes, len(plan.Args))
-		}
-		plan.Args = append(plan.Args, word)
-	}
-	return plan, nil
 }

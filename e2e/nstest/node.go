@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -214,12 +213,7 @@ func (n *Node) Status() status.Report {
 // WaitForReady waits for every step of a boot. The phase stays Degraded here, for want of dm-verity.
 func (n *Node) WaitForReady() status.Report {
 	n.t.Helper()
-	return n.WaitUntil(Booted)
-}
-
-// Booted reports whether every step is done.
-func Booted(r status.Report) bool {
-	return !slices.ContainsFunc(r.Steps, func(s status.Step) bool { return s.State != status.Done })
+	return n.WaitUntil(status.Report.Booted)
 }
 
 // Reboot runs `ctl reboot`, or another line that ends in one, and returns once that boot is over.

@@ -16,8 +16,8 @@ func (r Record) Report(cause error) status.Report {
 		Version:  r.Manifest.Version.String(),
 		Board:    r.Manifest.Board,
 		Slot:     string(r.Slot),
-		SlotA:    r.versionIn(bootenv.A),
-		SlotB:    r.versionIn(bootenv.B),
+		SlotA:    r.VersionIn(bootenv.A),
+		SlotB:    r.VersionIn(bootenv.B),
 		Trial:    r.Trial,
 		Phase:    status.Degraded,
 		Problems: []string{fmt.Sprintf("%v; see `ctl logs init` and `ctl logs agent`", cause)},
@@ -67,7 +67,8 @@ func (r Record) WatchdogState() string {
 	return "none"
 }
 
-func (r Record) versionIn(slot bootenv.Slot) string {
+// VersionIn is empty for a slot without a release.
+func (r Record) VersionIn(slot bootenv.Slot) string {
 	if slot == r.Slot {
 		return r.Manifest.Version.String()
 	}

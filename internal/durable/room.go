@@ -10,7 +10,7 @@ import (
 // measured counts as unlimited, and is found out by trying.
 func Room(dir string) int64 {
 	var stat unix.Statfs_t
-	if unix.Statfs(dir, &stat) != nil {
+	if unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 { // An initramfs may have no limit.
 		return math.MaxInt64
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize))

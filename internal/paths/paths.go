@@ -1,4 +1,4 @@
-// Package paths names the places on a node that more than one package uses.
+// Package paths names a node's fixed places.
 package paths
 
 // In a slot, read-only.

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -168,39 +169,34 @@ func (b Builder) buildEach(ctx context.Context, p program, prefix string, pkgs .
 	return paths, nil
 }
 
-// Images are the full references under which kubeadm looks for a cluster's images.
-type Images struct {
-	APIServer, ControllerManager, Scheduler, Proxy, Etcd, CoreDNS, Pause string
-}
-
-// Images asks kubeadm's own code for the references. The tags of etcd and
-// CoreDNS name the versions that are built here, which may not be kubeadm's defaults.
-func (b Builder) Images(ctx context.Context, minor string) (Images, error) {
+// Images asks kubeadm's own code where it looks for a cluster's images.
+// The tags of etcd and CoreDNS name the versions that are built here, which may not be kubeadm's defaults.
+func (b Builder) Images(ctx context.Context, minor string) (image.Images, error) {
 	kube, err := b.KubernetesVersion(minor)
 	if err != nil {
-		return Images{}, err
+		return image.Images{}, err
 	}
 	etcd, err := b.required(etcdModules[minor], etcdServer)
 	if err != nil {
-		return Images{}, err
+		return image.Images{}, err
 	}
 	dns, err := b.required("coredns", coreDNS)
 	if err != nil {
-		return Images{}, err
+		return image.Images{}, err
 	}
 	b.OS, b.Arch = runtime.GOOS, runtime.GOARCH
 	lister, err := b.buildKubernetes(ctx, minor, program{name: "kubeadm-images", pkg: "./images", cold: "2 minutes"})
 	if err != nil {
-		return Images{}, err
+		return image.Images{}, err
 	}
 	// etcd's image tags have no "v", and end in the number of the image's build.
 	out, err := command.Run(ctx, lister, kube.String(), strings.TrimPrefix(etcd, "v")+"-0", dns)
 	if err != nil {
-		return Images{}, err
+		return image.Images{}, err
 	}
-	var images Images
+	var images image.Images
 	if err := json.Unmarshal(out, &images); err != nil {
-		return Images{}, fmt.Errorf("reading kubeadm's image names: %w", err)
+		return image.Images{}, fmt.Errorf("reading kubeadm's image names: %w", err)
 	}
 	return images, nil
 }
