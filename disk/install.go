@@ -70,7 +70,7 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 		}
 	}
 	// The last MiB is for the manifest.
-	scratch, err := makeScratch(t.scratchFolders(), p.manifest.Verity.DataSize+treeSize(p.manifest.Verity.DataSize)+mib)
+	scratch, err := makeScratch(t.scratchFolders(), p.manifest.Verity.DataSize+image.TreeSize(p.manifest.Verity.DataSize)+mib)
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (l Layout) Content(slot bootenv.Slot) (image.Extent, error) {
 		return image.Extent{}, err
 	}
 	path, offset := l.Extent(l.Slot(slot))
-	return image.Extent{Path: path, Offset: offset, Size: m.Verity.DataSize + treeSize(m.Verity.DataSize)}, nil
+	return image.Extent{Path: path, Offset: offset, Size: m.Verity.DataSize + image.TreeSize(m.Verity.DataSize)}, nil
 }
 
 func readManifest(slot *io.SectionReader) (image.Manifest, error) {
@@ -89,7 +89,7 @@ func readManifest(slot *io.SectionReader) (image.Manifest, error) {
 		return image.Manifest{}, err
 	}
 	size = roundUp(size, blockSize)
-	at := size + treeSize(size)
+	at := size + image.TreeSize(size)
 	if at >= slot.Size() {
 		return image.Manifest{}, errors.New("its file system leaves no room for a manifest")
 	}

@@ -3,7 +3,10 @@ package disk_test
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -13,6 +16,8 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/command"
 )
 
 // bareExt4 has only the superblock's size and magic, which never vary with mke2fs's version.
@@ -65,4 +70,29 @@ func TestOnlyExt4CanBeSealed(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, make([]byte, 8192), 0o600))
 	_, err := disk.SealSlot(path, disktest.Manifest("v1.36.3"), nil)
 	assert.ErrorContains(t, err, "no ext4 superblock")
+}
+
+func TestAFlashWorksOutMostOfTheTreeThatItWouldFetch(t *testing.T) {
+	const blocks = 1 << 15
+	slot := bareExt4(t, blocks)
+	content, err := os.ReadFile(slot)
+	require.NoError(t, err)
+	for block := 1; block < blocks; block++ {
+		copy(content[block*4096:], strconv.Itoa(block))
+	}
+	require.NoError(t, os.WriteFile(slot, content, 0o644))
+	m, err := disk.SealSlot(slot, disktest.Manifest("v1.36.3"), nil)
+	require.NoError(t, err)
+	require.NoError(t, image.Pack(t.Context(), slot, slot+".zst", m, image.PackOptions{Quick: true}))
+	info, err := image.Inspect(t.Context(), slot+".zst", nil)
+	require.NoError(t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, slot+".zst") }))
+	defer server.Close()
+
+	dest := filepath.Join(t.TempDir(), "blank")
+	done, err := image.Flash(t.Context(), image.FlashOptions{Source: server.URL, Dest: dest, IndexChecksum: info.IndexChecksum, Reuse: []image.Extent{{Path: dest}}})
+	require.NoError(t, err)
+	assert.Less(t, done.Fetched, info.FileSize-image.TreeSize(m.Verity.DataSize)/2)
+	_, err = command.Run(t.Context(), "cmp", slot, dest)
+	assert.NoError(t, err)
 }

@@ -37,14 +37,6 @@ func hashTree(r io.ReaderAt, size int64, salt []byte) (tree []byte, rootHash str
 	}
 }
 
-func treeSize(dataSize int64) (total int64) {
-	for size := dataSize; size > blockSize; {
-		size = roundUp(size/blockSize*sha256.Size, blockSize)
-		total += size
-	}
-	return total
-}
-
 // verify hashes all of a slot's file system at once.
 func verify(slot io.ReaderAt, v image.Verity) error {
 	salt, err := hex.DecodeString(v.Salt)

@@ -171,8 +171,10 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 		return err
 	}
 	local.resume(f.options, f.src, h)
+	local.derive(f.options, h)
 	checkpoints := f.newCheckpoints(h)
 	err := unpack(ctx, f.src, x, &local, func(p *piece) error {
+		local.leaves.add(x.chunks[p.number].span, p.data)
 		if p.reused {
 			f.progress.Reused += int64(len(p.data))
 		}

@@ -27,9 +27,11 @@ type localCopies struct {
 	// places is keyed by chunk number.
 	places map[int]place
 	buffer []byte
+	leaves *leaves
 }
 
 type place struct {
+	// file is nil for a chunk of the leaves.
 	file   *os.File
 	offset int64
 	// settled is set when this is where the chunk is going.
@@ -105,6 +107,19 @@ func (l *localCopies) findRepeats(o FlashOptions, chunks []chunk, numbers map[ch
 	}
 }
 
+// derive works out the verity tree's missing chunks from the data before them.
+func (l *localCopies) derive(o FlashOptions, h *head) {
+	if len(o.Reuse) == 0 || !isURL(o.Source) || o.NeedsWholeDownload() {
+		return
+	}
+	leaves := newLeaves(h.manifest.Verity)
+	for number, c := range h.chunks {
+		if _, known := l.places[number]; !known && leaves.hold(c.span) {
+			l.places[number], l.leaves = place{}, leaves
+		}
+	}
+}
+
 func (l *localCopies) open(path string) (file *os.File, size int64, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -150,7 +165,13 @@ func (l *localCopies) read(ctx context.Context, number int, want span, data []by
 	if !ok {
 		return at, false
 	}
-	found, err := diskReader{at.file, l.pace}.read(ctx, &l.buffer, at.offset, want.size)
+	var found []byte
+	var err error
+	if at.file == nil {
+		found, err = l.leaves.read(ctx, want)
+	} else {
+		found, err = diskReader{at.file, l.pace}.read(ctx, &l.buffer, at.offset, want.size)
+	}
 	copy(data, found)
 	return at, err == nil && sha256.Sum256(data) == want.hash
 }

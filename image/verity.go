@@ -1,0 +1,73 @@
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+)
+
+// TreeSize returns the size of the dm-verity tree over so much data.
+func TreeSize(dataSize int64) (total int64) {
+	for size := dataSize; size > blockSize; total += size {
+		size = levelOver(size)
+	}
+	return total
+}
+
+func levelOver(size int64) int64 { return roundUp(size / blockSize * sha256.Size) }
+
+// mostLeaves bounds their memory. It is enough for a slot of 2 GiB.
+const mostLeaves = 16 << 20
+
+// leaves are the last level of a slot's verity tree, and nearly all of it: a hash of each block of
+// data. They don't compress, and a file that grows moves them by less than a block, so none
+// could be reused. A flash works them out instead. Nil has none.
+type leaves struct {
+	// offset is their place in the image.
+	offset, dataSize int64
+	salt, hashes     []byte
+	whole            chan struct{}
+}
+
+func newLeaves(v *Verity) *leaves {
+	if v == nil || v.DataSize <= blockSize || v.DataSize%blockSize != 0 || levelOver(v.DataSize) > mostLeaves {
+		return nil
+	}
+	salt, _ := hex.DecodeString(v.Salt) // With a wrong one no chunk matches, and each is fetched.
+	size := levelOver(v.DataSize)
+	return &leaves{
+		offset: v.DataSize + TreeSize(v.DataSize) - size, dataSize: v.DataSize,
+		salt: salt, hashes: make([]byte, size), whole: make(chan struct{}),
+	}
+}
+
+func (l *leaves) hold(s span) bool {
+	return l != nil && s.offset >= l.offset && s.end() <= l.offset+int64(len(l.hashes))
+}
+
+// add takes each chunk of the image, in order.
+func (l *leaves) add(s span, data []byte) {
+	if l == nil || s.offset >= l.dataSize {
+		return
+	}
+	h := sha256.New()
+	for at := s.offset; at+blockSize <= min(s.end(), l.dataSize); at += blockSize {
+		h.Reset()
+		h.Write(l.salt)
+		h.Write(data[at-s.offset:][:blockSize])
+		h.Sum(l.hashes[at/blockSize*sha256.Size:][:0])
+	}
+	if s.end() >= l.dataSize {
+		close(l.whole)
+	}
+}
+
+// read returns a span that they hold, once all data has been added.
+func (l *leaves) read(ctx context.Context, s span) ([]byte, error) {
+	select {
+	case <-l.whole:
+		return l.hashes[s.offset-l.offset:][:s.size], nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
