@@ -14,6 +14,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// QEMU names the board that needs no hardware.
+const QEMU = "qemu-aarch64"
+
 //go:embed *.yaml
 var files embed.FS
 

@@ -1,5 +1,5 @@
 // Package cluster is what an operator does to a cluster from a workstation: make
-// its secrets and its nodes' boot files, let one more node in, and take one out.
+// its secrets and its nodes' boot files, let one more node in, take one out, and restore it to a blank disk.
 package cluster
 
 import (

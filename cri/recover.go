@@ -91,7 +91,7 @@ func (r Runtime) Flush() error {
 	if err := durable.MkdirAll(string(s)); err != nil {
 		return err
 	}
-	if err := syncFileSystem(string(s)); err != nil {
+	if err := durable.SyncFileSystem(string(s)); err != nil {
 		return err
 	}
 	return durable.WriteFile(s.path(flushedFile), record, 0o644)
@@ -167,7 +167,7 @@ func (s store) read(name string) ([]byte, error) {
 // remove has each name gone from the disk before the next.
 func (s store) remove(names ...string) error {
 	for _, name := range names {
-		if err := errors.Join(os.RemoveAll(s.path(name)), syncFileSystem(filepath.Dir(string(s)))); err != nil {
+		if err := errors.Join(os.RemoveAll(s.path(name)), durable.SyncFileSystem(filepath.Dir(string(s)))); err != nil {
 			return err
 		}
 	}

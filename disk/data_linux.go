@@ -67,7 +67,7 @@ func (l *Layout) growPartition() error {
 	}
 	data := t.layout(l.Path).Data
 	if data.Size != l.Data.Size && sysFolder(f) != "" {
-		if err := changePartition(f, unix.BLKPG_RESIZE_PARTITION, data); err != nil {
+		if err := ChangePartition(f, unix.BLKPG_RESIZE_PARTITION, data); err != nil {
 			return err
 		}
 	}

@@ -119,8 +119,8 @@ func dropCache(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.F
 // some loop devices, the disk is no less whole.
 func announceTable(f *os.File) { _ = unix.IoctlSetInt(int(f.Fd()), unix.BLKRRPART, 0) }
 
-// changePartition tells the kernel of one partition, which works while others are mounted.
-func changePartition(f *os.File, operation int32, p Partition) error {
+// ChangePartition tells the kernel of one partition, which works while others are mounted.
+func ChangePartition(f *os.File, operation int32, p Partition) error {
 	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
 	arg := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&arg))); errno != 0 {

@@ -93,7 +93,7 @@ func readManifest(slot *io.SectionReader) (image.Manifest, error) {
 	if at >= slot.Size() {
 		return image.Manifest{}, errors.New("its file system leaves no room for a manifest")
 	}
-	m, err := image.OpenManifest(io.NewSectionReader(slot, at, slot.Size()-at), nil)
+	m, err := image.OpenManifest(io.NewSectionReader(slot, at, slot.Size()-at))
 	if err == nil && (m.Verity == nil || m.Verity.DataSize != size) {
 		err = errors.New("its manifest describes another file system")
 	}

@@ -101,13 +101,10 @@ func SealManifest(m Manifest, key *PrivateKey) ([]byte, error) {
 }
 
 // OpenManifest reads what SealManifest wrote, and ignores whatever follows.
-// If any keys are trusted, one of them must have signed it.
-func OpenManifest(r io.Reader, trusted []PublicKey) (Manifest, error) {
+// It checks no signature: a slot's bytes were trusted when they were flashed.
+func OpenManifest(r io.Reader) (Manifest, error) {
 	sealed, err := manifestEnvelope.open(r)
 	if err != nil {
-		return Manifest{}, err
-	}
-	if err := sealed.checkSigner(trusted); err != nil {
 		return Manifest{}, err
 	}
 	return decodeManifest(sealed.body)

@@ -29,7 +29,10 @@ func TestSealedManifestKeepsItsFormat(t *testing.T) {
 
 	public, err := ReadPublicKey("testdata/example.pub")
 	require.NoError(t, err)
-	got, err := OpenManifest(bytes.NewReader(append(golden, "the rest of the slot"...)), []PublicKey{newKey(t).Public(), public})
+	opened, err := manifestEnvelope.open(bytes.NewReader(golden))
+	require.NoError(t, err)
+	require.NoError(t, opened.checkSigner([]PublicKey{newKey(t).Public(), public}))
+	got, err := OpenManifest(bytes.NewReader(append(golden, "the rest of the slot"...)))
 	require.NoError(t, err)
 	assert.Equal(t, exampleManifest(), got)
 }
@@ -37,12 +40,12 @@ func TestSealedManifestKeepsItsFormat(t *testing.T) {
 func TestDamagedManifestIsNeverRead(t *testing.T) {
 	sealed := bytes.TrimRight(readFile(t, "testdata/manifest-v1.bin"), "\x00")
 	for i := range sealed {
-		_, err := OpenManifest(bytes.NewReader(flipped(sealed, i)), nil)
+		_, err := OpenManifest(bytes.NewReader(flipped(sealed, i)))
 		assert.Error(t, err, "a flip in byte %d", i)
-		_, err = OpenManifest(bytes.NewReader(sealed[:i]), nil)
+		_, err = OpenManifest(bytes.NewReader(sealed[:i]))
 		assert.ErrorContains(t, err, "cut off")
 	}
-	_, err := OpenManifest(bytes.NewReader(make([]byte, blockSize)), nil)
+	_, err := OpenManifest(bytes.NewReader(make([]byte, blockSize)))
 	assert.ErrorContains(t, err, "missing")
 }
 
@@ -52,8 +55,9 @@ func TestManifestEditedAfterSigningIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	edited := bytes.Replace(golden[:opened.size-sha256.Size], []byte("-r1"), []byte("-r2"), 1)
 	hash := sha256.Sum256(edited)
-	_, err = OpenManifest(bytes.NewReader(append(edited, hash[:]...)), []PublicKey{exampleKey(t).Public()})
-	assert.ErrorContains(t, err, "changed after it was signed")
+	opened, err = manifestEnvelope.open(bytes.NewReader(append(edited, hash[:]...)))
+	require.NoError(t, err)
+	assert.ErrorContains(t, opened.checkSigner([]PublicKey{exampleKey(t).Public()}), "changed after it was signed")
 }
 
 func TestManifestFromALaterReleaseIsRead(t *testing.T) {
@@ -104,7 +108,7 @@ func FuzzManifestIsRefusedOrKept(f *testing.F) {
 	f.Add([]byte(`{"kubernetes": {}, "verity": {"dataSize": -1}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// Few changes get past the envelope's checksum, so the body is tried bare as well.
-		m, err := OpenManifest(bytes.NewReader(data), nil)
+		m, err := OpenManifest(bytes.NewReader(data))
 		if err != nil {
 			if m, err = decodeManifest(data); err != nil {
 				return
@@ -112,7 +116,7 @@ func FuzzManifestIsRefusedOrKept(f *testing.F) {
 		}
 		again, err := SealManifest(m, nil)
 		require.NoError(t, err)
-		kept, err := OpenManifest(bytes.NewReader(again), nil)
+		kept, err := OpenManifest(bytes.NewReader(again))
 		require.NoError(t, err)
 		require.Equal(t, m, kept)
 	})

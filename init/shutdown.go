@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 )
@@ -115,14 +116,11 @@ func (m *machine) signalAll(limit time.Duration, signals ...syscall.Signal) erro
 }
 
 func syncData() error {
-	dir, err := os.Open(paths.DataMount)
+	err := durable.SyncFileSystem(paths.DataMount)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // This is the initramfs.
-	} else if err != nil {
-		return err
 	}
-	defer dir.Close()
-	return unix.Syncfs(int(dir.Fd()))
+	return err
 }
 
 // unmountOthers lets users' own file systems close cleanly. A busy one is no

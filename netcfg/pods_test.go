@@ -150,20 +150,16 @@ func TestBadPodNetworkIsRefusedForGood(t *testing.T) {
 }
 
 // The parameters here are plain files, so that the host needn't load a module.
-func TestForwardingLoadsTheBridgeModuleIfItMust(t *testing.T) {
+func TestForwardingNeedsTheBridgeModule(t *testing.T) {
 	if !isolated(t) {
 		return
 	}
 	require.NoError(t, unix.Mount("tmpfs", sysctls+"net", "tmpfs", 0, ""))
 	require.NoError(t, os.Mkdir(sysctls+"net/ipv4", 0o755))
-	bin := t.TempDir()
-	t.Setenv("PATH", bin)
 	assert.ErrorContains(t, EnableForwarding(), "needs the kernel module br_netfilter")
 
-	script := "#!/bin/sh\n[ $1 = br_netfilter ] && /bin/mkdir /proc/sys/net/bridge\n"
-	require.NoError(t, os.WriteFile(filepath.Join(bin, "modprobe"), []byte(script), 0o755))
+	require.NoError(t, os.Mkdir(sysctls+"net/bridge", 0o755))
 	require.NoError(t, EnableForwarding())
-	require.NoError(t, EnableForwarding(), "a second modprobe would have failed")
 	for _, name := range []string{"net/ipv4/ip_forward", "net/bridge/bridge-nf-call-iptables"} {
 		assert.Equal(t, "1", string(must(os.ReadFile(sysctls+name))(t)))
 	}

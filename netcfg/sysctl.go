@@ -3,15 +3,11 @@
 package netcfg
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"strings"
-	"time"
-
-	"monok8s.io/monok8s/internal/command"
 )
 
 const sysctls = "/proc/sys/"
@@ -20,13 +16,8 @@ const sysctls = "/proc/sys/"
 // ones to iptables, without which a pod can't reach a service on its own node.
 func EnableForwarding() error {
 	const bridged = "net/bridge/bridge-nf-call-iptables"
-	// Nothing makes the kernel load this module on demand.
 	if _, err := os.Stat(sysctls + bridged); errors.Is(err, fs.ErrNotExist) {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-		defer cancel()
-		if _, err := command.Run(ctx, "modprobe", "br_netfilter"); err != nil {
-			return fmt.Errorf("the pod network needs the kernel module br_netfilter: %w", err)
-		}
+		return errors.New("the pod network needs the kernel module br_netfilter, which is not loaded")
 	}
 	return errors.Join(setSysctl("net/ipv4/ip_forward", "1"), setSysctl(bridged, "1"))
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/internal/kube"
 )
 
 // These annotations list the keys that came from the config, so that one taken
@@ -18,19 +20,11 @@ const (
 // releaseAnnotation is the node's committed version, for other nodes to see.
 const releaseAnnotation = "monok8s.io/release"
 
-// metadataPatch is the metadata of a JSON merge patch. A nil value removes its key.
-type metadataPatch struct {
-	Labels      map[string]*string `json:"labels,omitempty"`
-	Annotations map[string]*string `json:"annotations,omitempty"`
-}
-
-func (p metadataPatch) empty() bool { return len(p.Labels)+len(p.Annotations) == 0 }
-
 // patchMetadata returns the change that gives a Node the config's labels and annotations.
-func patchMetadata(node metav1.ObjectMeta, labels, annotations map[string]string) metadataPatch {
+func patchMetadata(node metav1.ObjectMeta, labels, annotations map[string]string) kube.MetadataPatch {
 	wanted := map[string]string{ownLabels: keyList(labels), ownAnnotations: keyList(annotations)}
 	maps.Copy(wanted, annotations)
-	return metadataPatch{
+	return kube.MetadataPatch{
 		Labels:      changes(node.Labels, labels, node.Annotations[ownLabels]),
 		Annotations: changes(node.Annotations, wanted, node.Annotations[ownAnnotations]),
 	}

@@ -7,7 +7,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -26,9 +25,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
-	"monok8s.io/monok8s/internal/lock"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/remote"
@@ -101,11 +98,6 @@ func Run(ctx context.Context, options Options) error {
 		n.say("The agent starts again, as %s; pods keep running", why)
 		end()
 	}
-	only, err := becomeTheAgent(ctx)
-	if err != nil {
-		return err
-	}
-	defer only.Close()
 	log, err := supervise.OpenLog(paths.Logs, "agent")
 	if err != nil {
 		return err
@@ -153,18 +145,6 @@ func newNode(ctx context.Context) (*node, error) {
 	}
 	n.runtime, err = cri.Named(n.release.Runtime)
 	return n, err
-}
-
-// becomeTheAgent keeps a second agent from taking the first one's services for leftovers.
-func becomeTheAgent(ctx context.Context) (io.Closer, error) {
-	if err := os.MkdirAll(paths.Run, 0o755); err != nil {
-		return nil, err
-	}
-	held, err := lock.Take(ctx, paths.AgentLock, retry.Backoff{First: 50 * time.Millisecond, Max: time.Second, Attempts: 5})
-	if errors.Is(err, lock.ErrHeld) {
-		return nil, errors.New("an agent is running already; `ctl status` says how it is doing")
-	}
-	return held, err
 }
 
 // stop leaves pods running unless the machine is going down, so that they don't

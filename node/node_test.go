@@ -111,7 +111,7 @@ func TestOnlyTheConfigsOwnLabelsAreTakenOff(t *testing.T) {
 		Labels:      map[string]string{"dropped": "1", "kept": "1", "theirs": "1"},
 		Annotations: map[string]string{ownLabels: "dropped,kept", ownAnnotations: ""},
 	}
-	assert.True(t, patchMetadata(node, map[string]string{"dropped": "1", "kept": "1"}, nil).empty())
+	assert.True(t, patchMetadata(node, map[string]string{"dropped": "1", "kept": "1"}, nil).Empty())
 	patch, err := json.Marshal(patchMetadata(node, map[string]string{"kept": "1", "added": ""}, map[string]string{"rack": "2"}))
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"labels": {"dropped": null, "added": ""},

@@ -4,7 +4,6 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
@@ -68,14 +66,7 @@ func (n *node) publish(ctx context.Context, report status.Report) error {
 	if committed := committedVersion(report); node.Annotations[releaseAnnotation] != committed {
 		patch.Annotations[releaseAnnotation] = &committed
 	}
-	if patch.empty() {
-		return nil
-	}
-	body, err := json.Marshal(map[string]metadataPatch{"metadata": patch})
-	if err == nil {
-		_, err = n.own.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
-	}
-	return err
+	return n.own.PatchNode(ctx, node.Name, patch)
 }
 
 func (n *node) publishMirror(ctx context.Context, report status.Report) error {

@@ -9,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/lock"
 	"monok8s.io/monok8s/internal/retry"
@@ -57,6 +59,9 @@ type Node struct {
 // Up brings the VM in opts.Dir to Ready, from no disk, a stopped VM or a
 // running one. Whatever goes wrong after the start, QEMU is left running.
 func Up(ctx context.Context, opts UpOptions) (Node, error) {
+	if err := refuseOtherBoard(ctx, opts.Image); err != nil {
+		return Node{}, err
+	}
 	vm, attached, err := openOrStart(ctx, opts)
 	if err != nil {
 		return Node{}, err
@@ -196,4 +201,13 @@ func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (sta
 			return status.Report{}, err
 		}
 	}
+}
+
+// refuseOtherBoard spares the wait for a release that can't boot here. What else
+// is wrong with the file is left to the install, as a disk that exists needs none.
+func refuseOtherBoard(ctx context.Context, release string) error {
+	if m, err := image.Peek(ctx, release); err == nil && m != nil && m.Board != "" && m.Board != board.QEMU {
+		return fmt.Errorf("%s is for the board %s; a VM takes a release for %s", image.Redact(release), m.Board, board.QEMU)
+	}
+	return nil
 }

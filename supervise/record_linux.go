@@ -39,7 +39,8 @@ type record struct {
 // records is a folder with a record for each running service.
 type records struct{ dir, bootID string }
 
-// claimRecords makes dir this process's for as long as it lives.
+// claimRecords makes dir this process's for as long as it lives, so that a second
+// agent can't take the first one's services for leftovers.
 func claimRecords(dir string) (records, error) {
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -56,7 +57,7 @@ func claimRecords(dir string) (records, error) {
 	}
 	if err := unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
 		unix.Close(fd)
-		return records{}, fmt.Errorf("another agent is running: it has locked %s (%w)", dir, err)
+		return records{}, fmt.Errorf("an agent is running already, and has locked %s (%w); `ctl status` says how it is doing", dir, err)
 	}
 	return records{dir, strings.TrimSpace(string(bootID))}, nil
 }

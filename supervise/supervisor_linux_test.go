@@ -176,7 +176,7 @@ func TestSecondAgentLeavesTheFirstOnesServicesAlone(t *testing.T) {
 	n.agent(sleeper)
 	leader := n.announced("svc", "leader")
 	_, err := New(n.dir, n.dir)
-	assert.ErrorContains(t, err, "another agent is running")
+	assert.ErrorContains(t, err, "an agent is running already")
 	assert.True(t, alive(leader))
 }
 

@@ -31,7 +31,7 @@ func newImageBuild() *cobra.Command {
 	}
 	var o rootfs.Options
 	flags := cmd.Flags()
-	flags.StringVar(&o.Board, "board", "qemu-aarch64", "the machine: "+strings.Join(board.Names(), ", "))
+	flags.StringVar(&o.Board, "board", board.QEMU, "the machine: "+strings.Join(board.Names(), ", "))
 	flags.StringVar(&o.Kube, "kube", payload.DefaultMinor, "the Kubernetes minor ("+strings.Join(payload.Minors(), ", ")+"), or none for the OS alone")
 	release := flags.String("version", "", "the release's version (default: that of its Kubernetes, with -dev)")
 	flags.StringVar(&o.Overlay, "overlay", "", "a folder of files to lay over the root file system")

@@ -32,9 +32,7 @@ func newConfigCheck() *cobra.Command {
 			// Each error starts a line, where editors look for file:line.
 			return fmt.Errorf("the config is not valid:\n%w", err)
 		}
-		for _, warning := range warnings {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-		}
+		warn(cmd, warnings)
 		effective = config.Redacted(effective)
 		text, err := yaml.Marshal(effective)
 		if err != nil {

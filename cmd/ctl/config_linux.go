@@ -66,9 +66,7 @@ func newConfigApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, warning := range change.Warnings {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-		}
+		warn(cmd, change.Warnings)
 		result := struct {
 			Changed    []string `json:"changed"`
 			TrySeconds float64  `json:"trySeconds,omitempty"`

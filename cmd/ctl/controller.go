@@ -2,9 +2,7 @@ package main
 
 import (
 	"crypto/tls"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -39,7 +37,7 @@ on each control plane, and serves /healthz, /readyz, /status and /metrics.`,
 		Args: cobra.NoArgs,
 	}
 	kubeconfig, namespace := addKubeconfigFlag(cmd), addNamespaceFlag(cmd)
-	listen := cmd.Flags().String("listen", ":8443", "the `address` to serve on")
+	listen := addListenFlag(cmd, ":8443", "the `address` to serve on")
 	cert := cmd.Flags().String("tls-cert-file", "", "serve over TLS, with the certificate in this `file`")
 	key := cmd.Flags().String("tls-private-key-file", "", "the `file` with that certificate's key")
 	cmd.MarkFlagsRequiredTogether("tls-cert-file", "tls-private-key-file")
@@ -48,8 +46,8 @@ on each control plane, and serves /healthz, /readyz, /status and /metrics.`,
 		if options.Namespace, err = namespace(); err != nil {
 			return err
 		}
-		if _, _, err := net.SplitHostPort(*listen); err != nil {
-			return usagef("--listen: %q is not HOST:PORT; try :8443", *listen)
+		if err := listen.check(); err != nil {
+			return err
 		}
 		var secure *tls.Config
 		if *cert+*key != "" {
@@ -61,9 +59,9 @@ on each control plane, and serves /healthz, /readyz, /status and /metrics.`,
 		if err != nil {
 			return err
 		}
-		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", *listen)
+		listener, err := listen.open()
 		if err != nil {
-			return fmt.Errorf("%w; choose another address with --listen", err)
+			return err
 		}
 		if secure != nil {
 			listener = tls.NewListener(listener, secure)

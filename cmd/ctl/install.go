@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
@@ -67,7 +68,7 @@ func newInstall() *cobra.Command {
 				return err
 			}
 			defer backup.Close()
-			if err := addBackup(&opts, backup); err != nil {
+			if err := cluster.AddBackup(&opts, backup); err != nil {
 				return err
 			}
 		}
@@ -132,9 +133,7 @@ func configToInstall(cmd *cobra.Command, path string) ([]disk.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
+	warn(cmd, warnings)
 	var files []disk.File
 	for _, f := range given {
 		files = append(files, disk.File(f.ForBoot()))

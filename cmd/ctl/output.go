@@ -45,3 +45,9 @@ func (o *output) print(cmd *cobra.Command, result any, text func(w io.Writer)) e
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
 }
+
+func warn(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+}

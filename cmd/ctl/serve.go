@@ -24,19 +24,19 @@ Hidden files, .key files and links that lead out of DIR are not served.`,
 		Args: cobra.ExactArgs(1),
 	}
 	out := addOutputFlag(cmd)
-	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to listen on; :8080 is open to other machines, and port 0 picks a free one")
+	listen := addListenFlag(cmd, "127.0.0.1:8080", "the `address` to listen on; :8080 is open to other machines, and port 0 picks a free one")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if _, _, err := net.SplitHostPort(*listen); err != nil {
-			return usagef("--listen: %q is not HOST:PORT; try :8080", *listen)
+		if err := listen.check(); err != nil {
+			return err
 		}
 		root, err := os.OpenRoot(args[0])
 		if err != nil {
 			return err
 		}
 		defer root.Close()
-		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", *listen)
+		listener, err := listen.open()
 		if err != nil {
-			return fmt.Errorf("%w; choose another address with --listen", err)
+			return err
 		}
 		defer listener.Close()
 		result := struct {

@@ -11,13 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/qemu"
 )
 
 func init() { register("vm", newVMUp) }
-
-const vmBoard = "qemu-aarch64"
 
 func newVMUp() *cobra.Command {
 	var (
@@ -61,9 +58,6 @@ name a u-boot.bin with --firmware.`,
 		opts.Progress = cmd.ErrOrStderr()
 		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
-		if err := refuseOtherBoard(ctx, opts.Image); err != nil {
-			return err
-		}
 		node, err := qemu.Up(ctx, opts)
 		if errors.Is(err, qemu.ErrNoDisk) {
 			return usagef("%w; name a release with --image", err)
@@ -74,15 +68,6 @@ name a u-boot.bin with --firmware.`,
 		return out.print(cmd, node, func(w io.Writer) { printNextSteps(w, os.Args[0], node, opts.Dir) })
 	}
 	return cmd
-}
-
-// refuseOtherBoard spares the wait for a release that can't boot here. What else
-// is wrong with the file is left to the install, as a disk that exists needs none.
-func refuseOtherBoard(ctx context.Context, release string) error {
-	if m, err := image.Peek(ctx, release); err == nil && m != nil && m.Board != "" && m.Board != vmBoard {
-		return fmt.Errorf("%s is for the board %s; a VM takes a release for %s", image.Redact(release), m.Board, vmBoard)
-	}
-	return nil
 }
 
 // printNextSteps names only what is at hand: a downloaded ctl has no Makefile and no kubectl.

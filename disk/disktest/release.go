@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
@@ -17,7 +18,7 @@ import (
 )
 
 // Board is the board that Manifest names.
-const Board = "qemu-aarch64"
+const Board = board.QEMU
 
 // Manifest describes a release without Kubernetes.
 func Manifest(v string) image.Manifest {

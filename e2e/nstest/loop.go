@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -73,10 +72,8 @@ func configureFree(backing *os.File) (*os.File, error) {
 }
 
 func (l loop) add(p disk.Partition) error {
-	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
-	arg := unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, l.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&arg))); errno != 0 && errno != unix.EBUSY {
-		return fmt.Errorf("adding partition %d: %w", p.Number, errno)
+	if err := disk.ChangePartition(l.File, unix.BLKPG_ADD_PARTITION, p); !errors.Is(err, unix.EBUSY) {
+		return err
 	}
 	return nil
 }

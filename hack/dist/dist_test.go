@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/hack/internal/buildflags"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/command"
@@ -79,7 +80,7 @@ func TestFolderOfDownloads(t *testing.T) {
 		listed, err := catalog.Parse(name, read(name))
 		require.NoError(t, err)
 		assert.Equal(t, catalog.Catalog{Stable: "v1.36.3-r4", Images: []catalog.Image{
-			{Version: info.Version, URL: file, Checksum: info.Checksum, IndexChecksum: info.IndexChecksum, Board: stockBoard},
+			{Version: info.Version, URL: file, Checksum: info.Checksum, IndexChecksum: info.IndexChecksum, Board: board.QEMU},
 		}}, listed)
 	}
 

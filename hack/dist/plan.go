@@ -9,9 +9,6 @@ import (
 	"monok8s.io/monok8s/hack/internal/buildflags"
 )
 
-// stockBoard is the one that Debian's packages are enough for.
-const stockBoard = "qemu-aarch64"
-
 // release is one to build.
 type release struct {
 	flags buildflags.List
@@ -20,7 +17,7 @@ type release struct {
 	suffix string
 }
 
-func (r release) board() string { return cmp.Or(r.flags.Value("board"), stockBoard) }
+func (r release) board() string { return cmp.Or(r.flags.Value("board"), board.QEMU) }
 
 // plan returns the stock release, and before it the one that flags describe if
 // that is another: it is the likelier to fail.
@@ -29,11 +26,11 @@ func plan(flags buildflags.List) []release {
 	if flags.FetchesDebian() {
 		stock.flags = flags.Only("kube", "version", "key", "mirror")
 	}
-	asStock := append(buildflags.List{{Name: "board", Value: stockBoard}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"}}, stock.flags...)
+	asStock := append(buildflags.List{{Name: "board", Value: board.QEMU}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"}}, stock.flags...)
 	if !slices.ContainsFunc(flags, func(f buildflags.Flag) bool { return !slices.Contains(asStock, f) }) {
 		return []release{stock}
 	}
-	if given.board() == stockBoard {
+	if given.board() == board.QEMU {
 		given.suffix = "-custom"
 		if base := flags.Value("base"); base != "" && base != "debian" {
 			given.suffix = "-" + base

@@ -37,25 +37,38 @@ func Change[T metav1.Object](ctx context.Context, client Patcher[T], before, aft
 	return client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}, subresource...)
 }
 
+// MetadataPatch is part of a JSON merge patch, where nil removes a key. A ResourceVersion is a precondition.
+type MetadataPatch struct {
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+}
+
+// Empty reports whether it changes nothing.
+func (p MetadataPatch) Empty() bool { return len(p.Labels)+len(p.Annotations) == 0 }
+
+// PatchNode writes nothing for an empty patch.
+func (c *Client) PatchNode(ctx context.Context, node string, patch MetadataPatch) error {
+	if patch.Empty() {
+		return nil
+	}
+	body, err := json.Marshal(map[string]MetadataPatch{"metadata": patch})
+	if err == nil {
+		_, err = c.Nodes().Patch(ctx, node, types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	return err
+}
+
 // Annotations are changes to an object's. An empty value removes its key.
 type Annotations map[string]string
 
 // Annotate changes a Node's annotations, whatever else has changed.
 func (c *Client) Annotate(ctx context.Context, node string, changes Annotations) error {
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Annotations = map[string]*string{}
+	patch := MetadataPatch{Annotations: map[string]*string{}}
 	for key, value := range changes {
-		if patch.Metadata.Annotations[key] = nil; value != "" {
-			patch.Metadata.Annotations[key] = &value
+		if patch.Annotations[key] = nil; value != "" {
+			patch.Annotations[key] = &value
 		}
 	}
-	body, err := json.Marshal(patch)
-	if err == nil {
-		_, err = c.Nodes().Patch(ctx, node, types.MergePatchType, body, metav1.PatchOptions{})
-	}
-	return err
+	return c.PatchNode(ctx, node, patch)
 }

@@ -29,7 +29,6 @@ const (
 	ConfigPaths  = Run + "/config-paths"  // those of the agent's flags, a line each
 	ConfigTry    = Run + "/config-try.json"
 	Room         = Run + "/room" // has a writable view of each of Roomy
-	AgentLock    = Run + "/agent.lock"
 	SlotLock     = Run + "/slots.lock"
 )
 

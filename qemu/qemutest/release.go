@@ -17,11 +17,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 )
-
-const board = "qemu-aarch64"
 
 // built holds what this test run has made, and the failures, which aren't repeated.
 var built = struct {
@@ -101,7 +100,7 @@ func (r Release) File(t *testing.T) string {
 	build := command.Command{Name: Ctl(t), Dir: checkout(t)}
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		build.Args = append([]string{
-			"image", "build", "--quick", "--board", cmp.Or(r.Board, board), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
+			"image", "build", "--quick", "--board", cmp.Or(r.Board, board.QEMU), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
 			"--mirror", os.Getenv("MONOK8S_MIRROR"), // The Makefile's MIRROR.
 		}, r.Flags...)
 		overlay := filepath.Join(dir, "overlay")

@@ -2,14 +2,12 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"monok8s.io/monok8s/api/v1alpha1"
@@ -21,13 +19,6 @@ const (
 	labelMaster = rolePrefix + "master"
 )
 
-// metadataPatch is part of a JSON merge patch, where nil removes a key.
-type metadataPatch struct {
-	ResourceVersion string             `json:"resourceVersion"`
-	Labels          map[string]*string `json:"labels,omitempty"`
-	Annotations     map[string]*string `json:"annotations,omitempty"`
-}
-
 // label gives a Node the role labels of its mirror. Without a mirror nothing is
 // known, so nothing changes.
 func (c *controller) label(ctx context.Context, name string) error {
@@ -36,24 +27,13 @@ func (c *controller) label(ctx context.Context, name string) error {
 	if !hasNode || !hasMirror {
 		return nil
 	}
-	patch := rolePatch(object.ObjectMeta, mirror.Spec.NodeLabels)
-	if len(patch.Labels)+len(patch.Annotations) == 0 {
-		return nil
-	}
-	body, err := json.Marshal(struct {
-		Metadata metadataPatch `json:"metadata"`
-	}{patch})
-	if err != nil {
-		return err
-	}
-	_, err = c.client.Nodes().Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
-	return err
+	return c.client.PatchNode(ctx, name, rolePatch(object.ObjectMeta, mirror.Spec.NodeLabels))
 }
 
 // rolePatch sets the roles among the wanted labels, and removes those that it
 // set before and that are wanted no more. It leaves other people's alone.
-func rolePatch(object metav1.ObjectMeta, wanted map[string]string) metadataPatch {
-	patch := metadataPatch{object.ResourceVersion, map[string]*string{}, map[string]*string{}}
+func rolePatch(object metav1.ObjectMeta, wanted map[string]string) kube.MetadataPatch {
+	patch := kube.MetadataPatch{ResourceVersion: object.ResourceVersion, Labels: map[string]*string{}, Annotations: map[string]*string{}}
 	record := object.Annotations[v1alpha1.AnnotationRoleLabels]
 	before := strings.Split(record, ",")
 	var ours []string

@@ -1,4 +1,4 @@
-package main
+package cluster
 
 import (
 	"fmt"
@@ -13,8 +13,8 @@ import (
 	"monok8s.io/monok8s/kubeadm"
 )
 
-// addBackup has an install bring back a backup's cluster, with the backup's config unless it has another.
-func addBackup(opts *disk.InstallOptions, file *os.File) error {
+// AddBackup has an install bring back a backup's cluster, with the backup's config unless it has another.
+func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	backup, err := kubeadm.ReadBackup(file.Name(), io.Discard)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package cri
+package durable
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// syncFileSystem flushes the whole file system that dir is on.
-func syncFileSystem(dir string) error {
+// SyncFileSystem flushes the whole file system that dir is on.
+func SyncFileSystem(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {
 		return err
