@@ -24,6 +24,7 @@ var keepForSystemd = []string{
 // ticks is the unit of a process's start time, which counts from the kernel's.
 const ticks = 100
 
+// bootTime starts QEMU anew for each boot. After a reset it is slow to write wherever the last boot had code.
 func (b *bench) bootTime(t *testing.T) {
 	release := quickRelease(t, "")
 	peer := withSystemd(t, release)
@@ -34,14 +35,19 @@ func (b *bench) bootTime(t *testing.T) {
 	}
 	ours, systemd := figure{name: "Kernel start to kubelet started", unit: "s"}, figure{name: "systemd", unit: "s"}
 	for range bootenv.Tries {
-		vm.Reboot()
+		vm.PowerOff()
+		vm.PowerOn()
 		t.Log(vm.WaitFor("ok    StartKubelet"))
 		ours.add(float64(number(t, vm.Shell(". /var/bench/started"))) / ticks)
 	}
 
 	shared := figure{name: "Of both, the kernel and the initramfs", unit: "s"}
-	vm.Plant(peer) // It never commits, and reboots once it has reported.
-	for range bootenv.Tries {
+	vm.Plant(peer) // It never commits, and switches off once it has reported.
+	for try := range bootenv.Tries {
+		if try > 0 {
+			require.NoError(t, vm.Machine().Wait(t.Context()))
+			vm.PowerOn()
+		}
 		output := vm.WaitFor("report:")
 		said := regexp.MustCompile(`(?s)init started at (\S+) .*report: active active (\d+)`).FindStringSubmatch(output)
 		require.NotNil(t, said, output)

@@ -23,8 +23,12 @@ import (
 	"monok8s.io/monok8s/rootfs/payload"
 )
 
-// sampleFor gives several hundred syncs.
-const sampleFor = 10 * time.Second
+const (
+	// sampleFor gives about a thousand syncs.
+	sampleFor = 20 * time.Second
+	// diskSettles keeps one load's aftermath out of the next one's sample.
+	diskSettles = 3 * time.Second
+)
 
 func (b *bench) etcdLatency(t *testing.T) {
 	r := newFlashRig(t)
@@ -35,14 +39,15 @@ func (b *bench) etcdLatency(t *testing.T) {
 		p99, took    figure
 	}{
 		{name: "Idle", script: "sleep 10"},
-		{name: "plain `dd`", script: "dd if=raw of=slot bs=4M conv=notrunc,fsync status=none"},
-		{name: "`fast`", script: r.flash(t, "fast")},
-		{name: "`balanced`", script: r.flash(t, "balanced"), limit: 3},
 		{name: "`safe`", script: r.flash(t, "safe"), limit: 1.5},
+		{name: "`balanced`", script: r.flash(t, "balanced"), limit: 3},
+		{name: "`fast`", script: r.flash(t, "fast")},
+		{name: "plain `dd`", script: "dd if=raw of=slot bs=4M conv=notrunc,fsync status=none"},
 	}
 	for range *benchRuns {
 		for i := range loads {
 			load := &loads[i]
+			time.Sleep(diskSettles)
 			load.p99.add(quantile(e.syncsDuring(t, func() {
 				start, count := time.Now(), 0.0
 				for ; time.Since(start) < sampleFor; count++ {

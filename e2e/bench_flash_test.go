@@ -86,7 +86,7 @@ func (b *bench) swupdate(t *testing.T, r flashRig) string {
 	bash(t, r.dir, `openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=bench -addext extendedKeyUsage=emailProtection -addext keyUsage=digitalSignature
 		openssl cms -sign -in sw-description -out sw-description.sig -signer cert -inkey key -outform DER -nosmimecap -binary
 		printf '%%s\n' sw-description sw-description.sig release | %s -o -H crc >update.swu; sync update.swu`, b.peer(t, "cpio"))
-	return fmt.Sprintf("TMPDIR=$PWD RUNTIME_DIRECTORY=$PWD %s -B none -M -m -H bench:1 -k cert -d '-u %s/update.swu'; sync slot", b.peer(t, "swupdate"), r.url)
+	return fmt.Sprintf("mkdir -p work; TMPDIR=$PWD/work RUNTIME_DIRECTORY=$PWD/work %s -B none -M -m -H bench:1 -k cert -d '-u %s/update.swu'; sync slot", b.peer(t, "swupdate"), r.url)
 }
 
 func (b *bench) flashMemory(t *testing.T) {

@@ -89,6 +89,7 @@ func (b *bench) idleNode(t *testing.T) {
 	}
 	b.alone(memory, 60)
 	b.beside(once(fmt.Sprintf("The same in the last sixth of %s", *benchIdle), "MiB", memory.runs[parts-1]), once("The first", "MiB", memory.runs[0]), 1.02)
+	b.alone(once("Of that at the end, what is not pages of `ctl`", "MiB", c.sumOverCtl(t, "smaps_rollup", "Pss_Anon")/1024), 0)
 	b.alone(written, 1)
 }
 

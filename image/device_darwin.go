@@ -40,3 +40,5 @@ func openUncached(path string) (*os.File, error) {
 
 // setDirect keeps f's writes out of the cache for good, as macOS asks no alignment for that.
 func setDirect(f *os.File, _ bool) { _, _ = unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1) }
+
+func syncData(f *os.File) error { return f.Sync() }

@@ -36,3 +36,6 @@ func setDirect(f *os.File, direct bool) {
 	}
 	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
 }
+
+// syncData leaves out a file's times, for which its file system would commit its journal.
+func syncData(f *os.File) error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.Fd()))) }

@@ -77,7 +77,7 @@ func (w *diskWriter) drain(ctx context.Context) error {
 		}
 		_, err := w.file.WriteAt(part, w.offset+at)
 		return err
-	}, w.file.Sync)
+	}, func() error { return syncData(w.file) })
 	if err == nil {
 		w.batch, w.offset = w.batch[:0], w.offset+int64(len(w.batch))
 	}

@@ -164,6 +164,7 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 	if err := f.dest.checkRoom(f.progress.Size); err != nil {
 		return err
 	}
+	f.dest.spans = make([]span, 0, len(x.chunks))
 	f.report()
 	local := localCopies{pace: f.dest.out.pace}
 	defer local.close()

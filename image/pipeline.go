@@ -3,7 +3,6 @@ package image
 import (
 	"context"
 	"runtime"
-	"slices"
 	"sync"
 )
 
@@ -23,6 +22,9 @@ type piece struct {
 	result chan error
 }
 
+// sparePieces hands the buffers of a flash's writing on to its reading back.
+var sparePieces = sync.Pool{New: func() any { return new(piece) }}
+
 // pipeline takes count pieces through three stages, with a bounded number under way.
 type pipeline struct {
 	count, depth int
@@ -33,26 +35,28 @@ type pipeline struct {
 }
 
 // depthFor returns how many pieces of at most that size may be under way: enough to keep the workers busy while
-// a batch is written. Behind a pacer they would only wait, and a power cut would have them all fetched again.
+// a batch is written. Behind a pacer it is one, as someone else's sync also ends late if it finds no processor free.
 func depthFor(largest int64, pace *pacer) int {
-	most := int64(16)
 	if pace != nil {
-		most = 4
+		return 1
 	}
-	return int(min(max(16*longestCut/largest, 2), most))
+	return int(min(max(16*longestCut/largest, 2), 16))
 }
 
 // run returns the error of the earliest piece that has one, once every stage has stopped.
 func (p pipeline) run(ctx context.Context) error {
+	free, queue := make(chan *piece, p.depth), make(chan *piece, p.depth)
+	for range p.depth {
+		spare := sparePieces.Get().(*piece)
+		defer sparePieces.Put(spare)
+		*spare = piece{frame: spare.frame, data: spare.data, result: make(chan error, 1)}
+		free <- spare
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	free, queue := make(chan *piece, p.depth), make(chan *piece, p.depth)
-	for range p.depth {
-		free <- &piece{result: make(chan error, 1)}
-	}
 	running.Go(func() {
 		defer close(queue)
 		for number := range p.count {
@@ -88,7 +92,11 @@ func (p pipeline) run(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// resize returns a buffer of the given size, with no promise about its content.
+// resize returns a buffer of the given size, with no promise about its content. A new one has room
+// for any usual chunk and its alignment: that takes no memory until it is used, and growing would leave garbage.
 func resize(buffer []byte, size int64) []byte {
-	return slices.Grow(buffer[:0], int(size))[:size]
+	if int64(cap(buffer)) < size {
+		return make([]byte, size, max(size, longestCut+2*blockSize))
+	}
+	return buffer[:size]
 }

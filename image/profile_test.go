@@ -104,6 +104,6 @@ func TestEveryProfileFlashesTheSameBytes(t *testing.T) {
 func TestLittleIsUnderWayWhateverAnIndexClaims(t *testing.T) {
 	for _, size := range []int64{1, longestCut, maxChunkSize} {
 		assert.LessOrEqual(t, int64(depthFor(size, nil))*size, int64(8<<20), size)
-		assert.Contains(t, []int{2, 3, 4}, depthFor(size, &pacer{}), size)
+		assert.Equal(t, 1, depthFor(size, &pacer{}), size)
 	}
 }

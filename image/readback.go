@@ -6,9 +6,6 @@ import (
 	"fmt"
 )
 
-// readBackRun is about how much one read takes in.
-const readBackRun = 512 << 10
-
 // readBack checks spans against the device itself: the page cache would only
 // repeat what it was told. Held stands in for the image's first bytes.
 func (t *target) readBack(ctx context.Context, spans []span, held []byte, progress func(verified int64)) error {
@@ -51,10 +48,11 @@ func (t *target) readBack(ctx context.Context, spans []span, held []byte, progre
 	}.run(ctx)
 }
 
+// runsOf joins spans into reads that fit a piece's buffer.
 func runsOf(spans []span) (runs [][]span) {
 	first := 0
-	for i, s := range spans {
-		if s.end()-spans[first].offset >= readBackRun || i == len(spans)-1 {
+	for i := range spans {
+		if i == len(spans)-1 || spans[i+1].end()-spans[first].offset > longestCut {
 			runs, first = append(runs, spans[first:i+1]), i+1
 		}
 	}

@@ -43,6 +43,9 @@ type place struct {
 // find cuts each of o.Reuse as Pack would, and looks for the given chunks.
 func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) error {
 	l.places = map[int]place{}
+	if len(o.Reuse) == 0 {
+		return nil
+	}
 	wanted := map[checksum][]int{}
 	for number, c := range chunks {
 		wanted[c.hash] = append(wanted[c.hash], number)
@@ -84,7 +87,7 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 			slog.Warn("fetching the chunks that can't be read locally", "error", err)
 		}
 	}
-	if len(o.Reuse) > 0 && !whole {
+	if !whole {
 		l.findRepeats(o, chunks, wanted)
 	}
 	return nil

@@ -134,7 +134,7 @@ func (t *target) begin(ctx context.Context) (err error) {
 	zeros := aligned(new([]byte), int64(len(t.first)))
 	return t.out.pace.calibrate(ctx, func() error {
 		_, err := t.out.file.WriteAt(zeros, t.offset)
-		return errors.Join(err, t.out.file.Sync())
+		return errors.Join(err, syncData(t.out.file))
 	})
 }
 

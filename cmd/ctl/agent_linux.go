@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,7 @@ func newAgentCommand() *cobra.Command {
 			}
 			options.ConfigPaths = append(options.ConfigPaths, path)
 		}
+		debug.SetGCPercent(50) // It lives long and allocates little.
 		return node.Run(cmd.Context(), options)
 	}
 	return cmd

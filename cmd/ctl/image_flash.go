@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -48,6 +49,7 @@ file, so on its own it fetches no less with --reuse.`,
 		if len(o.Reuse) > 0 && o.NeedsWholeDownload() {
 			cmd.PrintErrln("--checksum needs the whole file, so nothing is reused; give --index-checksum to fetch less")
 		}
+		debug.SetGCPercent(10) // The heap is mostly buffers without pointers, so a collection is cheap.
 		bar := newProgressBar(cmd.ErrOrStderr(), "Flashing")
 		o.Progress = bar.update
 		result, err := image.Flash(cmd.Context(), o)
