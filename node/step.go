@@ -128,11 +128,14 @@ func (q *sequence) attempt(ctx context.Context, s *step) error {
 	case <-q.due[s]: // This attempt answers it.
 	default:
 	}
-	err := s.run(ctx)
+	return s.run(ctx)
+}
+
+// reported lets the steps that wait for an attempt go on. Any sooner, they could be reported before it.
+func (q *sequence) reported(s *step) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.stale[s] = len(q.due[s]) > 0
-	return err
 }
 
 func (q *sequence) waits(s *step) bool {
@@ -154,6 +157,7 @@ func (q *sequence) runStep(ctx context.Context, s *step, release func()) {
 				*state = status.Step{Name: s.name, State: status.Done, Took: took, Attempts: failures + 1}
 			})
 			q.say("ok    %s (%.1fs)", s.name, took.Seconds())
+			q.reported(s)
 			release()
 			return
 		}
@@ -174,6 +178,7 @@ func (q *sequence) runStep(ctx context.Context, s *step, release func()) {
 		q.update(s, func(state *status.Step) {
 			*state = status.Step{Name: s.name, State: now, Took: took, Attempts: failures, Error: err.Error()}
 		})
+		q.reported(s)
 		if s.yields && failures > 0 {
 			release()
 		}
