@@ -159,6 +159,7 @@ func TestForwardingNeedsTheBridgeModule(t *testing.T) {
 	assert.ErrorContains(t, EnableForwarding(), "needs the kernel module br_netfilter")
 
 	require.NoError(t, os.Mkdir(sysctls+"net/bridge", 0o755))
+	require.NoError(t, os.WriteFile(sysctls+"net/bridge/bridge-nf-call-iptables", []byte("0\n"), 0o644))
 	require.NoError(t, EnableForwarding())
 	for _, name := range []string{"net/ipv4/ip_forward", "net/bridge/bridge-nf-call-iptables"} {
 		assert.Equal(t, "1", string(must(os.ReadFile(sysctls+name))(t)))
