@@ -15,6 +15,7 @@ import (
 
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/rootfs/payload"
 )
 
 // newCode goes in a package that is linked early, so that it moves all other code, as a real change does.
@@ -32,23 +33,36 @@ func init() {
 
 // deltas needs one run, as the same inputs give the same bytes.
 func (b *bench) deltas(t *testing.T) {
-	old := realRelease(t, "")
-
-	changedCtl, source := realRelease(t, "-r1"), t.TempDir()
-	bash(t, "..", "git ls-files -co --exclude-standard | tar -cT - | tar -xC %s", source)
-	require.NoError(t, os.WriteFile(source+"/internal/version/change.go", []byte(newCode), 0o644))
-	changedCtl.Flags = append(changedCtl.Flags, "--source", source)
-
-	b.peer(t, "")
-	library, err := os.ReadFile(b.peers + "/usr/lib/x86_64-linux-gnu/libssl.so.3")
-	require.NoError(t, err)
-	added := old
-	added.Files = map[string]string{"/boot/0/libssl.so.3": string(library)}
-
-	dir := t.TempDir()
+	old, dir := realRelease(t, ""), t.TempDir()
 	b.unpackForPeers(t, dir, "old", old)
-	b.delta(t, dir, "Fetched when only `ctl` changes", changedCtl)
-	b.delta(t, dir, "Fetched when a library is added early", added)
+
+	t.Run("ctl", func(t *testing.T) {
+		next, source := realRelease(t, "-r1"), copyOfCheckout(t)
+		require.NoError(t, os.WriteFile(source+"/internal/version/change.go", []byte(newCode), 0o644))
+		next.Flags = append(next.Flags, "--source", source)
+		b.delta(t, dir, "Fetched when only `ctl` changes", next, 1)
+	})
+	t.Run("library", func(t *testing.T) {
+		library, err := os.ReadFile(b.peers + "/usr/lib/x86_64-linux-gnu/libssl.so.3")
+		require.NoError(t, err)
+		next := old
+		next.Files = map[string]string{"/boot/0/libssl.so.3": string(library)}
+		b.delta(t, dir, "Fetched when a library is added early", next, 1)
+	})
+	t.Run("patch", func(t *testing.T) {
+		next, source := realRelease(t, ""), copyOfCheckout(t)
+		bash(t, ".", "cp testdata/patch/go.{mod,sum} %s/rootfs/payload/kubernetes/%s", source, next.Kube)
+		v, err := payload.Builder{Source: source}.KubernetesVersion(next.Kube)
+		require.NoError(t, err)
+		next.Version, next.Flags = v.String(), append(next.Flags, "--source", source)
+		b.delta(t, dir, "Fetched from "+old.Version+" to "+next.Version, next, 0)
+	})
+}
+
+func copyOfCheckout(t *testing.T) string {
+	dir := t.TempDir()
+	bash(t, "..", "git ls-files -co --exclude-standard | tar -cT - | tar -xC %s", dir)
+	return dir
 }
 
 func (b *bench) unpackForPeers(t *testing.T, dir, name string, release qemutest.Release) {
@@ -56,7 +70,7 @@ func (b *bench) unpackForPeers(t *testing.T, dir, name string, release qemutest.
 		%[3]s make --store %[1]s.castr %[1]s.caibx %[1]s; %[4]s -o %[1]s.zck %[1]s`, name, release.File(t), b.peer(t, "casync"), b.peer(t, "zck"))
 }
 
-func (b *bench) delta(t *testing.T, dir, name string, next qemutest.Release) {
+func (b *bench) delta(t *testing.T, dir, name string, next qemutest.Release, limit float64) {
 	b.unpackForPeers(t, dir, "new", next)
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,10 +89,10 @@ func (b *bench) delta(t *testing.T, dir, name string, next qemutest.Release) {
 	}
 
 	changed := size(`cd new.files; find . -type f | while read -r f; do cmp -s "$f" "../old.files/$f" || zstd -qc "$f"; done | wc -c`)
-	b.beside(ours, once("1.15 times the changed files, and 1% of the slot", "MB", 1.15*changed+float64(info.Size)/1e8), 1)
-	b.beside(ours, once("casync", "MB", size(`cd new.castr; { cat ../new.caibx; find . -type f | while read -r f; do test -e ../old.castr/$f || cat $f; done; } | wc -c`)), 1)
+	b.beside(ours, once("1.15 times the changed files, and 1% of the slot", "MB", 1.15*changed+float64(info.Size)/1e8), limit)
+	b.beside(ours, once("casync", "MB", size(`cd new.castr; { cat ../new.caibx; find . -type f | while read -r f; do test -e ../old.castr/$f || cat $f; done; } | wc -c`)), limit)
 	said := regexp.MustCompile(`Would download (?:in total )?(\d+)`).FindStringSubmatch(bash(t, dir, "%s old.zck new.zck", b.peer(t, "zck_delta_size")))
 	require.NotNil(t, said)
-	b.beside(ours, once("zchunk", "MB", float64(number(t, said[1]))/1e6), 1)
+	b.beside(ours, once("zchunk", "MB", float64(number(t, said[1]))/1e6), limit)
 	b.alone(once("Its requests", "requests", float64(requests.Load())), 0)
 }
