@@ -45,7 +45,7 @@ func (s Store) Apply(config *v1alpha1.MonoKSConfig, bootFiles []File) error {
 	if err := writeRecord(s.path(), record{Format: storeFormat, AppliedOver: fingerprint(bootFiles), Config: config}); err != nil {
 		return err
 	}
-	return s.EndTry()
+	return s.endTry()
 }
 
 // Try has Tried return config until an uptime.
@@ -74,8 +74,8 @@ func (s Store) Stamp(now time.Duration) string {
 	return fmt.Sprint(saved.UnixNano(), now+left)
 }
 
-// EndTry undoes a try, if there is one.
-func (s Store) EndTry() error {
+// endTry undoes a try, if there is one.
+func (s Store) endTry() error {
 	if err := os.Remove(s.TryFile); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

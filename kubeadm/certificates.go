@@ -19,8 +19,8 @@ import (
 	"monok8s.io/monok8s/kubeadm/keys"
 )
 
-// RenewAt is how much of its year a certificate has left when it is renewed.
-const RenewAt = keys.Year / 3
+// renewAt is how much of its year a certificate has left when it is renewed.
+const renewAt = keys.Year / 3
 
 // Certificate is one of the node's.
 type Certificate struct {
@@ -64,7 +64,7 @@ func embeddedCertificate(text []byte) []byte {
 
 // due is also true for one that was signed under a clock that ran ahead. The kubelet renews its own.
 func (c Certificate) due(now time.Time, notBefore time.Time) bool {
-	return !c.IsCA && c.File != kubeletCert && (c.NotAfter.Sub(now) < RenewAt || now.Before(c.NotBefore) && !now.Before(notBefore))
+	return !c.IsCA && c.File != kubeletCert && (c.NotAfter.Sub(now) < renewAt || now.Before(c.NotBefore) && !now.Before(notBefore))
 }
 
 // RenewCertificates renews a control plane's that are due, and returns their names. Each

@@ -35,7 +35,7 @@ type Options struct {
 	// Source is a checkout of monok8s.
 	Source string
 	// Out is the release file. A folder that exists, or a path that ends in a
-	// slash, gets a file named by FileName.
+	// slash, gets a file of the usual name.
 	Out string
 	// Overlay is a folder of files to lay over the slot, last of all.
 	Overlay string
@@ -61,8 +61,8 @@ type Options struct {
 	Log io.Writer
 }
 
-// FileName returns the usual name of a release file.
-func FileName(v version.Version, board string) string {
+// fileName returns the usual name of a release file.
+func fileName(v version.Version, board string) string {
 	return fmt.Sprintf("monok8s-%s-%s.img.zst", v, board)
 }
 
@@ -70,7 +70,7 @@ func FileName(v version.Version, board string) string {
 func (o Options) OutPath(m image.Manifest) string {
 	info, err := os.Stat(cmp.Or(o.Out, "."))
 	if err == nil && info.IsDir() || strings.HasSuffix(o.Out, "/") {
-		return filepath.Join(o.Out, FileName(m.Version, m.Board))
+		return filepath.Join(o.Out, fileName(m.Version, m.Board))
 	}
 	return o.Out
 }

@@ -36,7 +36,7 @@ func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 		}
 	}
 	for _, object := range objects {
-		if err := c.ApplyObject(ctx, object, FieldManager); err != nil {
+		if err := c.ApplyObject(ctx, object, fieldManager); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.Kind, object.Name, err)
 		}
 	}

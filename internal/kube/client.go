@@ -19,8 +19,8 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// FieldManager names monok8s in server-side applies.
-const FieldManager = "monok8s"
+// fieldManager names monok8s in server-side applies.
+const fieldManager = "monok8s"
 
 // Client talks to one API server as one user. It sets no deadline of its own,
 // since that would cut watches short: each call's context carries one.
@@ -62,7 +62,7 @@ func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	if config.UserAgent == "" {
-		config.UserAgent = FieldManager
+		config.UserAgent = fieldManager
 	}
 	if config.QPS == 0 {
 		config.QPS, config.Burst = 50, 100

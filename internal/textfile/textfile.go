@@ -16,8 +16,8 @@ import (
 // MaxSize is the largest file that Decode takes.
 const MaxSize = 1 << 20
 
-// ErrTooLarge is the error for a file above MaxSize.
-var ErrTooLarge = errors.New("the file is larger than the limit of 1 MiB")
+// errTooLarge is the error for a file above MaxSize.
+var errTooLarge = errors.New("the file is larger than the limit of 1 MiB")
 
 // LineError is a fault at a known line. It never quotes the file, which may
 // hold secrets.
@@ -44,7 +44,7 @@ func ReadFile(path string) ([]byte, error) {
 // change values.
 func Decode(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	}
 	if order := utf16Order(data); order != nil {
 		var err error

@@ -68,5 +68,5 @@ func TestOneMiBIsTheLimit(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, MaxSize+1, len(data))
 	_, err = Decode(data)
-	assert.ErrorIs(t, err, ErrTooLarge)
+	assert.ErrorIs(t, err, errTooLarge)
 }
