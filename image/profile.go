@@ -37,7 +37,8 @@ func (p Profile) pacer() (*pacer, error) {
 	case Balanced:
 		return &pacer{slack: 3, rest: 1, burst: leastBurst}, nil
 	case Safe:
-		return &pacer{slack: 1.5, rest: 3, burst: leastBurst}, nil
+		// Even the least burst can double the sync that meets it, so few syncs may meet one.
+		return &pacer{slack: 1.5, rest: 11, burst: leastBurst}, nil
 	}
 	return nil, fmt.Errorf("%q is not a flash profile; use fast, balanced or safe", string(p))
 }

@@ -58,7 +58,7 @@ func TestBurstsFitTheDisk(t *testing.T) {
 		"SD card": {sync: 30 * time.Millisecond, perSecond: 10 << 20},
 		"SSD":     {sync: time.Millisecond, perSecond: 400 << 20},
 	} {
-		for profile, want := range map[Profile]struct{ slack, busy float64 }{Balanced: {3, 0.5}, Safe: {1.5, 0.25}} {
+		for profile, want := range map[Profile]struct{ slack, busy float64 }{Balanced: {3, 0.5}, Safe: {1.5, 1.0 / 12}} {
 			synctest.Test(t, func(t *testing.T) {
 				assert.InDelta(t, want.busy, d.fill(t, calibrated(t, profile, &d)), 0.02, "%s, %s", name, profile)
 				// The longest burst is close to what is allowed, from either side.
