@@ -74,22 +74,29 @@ func (b *bench) idleNode(t *testing.T) {
 	time.Sleep(settling)
 	const parts = 6
 	memory, written := figure{name: "PSS of init, agent and console on an idle control plane", unit: "MiB"}, figure{name: "What those write to the disk", unit: "MB an hour"}
+	// The rest is pages of ctl's file, which come and go with the host's need for memory.
+	own := figure{name: "Of that, the processes' own", unit: "MiB"}
 	last := c.sumOverCtl(t, "io", "write_bytes")
 	for range parts {
 		// The heap rises and falls between collections.
-		var samples []float64
+		var whole, anonymous []float64
 		for range 20 {
 			time.Sleep(*benchIdle / parts / 20)
-			samples = append(samples, c.sumOverCtl(t, "smaps_rollup", "Pss")/1024)
+			whole = append(whole, c.sumOverCtl(t, "smaps_rollup", "Pss")/1024)
+			anonymous = append(anonymous, c.sumOverCtl(t, "smaps_rollup", "Pss_Anon")/1024)
 		}
 		now := c.sumOverCtl(t, "io", "write_bytes")
-		memory.add(quantile(samples, 0.5))
+		memory.add(quantile(whole, 0.5))
+		own.add(quantile(anonymous, 0.5))
+		t.Logf("PSS %.1f MiB, of which %.1f is the processes' own", quantile(whole, 0.5), quantile(anonymous, 0.5))
 		written.add((now - last) / 1e6 / (*benchIdle / parts).Hours())
 		last = now
 	}
 	b.alone(memory, 60)
-	b.beside(once(fmt.Sprintf("The same in the last sixth of %s", *benchIdle), "MiB", memory.runs[parts-1]), once("The first", "MiB", memory.runs[0]), 1.02)
-	b.alone(once("Of that at the end, what is not pages of `ctl`", "MiB", c.sumOverCtl(t, "smaps_rollup", "Pss_Anon")/1024), 0)
+	b.alone(own, 0)
+	for _, f := range []figure{memory, own} {
+		b.beside(once(fmt.Sprintf("%s, in the last sixth of %s", f.name, *benchIdle), "MiB", f.runs[parts-1]), once("The first", "MiB", f.runs[0]), 1.02)
+	}
 	b.alone(written, 1)
 }
 
