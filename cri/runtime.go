@@ -105,9 +105,12 @@ func Installed() (Runtime, error) {
 	return Runtime{}, errors.New("no container runtime is on PATH; install CRI-O with conmon and crun, or containerd with crun")
 }
 
+// Programs returns the names of the runtime's own program and those that it runs.
+func (r Runtime) Programs() []string { return append([]string{r.Name}, r.helpers...) }
+
 func (r Runtime) checkPrograms() error {
 	var missing []string
-	for _, program := range append([]string{r.Name}, r.helpers...) {
+	for _, program := range r.Programs() {
 		if _, err := exec.LookPath(program); err != nil {
 			missing = append(missing, program)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 
 	"github.com/containerd/go-dmverity/pkg/dm"
 	"golang.org/x/sys/unix"
@@ -13,6 +14,9 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 )
+
+// readAheadKiB suits a slot's few large programs. At the kernel's 128, each waits for the disk and verity hundreds of times as it starts.
+const readAheadKiB = "2048"
 
 // OpenSlot returns the device to mount a slot from, read-only. With verity the
 // kernel checks each read. A kernel that can't gets the slot's own partition,
@@ -59,5 +63,9 @@ func mapVerity(name, device string, v image.Verity) (string, error) {
 		return "", errors.Join(err, control.RemoveDevice(name))
 	}
 	// Names under /dev/mapper are udev's work, and a node has no udev.
-	return fmt.Sprintf("/dev/dm-%d", unix.Minor(number)), nil
+	mapped := fmt.Sprintf("dm-%d", unix.Minor(number))
+	if err := os.WriteFile("/sys/block/"+mapped+"/queue/read_ahead_kb", []byte(readAheadKiB), 0o644); err != nil {
+		slog.Warn("could not set the slot's read-ahead", "cause", err)
+	}
+	return "/dev/" + mapped, nil
 }

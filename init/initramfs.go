@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -111,20 +110,10 @@ func mountSlot(record *boot.Record) error {
 	}
 	// A bad block of PID 1's own would be a panic at every boot. Found now, it
 	// can be escaped, if there is somewhere to go.
-	if verity && !record.Trial && (upgrade.Updater{Boot: *record}).WorthRescuing() {
-		return readThrough(slotMount + paths.Ctl)
-	}
-	return nil
-}
-
-func readThrough(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
+	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial && (upgrade.Updater{Boot: *record}).WorthRescuing() {
 		return err
 	}
-	defer file.Close()
-	_, err = io.Copy(io.Discard, file)
-	return err
+	return nil
 }
 
 func switchRoot(s *screen, record *boot.Record) error {

@@ -32,6 +32,7 @@ const (
 // setUp turns the bare slot into a system that the agent can run on.
 func (m *machine) setUp(record *boot.Record) error {
 	s := m.screen
+	go preloadRuntime(record.Manifest)
 	// Before e2fsck, which distrusts a file system from the future.
 	advanceClock(s, record)
 	s.warn("raising the limit on open files", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))

@@ -77,6 +77,10 @@ func TestOneDiskThroughFourConfigs(t *testing.T) {
 		assert.Regexp(t, `se.slice +: +10000000\b`, vm.Shell("busybox grep slice "+proc+"sched"))
 	})
 
+	vm.Case("programs are read from the slot in large pieces", func(t *testing.T) {
+		assert.Equal(t, "2048", vm.Shell("busybox cat /sys/block/dm-0/queue/read_ahead_kb"))
+	})
+
 	vm.Case("a killed agent returns with no service running twice", func(t *testing.T) {
 		before := service(t, vm, "sleeper").PID
 		vm.Enter(fmt.Sprintf("shell kill -KILL $(busybox cut -d' ' -f4 /proc/%d/stat)", before))

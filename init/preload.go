@@ -1,0 +1,52 @@
+//go:build linux
+
+package pid1
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/image"
+)
+
+// preload reads a program into the page cache. As it starts, a Go program touches
+// most of its file out of order, which takes several times as long as one pass.
+func preload(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	for {
+		// Unlike a read, this copies nothing.
+		switch n, err := unix.Sendfile(int(null.Fd()), int(file.Fd()), nil, 1<<30); {
+		case err == unix.EINTR:
+		case err != nil:
+			return fmt.Errorf("reading %s: %w", path, err)
+		case n == 0:
+			return nil
+		}
+	}
+}
+
+// preloadRuntime leaves it to the agent to report a runtime that is missing or damaged.
+func preloadRuntime(release image.Manifest) {
+	runtime, err := cri.Named(release.Runtime)
+	if err != nil || release.Kubernetes == nil {
+		return
+	}
+	for _, program := range runtime.Programs() {
+		if path, err := exec.LookPath(program); err == nil {
+			_ = preload(path)
+		}
+	}
+}
