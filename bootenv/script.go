@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"strconv"
 	"strings"
-	"text/template"
 
 	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/internal/paths"
@@ -48,25 +48,6 @@ func KernelArgs(b board.Board) []byte {
 // table when a power cut has torn the first.
 func commandLine(b board.Board) string { return b.CommandLine() + " gpt" }
 
-// hex prints as U-Boot reads numbers.
-type hex uint64
-
-func (h hex) String() string { return fmt.Sprintf("%#x", uint64(h)) }
-
-// scriptValues fills the blanks of boot.cmd.
-type scriptValues struct {
-	Format, ScriptFormat                                int
-	Interface, Args, Variables, Loaders                 string
-	Device                                              int
-	FirstBlock, SecondBlock, CopyBlocks, CopySize       hex
-	ReadAt, WriteAt, WrittenDataAt                      hex
-	KernelAt, InitramfsAt, DeviceTreeAt                 hex
-	ArgsPath, KernelPath, InitramfsPath, DeviceTreePath string
-	Guessed, KernelLoad                                 Reason
-	NoSetexpr, NoEnvImport, NoBlockRead, NoRunOrTest    Note
-	Unwritable, LastResort                              Note
-}
-
 func scriptText(b board.Board) (string, error) {
 	if err := b.Check(); err != nil {
 		return "", err
@@ -74,32 +55,56 @@ func scriptText(b board.Board) (string, error) {
 	if b.Arch != "arm64" {
 		return "", fmt.Errorf("board %s: the boot script starts only arm64 kernels, not %s", b.Name, b.Arch)
 	}
+	return compact(blanks(b).Replace(scriptTemplate)), nil
+}
+
+// hex spells a number as U-Boot reads it.
+func hex(n uint64) string { return fmt.Sprintf("%#x", n) }
+
+// blanks fills those of boot.cmd.
+func blanks(b board.Board) *strings.Replacer {
 	const sector = 512
 	u := b.UBoot
 	// An export clears as many bytes as U-Boot's own environment has, so its buffer comes last.
-	writeAt := hex(u.ScratchAddress + 2*copySize)
-	values := scriptValues{
-		Format: Format, ScriptFormat: ScriptFormat,
-		Interface: u.Interface, Device: u.Device, Args: commandLine(b), Variables: strings.Join(variables, " "),
-		Loaders:    loaders,
-		FirstBlock: DiskOffset / sector, SecondBlock: (DiskOffset + CopyDistance) / sector,
-		CopyBlocks: copySize / sector, CopySize: copySize,
-		ReadAt: hex(u.ScratchAddress), WriteAt: writeAt, WrittenDataAt: writeAt + crc32.Size,
-		KernelAt: hex(u.KernelAddress), InitramfsAt: hex(u.InitramfsAddress), DeviceTreeAt: hex(u.DeviceTreeAddress),
-		ArgsPath: paths.KernelArgs, KernelPath: paths.Kernel, InitramfsPath: paths.Initramfs, DeviceTreePath: paths.DeviceTree,
-		Guessed: ReasonGuessed, KernelLoad: ReasonKernelLoad,
-		NoSetexpr: NoSetexpr, NoEnvImport: NoEnvImport, NoBlockRead: NoBlockRead, NoRunOrTest: NoRunOrTest,
-		Unwritable: Unwritable, LastResort: LastResort,
+	writeAt := u.ScratchAddress + 2*copySize
+	treeAt, loadTree, loadTreeOfA := "${fdtcontroladdr}", "", ""
+	if u.DeviceTreeAddress != 0 {
+		treeAt = hex(u.DeviceTreeAddress)
+		loadTree = fmt.Sprintf(" && ${mks_load} %s ${mks_part} ${mks_dtb_at} %s", u.Interface, paths.DeviceTree)
+		loadTreeOfA = fmt.Sprintf(" && ${mks_name} %s %d:3 %s %s", u.Interface, u.Device, treeAt, paths.DeviceTree)
 	}
-	t, err := template.New(ScriptName).Parse(scriptTemplate)
-	if err != nil {
-		return "", err
-	}
-	var filled strings.Builder
-	if err := t.Execute(&filled, values); err != nil {
-		return "", err
-	}
-	return compact(filled.String()), nil
+	return strings.NewReplacer(
+		"{{Format}}", strconv.Itoa(Format),
+		"{{ScriptFormat}}", strconv.Itoa(ScriptFormat),
+		"{{Interface}}", u.Interface,
+		"{{Device}}", strconv.Itoa(u.Device),
+		"{{Args}}", commandLine(b),
+		"{{Variables}}", strings.Join(variables, " "),
+		"{{Loaders}}", loaders,
+		"{{FirstBlock}}", hex(DiskOffset/sector),
+		"{{SecondBlock}}", hex((DiskOffset+CopyDistance)/sector),
+		"{{CopyBlocks}}", hex(copySize/sector),
+		"{{CopySize}}", hex(copySize),
+		"{{ReadAt}}", hex(u.ScratchAddress),
+		"{{WriteAt}}", hex(writeAt),
+		"{{WrittenDataAt}}", hex(writeAt+crc32.Size),
+		"{{KernelAt}}", hex(u.KernelAddress),
+		"{{InitramfsAt}}", hex(u.InitramfsAddress),
+		"{{DeviceTreeAt}}", treeAt,
+		"{{AndLoadDeviceTree}}", loadTree,
+		"{{AndLoadDeviceTreeOfA}}", loadTreeOfA,
+		"{{ArgsPath}}", paths.KernelArgs,
+		"{{KernelPath}}", paths.Kernel,
+		"{{InitramfsPath}}", paths.Initramfs,
+		"{{Guessed}}", string(ReasonGuessed),
+		"{{KernelLoad}}", string(ReasonKernelLoad),
+		"{{NoSetexpr}}", string(NoSetexpr),
+		"{{NoEnvImport}}", string(NoEnvImport),
+		"{{NoBlockRead}}", string(NoBlockRead),
+		"{{NoRunOrTest}}", string(NoRunOrTest),
+		"{{Unwritable}}", string(Unwritable),
+		"{{LastResort}}", string(LastResort),
+	)
 }
 
 // compact drops comments, and puts each single-quoted function on one line,

@@ -63,7 +63,7 @@ func (c Cluster) moveEtcd(ctx context.Context) error {
 			}
 			return c.saveSet(etcdSet, old)
 		},
-		func() error { return c.kubeadm(ctx, initTemplate, nil, "init", "phase", "etcd", "local") },
+		func() error { return c.kubeadm(ctx, initInput, nil, "init", "phase", "etcd", "local") },
 		// Before the new etcd can change the data, no repair must bring back the old one's manifest.
 		c.sync,
 		c.KeepGood,

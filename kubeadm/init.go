@@ -60,7 +60,7 @@ func (c Cluster) filePhases() []phase {
 			if err := c.writeKeys(); err != nil {
 				return err
 			}
-			return c.kubeadm(ctx, initTemplate, nil, "init", "phase", "certs", "all")
+			return c.kubeadm(ctx, initInput, nil, "init", "phase", "certs", "all")
 		}},
 		{name: "kubeconfig", args: "all", leftovers: kubeconfigLeftovers},
 		{name: etcdPhase.name, work: func(ctx context.Context) error {
@@ -219,5 +219,5 @@ func (c Cluster) run(ctx context.Context, p phase) error {
 	if p.work != nil {
 		return p.work(ctx)
 	}
-	return c.kubeadm(ctx, initTemplate, nil, append([]string{"init", "phase", p.name}, strings.Fields(p.args)...)...)
+	return c.kubeadm(ctx, initInput, nil, append([]string{"init", "phase", p.name}, strings.Fields(p.args)...)...)
 }

@@ -46,7 +46,7 @@ func (c Cluster) NoteFound() error {
 func (c Cluster) joinPhases(r record) []phase {
 	join := func(args string) func(context.Context) error {
 		return func(ctx context.Context) error {
-			return c.kubeadm(ctx, joinTemplate, nil, strings.Fields("join phase "+args)...)
+			return c.kubeadm(ctx, joinInput, nil, strings.Fields("join phase "+args)...)
 		}
 	}
 	if c.IsWorker() {

@@ -120,7 +120,7 @@ func TestAFormedClusterRefusesWhatItCannotFollow(t *testing.T) {
 func TestAValueStaysOneValueInTheConfig(t *testing.T) {
 	c := newCluster(t)
 	c.Spec.ClusterName = "no\"\n---\nkind: x"
-	config, err := c.render(initTemplate)
+	config, err := c.render(initInput)
 	require.NoError(t, err)
 	var cluster struct{ ClusterName, ImageRepository string }
 	require.NoError(t, yaml.Unmarshal([]byte(strings.Split(string(config), "\n---\n")[1]), &cluster))

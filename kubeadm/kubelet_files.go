@@ -34,7 +34,7 @@ var checkpoints = []string{kubeletDir + "/*_state", kubeletDir + "/device-plugin
 
 // kubeletConfig is named for all that kubeadm makes it of.
 func (c Cluster) kubeletConfig() string {
-	input, _ := c.render(initTemplate) // WriteKubeletConfig reports that.
+	input, _ := c.render(initInput) // WriteKubeletConfig reports that.
 	return fmt.Sprintf("%s/slot%s-%.8x.yaml", kubeletSettings, c.Slot, sha256.Sum256(input))
 }
 
@@ -50,7 +50,7 @@ func (c Cluster) WriteKubeletConfig(ctx context.Context) error {
 	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
-	if err := c.kubeadm(ctx, initTemplate, []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}, "init", "phase", "kubelet-start", "--dry-run"); err != nil {
+	if err := c.kubeadm(ctx, initInput, []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}, "init", "phase", "kubelet-start", "--dry-run"); err != nil {
 		return err
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "config.yaml"))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"monok8s.io/monok8s/internal/command"
@@ -16,13 +15,13 @@ import (
 // phaseTimeout is above the longest wait that kubeadm is configured for.
 const phaseTimeout = 20 * time.Minute
 
-// kubeadm runs the release's own, with a template as its config.
-func (c Cluster) kubeadm(ctx context.Context, template string, env []string, args ...string) error {
-	config, err := c.render(template)
+// kubeadm runs the release's own.
+func (c Cluster) kubeadm(ctx context.Context, in input, env []string, args ...string) error {
+	config, err := c.render(in)
 	if err != nil {
 		return err
 	}
-	file := c.path(c.runDir() + "/" + strings.TrimSuffix(template, ".tmpl"))
+	file := c.path(c.runDir() + "/" + in.file)
 	err = errors.Join(durable.MkdirAll(c.patchDir()), durable.WriteFile(file, config, 0o600))
 	for _, p := range c.patches() {
 		err = errors.Join(err, durable.WriteFile(filepath.Join(c.patchDir(), p.target+".json"), []byte(p.body), 0o600))

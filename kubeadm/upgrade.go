@@ -71,7 +71,7 @@ func (c Cluster) Follows(ctx context.Context, admin *kube.Client, to version.Ver
 }
 
 func (c Cluster) upgrade(ctx context.Context, args string) error {
-	if err := errors.Join(c.kubeadm(ctx, upgradeTemplate, nil, strings.Fields("upgrade "+args)...), c.sync()); err != nil {
+	if err := errors.Join(c.kubeadm(ctx, upgradeInput, nil, strings.Fields("upgrade "+args)...), c.sync()); err != nil {
 		return fmt.Errorf("upgrade %s: %w", args, err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/rootfs/payload"
 )
 
 // unwanted matches packages that one careless import brings in. A slot holds ctl twice, and a node runs it three times.
@@ -36,4 +38,12 @@ func TestCtlLinksOnlyWhatANodeNeeds(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, []string{"core/v1", "coordination/v1"}, groups, "each API group adds its generated code")
+}
+
+// A program that may call methods by name, as text/template does, keeps all of them. That adds a quarter to ctl.
+func TestCtlKeepsNoMethodThatNothingCalls(t *testing.T) {
+	ctl, err := payload.Builder{Source: "../..", Arch: "arm64"}.Ctl(t.Context())
+	require.NoError(t, err)
+	assert.True(t, bytes.Contains(ctl, []byte("v1.(*PodSpec).DeepCopyInto")), "names can't be found this way")
+	assert.False(t, bytes.Contains(ctl, []byte("v1.PodSpec.SwaggerDoc")), "go build -ldflags=-dumpdep marks the cause with <ReflectMethod>")
 }

@@ -99,7 +99,8 @@ func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err 
 	// The go command leaves an output that is up to date alone.
 	err = cache.Borrow(ctx, "ctl-"+b.os()+"-"+b.arch(), func(dir string) error {
 		path := filepath.Join(dir, "ctl")
-		build := b.goBuild(b.Source, program{stamps: stamps})
+		// The tag leaves out gRPC's debugging pages, whose templates would make the linker keep every method.
+		build := b.goBuild(b.Source, program{stamps: stamps, tags: "grpcnotrace"})
 		build.Args = append(build.Args, "-o", path, "./cmd/ctl")
 		if _, err := build.Run(ctx); err != nil {
 			// Half a file could pass for a whole one that is up to date.

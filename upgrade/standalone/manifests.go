@@ -3,13 +3,15 @@ package standalone
 import (
 	_ "embed"
 	"io"
-	"text/template"
+	"strconv"
+	"strings"
 )
 
-//go:embed manifests.yaml.tmpl
+//go:embed manifests.yaml
 var manifests string
 
 // WriteManifests writes the Deployment control-agent, and what gives it the controller's rights.
 func WriteManifests(w io.Writer, namespace, image string) error {
-	return template.Must(template.New("").Parse(manifests)).Execute(w, struct{ Namespace, Image string }{namespace, image})
+	_, err := strings.NewReplacer("NAMESPACE", strconv.Quote(namespace), "IMAGE", strconv.Quote(image)).WriteString(w, manifests)
+	return err
 }

@@ -1,49 +1,14 @@
 package kubeadm
 
 import (
-	"bytes"
-	"embed"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
-	"text/template"
 
 	"monok8s.io/monok8s/kubeadm/patch"
 
 	"monok8s.io/monok8s/internal/paths"
 )
-
-// The files are templates because kubeadm's own types would link most of Kubernetes.
-var (
-	//go:embed *.tmpl
-	templateFiles embed.FS
-	templates     = template.Must(template.New("").Funcs(template.FuncMap{
-		"json":       toJSON,
-		"repository": repositoryOf,
-		"tag":        tagOf,
-	}).ParseFS(templateFiles, "*.tmpl"))
-)
-
-const initTemplate, joinTemplate, upgradeTemplate = "config.yaml.tmpl", "join.yaml.tmpl", "upgrade.yaml.tmpl"
-
-// arg is one of kubeadm's extraArgs.
-type arg struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// toJSON keeps any value from the config one value in YAML.
-func toJSON(value any) (string, error) {
-	data, err := json.Marshal(value)
-	return string(data), err
-}
-
-// repositoryOf returns what kubeadm calls so: a reference less its last name.
-func repositoryOf(ref string) string { return path.Dir(ref) }
-
-func tagOf(ref string) string { return ref[strings.LastIndex(ref, ":")+1:] }
 
 // On slow hardware, kubeadm's probes take a good part of the CPU, and restart
 // servers that are only busy.
@@ -79,24 +44,14 @@ func (c Cluster) runDir() string { return paths.Run + "/kubeadm" + c.Slot }
 
 func (c Cluster) patchDir() string { return c.path(c.runDir() + "/patches") }
 
-func (c Cluster) render(name string) ([]byte, error) {
-	var out bytes.Buffer
-	err := templates.ExecuteTemplate(&out, name, struct {
-		Cluster
-		PatchDir, ResolvConf, Discovery, CACert string
-		PodSubnets, ServiceSubnets              string
-		Schedulable                             bool
-		EtcdArgs                                []arg
-	}{c, c.patchDir(), ResolvConf, c.discoveryFile(), caCert,
-		bothFamilies(c.Spec.PodSubnet, c.Spec.PodSubnetIPv6), bothFamilies(c.Spec.ServiceSubnet, c.Spec.ServiceSubnetIPv6),
-		*c.Spec.AllowSchedulingOnControlPlane, c.etcdArgs})
+// render returns an input with the user's patches.
+func (c Cluster) render(in input) ([]byte, error) {
+	var text yamlText
+	in.write(c, &text)
 	forKubeadm, kubeadmErr := patch.Parse(c.Spec.KubeadmPatch, "")
 	forKubelet, kubeletErr := patch.Parse(c.Spec.KubeletPatch, patch.Kubelet)
-	if err := errors.Join(err, kubeadmErr, kubeletErr); err != nil {
+	if err := errors.Join(kubeadmErr, kubeletErr); err != nil {
 		return nil, err
 	}
-	return patch.Apply(out.Bytes(), append(forKubeadm, forKubelet...))
+	return patch.Apply(text, append(forKubeadm, forKubelet...))
 }
-
-// bothFamilies spells a pair as Kubernetes does. The second may be empty.
-func bothFamilies(ipv4, ipv6 string) string { return strings.TrimSuffix(ipv4+","+ipv6, ",") }

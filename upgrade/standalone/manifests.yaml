@@ -1,26 +1,25 @@
-{{- $namespace := printf "%q" .Namespace -}}
 # The roles come with the CRDs: ctl create crds
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: control-agent, namespace: {{$namespace}}}
+metadata: {name: control-agent, namespace: NAMESPACE}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: "monok8s:control-agent"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "monok8s:controller"}
 subjects:
-  - {kind: ServiceAccount, name: control-agent, namespace: {{$namespace}}}
+  - {kind: ServiceAccount, name: control-agent, namespace: NAMESPACE}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: "monok8s:control-agent", namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "monok8s:controller"}
 subjects:
-  - {kind: ServiceAccount, name: control-agent, namespace: {{$namespace}}}
+  - {kind: ServiceAccount, name: control-agent, namespace: NAMESPACE}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: control-agent, namespace: {{$namespace}}}
+metadata: {name: control-agent, namespace: NAMESPACE}
 spec:
   replicas: 1
   selector:
@@ -40,10 +39,10 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          image: {{printf "%q" .Image}}
+          image: IMAGE
           # The tag is the same in every release.
           imagePullPolicy: Always
-          args: [controller, --namespace, {{$namespace}}]
+          args: [controller, --namespace, NAMESPACE]
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

@@ -1,0 +1,219 @@
+package kubeadm
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"strings"
+)
+
+// input is one of the files that kubeadm takes as its --config. They are written
+// as text because kubeadm's own types would link most of Kubernetes.
+type input struct {
+	file  string
+	write func(Cluster, *yamlText)
+}
+
+var (
+	initInput    = input{"config.yaml", Cluster.writeInit}
+	joinInput    = input{"join.yaml", Cluster.writeJoin}
+	upgradeInput = input{"upgrade.yaml", Cluster.writeUpgrade}
+)
+
+type yamlText []byte
+
+// add appends lines, less the newline that they may start with. Each %s takes
+// a value as JSON, which keeps anything from the config one value in YAML.
+func (y *yamlText) add(lines string, values ...any) {
+	encoded := make([]any, len(values))
+	for i, value := range values {
+		encoded[i], _ = json.Marshal(value) // Text always encodes.
+	}
+	*y = fmt.Appendf(*y, strings.TrimPrefix(lines, "\n")+"\n", encoded...)
+}
+
+func (y *yamlText) addIf(wanted bool, lines string, values ...any) {
+	if wanted {
+		y.add(lines, values...)
+	}
+}
+
+func (c Cluster) writeInit(y *yamlText) {
+	s := c.Spec
+	// The agent pulls the images. Small boxes are the point, so their size is no error.
+	y.add(`
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: %s
+nodeRegistration:
+  name: %s
+  criSocket: %s
+  imagePullPolicy: Never
+  ignorePreflightErrors: `+c.ignored("NumCPU", "Mem"), s.APIServerAdvertiseAddress, s.NodeName, s.ContainerRuntimeEndpoint)
+	y.addIf(*s.AllowSchedulingOnControlPlane, "  taints: []")
+	y.add("patches:\n  directory: %s", c.patchDir())
+	if s.BootstrapToken != "" {
+		y.add("bootstrapTokens:\n  - token: %s", s.BootstrapToken)
+		y.addIf(s.KeepBootstrapToken, "    ttl: 0s")
+	}
+	y.addIf(s.ControlPlaneCertKey != "", "certificateKey: %s", s.ControlPlaneCertKey)
+	y.addIf(s.SlowHardware, `
+timeouts:
+  controlPlaneComponentHealthCheck: 15m
+  kubeletHealthCheck: 15m
+  kubernetesAPICall: 5m
+  etcdAPICall: 5m`)
+	c.writeCluster(y)
+	c.writeKubelet(y)
+	c.writeProxy(y)
+}
+
+// ignored lists the preflight checks whose failure is no error.
+func (c Cluster) ignored(checks ...string) string {
+	if c.Spec.SharedKernel {
+		checks = append(checks, "SystemVerification")
+	}
+	return "[" + strings.Join(checks, ", ") + "]"
+}
+
+func (c Cluster) writeCluster(y *yamlText) {
+	s, images := c.Spec, c.Release.Images
+	y.add(`
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+clusterName: %s
+kubernetesVersion: %s`, s.ClusterName, c.Release.Version)
+	y.addIf(s.APIServerEndpoint != "", "controlPlaneEndpoint: %s", s.APIServerEndpoint)
+	// A worker makes only its kubelet's settings of this. kubeadm would take a CA without its key for a control plane's.
+	y.addIf(c.IsWorker(), "certificatesDir: /nonexistent")
+	y.add(`
+networking:
+  dnsDomain: %s
+  podSubnet: %s
+  serviceSubnet: %s`, s.ClusterDomain, bothFamilies(s.PodSubnet, s.PodSubnetIPv6), bothFamilies(s.ServiceSubnet, s.ServiceSubnetIPv6))
+	y.add("imageRepository: %s", repositoryOf(images.APIServer))
+	c.writeEtcd(y)
+	y.add("dns:\n  imageRepository: %s\n  imageTag: %s", repositoryOf(images.CoreDNS), tagOf(images.CoreDNS))
+	y.addIf(s.DisableKubeProxy, "proxy: {disabled: true}")
+	// Without this it waits for its watches until it is killed, and serves nobody meanwhile.
+	y.add(`
+apiServer:
+  extraArgs:
+    - {name: shutdown-watch-termination-grace-period, value: 2s}`)
+	y.addIf(len(s.SubjectAltNames) > 0, "  certSANs: %s", s.SubjectAltNames)
+	if !s.SlowHardware {
+		return
+	}
+	election := `
+    - {name: leader-elect, value: "false"}`
+	if s.VirtualIP != "" || s.ClusterKeys != "" {
+		election = `
+    - {name: leader-elect-lease-duration, value: 3m}
+    - {name: leader-elect-renew-deadline, value: 2m}
+    - {name: leader-elect-retry-period, value: 20s}`
+	}
+	// As it starts, the API server opens a hundred connections to etcd. With RSA their handshakes can outlast its patience.
+	y.add(`
+encryptionAlgorithm: ECDSA-P256
+controllerManager:
+  extraArgs:` + election + `
+    - {name: node-monitor-grace-period, value: 10m}
+    - {name: node-startup-grace-period, value: 10m}
+scheduler:
+  extraArgs:` + election)
+}
+
+func (c Cluster) writeEtcd(y *yamlText) {
+	y.add("etcd:\n  local:\n    imageTag: %s", tagOf(c.Release.Images.Etcd))
+	y.addIf(len(c.etcdArgs) > 0 || c.Spec.SlowHardware, "    extraArgs:")
+	for _, arg := range c.etcdArgs {
+		y.add("      - %s", arg)
+	}
+	// By default it wakes twenty times a second, and logs each request that takes 0.1 s, which slows the next.
+	y.addIf(c.Spec.SlowHardware, `
+      - {name: heartbeat-interval, value: "1000"}
+      - {name: election-timeout, value: "10000"}
+      - {name: backend-batch-interval, value: 1s}
+      - {name: log-level, value: warn}
+      - {name: warning-apply-duration, value: 10s}
+      - {name: warning-unary-request-duration, value: 10s}`)
+}
+
+func (c Cluster) writeKubelet(y *yamlText) {
+	y.add(`
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+resolvConf: %s`, ResolvConf)
+	y.addIf(c.IsWorker(), "authentication: {x509: {clientCAFile: %s}}", caCert)
+	y.addIf(c.Spec.SlowHardware, "nodeLeaseDurationSeconds: 120\nruntimeRequestTimeout: 10m")
+	y.addIf(c.Spec.SharedKernel, "cgroupsPerQOS: false\nenforceNodeAllocatable: [none]\nfailSwapOn: false")
+}
+
+func (c Cluster) writeProxy(y *yamlText) {
+	addresses := c.Spec.KubeProxyNodePortAddresses
+	y.addIf(len(addresses) > 0 || c.Spec.SharedKernel, `
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration`)
+	y.addIf(len(addresses) > 0, "nodePortAddresses: %s", addresses)
+	y.addIf(c.Spec.SharedKernel, "conntrack: {maxPerCore: 0}")
+}
+
+func (c Cluster) writeJoin(y *yamlText) {
+	s := c.Spec
+	y.add(`
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: JoinConfiguration
+discovery:
+  file:
+    kubeConfigPath: %s
+nodeRegistration:
+  name: %s
+  criSocket: %s
+  imagePullPolicy: Never`, c.discoveryFile(), s.NodeName, s.ContainerRuntimeEndpoint)
+	y.addIf(s.SharedKernel, "  ignorePreflightErrors: "+c.ignored())
+	y.add("patches:\n  directory: %s", c.patchDir())
+	if !c.IsWorker() {
+		y.add("controlPlane:\n  localAPIEndpoint:\n    advertiseAddress: %s", s.APIServerAdvertiseAddress)
+		y.addIf(s.ControlPlaneCertKey != "", "  certificateKey: %s", s.ControlPlaneCertKey)
+	}
+	y.addIf(!s.SlowHardware, "timeouts:\n  discovery: 30s")
+}
+
+func (c Cluster) writeUpgrade(y *yamlText) {
+	y.add(`
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
+apply:
+  kubernetesVersion: %s
+  etcdUpgrade: false
+  imagePullPolicy: Never`, c.Release.Version)
+	// A second attempt finds API servers of two versions. The controller keeps to the skew policy.
+	y.addIf(c.HasOthers(), "  forceUpgrade: true")
+	// A node may have no room for the Job, the quorum guard knows when a control plane may be down,
+	// and a release's CoreDNS may be newer than kubeadm knows.
+	y.add("  ignorePreflightErrors: " + c.ignored("CreateJob", "ControlPlaneNodesReady", "CoreDNSUnsupportedPlugins", "CoreDNSMigration"))
+	y.add("  patches:\n    directory: %s", c.patchDir())
+	y.add("node:\n  etcdUpgrade: false\n  imagePullPolicy: Never")
+	y.addIf(c.Spec.SharedKernel, "  ignorePreflightErrors: "+c.ignored())
+	y.add("  patches:\n    directory: %s", c.patchDir())
+	y.addIf(c.Spec.SlowHardware, "timeouts:\n  kubernetesAPICall: 5m\n  upgradeManifests: 15m")
+}
+
+// arg is one of kubeadm's extraArgs.
+type arg struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// repositoryOf returns what kubeadm calls so: a reference less its last name.
+func repositoryOf(ref string) string { return path.Dir(ref) }
+
+func tagOf(ref string) string { return ref[strings.LastIndex(ref, ":")+1:] }
+
+// bothFamilies spells a pair as Kubernetes does. The second may be empty.
+func bothFamilies(ipv4, ipv6 string) string { return strings.TrimSuffix(ipv4+","+ipv6, ",") }
