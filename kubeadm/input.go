@@ -40,17 +40,14 @@ func (y *yamlText) addIf(wanted bool, lines string, values ...any) {
 
 func (c Cluster) writeInit(y *yamlText) {
 	s := c.Spec
-	// The agent pulls the images. Small boxes are the point, so their size is no error.
 	y.add(`
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 localAPIEndpoint:
-  advertiseAddress: %s
-nodeRegistration:
-  name: %s
-  criSocket: %s
-  imagePullPolicy: Never
-  ignorePreflightErrors: `+c.ignored("NumCPU", "Mem"), s.APIServerAdvertiseAddress, s.NodeName, s.ContainerRuntimeEndpoint)
+  advertiseAddress: %s`, s.APIServerAdvertiseAddress)
+	c.writeRegistration(y)
+	// Small boxes are the point, so their size is no error.
+	y.add("  ignorePreflightErrors: " + c.ignored("NumCPU", "Mem"))
 	y.addIf(*s.AllowSchedulingOnControlPlane, "  taints: []")
 	y.add("patches:\n  directory: %s", c.patchDir())
 	if s.BootstrapToken != "" {
@@ -67,6 +64,15 @@ timeouts:
 	c.writeCluster(y)
 	c.writeKubelet(y)
 	c.writeProxy(y)
+}
+
+// writeRegistration leaves the pulling of images to the agent.
+func (c Cluster) writeRegistration(y *yamlText) {
+	y.add(`
+nodeRegistration:
+  name: %s
+  criSocket: %s
+  imagePullPolicy: Never`, c.Spec.NodeName, c.Spec.ContainerRuntimeEndpoint)
 }
 
 // ignored lists the preflight checks whose failure is no error.
@@ -170,11 +176,8 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: JoinConfiguration
 discovery:
   file:
-    kubeConfigPath: %s
-nodeRegistration:
-  name: %s
-  criSocket: %s
-  imagePullPolicy: Never`, c.discoveryFile(), s.NodeName, s.ContainerRuntimeEndpoint)
+    kubeConfigPath: %s`, c.discoveryFile())
+	c.writeRegistration(y)
 	y.addIf(s.SharedKernel, "  ignorePreflightErrors: "+c.ignored())
 	y.add("patches:\n  directory: %s", c.patchDir())
 	if !c.IsWorker() {
