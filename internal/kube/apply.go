@@ -10,12 +10,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/retry"
 )
 
 // objectTimeout bounds the work on one object. It allows for an emulated board.
@@ -77,7 +75,7 @@ func (c *Client) ApplyObject(ctx context.Context, object Object, manager string)
 	if err != nil || object.Kind != "CustomResourceDefinition" {
 		return err
 	}
-	return retry.Every(100*time.Millisecond).Do(ctx, func() error { return c.established(ctx, location) })
+	return c.awaitEstablished(ctx, location)
 }
 
 // CheckCreate returns nil if the server would create the object, were its name
@@ -136,22 +134,6 @@ func unlessAbsent(err error) error {
 		return nil
 	}
 	return err
-}
-
-func (c *Client) established(ctx context.Context, location string) error {
-	var crd struct {
-		Status struct{ Conditions []metav1.Condition }
-	}
-	if err := c.getJSON(ctx, location, &crd); err != nil {
-		return err
-	}
-	if meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
-		return nil
-	}
-	if names := meta.FindStatusCondition(crd.Status.Conditions, "NamesAccepted"); names != nil && names.Status == metav1.ConditionFalse {
-		return errors.New(names.Message)
-	}
-	return errors.New("the API server has not established it")
 }
 
 func (c *Client) getJSON(ctx context.Context, path string, into any) error {
