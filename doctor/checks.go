@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/status"
 )
 
@@ -59,7 +59,7 @@ func config(f Facts) Finding {
 func disk(f Facts) Finding {
 	d := f.Disk
 	const advice = "delete pods' files or volumes that you don't need, or move them to another disk with spec.disks"
-	room := fmt.Sprintf("%s of %s free", image.Bytes(d.Free), image.Bytes(d.Size))
+	room := fmt.Sprintf("%s of %s free", text.Bytes(d.Free), text.Bytes(d.Size))
 	switch {
 	case d.Unusable != "":
 		return fail("reboot, which checks it; if that doesn't help, the disk is worn out, or `ctl reset` erases it", "the data partition %s", d.Unusable)

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+
+	"monok8s.io/monok8s/internal/text"
 )
 
 // The format's limits. They bound a reader's memory, whatever an index claims.
@@ -103,22 +105,7 @@ func (c chunk) checkSizes(last bool) error {
 		// zstd stores what it can't shrink, which costs far less than this.
 		return fmt.Errorf("claims a frame of %d bytes for %d of content", c.frameSize, c.size)
 	case c.end() > maxImageSize:
-		return fmt.Errorf("ends past the format's limit of %s", Bytes(maxImageSize))
+		return fmt.Errorf("ends past the format's limit of %s", text.Bytes(maxImageSize))
 	}
 	return nil
-}
-
-// Bytes is a size that prints in binary units.
-type Bytes int64
-
-func (b Bytes) String() string {
-	switch {
-	case b >= 1<<30:
-		return fmt.Sprintf("%.1f GiB", float64(b)/(1<<30))
-	case b >= 1<<20:
-		return fmt.Sprintf("%.1f MiB", float64(b)/(1<<20))
-	case b >= 1<<10:
-		return fmt.Sprintf("%.1f KiB", float64(b)/(1<<10))
-	}
-	return fmt.Sprintf("%d B", int64(b))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // PackOptions say how to pack a release.
@@ -54,7 +55,7 @@ func Pack(ctx context.Context, rawPath, outPath string, m Manifest, o PackOption
 	case len(x.chunks) == 0:
 		return fmt.Errorf("%s is empty", rawPath)
 	case x.imageSize() > maxImageSize:
-		return fmt.Errorf("%s is larger than a release can be, %s", rawPath, Bytes(maxImageSize))
+		return fmt.Errorf("%s is larger than a release can be, %s", rawPath, text.Bytes(maxImageSize))
 	}
 
 	// The head's size depends only on the number of chunks, so a draft can hold its place.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+
+	"monok8s.io/monok8s/internal/text"
 )
 
 // readBack checks spans against the device itself: the page cache would only
@@ -35,7 +37,7 @@ func (t *target) readBack(ctx context.Context, spans []span, held []byte, progre
 			for _, s := range run {
 				if sha256.Sum256(data[s.offset-start:][:s.size]) != s.hash {
 					return fmt.Errorf("%s doesn't read back what was written in the %s from byte %d; the disk may be failing",
-						t.path, Bytes(s.size), t.offset+s.offset)
+						t.path, text.Bytes(s.size), t.offset+s.offset)
 				}
 			}
 			return nil

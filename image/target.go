@@ -12,6 +12,7 @@ import (
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // target is where an image goes. From the first put until commit, its first
@@ -92,7 +93,7 @@ func (t *target) close() {
 func (t *target) checkRoom(size int64) error {
 	if size > t.room {
 		return retry.Permanent(fmt.Errorf("the release doesn't fit: it needs at least %s (%d bytes), and %s has room for %s (%d bytes)",
-			Bytes(size), size, t.path, Bytes(t.room), t.room))
+			text.Bytes(size), size, t.path, text.Bytes(t.room), t.room))
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/zstd"
+
+	"monok8s.io/monok8s/internal/text"
 )
 
 // unpack hands each chunk to deliver, in order, once its hash has matched.
@@ -102,7 +104,7 @@ func unpackPlain(ctx context.Context, src *source, start []byte, deliver func(sp
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return r.explain(fmt.Errorf("the file is %w after %d bytes; copy or upload it again", errCutOff, r.offset))
 		case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
-			return r.explain(fmt.Errorf("the file needs more than %s of memory to decompress; use 'ctl image pack'", Bytes(maxPlainWindow)))
+			return r.explain(fmt.Errorf("the file needs more than %s of memory to decompress; use 'ctl image pack'", text.Bytes(maxPlainWindow)))
 		case err != nil || r.failure != nil:
 			return r.explain(fmt.Errorf("the file is damaged: %w", err))
 		case data.Len() == 0 && offset == 0:

@@ -11,6 +11,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -31,7 +32,7 @@ func watchDeadline(record *boot.Record) <-chan error {
 		if !ok {
 			return
 		}
-		time.Sleep(deadline + agentsLead - boot.Uptime())
+		time.Sleep(deadline + agentsLead - uptime.Now())
 		if err := begin(func() error { return endUnproven(u, deadline) }).wait(verdictTime); err != nil {
 			overdue <- err
 		}

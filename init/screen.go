@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/supervise"
 )
 
@@ -22,7 +22,7 @@ type screen struct {
 }
 
 func (s *screen) say(format string, args ...any) {
-	line := status.Printable(fmt.Sprintf(format, args...))
+	line := text.Printable(fmt.Sprintf(format, args...))
 	fmt.Fprintln(s.out, line)
 	s.note(line)
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // Occasion is why a node took a backup by itself.
@@ -53,7 +53,7 @@ func (c Cluster) WriteBackup(ctx context.Context, name string, config *v1alpha1.
 	}
 	// A disk that fills up stops etcd.
 	if free, need := durable.Room(c.path(paths.State)), 2*c.Etcd().Size()+backupMargin; free < need {
-		return b, fmt.Errorf("the data partition has %s free, and a backup needs %s", image.Bytes(free), image.Bytes(need))
+		return b, fmt.Errorf("the data partition has %s free, and a backup needs %s", text.Bytes(free), text.Bytes(need))
 	}
 	// A tar gives each size first. Without a name, the file goes however this ends.
 	snapshot, err := os.CreateTemp(c.path(paths.State), ".snapshot.*.tmp")

@@ -10,7 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-	"monok8s.io/monok8s/internal/boot"
+
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 // claim is an address that we put on a link, and so may take off again.
@@ -31,7 +32,7 @@ func addAddress(l link, address netip.Prefix, from *lease) error {
 		addr.Flags = unix.IFA_F_NODAD // Or nothing could bind to it for a second, or without a carrier.
 	}
 	if from != nil {
-		addr.ValidLft = int(max(0, from.Expires-boot.Uptime())/time.Second) + 1
+		addr.ValidLft = int(max(0, from.Expires-uptime.Now())/time.Second) + 1
 		addr.PreferedLft = addr.ValidLft
 	}
 	if err := netlink.AddrReplace(l.handle(), addr); err != nil {

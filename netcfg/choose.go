@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"monok8s.io/monok8s/internal/boot"
+
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 const (
@@ -106,7 +107,7 @@ func (m *Manager) wish() wish {
 }
 
 func (m *Manager) hasAddress(l link) bool {
-	return !m.Settings.dhcp() || m.boot.Lease.holds(l, boot.Uptime())
+	return !m.Settings.dhcp() || m.boot.Lease.holds(l, uptime.Now())
 }
 
 // raiseLinks brings up the links that fit, since one that is down shows no

@@ -14,7 +14,8 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/dhcpv4/nclient4"
 	"golang.org/x/sys/unix"
-	"monok8s.io/monok8s/internal/boot"
+
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 // dhcpPatience bounds one exchange, in which a message goes out after 0, 1, 3,
@@ -141,7 +142,7 @@ func (c dhcpClient) message(client *nclient4.Client, kind dhcpv4.MessageType) (*
 func (c dhcpClient) ask(ctx context.Context, client *nclient4.Client, to *net.UDPAddr, message *dhcpv4.DHCPv4, expected nclient4.Matcher) (*lease, error) {
 	var granted *lease
 	var unusable error
-	asked := boot.Uptime()
+	asked := uptime.Now()
 	reply, err := client.SendAndRead(ctx, to, message, func(reply *dhcpv4.DHCPv4) bool {
 		if !expected(reply) {
 			return false

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 var keepBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
@@ -78,7 +78,7 @@ func (m *Manager) Keep(ctx context.Context) {
 // look does what is due, and returns how long until something else is.
 func (k *keeper) look(ctx context.Context) (time.Duration, error) {
 	const idle = time.Hour
-	if k.boot.Lease != nil && boot.Uptime() >= k.boot.Lease.Expires {
+	if k.boot.Lease != nil && uptime.Now() >= k.boot.Lease.Expires {
 		slog.Warn("the DHCP lease ran out", "link", k.link.name, "address", k.boot.Lease.Address)
 		k.boot.Lease, k.nextAsk = nil, 0
 	}
@@ -101,9 +101,9 @@ func (k *keeper) look(ctx context.Context) (time.Duration, error) {
 		return idle, nil
 	case !l.carrier:
 		k.doubt = true
-		return k.boot.Lease.Expires - boot.Uptime(), nil
-	case !k.doubt && boot.Uptime() < k.nextAsk:
-		return k.nextAsk - boot.Uptime(), nil
+		return k.boot.Lease.Expires - uptime.Now(), nil
+	case !k.doubt && uptime.Now() < k.nextAsk:
+		return k.nextAsk - uptime.Now(), nil
 	case k.boot.Lease == nil:
 		k.acquire(ctx, l)
 	default:
@@ -145,7 +145,7 @@ func (k *keeper) acquire(ctx context.Context, l link) {
 	granted, err := k.dhcpClient(l).acquire(ctx, k.boot.Memory.Address)
 	if err != nil {
 		k.refusals++
-		k.nextAsk = boot.Uptime() + keepBackoff.Delay(k.refusals)
+		k.nextAsk = uptime.Now() + keepBackoff.Delay(k.refusals)
 		slog.Warn("the node has no address", "cause", err)
 		return
 	}
@@ -153,7 +153,7 @@ func (k *keeper) acquire(ctx context.Context, l link) {
 }
 
 func (k *keeper) extend(ctx context.Context, l link) {
-	old, now := k.boot.Lease, boot.Uptime()
+	old, now := k.boot.Lease, uptime.Now()
 	ctx, cancel := context.WithTimeout(ctx, old.phaseEnd(now)-now)
 	defer cancel()
 	granted, err := k.dhcpClient(l).extend(ctx, old, k.doubt || now >= old.Rebinds)
@@ -165,6 +165,6 @@ func (k *keeper) extend(ctx context.Context, l link) {
 		k.boot.Lease, k.nextAsk = nil, 0
 	default:
 		k.nextAsk = old.nextAttempt(now)
-		slog.Warn("the DHCP lease isn't renewed yet", "left", max(0, old.Expires-boot.Uptime()).Round(time.Second), "cause", err)
+		slog.Warn("the DHCP lease isn't renewed yet", "left", max(0, old.Expires-uptime.Now()).Round(time.Second), "cause", err)
 	}
 }

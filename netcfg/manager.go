@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 // Manager sets up the management link and keeps it working. Calls to Up and
@@ -54,7 +54,7 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 	}
 	if !m.Settings.dhcp() {
 		m.boot.Lease = nil
-	} else if !m.boot.Lease.holds(l, boot.Uptime()) {
+	} else if !m.boot.Lease.holds(l, uptime.Now()) {
 		if m.boot.Lease, err = m.dhcpClient(l).acquire(ctx, m.boot.Memory.Address); err != nil {
 			return State{}, err
 		}

@@ -20,6 +20,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 )
 
@@ -39,7 +40,7 @@ func (n *node) patience(d time.Duration) time.Duration { return n.cluster.Load()
 
 func (n *node) loadConfig(context.Context) error {
 	choice, err := n.chooseConfig()
-	if tried, _ := configStore.Tried(boot.Uptime()); tried != nil {
+	if tried, _ := configStore.Tried(uptime.Now()); tried != nil {
 		choice, err = config.Choice{Config: tried}, nil
 	}
 	if err != nil {
@@ -112,7 +113,7 @@ func configInForce(record boot.Record) (*v1alpha1.MonoKSConfig, error) {
 
 // storedConfig returns the one that is being tried, else the one that is saved, else nil.
 func storedConfig() *v1alpha1.MonoKSConfig {
-	tried, _ := configStore.Tried(boot.Uptime())
+	tried, _ := configStore.Tried(uptime.Now())
 	saved, _ := configStore.Current() // The agent reports one that can't be read.
 	return cmp.Or(tried, saved)
 }

@@ -9,7 +9,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -52,7 +52,7 @@ func ApplyConfig(files []config.File, try time.Duration) (config.Change, error) 
 	if err := checkSettled(updater); err != nil {
 		return change, err
 	}
-	return change, configStore.Try(change.Config, boot.Uptime()+try)
+	return change, configStore.Try(change.Config, uptime.Now()+try)
 }
 
 // ConfirmConfig keeps the config that is being tried.
@@ -61,7 +61,7 @@ func ConfirmConfig() error {
 	if err != nil {
 		return err
 	}
-	tried, _ := configStore.Tried(boot.Uptime())
+	tried, _ := configStore.Tried(uptime.Now())
 	if tried == nil {
 		return config.ErrNotTrying
 	}

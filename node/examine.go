@@ -23,10 +23,10 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/doctor"
-	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/netcfg"
@@ -184,7 +184,7 @@ func largest(ctx context.Context, root string) string {
 	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
 	names = names[:min(len(names), 3)]
 	for i, name := range names {
-		names[i] = fmt.Sprintf("%s (%s)", name, image.Bytes(sizes[name]))
+		names[i] = fmt.Sprintf("%s (%s)", name, text.Bytes(sizes[name]))
 	}
 	return strings.Join(names, ", ")
 }

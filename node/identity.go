@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
 )
@@ -59,7 +59,7 @@ func (n *node) moveTo(address string) error {
 	if n.hosted() {
 		return errors.New("the system may yet bring up the old one")
 	}
-	if tried, _ := configStore.Tried(boot.Uptime()); tried != nil {
+	if tried, _ := configStore.Tried(uptime.Now()); tried != nil {
 		return errors.New("a move can't be undone, so it waits for `ctl config confirm`")
 	}
 	return kubeadm.MoveTo("/", address)

@@ -14,8 +14,8 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
@@ -44,12 +44,12 @@ func (n *node) formOrJoin() func(context.Context) error {
 		}
 		if !n.joins.Load() {
 			if since == 0 {
-				since = boot.Uptime()
+				since = uptime.Now()
 			}
 			if exists, err := clusterExists(ctx, spec); err != nil {
 				return err
 			} else if !exists {
-				return stillLooking(spec, n.patience(lookFor)-(boot.Uptime()-since))
+				return stillLooking(spec, n.patience(lookFor)-(uptime.Now()-since))
 			}
 			n.say("      The cluster at %s exists, so this node joins it", spec.APIServerEndpoint)
 			if err := cluster.NoteFound(); err != nil {

@@ -26,6 +26,8 @@ import (
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/text"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/remote"
@@ -120,7 +122,7 @@ func Run(ctx context.Context, options Options) error {
 	err = n.sequence.run(ctx)
 	booted()
 	if err == nil {
-		n.say("%s is Ready after %.1fs", n.name(), boot.Uptime().Seconds())
+		n.say("%s is Ready after %.1fs", n.name(), uptime.Now().Seconds())
 		n.secondTrial(ctx)
 	}
 	<-ctx.Done()
@@ -185,11 +187,11 @@ func persist(ctx context.Context, name string, work func() error) {
 
 // say tells the console and the log.
 func (n *node) say(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	slog.Info(text)
+	message := fmt.Sprintf(format, args...)
+	slog.Info(message)
 	var out strings.Builder
-	for line := range strings.SplitSeq(text, "\n") {
-		fmt.Fprintf(&out, "[%6.1fs] %s\n", boot.Uptime().Seconds(), status.Printable(line))
+	for line := range strings.SplitSeq(message, "\n") {
+		fmt.Fprintf(&out, "[%6.1fs] %s\n", uptime.Now().Seconds(), text.Printable(line))
 	}
 	fmt.Fprint(n.Console, out.String())
 }

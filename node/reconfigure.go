@@ -13,8 +13,8 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 )
 
@@ -44,7 +44,7 @@ func effects(steps []*step, changed []string) (again, restart []string) {
 // followConfig puts in force what `ctl config` has stored, and undoes a try whose time is up.
 func (n *node) followConfig(ctx context.Context) {
 	for last := ""; retry.Sleep(ctx, time.Second) == nil; {
-		running, now := n.config.Load(), configStore.Stamp(boot.Uptime())
+		running, now := n.config.Load(), configStore.Stamp(uptime.Now())
 		if now == last {
 			continue
 		}

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/cri"
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -75,8 +75,8 @@ func (n *node) awaitAPIServer() func(context.Context) error {
 			return fault
 		}
 		if _, err := cluster.Etcd().Healthy(ctx); err != nil || etcdWellSince == 0 {
-			etcdWellSince = boot.Uptime()
-		} else if boot.Uptime()-etcdWellSince > n.patience(2*time.Minute) {
+			etcdWellSince = uptime.Now()
+		} else if uptime.Now()-etcdWellSince > n.patience(2*time.Minute) {
 			n.say("      The API server of %s doesn't work, though etcd does", kubeadm.ControlPlaneVersion("/"))
 			n.controlPlane.Lock()
 			defer n.controlPlane.Unlock()

@@ -12,6 +12,7 @@ import (
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
@@ -52,7 +53,7 @@ func (n *node) report() status.Report {
 		r.ConfigError = "the last good config is in force: " + choice.Refused.Error()
 		r.Problems = append(r.Problems, r.ConfigError)
 	}
-	_, r.TryLeft = configStore.Tried(boot.Uptime())
+	_, r.TryLeft = configStore.Tried(uptime.Now())
 	r.Watchdog = n.boot.WatchdogState()
 	if n.hosted() {
 		r.Upgrade = upgrade.Off(n.boot).Error() // No fault: the user chose it.

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade/turn"
 )
@@ -105,12 +105,12 @@ type upload struct {
 
 // offerKeys renews kubeadm's upload, which lasts two hours, for as long as the offer does.
 func (n *node) offerKeys(ctx context.Context, offer *corev1.Secret, last *upload) error {
-	if last.offer == offer.ResourceVersion && boot.Uptime()-last.at < time.Hour {
+	if last.offer == offer.ResourceVersion && uptime.Now()-last.at < time.Hour {
 		return nil
 	}
 	err := n.cluster.Load().UploadKeys(ctx, string(offer.Data[kubeadm.KeyOfOffer]))
 	if err == nil {
-		*last = upload{offer.ResourceVersion, boot.Uptime()}
+		*last = upload{offer.ResourceVersion, uptime.Now()}
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade"
 	"monok8s.io/monok8s/upgrade/rollout"
@@ -94,7 +95,7 @@ func (n *node) reboot() error {
 
 func (n *node) startUpgrades(ctx context.Context) (err error) {
 	// Before the agent can report a rollback as final.
-	if err := n.updater.Excuse(ctx, boot.Uptime()+healthyFor); err != nil {
+	if err := n.updater.Excuse(ctx, uptime.Now()+healthyFor); err != nil {
 		return err
 	}
 	if err := n.cluster.Load().AfterRestore(func() error { return n.pauseUpgrades(ctx) }); err != nil {
@@ -122,7 +123,7 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 
 // verifyAndCommit returns the step that ends a trial, one way or the other.
 func (n *node) verifyAndCommit(steps []*step) func(context.Context) error {
-	proof := upgrade.Proof{Every: 100 * time.Millisecond, Uptime: boot.Uptime}
+	proof := upgrade.Proof{Every: 100 * time.Millisecond, Uptime: uptime.Now}
 	if n.release.Kubernetes != nil {
 		proof.For, proof.Every = healthyFor, 5*time.Second
 	}

@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/lock"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/status"
 )
 
@@ -164,7 +165,7 @@ func (vm *VM) awaitNode(ctx context.Context, opts UpOptions, attached bool) (Nod
 		return Node{}, err
 	}
 	for _, problem := range report.Problems {
-		fmt.Fprintln(opts.Progress, "The node reports:", status.Printable(problem))
+		fmt.Fprintln(opts.Progress, "The node reports:", text.Printable(problem))
 	}
 	node := Node{VM: vm, Name: report.Node, Version: report.Version, Slot: report.Slot}
 	if report.Kubernetes == "" {

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // ErrUsage is in the error for a command line that the node won't run.
@@ -205,8 +205,8 @@ func (c Client) post(ctx context.Context, path, kind string, body io.Reader, siz
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The status alone will do.
-	reason := status.Printable(strings.TrimSpace(string(text)))
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The status alone will do.
+	reason := text.Printable(strings.TrimSpace(string(answer)))
 	if response.StatusCode == http.StatusBadRequest {
 		return nil, fmt.Errorf("%w: %s", ErrUsage, reason)
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"monok8s.io/monok8s/internal/text"
 )
 
 // columns leaves a terminal's last one free, as some wrap once it is filled.
@@ -95,8 +97,8 @@ func (r Report) trying() string {
 }
 
 // Wrap breaks any text into printable rows, between words where it can. It cuts what doesn't fit.
-func Wrap(text string, width, most int) (rows []string) {
-	rest := []rune(oneLine.Replace(Printable(strings.TrimSpace(text))))
+func Wrap(s string, width, most int) (rows []string) {
+	rest := []rune(oneLine.Replace(text.Printable(strings.TrimSpace(s))))
 	for len(rest) > width {
 		if len(rows) == most-1 {
 			return append(rows, string(rest[:width-3])+"...")

@@ -48,17 +48,6 @@ func TestReportForAPersonAndForAScript(t *testing.T) {
 	assert.JSONEq(t, golden(t, "report.json"), string(data))
 }
 
-func TestTerminalEscapesStayText(t *testing.T) {
-	for text, want := range map[string]string{
-		"plain \"é\" \\ 日本\n\tnext": "plain \"é\" \\ 日本\n\tnext",
-		"\x1b]0;title\a":            `\x1b]0;title\a`,
-		"ok\rforged":                `ok\rforged`,
-		"\x9b\u009b\u202e\x7f":      `\x9b\u009b\u202e\x7f`,
-	} {
-		assert.Equal(t, want, Printable(text))
-	}
-}
-
 // listen leaves its socket behind when it is closed, as a killed agent does.
 func listen(t *testing.T) *net.UnixListener {
 	t.Chdir(t.TempDir()) // A socket's path must be short.

@@ -8,25 +8,9 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
-	"unicode/utf8"
-)
 
-// Printable spells out whatever a terminal would act on, as in \x1b, so that
-// text from a file or a server stays text. Newlines and tabs are kept.
-func Printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if invalid := r == utf8.RuneError && size == 1; !invalid && (r == '\n' || r == '\t' || unicode.IsGraphic(r)) {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
+	"monok8s.io/monok8s/internal/text"
+)
 
 // WriteText writes the report for a person. It makes one write, so that lines
 // from the console's other writers don't cut into it. Problems come last, where
@@ -45,7 +29,7 @@ func (r Report) WriteText(w io.Writer) {
 	if len(r.Problems) > 0 {
 		out.WriteString("\nProblems:\n")
 		for _, problem := range r.Problems {
-			fmt.Fprintf(&out, "  - %s\n", strings.ReplaceAll(Printable(strings.TrimSpace(problem)), "\n", "\n    "))
+			fmt.Fprintf(&out, "  - %s\n", strings.ReplaceAll(text.Printable(strings.TrimSpace(problem)), "\n", "\n    "))
 		}
 	}
 	fmt.Fprint(w, out.String())
@@ -126,7 +110,7 @@ func WriteTable(out io.Writer, rows [][]string) {
 	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = oneLine.Replace(Printable(cell))
+			row[i] = oneLine.Replace(text.Printable(cell))
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}

@@ -6,6 +6,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/kubeadm"
 )
 
@@ -18,7 +19,7 @@ func (u Updater) checkRoom(next image.Manifest) error {
 	}
 	free := durable.Room(filepath.Join(u.Root, paths.State))
 	if need := 2*next.Verity.DataSize + 3*(kubeadm.Cluster{Root: u.Root}).Etcd().Size(); free < need {
-		return unfit("the data partition has %s free, and the upgrade needs %s; make room, and order it again", image.Bytes(free), image.Bytes(need))
+		return unfit("the data partition has %s free, and the upgrade needs %s; make room, and order it again", text.Bytes(free), text.Bytes(need))
 	}
 	return nil
 }

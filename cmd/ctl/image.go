@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/internal/version"
 )
 
@@ -143,7 +144,7 @@ func writeReleaseInfo(w io.Writer, info image.Info) {
 	if info.Verity != nil {
 		row("Verity root", info.Verity.RootHash)
 	}
-	row("Size", fmt.Sprintf("%s, packed to %s", image.Bytes(info.Size), image.Bytes(info.FileSize)))
+	row("Size", fmt.Sprintf("%s, packed to %s", text.Bytes(info.Size), text.Bytes(info.FileSize)))
 	row("Chunks", fmt.Sprint(info.Chunks))
 	row("Checksum", info.Checksum)
 	row("Index checksum", info.IndexChecksum)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/text"
 )
 
 func init() { register("image", newImageFlash) }
@@ -61,8 +62,8 @@ file, so on its own it fetches no less with --reuse.`,
 			return err
 		}
 		return out.print(cmd, result, func(w io.Writer) {
-			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n", image.Bytes(result.Size), o.Dest,
-				image.Bytes(result.Fetched), image.Bytes(result.Reused), image.Bytes(result.Written))
+			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n", text.Bytes(result.Size), o.Dest,
+				text.Bytes(result.Fetched), text.Bytes(result.Reused), text.Bytes(result.Written))
 		})
 	}
 	return cmd

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/text"
 )
 
 func init() { register("", newInstall) }
@@ -80,7 +81,7 @@ func newInstall() *cobra.Command {
 			opts.Confirm = func(m image.Manifest, size int64) error {
 				bar.done()
 				return confirmInstall(cmd, fmt.Sprintf("Destroy all that is on %s (%s) and install %s for %s?",
-					opts.Disk, image.Bytes(size), m.Version, m.Board))
+					opts.Disk, text.Bytes(size), m.Version, m.Board))
 			}
 		}
 		if err := disk.Install(cmd.Context(), opts); errors.Is(err, image.ErrUnverifiable) {

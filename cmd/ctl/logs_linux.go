@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/supervise"
 )
 
@@ -60,7 +60,7 @@ func newLogs() *cobra.Command {
 			if out.json {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(logLine{tail.Name, line})
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), status.Printable(line))
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), text.Printable(line))
 			return err
 		})
 	}

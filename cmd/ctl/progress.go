@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // progressBar shows a flash: as a line that is redrawn on a terminal, and
@@ -71,7 +72,7 @@ func (b *progressBar) line() string {
 	const cells = 20
 	p := b.latest
 	if p.Size == 0 {
-		return fmt.Sprintf("%s %s", b.label, image.Bytes(p.Done))
+		return fmt.Sprintf("%s %s", b.label, text.Bytes(p.Done))
 	}
 	done, stage := p.Done, ""
 	if p.Verified > 0 {
@@ -79,5 +80,5 @@ func (b *progressBar) line() string {
 	}
 	done = min(done, p.Size)
 	return fmt.Sprintf("%s [%-*s] %3d%% of %s%s",
-		b.label, cells, strings.Repeat("#", int(cells*done/p.Size)), 100*done/p.Size, image.Bytes(p.Size), stage)
+		b.label, cells, strings.Repeat("#", int(cells*done/p.Size)), 100*done/p.Size, text.Bytes(p.Size), stage)
 }

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/uptime"
 )
 
 // firmwareEnv makes the test's binary a node's firmware.
@@ -150,7 +150,7 @@ func zeroUptime() error {
 	if err := unix.Unshare(unix.CLONE_NEWTIME); err != nil {
 		return fmt.Errorf("making a time namespace: %w", err)
 	}
-	return os.WriteFile("/proc/self/timens_offsets", fmt.Appendf(nil, "boottime %d 0", -int(boot.Uptime().Seconds())), 0)
+	return os.WriteFile("/proc/self/timens_offsets", fmt.Appendf(nil, "boottime %d 0", -int(uptime.Now().Seconds())), 0)
 }
 
 func dropHostPowers() (err error) {
