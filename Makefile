@@ -1,5 +1,5 @@
 # Each target installs or builds what it needs. Builds are cached outside the
-# checkout, by the go command and in ~/.cache/monok8s. docs/dist.md explains the variables.
+# checkout, by the go command and in ~/.cache/monok8s. docs/how-to/dist.md explains the variables.
 
 BOARD   ?= qemu-aarch64
 KUBE    ?= 1.36
@@ -80,7 +80,7 @@ cluster-payload:
 e2e-node: deps-run
 	$(e2e) -run '^TestNode' -args -kube $(KUBE) -thorough -- $(strip $(system))
 
-# Each part runs alone, too. docs/promise.md says what they do.
+# Each part runs alone, too. docs/concepts/promise.md says what they do.
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50

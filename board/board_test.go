@@ -1,6 +1,7 @@
 package board
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +22,9 @@ func TestEveryBoardHasItsPageInTheManual(t *testing.T) {
 		if name == "qemu-aarch64" {
 			page = "vm.md"
 		}
-		assert.FileExists(t, "../docs/"+page)
+		found, err := filepath.Glob("../docs/*/" + page)
+		require.NoError(t, err)
+		assert.NotEmpty(t, found, "the manual has no page %s", page)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 func manual(t *testing.T) string {
 	t.Helper()
-	text, err := os.ReadFile("../docs/config.md")
+	text, err := os.ReadFile("../docs/reference/config.md")
 	require.NoError(t, err)
 	return string(text)
 }

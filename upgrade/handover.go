@@ -15,7 +15,7 @@ import (
 )
 
 // HandOverFormat is the version of the command with which a running release has
-// a staged one move the control plane. docs/formats.md gives it.
+// a staged one move the control plane. docs/reference/formats.md gives it.
 const HandOverFormat = 1
 
 const handOverAttempts = 3

@@ -27,7 +27,7 @@ var update = flag.Bool("update", false, "write the manual's generated pages")
 const referenceHead = `# Commands
 
 Made from ` + "`ctl`" + `'s own help by ` + "`make generate`" + `. The exit status is 0 for success, 1 for failure and 2 for wrong usage. Results go to
-standard output, and progress and errors to standard error. A command marked * is for a node, and runs from a workstation [with ` + "`--node`" + `](remote.md).
+standard output, and progress and errors to standard error. A command marked * is for a node, and runs from a workstation [with ` + "`--node`" + `](../how-to/remote.md).
 `
 
 var cell = strings.NewReplacer("|", `\|`, "<", `\<`, "\n", " ").Replace
@@ -63,7 +63,7 @@ func TestTheReferenceOfCommandsIsUpToDate(t *testing.T) {
 }
 
 func checkGenerated(t *testing.T, page, want string) {
-	file := "../../docs/" + page
+	file := "../../docs/reference/" + page
 	if *update {
 		require.NoError(t, os.WriteFile(file, []byte(want), 0o644))
 	}
@@ -74,7 +74,7 @@ func checkGenerated(t *testing.T, page, want string) {
 
 // blocks returns the manual's fenced blocks of one language, by page.
 func blocks(t *testing.T, language string) map[string][]string {
-	pages, err := filepath.Glob("../../docs/*.md")
+	pages, err := filepath.Glob("../../docs/*/*.md")
 	require.NoError(t, err)
 	found := map[string][]string{}
 	for _, page := range append(pages, "../../README.md") {
@@ -105,7 +105,7 @@ func TestEveryCommandInTheManualHasItsFlagsAndArguments(t *testing.T) {
 
 func TestEveryConfigInTheManualIsGood(t *testing.T) {
 	for _, page := range []string{"machine", "network"} {
-		texts := blocks(t, "yaml")["../../docs/"+page+".md"]
+		texts := blocks(t, "yaml")["../../docs/reference/"+page+".md"]
 		require.NotEmpty(t, texts)
 		for _, text := range texts {
 			_, err := config.Load(config.File{Name: page + ".yaml", Data: []byte(text)})

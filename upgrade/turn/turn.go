@@ -1,5 +1,5 @@
 // Package turn owns what the controller and the agents tell each other in a
-// Node's annotations. Those outlive any OSUpgrade. docs/formats.md gives them.
+// Node's annotations. Those outlive any OSUpgrade. docs/reference/formats.md gives them.
 package turn
 
 import (

@@ -61,7 +61,7 @@ func findAPK() (string, error) {
 		}
 	}
 	return "", errors.New("the Alpine base needs apk or apk.static on the PATH; any Alpine mirror has the package apk-tools-static " +
-		"for this machine's architecture, a .tar.gz by another name whose sbin/apk.static runs on any Linux (see docs/alpine.md)")
+		"for this machine's architecture, a .tar.gz by another name whose sbin/apk.static runs on any Linux (see docs/how-to/alpine.md)")
 }
 
 // apkAdd is one run of apk, which writes only under work.
