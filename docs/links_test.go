@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,7 +117,7 @@ func TestEveryLinkResolves(t *testing.T) {
 func TestEveryPageIsInTheIndex(t *testing.T) {
 	listed := relativeLinks(t, indexPage)
 	for _, page := range pages(t) {
-		assert.Contains(t, listed, link{file: page}, "add %s to the manual's index in %s", page, indexPage)
+		assert.True(t, slices.Contains(listed, link{file: page}), "add %s to the index in %s", page, indexPage)
 	}
 }
 
