@@ -9,7 +9,8 @@ NEXT    ?= $(VERSION)-r1
 
 # The payload is built with the same settings, so that all share compiled packages.
 export CGO_ENABLED := 0
-export GOFLAGS := $(GOFLAGS) -trimpath
+# GOGC makes the compiler faster. -toolexec keeps it away from ctl and the tests.
+export GOFLAGS := $(GOFLAGS) -trimpath -gcflags=all=-dwarf=false "-toolexec=env GOGC=400"
 export MONOK8S_MIRROR := $(MIRROR)
 export PATH := $(PATH):/usr/sbin:/sbin
 # Before version 4.4, make exports nothing to $(shell).

@@ -25,7 +25,7 @@ type program struct {
 	pkg     string
 	name    string
 	version string
-	tags    string
+	tags    []string // beside commonTag
 	stamps  []string // for the linker's -X
 	links   []string // further names for the binary
 	cold    string   // how long two cores take with an empty Go build cache
@@ -43,8 +43,13 @@ func (b Builder) goCommand(dir string, args ...string) command.Command {
 	return command.Command{Name: "go", Args: args, Dir: dir, Env: []string{
 		"CGO_ENABLED=0", "GOOS=" + b.os(), "GOARCH=" + b.arch(), "GOAMD64=v1", "GOARM64=v8.0",
 		"GOFLAGS=-mod=readonly", "GOWORK=off",
+		"GOGC=400", // The compiler is faster when it collects garbage less often.
 	}}
 }
+
+// commonTag leaves out gRPC's debugging pages, whose templates would make the linker keep every method.
+// Every program is built with it, so that all share the compiled packages that import gRPC.
+const commonTag = "grpcnotrace"
 
 // goBuild returns the command that builds p in dir, but for its last arguments.
 func (b Builder) goBuild(dir string, p program) command.Command {
@@ -52,7 +57,11 @@ func (b Builder) goBuild(dir string, p program) command.Command {
 	for _, stamp := range p.stamps {
 		ldflags += " -X " + stamp
 	}
-	build := b.goCommand(dir, "build", "-trimpath", "-buildvcs=false", "-tags="+p.tags, "-ldflags="+ldflags)
+	tags := strings.Join(append([]string{commonTag}, p.tags...), ",")
+	// The Makefile compiles with the same flags, so that both share the go command's cache. The linker would drop
+	// the debugging data, so the compiler doesn't write it.
+	build := b.goCommand(dir, "build", "-trimpath", "-gcflags=all=-dwarf=false", "-buildvcs=false",
+		"-tags="+tags, "-ldflags="+ldflags)
 	if p.variant != "" {
 		build.Args = append(build.Args, "-modfile="+filepath.Join(p.variant, "go.mod"))
 	}
@@ -99,8 +108,7 @@ func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err 
 	// The go command leaves an output that is up to date alone.
 	err = cache.Borrow(ctx, "ctl-"+b.os()+"-"+b.arch(), func(dir string) error {
 		path := filepath.Join(dir, "ctl")
-		// The tag leaves out gRPC's debugging pages, whose templates would make the linker keep every method.
-		build := b.goBuild(b.Source, program{stamps: stamps, tags: "grpcnotrace"})
+		build := b.goBuild(b.Source, program{stamps: stamps})
 		build.Args = append(build.Args, "-o", path, "./cmd/ctl")
 		if _, err := build.Run(ctx); err != nil {
 			// Half a file could pass for a whole one that is up to date.

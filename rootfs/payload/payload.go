@@ -78,7 +78,7 @@ func (b Builder) buildKubernetes(ctx context.Context, minor string, p program) (
 	if err != nil {
 		return "", err
 	}
-	p.module, p.variant, p.version, p.tags = "kubernetes", minor, v.String(), "notest,grpcnotrace"
+	p.module, p.variant, p.version = "kubernetes", minor, v.String()
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
 		p.stamps = append(p.stamps,
 			pkg+".gitVersion="+v.String(),
@@ -137,7 +137,7 @@ func (b Builder) Containerd(ctx context.Context) ([]string, error) {
 	}
 	return b.buildEach(ctx, program{
 		module: "containerd", version: v, cold: "2 minutes",
-		tags:   "no_btrfs,no_devmapper,no_zfs,no_tracing,urfave_cli_no_docs,grpcnotrace",
+		tags:   []string{"no_btrfs", "no_devmapper", "no_zfs", "no_tracing", "urfave_cli_no_docs"},
 		stamps: []string{upstream + "/version.Version=" + v},
 	}, upstream+"/cmd/", "containerd", "containerd-shim-runc-v2")
 }
