@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/mod/modfile"
-
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/rootfs/internal/cache"
 )
@@ -51,6 +49,10 @@ func (b Builder) goCommand(dir string, args ...string) command.Command {
 // Every program is built with it, so that all share the compiled packages that import gRPC.
 const commonTag = "grpcnotrace"
 
+// compilerFlags are the Makefile's too, so that both share the go command's cache.
+// The linker would drop the debugging data, so the compiler doesn't write it.
+var compilerFlags = []string{"-trimpath", "-gcflags=all=-dwarf=false"}
+
 // goBuild returns the command that builds p in dir, but for its last arguments.
 func (b Builder) goBuild(dir string, p program) command.Command {
 	ldflags := "-s -w"
@@ -58,10 +60,9 @@ func (b Builder) goBuild(dir string, p program) command.Command {
 		ldflags += " -X " + stamp
 	}
 	tags := strings.Join(append([]string{commonTag}, p.tags...), ",")
-	// The Makefile compiles with the same flags, so that both share the go command's cache. The linker would drop
-	// the debugging data, so the compiler doesn't write it.
-	build := b.goCommand(dir, "build", "-trimpath", "-gcflags=all=-dwarf=false", "-buildvcs=false",
-		"-tags="+tags, "-ldflags="+ldflags)
+	build := b.goCommand(dir, "build")
+	build.Args = append(build.Args, compilerFlags...)
+	build.Args = append(build.Args, "-buildvcs=false", "-tags="+tags, "-ldflags="+ldflags)
 	if p.variant != "" {
 		build.Args = append(build.Args, "-modfile="+filepath.Join(p.variant, "go.mod"))
 	}
@@ -139,23 +140,4 @@ func hashFiles(dir, variant string) (string, error) {
 		return "", fmt.Errorf("reading the payload module %s: %w", dir, err)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)), nil
-}
-
-// required returns the version of dependency in a module's go.mod.
-func (b Builder) required(module, dependency string) (string, error) {
-	path := filepath.Join(b.moduleDir(module), "go.mod")
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", fmt.Errorf("the payload is built from a checkout of monok8s: %w", err)
-	}
-	file, err := modfile.ParseLax(path, data, nil)
-	if err != nil {
-		return "", err
-	}
-	for _, require := range file.Require {
-		if require.Mod.Path == dependency {
-			return require.Mod.Version, nil
-		}
-	}
-	return "", fmt.Errorf("%s doesn't require %s", path, dependency)
 }

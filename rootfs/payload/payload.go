@@ -1,6 +1,6 @@
 // Package payload builds the programs that a release carries, from the Go
-// modules in the folders beside it, and caches them. Each module's go.mod is
-// the one place that names the version of what it builds.
+// modules in the folders beside it, and caches them. Each module's go.mod
+// names the version of what it builds.
 package payload
 
 import (
@@ -43,16 +43,21 @@ type Builder struct {
 	Log    io.Writer // is told of each build that isn't cached; may be nil
 }
 
-// KubernetesVersion returns the version that a minor, such as "1.36", is built from.
+// KubernetesVersion returns the full version of a minor, such as "1.36".
 func (b Builder) KubernetesVersion(minor string) (version.Version, error) {
 	if _, err := etcdModule(minor); err != nil {
 		return version.Version{}, err
 	}
-	text, err := b.required("kubernetes/"+minor, "k8s.io/kubernetes")
+	return b.reportedVersion("kubernetes/"+minor, "k8s.io/kubernetes")
+}
+
+// EtcdVersion returns the version of the etcd that goes with a Kubernetes minor.
+func (b Builder) EtcdVersion(minor string) (version.Version, error) {
+	module, err := etcdModule(minor)
 	if err != nil {
 		return version.Version{}, err
 	}
-	return version.Parse(text)
+	return b.reportedVersion(module, etcdServer)
 }
 
 func etcdModule(minor string) (string, error) {
@@ -104,13 +109,13 @@ const (
 	coreDNS    = "github.com/coredns/coredns"
 )
 
-func (b Builder) buildEtcd(ctx context.Context, minor string, p program) (path string, err error) {
-	if p.module, err = etcdModule(minor); err != nil {
+func (b Builder) buildEtcd(ctx context.Context, minor string, p program) (string, error) {
+	v, err := b.EtcdVersion(minor)
+	if err != nil {
 		return "", err
 	}
-	if p.version, err = b.required(p.module, etcdServer); err != nil {
-		return "", err
-	}
+	p.module, p.version = etcdModules[minor], v.String()
+	p.stamps = []string{"go.etcd.io/etcd/api/v3/version.Version=" + strings.TrimPrefix(p.version, "v")}
 	return b.build(ctx, p)
 }
 
@@ -176,7 +181,7 @@ func (b Builder) Images(ctx context.Context, minor string) (image.Images, error)
 	if err != nil {
 		return image.Images{}, err
 	}
-	etcd, err := b.required(etcdModules[minor], etcdServer)
+	etcd, err := b.EtcdVersion(minor)
 	if err != nil {
 		return image.Images{}, err
 	}
@@ -190,7 +195,7 @@ func (b Builder) Images(ctx context.Context, minor string) (image.Images, error)
 		return image.Images{}, err
 	}
 	// etcd's image tags have no "v", and end in the number of the image's build.
-	out, err := command.Run(ctx, lister, kube.String(), strings.TrimPrefix(etcd, "v")+"-0", dns)
+	out, err := command.Run(ctx, lister, kube.String(), strings.TrimPrefix(etcd.String(), "v")+"-0", dns)
 	if err != nil {
 		return image.Images{}, err
 	}
