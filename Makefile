@@ -114,7 +114,7 @@ bench: deps-bench
 	go test -tags e2e,bench -count 1 -timeout 3h -v ./e2e -run '^TestBench'
 
 soak-writes: deps-test
-	go test -count 1 -timeout 1h ./upgrade -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
+	go test -count 1 -timeout 1h ./upgrade/agent -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
 
 FUZZTIME ?= 3m
 soak-fuzz:

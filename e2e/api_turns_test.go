@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/agent"
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
@@ -139,8 +140,8 @@ func TestAPITurns(t *testing.T) {
 		})
 		client, err := kube.New(config)
 		require.NoError(t, err)
-		agent := upgrade.Agent{Updater: upgrade.Updater{Root: t.TempDir()}, Client: client, Node: n.name, TakesOrders: true}
-		stop := apiBackground(func(ctx context.Context) { assert.NoError(t, agent.Run(ctx)) })
+		upgradeAgent := agent.Agent{Updater: upgrade.Updater{Root: t.TempDir()}, Client: client, Node: n.name, TakesOrders: true}
+		stop := apiBackground(func(ctx context.Context) { assert.NoError(t, upgradeAgent.Run(ctx)) })
 		defer stop()
 		c.upgrade(t, "slotless", apiTo("stable"))
 		c.await(t, "slotless", v1alpha1.UpgradeRejected, "own refused v1.36.3-r1: upgrades are off")

@@ -91,7 +91,7 @@ func locate(s *screen, record *boot.Record) (state bootenv.State, err error) {
 	}
 	if slices.Contains(record.Notes, bootenv.LastResort) {
 		// Otherwise this slot could never be committed, nor the other be flashed.
-		s.warn("taking over from the committed slot", upgrade.Updater{Boot: *record}.Rescue(record.Slot.Other()))
+		s.warn("taking over from the committed slot", upgrade.Rescuer{Boot: *record}.Rescue(record.Slot.Other()))
 	}
 	state, err = record.Disk.State().Read()
 	s.warn("reading the boot state", err)
@@ -110,7 +110,7 @@ func mountSlot(record *boot.Record) error {
 	}
 	// A bad block of PID 1's own would be a panic at every boot. Found now, it
 	// can be escaped, if there is somewhere to go.
-	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial && (upgrade.Updater{Boot: *record}).WorthRescuing() {
+	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial && (upgrade.Rescuer{Boot: *record}).WorthRescuing() {
 		return err
 	}
 	return nil

@@ -70,7 +70,7 @@ func giveUp(record *boot.Record, reason bootenv.Reason, cause error) error {
 		if reason != bootenv.ReasonBadSlot {
 			return cause
 		}
-		if err := (upgrade.Updater{Boot: *record}).Rescue(record.Slot); err != nil {
+		if err := (upgrade.Rescuer{Boot: *record}).Rescue(record.Slot); err != nil {
 			return fmt.Errorf("%w; %w", cause, err)
 		}
 		return fmt.Errorf("%w; trying the previous release, in slot %s", cause, other)

@@ -17,6 +17,7 @@ import (
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
@@ -70,7 +71,7 @@ func (n *node) handOver(ctx context.Context) error {
 	}
 	defer slot.Close()
 	_, err = command.Command{
-		Name: filepath.Join(slot.Name(), paths.Ctl), Args: []string{"upgrade", "hand-over", fmt.Sprint(upgrade.HandOverFormat), slot.Name()},
+		Name: filepath.Join(slot.Name(), paths.Ctl), Args: []string{"upgrade", "hand-over", fmt.Sprint(formats.HandOver), slot.Name()},
 		Output: n.kubeadmLog, Log: n.kubeadmLog,
 	}.Run(ctx)
 	if err != nil {

@@ -217,5 +217,12 @@ func localUpdater() (upgrade.Updater, error) {
 		return upgrade.Updater{}, err
 	}
 	id, err := boot.ID()
-	return upgrade.Updater{Boot: *cmp.Or(record, new(boot.Record)), BootID: id, Root: "/"}, err
+	return upgrade.Updater{Boot: *cmp.Or(record, new(boot.Record)), BootID: id, Root: "/", ReadCluster: readCluster}, err
+}
+
+func readCluster() upgrade.ClusterState {
+	cluster := kubeadm.Cluster{Root: "/"}
+	return upgrade.ClusterState{
+		ControlPlane: kubeadm.ControlPlaneVersion("/"), HasOthers: cluster.HasOthers(), EtcdSize: cluster.Etcd().Size(),
+	}
 }

@@ -62,7 +62,7 @@ func (n *node) report() status.Report {
 }
 
 func upgradeStep(a upgrade.Attempt) string {
-	if a.Follows {
+	if a.AfterOthers {
 		return "RunKubeadmUpgradeNode"
 	}
 	return "RunKubeadmUpgradeApply"

@@ -17,6 +17,7 @@ import (
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/agent"
 	"monok8s.io/monok8s/upgrade/rollout"
 )
 
@@ -39,7 +40,7 @@ func (n *node) readBootState(ctx context.Context) error {
 		return ctx.Err()
 	}
 	attempt, err := n.updater.Attempt()
-	if attempt.Phase == upgrade.RolledBack || attempt.Phase == upgrade.Staged && attempt.Excused != "" {
+	if attempt.Phase == upgrade.RolledBack || attempt.Phase == upgrade.Staged && attempt.RetryReason != "" {
 		n.say("      %s", attempt)
 	}
 	return err
@@ -95,7 +96,7 @@ func (n *node) reboot() error {
 
 func (n *node) startUpgrades(ctx context.Context) (err error) {
 	// Before the agent can report a rollback as final.
-	if err := n.updater.Excuse(ctx, uptime.Now()+healthyFor); err != nil {
+	if err := n.updater.GrantRetry(ctx, uptime.Now()+healthyFor); err != nil {
 		return err
 	}
 	if err := n.cluster.Load().AfterRestore(func() error { return n.pauseUpgrades(ctx) }); err != nil {
@@ -113,11 +114,11 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 		options := rollout.Options{Namespace: n.namespace(), Name: n.name(), LeaseDuration: n.patience(rollout.LeaseDuration)}
 		n.tasks.keep(ctx, "controller", func(ctx context.Context) error { return rollout.Run(ctx, controller, options) })
 	}
-	agent := &upgrade.Agent{
+	upgradeAgent := &agent.Agent{
 		Updater: updater, Client: n.own, Node: n.name(), TakesOrders: *n.spec().EnableControlAgent,
 		MayGoDown: n.mayGoDown, GatewayAnswers: n.gatewayAnswers, Reboot: n.reboot,
 	}
-	n.tasks.keep(ctx, "upgrade agent", agent.Run)
+	n.tasks.keep(ctx, "upgrade agent", upgradeAgent.Run)
 	return nil
 }
 

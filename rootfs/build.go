@@ -17,12 +17,11 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 	"monok8s.io/monok8s/rootfs/payload"
-	"monok8s.io/monok8s/upgrade"
 )
 
 // Options say which release to build.
@@ -94,7 +93,7 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
 		Formats: image.Formats{
 			Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format,
-			HandOver: upgrade.HandOverFormat, Backup: kubeadm.BackupFormat, Cluster: kubeadm.ClusterFormat,
+			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster,
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {

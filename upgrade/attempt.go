@@ -52,11 +52,11 @@ type Attempt struct {
 	Queued bool `json:"queued,omitempty"`
 
 	// These say how far the control plane's move is. HandOvers counts those begun.
-	// Follows says that another control plane has gone first.
-	Follows    bool `json:"follows,omitempty"`
-	Prepared   bool `json:"prepared,omitempty"`
-	HandOvers  int  `json:"handOvers,omitempty"`
-	HandedOver bool `json:"handedOver,omitempty"`
+	// AfterOthers says that another control plane has gone first.
+	AfterOthers bool `json:"follows,omitempty"`
+	Prepared    bool `json:"prepared,omitempty"`
+	HandOvers   int  `json:"handOvers,omitempty"`
+	HandedOver  bool `json:"handedOver,omitempty"`
 	// Abandoned says that HandOvers were written off, and not made.
 	Abandoned bool `json:"abandoned,omitempty"`
 
@@ -71,23 +71,25 @@ type Attempt struct {
 	Booted bool `json:"booted,omitempty"`
 	// FellBackInBoot is set until that boot has shown whether it does better than an unhealthy trial.
 	FellBackInBoot string `json:"fellBackInBoot,omitempty"`
-	// Excused is why the release gets, or got, a second trial.
-	Excused string `json:"excused,omitempty"`
+	// RetryReason is why the release gets, or got, a second trial.
+	RetryReason string `json:"excused,omitempty"`
 }
 
-func (a Attempt) healthTimeout() time.Duration {
+// HealthTimeout returns how long the trial may take to prove healthy.
+func (a Attempt) HealthTimeout() time.Duration {
 	if a.HealthSeconds <= 0 {
 		return DefaultHealthTimeout
 	}
 	return time.Duration(a.HealthSeconds) * time.Second
 }
 
-// underWay is true from when an attempt is past cancelling until it has ended.
-func (a Attempt) underWay() bool {
-	return a.Phase == Upgrading || a.Phase == OnTrial || a.Phase == Staged && a.ByHand && a.Excused != ""
+// InProgress is true from when an attempt is past cancelling until it has ended.
+func (a Attempt) InProgress() bool {
+	return a.Phase == Upgrading || a.Phase == OnTrial || a.Phase == Staged && a.ByHand && a.RetryReason != ""
 }
 
-func (a Attempt) queued() bool { return a.Phase == Staged && a.Queued }
+// AwaitsTurn reports whether this is a manual upgrade that is staged and queued for its turn.
+func (a Attempt) AwaitsTurn() bool { return a.Phase == Staged && a.Queued }
 
 // String tells the attempt in one line, and is empty if there has been none.
 func (a Attempt) String() string {
@@ -103,8 +105,8 @@ func (a Attempt) String() string {
 	case Interrupted:
 		return fmt.Sprintf("writing %s to slot %s was interrupted", name, a.Slot)
 	case Staged:
-		if a.Excused != "" {
-			return fmt.Sprintf("%s gets a second trial in slot %s: %s", name, a.Slot, a.Excused)
+		if a.RetryReason != "" {
+			return fmt.Sprintf("%s gets a second trial in slot %s: %s", name, a.Slot, a.RetryReason)
 		}
 		if a.Queued {
 			return fmt.Sprintf("%s is staged in slot %s, and %s", name, a.Slot, cmp.Or(a.Reason, "waits for its turn"))
@@ -138,8 +140,8 @@ func (a Attempt) String() string {
 	return fmt.Sprintf("%s: %s", name, a.Phase)
 }
 
-// reasonOf keeps a cause short enough for the journal and for a status.
-func reasonOf(err error) string {
+// ReasonOf keeps a cause short enough for the journal and for a status.
+func ReasonOf(err error) string {
 	const limit = 1000
 	text := []rune(err.Error())
 	if len(text) > limit {

@@ -1,4 +1,4 @@
-package upgrade
+package upgrade_test
 
 import (
 	"context"
@@ -14,14 +14,16 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
+	. "monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 // served returns an order for a release that doesn't compress, from a server that wrap may spoil.
 func served(t *testing.T, wrap func(http.ResponseWriter) http.ResponseWriter) Order {
 	content := make([]byte, 800<<10)
 	_, _ = rand.Read(content)
-	order := orderFor(t, manifest("v1.36.3-r1"))
-	path := disktest.Release(t, manifest("v1.36.3-r1"), disk.File{Name: "/content", Data: content})
+	order := upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1"))
+	path := disktest.Release(t, upgradetest.Manifest("v1.36.3-r1"), disk.File{Name: "/content", Data: content})
 	info, err := image.Inspect(t.Context(), path, nil)
 	require.NoError(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -35,7 +37,7 @@ func served(t *testing.T, wrap func(http.ResponseWriter) http.ResponseWriter) Or
 }
 
 func TestDownloadGoesOnAfterAReboot(t *testing.T) {
-	m, order := install(t, "v1.36.3"), served(t, func(w http.ResponseWriter) http.ResponseWriter { return w })
+	m, order := upgradetest.Install(t, "v1.36.3"), served(t, func(w http.ResponseWriter) http.ResponseWriter { return w })
 	ctx, cancel := context.WithCancel(t.Context())
 	var before int64
 	require.Error(t, m.Stage(ctx, order, func(p image.Progress) {
@@ -43,9 +45,9 @@ func TestDownloadGoesOnAfterAReboot(t *testing.T) {
 			cancel()
 		}
 	}))
-	m.reboot()
+	m.Reboot()
 	require.NoError(t, m.Stage(t.Context(), order, nil))
-	attempt := m.attempt()
+	attempt := m.LastAttempt()
 	assert.Positive(t, attempt.Reused)
 	assert.Less(t, attempt.Reused, before)
 	assert.Zero(t, attempt.Resume)
@@ -67,7 +69,7 @@ func (r rationed) Write(p []byte) (int, error) {
 func TestOutageCostsNoAttemptIfTheDownloadHadComeFurther(t *testing.T) {
 	var left, refused atomic.Int64
 	left.Store(750 << 10)
-	m, order := install(t, "v1.36.3"), served(t, func(w http.ResponseWriter) http.ResponseWriter {
+	m, order := upgradetest.Install(t, "v1.36.3"), served(t, func(w http.ResponseWriter) http.ResponseWriter {
 		// More refusals than one flash puts up with.
 		if left.Load() < 0 && refused.Add(1) <= 6 {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -77,27 +79,27 @@ func TestOutageCostsNoAttemptIfTheDownloadHadComeFurther(t *testing.T) {
 		}
 		return rationed{w, &left}
 	})
-	require.NoError(t, m.journal().Save(Attempt{Phase: Interrupted, Resume: image.Checkpoint{Head: "of another release", Chunks: 900}}))
+	require.NoError(t, m.Journal().Save(Attempt{Phase: Interrupted, Resume: image.Checkpoint{Head: "of another release", Chunks: 900}}))
 	require.Equal(t, 1, order.Retry.Attempts)
 	require.NoError(t, m.Stage(t.Context(), order, nil))
-	assert.EqualValues(t, 1, m.attempt().Retries)
+	assert.EqualValues(t, 1, m.LastAttempt().Retries)
 }
 
 func TestNodeWithKeysTakesNothingUnsigned(t *testing.T) {
-	m := install(t, "v1.36.3")
+	m := upgradetest.Install(t, "v1.36.3")
 	key, err := image.GenerateKey()
 	require.NoError(t, err)
 	m.Trusted = []image.PublicKey{key.Public()}
-	require.ErrorContains(t, m.Stage(t.Context(), orderFor(t, manifest("v1.36.3-r1")), nil), "not signed")
-	assert.Equal(t, Failed, m.attempt().Phase)
+	require.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil), "not signed")
+	assert.Equal(t, Failed, m.LastAttempt().Phase)
 }
 
 func TestDowngradeNeedsLeaveAndStaysInItsMinor(t *testing.T) {
-	m := install(t, "v1.36.3-r2")
-	order := orderFor(t, manifest("v1.35.4"))
+	m := upgradetest.Install(t, "v1.36.3-r2")
+	order := upgradetest.OrderFor(t, upgradetest.Manifest("v1.35.4"))
 	order.AllowDowngrade = true
 	require.ErrorContains(t, m.Stage(t.Context(), order, nil), "by a minor")
-	order = orderFor(t, manifest("v1.36.3-r1"))
+	order = upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1"))
 	require.ErrorContains(t, m.Stage(t.Context(), order, nil), "no downgrade was allowed")
 	order.AllowDowngrade = true
 	require.NoError(t, m.Stage(t.Context(), order, nil))

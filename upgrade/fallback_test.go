@@ -1,7 +1,6 @@
-package upgrade
+package upgrade_test
 
 import (
-	"context"
 	"errors"
 	"os"
 	"testing"
@@ -12,193 +11,180 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
+	. "monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 // burnTries boots a trial until its tries are gone, and then the fallback.
-func (m *machine) burnTries() {
-	m.t.Helper()
+func burnTries(t *testing.T, m *upgradetest.Machine) {
+	t.Helper()
 	for range bootenv.Tries + 1 {
-		m.reboot()
+		m.Reboot()
 	}
-	require.False(m.t, m.Trial())
+	require.False(t, m.Trial())
 }
 
 func TestReleaseThatOnlyLostPowerGetsOneMoreTrial(t *testing.T) {
-	m := install(t, "v1.36.3")
-	order := orderFor(t, manifest("v1.36.3-r1"))
+	m := upgradetest.Install(t, "v1.36.3")
+	order := upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1"))
 	order.ByHand = true
 	require.NoError(t, m.Stage(t.Context(), order, nil))
-	require.NoError(t, m.beginTrial(t.Context(), order, true))
-	m.burnTries()
-	assert.Equal(t, "v1.36.3-r1 gets a second trial in slot B: its first showed nothing but lost power", m.attempt().String())
+	require.NoError(t, m.BeginTrial(t.Context(), order, true))
+	burnTries(t, m)
+	assert.Equal(t, "v1.36.3-r1 gets a second trial in slot B: the first trial seems to have been cut short by a power loss", m.LastAttempt().String())
 	for _, want := range []bool{true, false} {
 		reboot, err := m.ArmSecondTrial(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, want, reboot)
-		assert.True(t, m.attempt().GatewayAnswered)
-		m.burnTries()
-		assert.Contains(t, m.attempt().String(), "rolled back: it used all its tries")
+		assert.True(t, m.LastAttempt().GatewayAnswered)
+		burnTries(t, m)
+		assert.Contains(t, m.LastAttempt().String(), "rolled back: it used all its tries")
 	}
 }
 
 func TestHangIsNoPowerLoss(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.arm("v1.36.3-r1")
+	m := upgradetest.Install(t, "v1.36.3")
+	m.Arm("v1.36.3-r1")
 	for range bootenv.Tries {
-		m.reboot()
+		m.Reboot()
 	}
-	m.start()
+	m.Start()
 	m.Boot.WatchdogReset = true
-	m.recover()
-	assert.Equal(t, "v1.36.3-r1 rolled back: it hung, and the watchdog reset the board", m.attempt().String())
+	m.MustRecover()
+	assert.Equal(t, "v1.36.3-r1 rolled back: it hung, and the watchdog reset the board", m.LastAttempt().String())
 }
 
-func TestReleaseIsExcusedOnceIfTheOldOneDoesNoBetter(t *testing.T) {
-	m := install(t, "v1.36.3")
+func TestReleaseIsRetriedOnceIfTheOldOneDoesNoBetter(t *testing.T) {
+	m := upgradetest.Install(t, "v1.36.3")
 	fallBack := func(passedAt ...time.Duration) Phase {
-		m.reboot()
+		m.Reboot()
 		require.ErrorIs(t, m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("no API")), ErrTrialFailed)
-		m.reboot()
+		m.Reboot()
 		for _, uptime := range passedAt {
-			require.NoError(t, m.Excuse(t.Context(), uptime))
+			require.NoError(t, m.GrantRetry(t.Context(), uptime))
 		}
-		return m.attempt().Phase
+		return m.LastAttempt().Phase
 	}
-	m.arm("v1.36.3-r1")
+	m.Arm("v1.36.3-r1")
 	assert.Equal(t, RolledBack, fallBack(time.Second, time.Hour), "a restarted agent is no slow boot")
-	order := m.arm("v1.36.3-r2")
+	order := m.Arm("v1.36.3-r2")
 	require.Equal(t, Staged, fallBack(time.Hour))
 	reboot, err := m.ArmSecondTrial(t.Context())
 	require.NoError(t, err)
 	assert.False(t, reboot, "that is for the cluster's order, which may have been withdrawn")
-	require.NoError(t, m.beginTrial(t.Context(), order, false))
+	require.NoError(t, m.BeginTrial(t.Context(), order, false))
 	assert.Equal(t, RolledBack, fallBack(time.Hour))
 }
 
-func TestReleaseThatForgetsItsTrialIsNeverExcused(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.arm("v1.36.3-r1")
-	m.reboot()
-	a := m.attempt()
-	require.NoError(t, m.journal().Save(Attempt{Order: a.Order, Phase: a.Phase, Slot: a.Slot, Version: a.Version, HealthSeconds: a.HealthSeconds}))
-	m.change(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonUnhealthy) })
-	m.reboot()
-	require.NoError(t, m.Excuse(t.Context(), time.Hour))
-	assert.Equal(t, RolledBack, m.attempt().Phase)
+func TestReleaseThatForgetsItsTrialIsNeverRetried(t *testing.T) {
+	m := upgradetest.Install(t, "v1.36.3")
+	m.Arm("v1.36.3-r1")
+	m.Reboot()
+	a := m.LastAttempt()
+	require.NoError(t, m.Journal().Save(Attempt{Order: a.Order, Phase: a.Phase, Slot: a.Slot, Version: a.Version, HealthSeconds: a.HealthSeconds}))
+	m.ChangeState(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonUnhealthy) })
+	m.Reboot()
+	require.NoError(t, m.GrantRetry(t.Context(), time.Hour))
+	assert.Equal(t, RolledBack, m.LastAttempt().Phase)
 }
 
 func TestRescueWaitsForAFlashAndIsNotRepeatedInVain(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.upgradeTo("v1.36.3-r1")
+	m := upgradetest.Install(t, "v1.36.3")
+	m.UpgradeTo("v1.36.3-r1")
 	synctest.Test(t, func(t *testing.T) {
-		require.ErrorIs(t, m.locked(t.Context(), func() error { return m.RescueRunning(t.Context()) }), ErrBusy)
+		require.ErrorIs(t, m.Locked(t.Context(), func() error { return m.RescueRunning(t.Context()) }), ErrBusy)
 	})
-	require.True(t, m.WorthRescuing())
+	require.True(t, Rescuer{m.Boot}.WorthRescuing())
 	require.NoError(t, m.RescueRunning(t.Context()))
-	assert.Equal(t, "v1.36.3-r1 rolled back: its slot is damaged", m.attempt().String())
-	m.start()
+	assert.Equal(t, "v1.36.3-r1 rolled back: its slot is damaged", m.LastAttempt().String())
+	m.Start()
 	assert.False(t, m.MayFallBack())
-	m.change(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonBadSlot) })
-	m.start()
-	assert.False(t, m.WorthRescuing())
-	m.recover()
+	m.ChangeState(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonBadSlot) })
+	m.Start()
+	assert.False(t, Rescuer{m.Boot}.WorthRescuing())
+	m.MustRecover()
 	assert.Error(t, m.RescueRunning(t.Context()))
 }
 
 func TestNothingEndsATrialThatIsOver(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.upgradeTo("v1.36.3-r1")
+	m := upgradetest.Install(t, "v1.36.3")
+	m.UpgradeTo("v1.36.3-r1")
 	_, limited := m.Deadline()
 	assert.False(t, limited)
 	require.NoError(t, m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("a service has failed")))
-	m.reboot()
-	assert.Equal(t, "v1.36.3-r1 is committed in slot B", m.attempt().String())
+	m.Reboot()
+	assert.Equal(t, "v1.36.3-r1 is committed in slot B", m.LastAttempt().String())
 	assert.Equal(t, bootenv.B, m.Boot.Slot)
 }
 
 func TestVerdictNeedsNoLockAndStands(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.arm("v1.36.3-r1")
-	m.reboot()
+	m := upgradetest.Install(t, "v1.36.3")
+	m.Arm("v1.36.3-r1")
+	m.Reboot()
 	synctest.Test(t, func(t *testing.T) {
-		err := m.locked(t.Context(), func() error { return m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("it hangs")) })
+		err := m.Locked(t.Context(), func() error { return m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("it hangs")) })
 		require.ErrorIs(t, err, ErrTrialFailed)
 	})
-	require.ErrorIs(t, m.Verify(t.Context(), healthy()), ErrTrialFailed)
-	m.reboot()
-	assert.Equal(t, "v1.36.3-r1 rolled back: it did not become healthy in time", m.attempt().String())
+	require.ErrorIs(t, m.Verify(t.Context(), upgradetest.Healthy()), ErrTrialFailed)
+	m.Reboot()
+	assert.Equal(t, "v1.36.3-r1 rolled back: it did not become healthy in time", m.LastAttempt().String())
 }
 
 func TestRollbackLeadsOnlyToAReleaseThatRanWell(t *testing.T) {
-	m, order := install(t, "v1.36.3"), Order{Key: "back"}
+	m, order := upgradetest.Install(t, "v1.36.3"), Order{Key: "back"}
 	require.ErrorContains(t, m.StagePrevious(t.Context(), order), "no release to go back to")
-	m.upgradeTo("v1.36.3-r1")
+	m.UpgradeTo("v1.36.3-r1")
 	require.NoError(t, m.StagePrevious(t.Context(), order))
-	require.NoError(t, m.beginTrial(t.Context(), order, false))
-	m.reboot()
-	require.NoError(t, m.Verify(t.Context(), healthy()))
-	assert.Equal(t, "v1.36.3 is committed in slot A", m.attempt().String())
+	require.NoError(t, m.BeginTrial(t.Context(), order, false))
+	m.Reboot()
+	require.NoError(t, m.Verify(t.Context(), upgradetest.Healthy()))
+	assert.Equal(t, "v1.36.3 is committed in slot A", m.LastAttempt().String())
 
-	require.NoError(t, m.Stage(t.Context(), orderFor(t, manifest("v1.36.3-r2")), nil))
+	require.NoError(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r2")), nil))
 	require.ErrorContains(t, m.StagePrevious(t.Context(), order), "nothing shows that v1.36.3-r2 in slot B has ever run well")
-	require.ErrorContains(t, m.Rescue(bootenv.A), "no release to go back to")
+	require.ErrorContains(t, Rescuer{m.Boot}.Rescue(bootenv.A), "no release to go back to")
 }
 
 func TestDamagedSlotGivesWayToThePreviousForGood(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.upgradeTo("v1.36.3-r1")
-	require.NoError(t, m.Rescue(bootenv.B))
-	m.reboot()
+	m := upgradetest.Install(t, "v1.36.3")
+	m.UpgradeTo("v1.36.3-r1")
+	require.NoError(t, Rescuer{m.Boot}.Rescue(bootenv.B))
+	m.Reboot()
 	_, limited := m.Deadline()
 	assert.False(t, limited, "there is nothing to fall back on")
-	require.NoError(t, m.Verify(t.Context(), healthy()))
-	m.reboot()
+	require.NoError(t, m.Verify(t.Context(), upgradetest.Healthy()))
+	m.Reboot()
 	assert.Equal(t, bootenv.A, m.Boot.Slot)
-	assert.Equal(t, "v1.36.3-r1 rolled back: its slot is damaged", m.attempt().String())
-	_, err := m.Previous()
+	assert.Equal(t, "v1.36.3-r1 rolled back: its slot is damaged", m.LastAttempt().String())
+	_, err := Rescuer{m.Boot}.Previous()
 	require.Error(t, err)
-	m.upgradeTo("v1.36.3-r1")
+	m.UpgradeTo("v1.36.3-r1")
 }
 
 func TestLostBootStateIsRepairedFromTheJournal(t *testing.T) {
-	m := install(t, "v1.36.3")
-	m.upgradeTo("v1.36.3-r1")
-	m.rot(true, true)
-	m.start()
+	m := upgradetest.Install(t, "v1.36.3")
+	m.UpgradeTo("v1.36.3-r1")
+	m.Rot(true, true)
+	m.Start()
 	require.Equal(t, bootenv.A, m.Boot.Slot)
-	require.True(t, m.recover())
+	require.True(t, m.MustRecover())
 	committed, err := m.IsCommitted()
 	require.NoError(t, err)
 	assert.False(t, committed, "a guess must not apply its manifests")
-	m.reboot()
-	require.NoError(t, m.Verify(t.Context(), healthy()))
-	m.reboot()
+	m.Reboot()
+	require.NoError(t, m.Verify(t.Context(), upgradetest.Healthy()))
+	m.Reboot()
 	assert.Equal(t, bootenv.B, m.Boot.Slot)
-	assert.Equal(t, "v1.36.3-r1 is committed in slot B", m.attempt().String())
+	assert.Equal(t, "v1.36.3-r1 is committed in slot B", m.LastAttempt().String())
 }
 
 func TestJournalHasItsSpaceFromTheFirstBoot(t *testing.T) {
-	m := install(t, "v1.36.3")
-	before, err := os.Stat(m.journal().Path)
+	m := upgradetest.Install(t, "v1.36.3")
+	before, err := os.Stat(m.Journal().Path)
 	require.NoError(t, err)
-	m.upgradeTo("v1.36.3-r1")
-	after, err := os.Stat(m.journal().Path)
+	m.UpgradeTo("v1.36.3-r1")
+	after, err := os.Stat(m.Journal().Path)
 	require.NoError(t, err)
 	assert.True(t, os.SameFile(before, after))
 	assert.Equal(t, before.Size(), after.Size())
-}
-
-func TestMemoKeepsItsFormat(t *testing.T) {
-	id := idOf(manifest("v1.36.3"))
-	assert.EqualValues(t, "c126f918a46e38ba", id)
-	all := memo{previous: "01", rescue: "02", restore: "03"}
-	assert.Equal(t, "previous:01,rescue:02,restore:03", all.String())
-	assert.Equal(t, all, parseMemo("later:thing,"+all.String()))
-}
-
-func (m *machine) upgradeTo(v string) {
-	m.t.Helper()
-	m.arm(v)
-	m.reboot()
-	require.NoError(m.t, m.Verify(context.Background(), healthy()))
 }

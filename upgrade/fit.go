@@ -7,7 +7,8 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/internal/formats"
+	"monok8s.io/monok8s/internal/text"
 )
 
 // unfitError is a sound release that this node can't take.
@@ -41,16 +42,31 @@ func fit(running, next image.Manifest, order Order) error {
 		return unfit("it has no Kubernetes, and this node runs a cluster")
 	case next.Version.Major != running.Version.Major || next.Version.Minor > running.Version.Minor+1:
 		return unfit("Kubernetes moves one minor at a time; go from %s to v%d.%d first", running.Version, running.Version.Major, running.Version.Minor+1)
-	case next.Kubernetes.Version.Compare(running.Kubernetes.Version) > 0 && next.Formats.HandOver < HandOverFormat:
+	case next.Kubernetes.Version.Compare(running.Kubernetes.Version) > 0 && next.Formats.HandOver < formats.HandOver:
 		return unfit("it has a later Kubernetes, and a ctl that can't take over a control plane; build it from a later checkout")
 	}
 	return nil
 }
 
-// fitsCluster refuses a release that would take a member of a cluster for a lone node.
-func (u Updater) fitsCluster(next image.Manifest) error {
-	if next.Formats.Cluster < kubeadm.ClusterFormat && (kubeadm.Cluster{Root: u.Root}).HasOthers() {
-		return unfit("its ctl knows only clusters of one, and this node is one of several; build it from a later checkout")
+// fitsCluster refuses a release that would treat a member of a multi-node cluster as a single node.
+func fitsCluster(next image.Manifest, cluster ClusterState) error {
+	if next.Formats.Cluster < formats.Cluster && cluster.HasOthers {
+		return unfit("its ctl knows only clusters of one, and this node is one of several; " +
+			"build it from a later checkout")
+	}
+	return nil
+}
+
+// fitsData refuses a release that may not fit in the free bytes of the data partition. Its container images are
+// about half of a slot, and are stored three times: by the seed registry, and by the runtime both packed and
+// unpacked. The etcd database is backed up, and may be restored.
+func fitsData(next image.Manifest, cluster ClusterState, free int64) error {
+	if next.Kubernetes == nil {
+		return nil
+	}
+	if need := 2*next.Verity.DataSize + 3*cluster.EtcdSize; free < need {
+		return unfit("the data partition has %s free, and the upgrade needs %s; make room, and order it again",
+			text.Bytes(free), text.Bytes(need))
 	}
 	return nil
 }

@@ -49,7 +49,8 @@ func (u Updater) restore(attempt Attempt) (reboot bool, err error) {
 func (u Updater) Settle(ctx context.Context) error {
 	settled := false
 	err := u.locked(ctx, func() error {
-		if settled = u.Guessed(); !settled {
+		settled = u.Guessed()
+		if !settled {
 			return nil
 		}
 		return u.Boot.Disk.State().Write(bootenv.State{Committed: u.Boot.Slot})

@@ -11,12 +11,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
 )
-
-// HandOverFormat is the version of the command with which a running release has
-// a staged one move the control plane. docs/reference/formats.md gives it.
-const HandOverFormat = 1
 
 const handOverAttempts = 3
 
@@ -30,19 +25,20 @@ func needsHandOver(running, next image.Manifest, controlPlane version.Version) b
 	return to.Compare(controlPlane) > 0 || to == controlPlane && to.Compare(running.Kubernetes.Version) > 0
 }
 
-func (u Updater) needsHandOver(attempt Attempt) bool {
+// NeedsHandOver reports whether the staged release must upgrade the control plane before its trial.
+func (u Updater) NeedsHandOver(attempt Attempt) bool {
 	if attempt.Phase != Staged {
 		return false
 	}
 	next, _ := u.Boot.Disk.Manifest(attempt.Slot) // A slot that has rotted since fails its trial.
-	return needsHandOver(u.Boot.Manifest, next, kubeadm.ControlPlaneVersion(u.Root))
+	return needsHandOver(u.Boot.Manifest, next, u.ReadCluster().ControlPlane)
 }
 
 // ControlPlane is what the running release does around a hand-over.
 type ControlPlane struct {
 	// Prepare takes a backup, and keeps what Undo needs. It succeeds once before any HandOver.
 	// It reports whether another control plane has gone to that Kubernetes first.
-	Prepare func(context.Context, version.Version) (follows bool, err error)
+	Prepare func(context.Context, version.Version) (afterOthers bool, err error)
 	// HandOver runs the staged release's ctl.
 	HandOver func(context.Context) error
 	// Repair tidies up after a HandOver that failed, and Undo after the last.
@@ -73,7 +69,7 @@ func (u Updater) MoveControlPlane(ctx context.Context, cp ControlPlane) (reboot 
 			err = u.handOver(ctx, attempt, cp)
 		} else if err = cp.Undo(ctx); err == nil {
 			attempt.Phase = Failed
-			err = u.save(ctx, attempt)
+			err = u.Update(ctx, attempt)
 		}
 		if err != nil {
 			return false, err
@@ -86,18 +82,18 @@ func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane)
 	attempt.HandOvers++
 	spent := attempt
 	spent.Reason = "a reboot, a power cut or a crash of the agent cut it short"
-	if err := u.save(ctx, spent); err != nil {
+	if err := u.Update(ctx, spent); err != nil {
 		return err
 	}
 	// kubeadm takes a minute for each pod even on a fast machine.
-	limit := max(attempt.healthTimeout(), DefaultHealthTimeout)
+	limit := max(attempt.HealthTimeout(), DefaultHealthTimeout)
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var err error
 	if !attempt.Prepared {
-		if attempt.Follows, err = cp.Prepare(limited, attempt.Version.Kubernetes()); err == nil {
-			attempt.Prepared, spent.Prepared, spent.Follows = true, true, attempt.Follows
-			err = u.save(ctx, spent)
+		if attempt.AfterOthers, err = cp.Prepare(limited, attempt.Version.Kubernetes()); err == nil {
+			attempt.Prepared, spent.Prepared, spent.AfterOthers = true, true, attempt.AfterOthers
+			err = u.Update(ctx, spent)
 		}
 	}
 	if err == nil {
@@ -109,14 +105,14 @@ func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane)
 	case err == nil:
 		attempt.HandedOver, attempt.Reason = true, ""
 	case errors.Is(err, context.DeadlineExceeded) && limited.Err() != nil:
-		attempt.Reason = reasonOf(fmt.Errorf("it had not finished after %s: %w", limit, err))
+		attempt.Reason = ReasonOf(fmt.Errorf("it had not finished after %s: %w", limit, err))
 	default:
-		attempt.Reason = reasonOf(err)
+		attempt.Reason = ReasonOf(err)
 	}
 	if err != nil {
 		slog.Warn("upgrade: the hand-over failed", "attempt", attempt.HandOvers, "cause", err)
 	}
-	return u.save(ctx, attempt)
+	return u.Update(ctx, attempt)
 }
 
 // Abandon leaves an attempt that is Upgrading with nothing but its undoing.
@@ -126,7 +122,7 @@ func (u Updater) Abandon(ctx context.Context, reason string) error {
 		return err
 	}
 	attempt.HandOvers, attempt.HandedOver, attempt.Abandoned, attempt.Reason = handOverAttempts, false, true, reason
-	return u.save(ctx, attempt)
+	return u.Update(ctx, attempt)
 }
 
 // HandingOver reports whether a hand-over is under way. It is false in a boot that is stuck before the kubelet,
@@ -135,18 +131,4 @@ func (u Updater) HandingOver() bool {
 	attempt, _ := u.Attempt() // An unreadable one is not under way.
 	_, err := os.Stat(filepath.Join(u.Root, paths.KubeletRan))
 	return attempt.Phase == Upgrading && err == nil
-}
-
-func (u Updater) save(ctx context.Context, attempt Attempt) error {
-	slog.Info("upgrade: " + attempt.String())
-	return u.unlessReplaced(ctx, attempt, u.journal().Save)
-}
-
-func (u Updater) unlessReplaced(ctx context.Context, attempt Attempt, change func(Attempt) error) error {
-	return u.locked(ctx, func() error {
-		if now, err := u.Attempt(); err != nil || now.Order != attempt.Order {
-			return errors.Join(errors.New("another upgrade has taken this one's place"), err)
-		}
-		return change(attempt)
-	})
 }

@@ -1,4 +1,4 @@
-package upgrade
+package upgrade_test
 
 import (
 	"context"
@@ -13,18 +13,20 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
+	. "monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 // upgrading returns a control plane of v1.36.3 that has begun to move to v1.37.2.
-func upgrading(t *testing.T) *machine {
-	m := install(t, "v1.36.3")
-	require.NoError(t, durable.WriteFile(filepath.Join(m.Root, "etc/kubernetes/manifests/kube-apiserver.yaml"),
-		[]byte("spec: {containers: [{image: 'example.com/kube-apiserver:v1.36.3'}]}"), 0o600))
-	next := manifest("v1.37.2")
-	next.Formats.HandOver = HandOverFormat
-	order := orderFor(t, next)
+func upgrading(t *testing.T) *upgradetest.Machine {
+	m := upgradetest.Install(t, "v1.36.3")
+	m.Cluster.ControlPlane = version.MustParse("v1.36.3")
+	next := upgradetest.Manifest("v1.37.2")
+	next.Formats.HandOver = formats.HandOver
+	order := upgradetest.OrderFor(t, next)
 	require.NoError(t, m.Stage(t.Context(), order, nil))
 	reboot, err := m.Begin(t.Context(), order, false)
 	require.NoError(t, err)
@@ -47,11 +49,11 @@ func noting(notes *strings.Builder, handOver func(context.Context) error) Contro
 func TestNoTrialIsArmedWhileEtcdNeedsTheNode(t *testing.T) {
 	m := upgrading(t)
 	cp := noting(new(strings.Builder), func(context.Context) error { return nil })
-	for _, hindrance := range []error{errors.New("no quorum"), nil} {
-		cp.MayGoDown = func(context.Context) error { return hindrance }
+	for _, blocker := range []error{errors.New("no quorum"), nil} {
+		cp.MayGoDown = func(context.Context) error { return blocker }
 		reboot, err := m.MoveControlPlane(t.Context(), cp)
-		assert.Equal(t, hindrance, err)
-		assert.Equal(t, hindrance == nil, reboot)
+		assert.Equal(t, blocker, err)
+		assert.Equal(t, blocker == nil, reboot)
 	}
 }
 
@@ -68,8 +70,8 @@ func TestHandOverThatKeepsFailingIsUndone(t *testing.T) {
 			assert.False(t, reboot)
 		})
 		assert.Equal(t, "repair prepare hand-over repair hand-over repair hand-over repair undo ", notes.String())
-		assert.Contains(t, m.attempt().String(), "v1.37.2 failed 3 times, and was undone: "+cause)
-		m.reboot()
+		assert.Contains(t, m.LastAttempt().String(), "v1.37.2 failed 3 times, and was undone: "+cause)
+		m.Reboot()
 		assert.Equal(t, bootenv.A, m.Boot.Slot)
 	}
 }
@@ -77,20 +79,20 @@ func TestHandOverThatKeepsFailingIsUndone(t *testing.T) {
 func TestHandOverThatTakesTheMachineDownIsUndone(t *testing.T) {
 	m := upgrading(t)
 	var notes strings.Builder
-	for range handOverAttempts + 1 {
+	for range HandOverAttempts + 1 {
 		ctx, powerCut := context.WithCancel(t.Context())
 		_, _ = m.MoveControlPlane(ctx, noting(&notes, func(context.Context) error { powerCut(); return nil }))
 		powerCut()
-		m.reboot()
+		m.Reboot()
 	}
 	assert.Equal(t, "repair prepare hand-over repair hand-over repair hand-over repair undo ", notes.String())
-	assert.Contains(t, m.attempt().String(), "was undone: a reboot, a power cut")
+	assert.Contains(t, m.LastAttempt().String(), "was undone: a reboot, a power cut")
 }
 
 func TestAMovedControlPlaneGetsItsTrialWithoutItsOrder(t *testing.T) {
 	m := upgrading(t)
 	require.NoError(t, durable.WriteFile(filepath.Join(m.Root, paths.KubeletRan), nil, 0o644))
-	assert.ErrorContains(t, m.Stage(t.Context(), orderFor(t, manifest("v1.36.3-r1")), nil), "the inactive slot is in use")
+	assert.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil), "the inactive slot is in use")
 	var notes strings.Builder
 	move := func() {
 		reboot, err := m.MoveControlPlane(t.Context(), noting(&notes, func(context.Context) error { return nil }))
@@ -98,15 +100,15 @@ func TestAMovedControlPlaneGetsItsTrialWithoutItsOrder(t *testing.T) {
 		require.True(t, reboot)
 	}
 	move()
-	m.change(bootenv.State.Clear) // The power went between the journal and the boot state.
-	m.reboot()
+	m.ChangeState(bootenv.State.Clear) // The power went between the journal and the boot state.
+	m.Reboot()
 	move()
 	assert.Equal(t, "repair prepare hand-over ", notes.String())
-	m.reboot()
+	m.Reboot()
 	deadline, _ := m.Deadline()
 	assert.Equal(t, "1m0s", deadline.String())
-	require.NoError(t, m.Verify(t.Context(), healthy()))
-	assert.Equal(t, "v1.37.2 is committed in slot B", m.attempt().String())
+	require.NoError(t, m.Verify(t.Context(), upgradetest.Healthy()))
+	assert.Equal(t, "v1.37.2 is committed in slot B", m.LastAttempt().String())
 }
 
 func TestASecondTrialStartsItsHandOverAfresh(t *testing.T) {
@@ -116,9 +118,9 @@ func TestASecondTrialStartsItsHandOverAfresh(t *testing.T) {
 	_, err := m.MoveControlPlane(t.Context(), cp)
 	require.NoError(t, err)
 	for range bootenv.Tries + 1 { // Each of its boots loses power.
-		m.reboot()
+		m.Reboot()
 	}
-	_, err = m.Begin(t.Context(), Order{Key: m.attempt().Order}, false)
+	_, err = m.Begin(t.Context(), Order{Key: m.LastAttempt().Order}, false)
 	require.NoError(t, err)
 	_, err = m.MoveControlPlane(t.Context(), cp)
 	require.NoError(t, err)
@@ -129,10 +131,12 @@ func TestABootThatNeverGetsToItsHandOverTakesAnotherRelease(t *testing.T) {
 	m := upgrading(t)
 	var notes strings.Builder
 	cp := noting(&notes, nil)
-	cp.Repair = func(ctx context.Context) error { return m.Stage(ctx, orderFor(t, manifest("v1.36.3-r1")), nil) }
+	cp.Repair = func(ctx context.Context) error {
+		return m.Stage(ctx, upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil)
+	}
 	_, err := m.MoveControlPlane(t.Context(), cp)
 	assert.ErrorContains(t, err, "has taken this one's place")
-	assert.Equal(t, "v1.36.3-r1 is staged in slot B", m.attempt().String())
+	assert.Equal(t, "v1.36.3-r1 is staged in slot B", m.LastAttempt().String())
 }
 
 func TestAnAbandonedMoveIsOnlyUndone(t *testing.T) {
@@ -142,7 +146,7 @@ func TestAnAbandonedMoveIsOnlyUndone(t *testing.T) {
 	_, err := m.MoveControlPlane(t.Context(), noting(&notes, nil))
 	require.NoError(t, err)
 	assert.Equal(t, "repair undo ", notes.String())
-	assert.Contains(t, m.attempt().String(), "was given up, and undone: etcd was restored")
+	assert.Contains(t, m.LastAttempt().String(), "was given up, and undone: etcd was restored")
 }
 
 func TestWhichUpgradesMoveTheControlPlane(t *testing.T) {
@@ -156,6 +160,6 @@ func TestWhichUpgradesMoveTheControlPlane(t *testing.T) {
 		"v1.36.4 v1.36.4 v1.36.3":    false,
 	} {
 		v := strings.Fields(text)
-		assert.Equal(t, want, needsHandOver(manifest(v[0]), manifest(v[2]), version.MustParse(v[1])), text)
+		assert.Equal(t, want, NeedsHandOver(upgradetest.Manifest(v[0]), upgradetest.Manifest(v[2]), version.MustParse(v[1])), text)
 	}
 }

@@ -26,11 +26,12 @@ func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 		if err != nil || reboot {
 			return err
 		}
-		now := u.thisBoot()
+		other, _ := u.Boot.Disk.Manifest(u.Boot.Slot.Other()) // The record can do without the other slot's version.
+		now := thisBoot{u.BootID, u.Boot.Slot, idOf(u.Boot.Manifest), other.Version, u.Boot.WatchdogReset}
 		// An update also evens out copies that a power cut left different.
 		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
-			next := reconcile(standing{state: state, attempt: attempt}, now)
-			reboot = next.reboot && u.hasFallback(state)
+			next := reconcile(storedState{state: state, attempt: attempt}, now)
+			reboot = next.reboot && hasFallback(u.Boot, state)
 			if next.attempt == attempt {
 				return next.state, nil
 			}
@@ -44,8 +45,8 @@ func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 	return reboot, err
 }
 
-// standing is where an upgrade stands.
-type standing struct {
+// storedState is where an upgrade stands.
+type storedState struct {
 	state   bootenv.State
 	attempt Attempt
 	reboot  bool
@@ -60,13 +61,8 @@ type thisBoot struct {
 	watchdogReset bool
 }
 
-func (u Updater) thisBoot() thisBoot {
-	other, _ := u.Boot.Disk.Manifest(u.Boot.Slot.Other()) // A story can do without the version.
-	return thisBoot{u.BootID, u.Boot.Slot, idOf(u.Boot.Manifest), other.Version, u.Boot.WatchdogReset}
-}
-
 // reconcile returns what is to be stored: the attempt first, and then the state.
-func reconcile(s standing, now thisBoot) standing {
+func reconcile(s storedState, now thisBoot) storedState {
 	running := now.slot
 	switch {
 	case s.state.Trial == running && parseMemo(s.state.Memo).rescue == now.release:
@@ -102,7 +98,7 @@ func reconcile(s standing, now thisBoot) standing {
 func (a Attempt) afterTrial(state bootenv.State, now thisBoot) Attempt {
 	same := a.Slot == state.Trial && (a.Version == now.otherVersion || now.otherVersion.IsZero())
 	switch {
-	case same && (a.Phase == RolledBack || a.Phase == Staged && a.Excused != ""):
+	case same && (a.Phase == RolledBack || a.Phase == Staged && a.RetryReason != ""):
 		return a // Only the boot state didn't follow.
 	case !same || a.Phase != OnTrial:
 		a = Attempt{Slot: state.Trial, Version: now.otherVersion} // The journal doesn't have this trial.
@@ -123,7 +119,7 @@ func (a Attempt) afterTrial(state bootenv.State, now thisBoot) Attempt {
 		a.FellBackInBoot = now.id
 	}
 	if innocent {
-		return a.excused("its first showed nothing but lost power")
+		return a.withRetry("the first trial seems to have been cut short by a power loss")
 	}
 	return a
 }

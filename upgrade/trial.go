@@ -1,16 +1,3 @@
-// Package upgrade moves this node to another release: it stages the release in
-// the inactive slot, puts it on trial, and commits it or records why it fell
-// back. Updater does that to the disk, and Agent drives it from the node's
-// OSUpgradeProgress objects.
-//
-// An upgrade goes like this. What has no file beside it is in trial.go.
-//
-//  1. Stage (stage.go) writes the inactive slot, while workloads run.
-//  2. The node waits for its turn: decide.go, or turn.go for one by hand.
-//  3. Begin goes on from there. For a later Kubernetes, MoveControlPlane (handover.go) comes next.
-//  4. arm puts the slot on trial, and the node reboots.
-//  5. Verify, in the new slot, ends in commit or in Fail.
-//  6. Recover (recover.go), in whichever slot runs then, records the outcome.
 package upgrade
 
 import (
@@ -30,7 +17,7 @@ import (
 // and from here on the upgrade needs neither its order nor the API.
 func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (reboot bool, err error) {
 	err = u.withStaged(ctx, order, gatewayAnswers, func(attempt Attempt) error {
-		if !u.needsHandOver(attempt) {
+		if !u.NeedsHandOver(attempt) {
 			reboot = true
 			return u.arm(attempt)
 		}
@@ -38,6 +25,15 @@ func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (r
 		return u.journal().Save(attempt)
 	})
 	return reboot && err == nil, err
+}
+
+// Queue leaves the release that was staged for an order by hand to the Agent,
+// which begins with it once the cluster gives the node a turn.
+func (u Updater) Queue(ctx context.Context, order Order) error {
+	return u.withStaged(ctx, order, false, func(attempt Attempt) error {
+		attempt.Queued = true
+		return u.journal().Save(attempt)
+	})
 }
 
 // withStaged gives next the order's attempt with the terms of its trial, under the lock.
@@ -61,7 +57,7 @@ func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers boo
 // arm writes the journal first, so that a trial always finds its terms.
 func (u Updater) arm(attempt Attempt) error {
 	attempt.Phase, attempt.ArmedInBoot, attempt.Booted, attempt.Reason = OnTrial, u.BootID, false, ""
-	attempt.FirstTrial = attempt.Excused == ""
+	attempt.FirstTrial = attempt.RetryReason == ""
 	if err := u.journal().Save(attempt); err != nil {
 		return err
 	}
@@ -93,13 +89,13 @@ func (u Updater) Deadline() (time.Duration, bool) {
 		_, err := u.Boot.Disk.Manifest(u.Boot.Slot.Other())
 		return DefaultHealthTimeout, err == nil
 	}
-	return u.terms().healthTimeout(), u.MayFallBack()
+	return u.terms().HealthTimeout(), u.MayFallBack()
 }
 
 // MayFallBack reports whether this boot is a trial with a slot to go back to.
 func (u Updater) MayFallBack() bool {
 	state, _ := u.Boot.Disk.State().Read() // Without one, nothing speaks against the fallback.
-	return u.Trial() && u.hasFallback(state)
+	return u.Trial() && hasFallback(u.Boot, state)
 }
 
 // terms returns the attempt that put the running slot on trial, or the zero one.
@@ -146,7 +142,8 @@ func (p Proof) await(ctx context.Context, gatewayAnswered bool) error {
 			since = p.Uptime()
 			fault = fmt.Errorf("it had not been healthy for %s; before that, %w", p.For, fault)
 		}
-		if healthy = err == nil; !healthy {
+		healthy = err == nil
+		if !healthy {
 			fault = err
 		} else if p.Uptime()-since >= p.For {
 			return nil
@@ -166,12 +163,12 @@ func (u Updater) commit(ctx context.Context) error {
 				return state, nil
 			}
 			// A verdict stands, even if health came just after it.
-			if state.Reason != bootenv.NoReason && u.hasFallback(state) {
+			if state.Reason != bootenv.NoReason && hasFallback(u.Boot, state) {
 				return state, fmt.Errorf("%w: %s", ErrTrialFailed, state.Reason.Explain())
 			}
 			var next memo
 			old, err := u.Boot.Disk.Manifest(state.Committed)
-			if err == nil && u.hasFallback(state) && !isGuess(state) {
+			if err == nil && hasFallback(u.Boot, state) && !isGuess(state) {
 				next.previous = idOf(old)
 			}
 			state.Memo = next.String()
@@ -194,12 +191,13 @@ func (u Updater) Fail(ctx context.Context, reason bootenv.Reason, cause error) e
 		if attempt.Phase != OnTrial || attempt.Reason != "" {
 			return nil
 		}
-		attempt.Reason = reasonOf(cause)
+		attempt.Reason = ReasonOf(cause)
 		return u.journal().Save(attempt)
 	})
 	committed := false
 	err := u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
-		if committed = state.Trial != u.Boot.Slot; committed {
+		committed = state.Trial != u.Boot.Slot
+		if committed {
 			return state, nil
 		}
 		return state.Fail(cmp.Or(state.Reason, reason)), nil

@@ -15,6 +15,7 @@ import (
 	"monok8s.io/monok8s/internal/lock"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/version"
 )
 
 // ErrBusy means that another process is changing the slots.
@@ -29,6 +30,19 @@ type Updater struct {
 	Root string
 	// Trusted, unless empty, holds the only keys whose releases are staged.
 	Trusted []image.PublicKey
+	// ReadCluster returns the node's part in its cluster. Stage, StagePrevious, Begin and NeedsHandOver call it, so
+	// only a caller that uses none of them may leave it nil.
+	ReadCluster func() ClusterState
+}
+
+// ClusterState is what an upgrade must know about the Kubernetes on this node. It is zero on a node without any.
+type ClusterState struct {
+	// ControlPlane is the Kubernetes version of the static pod manifests. It is zero on a worker.
+	ControlPlane version.Version
+	// HasOthers is true if the cluster has other nodes.
+	HasOthers bool
+	// EtcdSize is the size of the etcd database in bytes.
+	EtcdSize int64
 }
 
 func (u Updater) journal() journal.File[Attempt] {
@@ -56,8 +70,8 @@ func (u Updater) Trial() bool {
 }
 
 // hasFallback is false if the committed slot is known not to start: a reboot would only come back here.
-func (u Updater) hasFallback(state bootenv.State) bool {
-	return !slices.Contains(u.Boot.Notes, bootenv.LastResort) && parseMemo(state.Memo).rescue != idOf(u.Boot.Manifest)
+func hasFallback(b boot.Record, state bootenv.State) bool {
+	return !slices.Contains(b.Notes, bootenv.LastResort) && parseMemo(state.Memo).rescue != idOf(b.Manifest)
 }
 
 // locked runs change while no other process can change the slots or the
@@ -72,4 +86,19 @@ func (u Updater) locked(ctx context.Context, change func() error) error {
 	}
 	defer held.Close()
 	return change()
+}
+
+// Update saves a changed attempt. It fails if the journal now holds the attempt of another order.
+func (u Updater) Update(ctx context.Context, attempt Attempt) error {
+	slog.Info("upgrade: " + attempt.String())
+	return u.unlessReplaced(ctx, attempt, u.journal().Save)
+}
+
+func (u Updater) unlessReplaced(ctx context.Context, attempt Attempt, change func(Attempt) error) error {
+	return u.locked(ctx, func() error {
+		if now, err := u.Attempt(); err != nil || now.Order != attempt.Order {
+			return errors.Join(errors.New("another upgrade has taken this one's place"), err)
+		}
+		return change(attempt)
+	})
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/node"
-	"monok8s.io/monok8s/upgrade"
 )
 
 func init() { register("upgrade", newHandOver) }
@@ -18,8 +18,8 @@ func newHandOver() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] != fmt.Sprint(upgrade.HandOverFormat) {
-				return usagef("the hand-over has format %q, and this ctl knows %d", args[0], upgrade.HandOverFormat)
+			if args[0] != fmt.Sprint(formats.HandOver) {
+				return usagef("the hand-over has format %q, and this ctl knows %d", args[0], formats.HandOver)
 			}
 			return node.TakeOver(cmd.Context(), args[1], cmd.OutOrStdout())
 		},

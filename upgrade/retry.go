@@ -14,18 +14,18 @@ func (a Attempt) onlyPowerLoss(state bootenv.State) bool {
 	return a.Booted && a.Reason == "" && state.Reason == bootenv.NoReason && state.Tries == 0
 }
 
-// excused gives a release one more trial, unless it has had that.
-func (a Attempt) excused(why string) Attempt {
+// withRetry gives a release one more trial, unless it has had that.
+func (a Attempt) withRetry(why string) Attempt {
 	if a.FirstTrial {
-		a.Phase, a.Reason, a.Excused = Staged, "", why
+		a.Phase, a.Reason, a.RetryReason = Staged, "", why
 	}
 	return a
 }
 
-// Excuse takes the uptime at which this boot could have passed a trial. If that
+// GrantRetry takes the uptime at which this boot could have passed a trial. If that
 // is too late for the terms that a release has just failed, the fault is not
 // the release's. Only the first call of a boot counts.
-func (u Updater) Excuse(ctx context.Context, passedAt time.Duration) error {
+func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 	if attempt, err := u.Attempt(); err != nil || attempt.FellBackInBoot != u.BootID {
 		return err
 	}
@@ -34,8 +34,9 @@ func (u Updater) Excuse(ctx context.Context, passedAt time.Duration) error {
 		if err != nil || attempt.FellBackInBoot != u.BootID {
 			return err
 		}
-		if attempt.FellBackInBoot = ""; passedAt > attempt.healthTimeout() {
-			attempt = attempt.excused("the old release could not reach the API in time either")
+		attempt.FellBackInBoot = ""
+		if passedAt > attempt.HealthTimeout() {
+			attempt = attempt.withRetry("the old release could not reach the API in time either")
 			slog.Info("upgrade: " + attempt.String())
 		}
 		return u.journal().Save(attempt)
@@ -46,8 +47,8 @@ func (u Updater) Excuse(ctx context.Context, passedAt time.Duration) error {
 // does for any other. It reports whether a reboot is due.
 func (u Updater) ArmSecondTrial(ctx context.Context) (reboot bool, err error) {
 	attempt, err := u.Attempt()
-	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.Excused == "" || attempt.Slot == u.Boot.Slot {
+	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.RetryReason == "" || attempt.Slot == u.Boot.Slot {
 		return false, err
 	}
-	return u.Begin(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.healthTimeout()}, attempt.GatewayAnswered)
+	return u.Begin(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.HealthTimeout()}, attempt.GatewayAnswered)
 }

@@ -1,4 +1,4 @@
-package upgrade
+package agent
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -22,9 +23,12 @@ import (
 	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/powercut"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 // flaw is how a release behaves when it is booted.
@@ -46,14 +50,15 @@ const slotSize = 1<<20 + 64<<10
 // shipped is a release on a server.
 type shipped struct {
 	flaw  flaw
-	order Order
+	order upgrade.Order
 	slot  []byte
 }
 
 // world is a node whose every write passes through a rig. The test plays the
 // boot script, init and the cluster; all that they call is the real code.
 type world struct {
-	*machine
+	*upgradetest.Machine
+	t        *testing.T
 	rig      *powercut.Rig
 	releases map[version.Version]shipped
 	// ordered is the cluster's standing order, and phase the last word on it.
@@ -65,14 +70,14 @@ type world struct {
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{machine: install(t, "v1.36.3"), releases: map[version.Version]shipped{}}
+	w := &world{t: t, Machine: upgradetest.Install(t, "v1.36.3"), releases: map[version.Version]shipped{}}
 	w.rig = &powercut.Rig{Dir: w.Root, Random: rand.New(rand.NewPCG(seed, 0))}
 	w.releases[w.Boot.Manifest.Version] = shipped{flaw: sound, slot: w.read(w.Boot.Disk.SlotA.Offset, slotSize)}
 	return w
 }
 
 func (w *world) ship(revision int, f flaw) shipped {
-	m := manifest(fmt.Sprintf("v1.36.3-r%d", revision))
+	m := upgradetest.Manifest(fmt.Sprintf("v1.36.3-r%d", revision))
 	content := make([]byte, 600<<10) // For several chunks.
 	_, _ = rand.NewChaCha8([32]byte{byte(revision)}).Read(content)
 	path := disktest.Release(w.t, m, disk.File{Name: "/content", Data: content})
@@ -84,7 +89,7 @@ func (w *world) ship(revision int, f flaw) shipped {
 	require.NoError(w.t, err)
 	slot, err := zstd.DecodeTo(nil, file)
 	require.NoError(w.t, err)
-	w.releases[m.Version] = shipped{f, Order{
+	w.releases[m.Version] = shipped{f, upgrade.Order{
 		Key: m.Version.String(), Source: server.URL, Checksum: info.Checksum, Version: m.Version,
 		HealthTimeout: time.Minute, Retry: retry.Backoff{Attempts: 1},
 	}, slot}
@@ -212,17 +217,17 @@ func (w *world) runSlot() (idle bool) {
 	}
 	if f == unhealthy {
 		if w.Trial() {
-			late := Proof{Healthy: func(context.Context, bool) error { return errors.New("no kubelet") }, Uptime: func() time.Duration { return time.Hour }}
+			late := upgrade.Proof{Healthy: func(context.Context, bool) error { return errors.New("no kubelet") }, Uptime: func() time.Duration { return time.Hour }}
 			w.must(w.Verify(ctx, late) != nil, "an unhealthy trial passed")
 		}
 		return false
 	}
-	if w.Trial() && !ok(w.Verify(ctx, healthy())) || !ok(w.Settle(ctx)) {
+	if w.Trial() && !ok(w.Verify(ctx, upgradetest.Healthy())) || !ok(w.Settle(ctx)) {
 		return false
 	}
 	for {
 		status, act := decide(facts{
-			order: w.ordered.order, turn: true, slot: w.Boot.Slot, running: w.Boot.Manifest.Version, trial: w.Trial(), attempt: w.attempt(),
+			order: w.ordered.order, turn: true, slot: w.Boot.Slot, running: w.Boot.Manifest.Version, trial: w.Trial(), attempt: w.LastAttempt(),
 		}, v1alpha1.OSUpgradeProgressStatus{})
 		if w.phase.Final() {
 			return true
@@ -233,7 +238,7 @@ func (w *world) runSlot() (idle bool) {
 				return false
 			}
 		case begin:
-			ok(w.beginTrial(ctx, w.ordered.order, false))
+			ok(w.BeginTrial(ctx, w.ordered.order, false))
 			return false
 		case wait:
 			w.tell("%s: %s", status.Phase, status.Message)
@@ -249,7 +254,7 @@ func (w *world) checkSettled() {
 	w.must(err == nil && state.Committed == w.Boot.Slot && state.Trial == bootenv.NoSlot && state.Reason == bootenv.NoReason, "it ended with %+v, %v", state, err)
 	w.must(w.releases[w.Boot.Manifest.Version].flaw == sound, "it ended on a broken release")
 	w.load(w.Boot.Slot.Other())
-	if previous, err := w.Previous(); err == nil {
+	if previous, err := (upgrade.Rescuer{Boot: w.Boot}).Previous(); err == nil {
 		w.must(w.releases[previous.Version].flaw == sound, "a rollback would lead to the broken %s", previous.Version)
 	}
 	w.must(w.phase.Final(), "the order is left %s", w.phase)
@@ -264,13 +269,14 @@ func (w *world) snapshot() (restore func()) {
 	} {
 		saved[offset] = w.read(offset, size)
 	}
-	journal, err := os.ReadFile(w.journal().Path)
+	journalPath := filepath.Join(w.Root, paths.Journals, "upgrade")
+	journal, err := os.ReadFile(journalPath)
 	require.NoError(w.t, err)
 	return func() {
 		for offset, data := range saved {
-			w.overwrite(offset, data)
+			w.Overwrite(offset, data)
 		}
-		require.NoError(w.t, os.WriteFile(w.journal().Path, journal, 0o600))
+		require.NoError(w.t, os.WriteFile(journalPath, journal, 0o600))
 		w.Boot, w.story = boot.Record{Disk: record.Disk}, nil
 	}
 }

@@ -1,4 +1,4 @@
-package upgrade
+package agent
 
 import (
 	"errors"
@@ -12,12 +12,13 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/upgrade"
 )
 
 func TestWhatTheAgentReportsAndDoes(t *testing.T) {
 	old, next := version.MustParse("v1.36.3"), version.MustParse("v1.36.3-r1")
-	at := func(phase Phase) Attempt {
-		return Attempt{Order: "ours", Phase: phase, Slot: bootenv.B, Version: next, Reason: "the cause"}
+	at := func(phase upgrade.Phase) upgrade.Attempt {
+		return upgrade.Attempt{Order: "ours", Phase: phase, Slot: bootenv.B, Version: next, Reason: "the cause"}
 	}
 	for name, c := range map[string]struct {
 		facts facts
@@ -25,29 +26,29 @@ func TestWhatTheAgentReportsAndDoes(t *testing.T) {
 		act   action
 	}{
 		"a new order":                     {facts{}, "downloading", stage},
-		"another order's failure":         {facts{attempt: Attempt{Order: "theirs", Phase: RolledBack}}, "downloading", stage},
-		"under way":                       {facts{attempt: at(Staging), flashing: true}, "downloading", wait},
-		"cut short by a reboot":           {facts{attempt: at(Interrupted)}, "downloading", stage},
-		"the slot is taken":               {facts{obstacle: ErrBusy}, "pending", stage},
-		"staged, with no turn":            {facts{attempt: at(Staged)}, "staged", wait},
-		"staged, with a turn":             {facts{attempt: at(Staged), turn: true}, "rebooting", begin},
-		"being drained":                   {facts{attempt: at(Staged), drain: "a pod"}, "draining", wait},
-		"a turn, but etcd needs the node": {facts{attempt: at(Staged), turn: true, hindrance: errors.New("no quorum")}, "staged", wait},
-		"a turn for a later Kubernetes":   {facts{attempt: at(Staged), turn: true, handOver: true}, "upgrading", begin},
-		"moving the control plane":        {facts{attempt: at(Upgrading), turn: true}, "upgrading", wait},
-		"a turn before it is staged":      {facts{attempt: at(Staging), flashing: true, turn: true}, "downloading", wait},
-		"on trial":                        {facts{attempt: at(OnTrial), turn: true, slot: "B", running: next, trial: true}, "verifying", wait},
+		"another order's failure":         {facts{attempt: upgrade.Attempt{Order: "theirs", Phase: upgrade.RolledBack}}, "downloading", stage},
+		"under way":                       {facts{attempt: at(upgrade.Staging), flashing: true}, "downloading", wait},
+		"cut short by a reboot":           {facts{attempt: at(upgrade.Interrupted)}, "downloading", stage},
+		"the slot is taken":               {facts{stageErr: upgrade.ErrBusy}, "pending", stage},
+		"staged, with no turn":            {facts{attempt: at(upgrade.Staged)}, "staged", wait},
+		"staged, with a turn":             {facts{attempt: at(upgrade.Staged), turn: true}, "rebooting", begin},
+		"being drained":                   {facts{attempt: at(upgrade.Staged), drain: "a pod"}, "draining", wait},
+		"a turn, but etcd needs the node": {facts{attempt: at(upgrade.Staged), turn: true, blocker: errors.New("no quorum")}, "staged", wait},
+		"a turn for a later Kubernetes":   {facts{attempt: at(upgrade.Staged), turn: true, handOver: true}, "upgrading", begin},
+		"moving the control plane":        {facts{attempt: at(upgrade.Upgrading), turn: true}, "upgrading", wait},
+		"a turn before it is staged":      {facts{attempt: at(upgrade.Staging), flashing: true, turn: true}, "downloading", wait},
+		"on trial":                        {facts{attempt: at(upgrade.OnTrial), turn: true, slot: "B", running: next, trial: true}, "verifying", wait},
 		"on trial for another order":      {facts{slot: "B", running: next, trial: true}, "pending", wait},
-		"committed":                       {facts{attempt: at(Committed), turn: true, slot: "B", running: next}, "completed", wait},
+		"committed":                       {facts{attempt: at(upgrade.Committed), turn: true, slot: "B", running: next}, "completed", wait},
 		"upgraded by hand":                {facts{slot: "B", running: next}, "completed", wait},
-		"rolled back, with its turn":      {facts{attempt: at(RolledBack), turn: true}, "failed", wait},
-		"failed":                          {facts{attempt: at(Failed)}, "failed", wait},
-		"refused":                         {facts{attempt: at(Rejected)}, "rejected", wait},
+		"rolled back, with its turn":      {facts{attempt: at(upgrade.RolledBack), turn: true}, "failed", wait},
+		"failed":                          {facts{attempt: at(upgrade.Failed)}, "failed", wait},
+		"refused":                         {facts{attempt: at(upgrade.Rejected)}, "rejected", wait},
 		"the node has upgrades off":       {facts{refusal: errors.New("the cause")}, "rejected", wait},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := c.facts
-			f.order = Order{Key: "ours", Version: next}
+			f.order = upgrade.Order{Key: "ours", Version: next}
 			if f.slot == "" {
 				f.slot, f.running = bootenv.A, old
 			}
@@ -73,9 +74,9 @@ func TestTheOldestOrderGoesFirstUnlessAnotherHasBegun(t *testing.T) {
 	idle, over, older, newer := progressObject("a", 1), progressObject("b", 2), progressObject("c", 3), progressObject("d", 4)
 	idle.Spec.Release, over.Status.Phase = nil, v1alpha1.ProgressFailed
 	all := []*v1alpha1.OSUpgradeProgress{newer, idle, older, over}
-	assert.Same(t, older, pick(all, Attempt{Order: keyOf(over)}))
-	assert.Same(t, newer, pick(all, Attempt{Order: keyOf(newer)}))
-	assert.Nil(t, pick([]*v1alpha1.OSUpgradeProgress{idle, over}, Attempt{}))
+	assert.Same(t, older, pick(all, upgrade.Attempt{Order: keyOf(over)}))
+	assert.Same(t, newer, pick(all, upgrade.Attempt{Order: keyOf(newer)}))
+	assert.Nil(t, pick([]*v1alpha1.OSUpgradeProgress{idle, over}, upgrade.Attempt{}))
 }
 
 func TestAnOrderIsNewWhenItsObjectOrReleaseIs(t *testing.T) {

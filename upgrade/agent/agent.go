@@ -1,4 +1,6 @@
-package upgrade
+// Package agent is the node's side of a cluster upgrade. It carries out the node's OSUpgradeProgress objects with an
+// upgrade.Updater, reports their status, and asks the controller for a turn for a manual upgrade.
+package agent
 
 import (
 	"cmp"
@@ -13,19 +15,20 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/upgrade"
 )
 
 const (
-	// tick paces reports of a download, and retries of whatever failed.
-	tick       = 3 * time.Second
-	apiTimeout = time.Minute
+	// syncInterval paces reports of a download, and retries of whatever failed.
+	syncInterval = 3 * time.Second
+	apiTimeout   = time.Minute
 )
 
 // Agent carries out the OSUpgradeProgress objects of one node. All that must
 // outlive it is in the Updater's journal, so the status catches up whenever the
 // API is back.
 type Agent struct {
-	Updater Updater
+	Updater upgrade.Updater
 	Client  *kube.Client
 	Node    string
 	// TakesOrders is false on a node that is upgraded only by hand.
@@ -36,10 +39,10 @@ type Agent struct {
 	GatewayAnswers func(context.Context) bool
 	Reboot         func() error
 
-	job       *job
-	rebooting bool
-	told      kube.Annotations // what the Node is known to have
-	toldAt    time.Time
+	job         *job
+	rebooting   bool
+	annotations kube.Annotations // what the Node is known to have
+	annotatedAt time.Time
 }
 
 // Run works until ctx ends. The Updater must have recovered first.
@@ -68,13 +71,13 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.TakesOrders {
 		go informer.RunWithContext(ctx)
 	}
-	defer a.keepJob("")
+	defer a.stopJobUnless("")
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-changed:
-		case <-time.After(tick):
+		case <-time.After(syncInterval):
 		}
 		err := a.sync(ctx, kube.Cached[*v1alpha1.OSUpgradeProgress](informer))
 		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
@@ -93,34 +96,34 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	if err != nil {
 		return err
 	}
-	if attempt.queued() {
-		a.keepJob("")
+	if attempt.AwaitsTurn() {
+		a.stopJobUnless("")
 		return a.awaitTurn(ctx, attempt)
 	}
 	p := pick(objects, attempt)
 	if p == nil {
-		a.keepJob("")
-		return a.tell(ctx, attempt.underWay(), "")
+		a.stopJobUnless("")
+		return a.syncAnnotations(ctx, attempt.InProgress(), "")
 	}
 	order, invalid := orderOf(p)
 	f := facts{
-		order: order, refusal: cmp.Or(Off(a.Updater.Boot), invalid), turn: p.Spec.Turn, drain: p.Spec.Drain,
+		order: order, refusal: cmp.Or(upgrade.Off(a.Updater.Boot), invalid), turn: p.Spec.Turn, drain: p.Spec.Drain,
 		slot: a.Updater.Boot.Slot, running: a.Updater.Boot.Manifest.Version, trial: a.Updater.Trial(), attempt: attempt,
-		handOver: a.Updater.needsHandOver(attempt),
+		handOver: a.Updater.NeedsHandOver(attempt),
 	}
-	if a.keepJob(order.Key) {
+	if a.stopJobUnless(order.Key) {
 		f.flashing, f.flashed = flashing, *a.job.progress.Load()
 		if !flashing {
-			f.obstacle = a.job.err
+			f.stageErr = a.job.err
 		}
 	}
-	if f.turn && attempt.Phase == Staged {
-		f.hindrance = a.MayGoDown(ctx)
+	if f.turn && attempt.Phase == upgrade.Staged {
+		f.blocker = a.MayGoDown(ctx)
 	}
 	status, act := decide(f, p.Status)
 	// In this order: should the object go once the second write has proved that the
 	// order stands, the first keeps the turn.
-	if err := a.tell(ctx, act == begin || attempt.underWay(), ""); err != nil {
+	if err := a.syncAnnotations(ctx, act == begin || attempt.InProgress(), ""); err != nil {
 		return err
 	}
 	if err := a.report(ctx, p, status, act == begin); err != nil {
@@ -136,8 +139,8 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	return nil
 }
 
-// keepJob stops the job unless it is for the order of that key.
-func (a *Agent) keepJob(key string) (kept bool) {
+// stopJobUnless stops the job unless it is for the order of that key.
+func (a *Agent) stopJobUnless(key string) (kept bool) {
 	if a.job != nil && a.job.key != key {
 		a.job.stop()
 		a.job = nil
@@ -145,7 +148,7 @@ func (a *Agent) keepJob(key string) (kept bool) {
 	return a.job != nil
 }
 
-func (a *Agent) begin(ctx context.Context, order Order) error {
+func (a *Agent) begin(ctx context.Context, order upgrade.Order) error {
 	if reboot, err := a.Updater.Begin(ctx, order, a.GatewayAnswers(ctx)); !reboot {
 		return err
 	}

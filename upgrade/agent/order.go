@@ -1,4 +1,4 @@
-package upgrade
+package agent
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/upgrade"
 )
 
 var downloadRetry = retry.Backoff{First: 5 * time.Second, Max: time.Minute, Attempts: 5}
@@ -28,11 +29,11 @@ func keyOf(p *v1alpha1.OSUpgradeProgress) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(text))
 }
 
-func orderOf(p *v1alpha1.OSUpgradeProgress) (Order, error) {
+func orderOf(p *v1alpha1.OSUpgradeProgress) (upgrade.Order, error) {
 	release := p.Spec.Release
-	order := Order{
+	order := upgrade.Order{
 		Key: keyOf(p), Source: release.URL, Checksum: release.Checksum, IndexChecksum: release.IndexChecksum, AllowDowngrade: p.Spec.AllowDowngrade,
-		Profile: image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)), HealthTimeout: DefaultHealthTimeout, Retry: downloadRetry,
+		Profile: image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)), HealthTimeout: upgrade.DefaultHealthTimeout, Retry: downloadRetry,
 	}
 	if p.Spec.HealthTimeout != nil {
 		order.HealthTimeout = p.Spec.HealthTimeout.Duration
@@ -48,7 +49,7 @@ func orderOf(p *v1alpha1.OSUpgradeProgress) (Order, error) {
 
 // pick returns the object to work on: the one that the journal is about, or
 // else the oldest that has work for the node.
-func pick(all []*v1alpha1.OSUpgradeProgress, attempt Attempt) *v1alpha1.OSUpgradeProgress {
+func pick(all []*v1alpha1.OSUpgradeProgress, attempt upgrade.Attempt) *v1alpha1.OSUpgradeProgress {
 	open := slices.DeleteFunc(slices.Clone(all), func(p *v1alpha1.OSUpgradeProgress) bool {
 		return p.Spec.Release == nil || p.Status.Phase.Final() || p.DeletionTimestamp != nil
 	})

@@ -1,4 +1,4 @@
-package upgrade
+package agent
 
 import (
 	"flag"
@@ -7,6 +7,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/upgrade"
 )
 
 var (
@@ -33,7 +34,7 @@ func TestPowerCutAfterEachWriteOfAnUpgrade(t *testing.T) {
 			if f == sound {
 				w.must(w.phase == v1alpha1.ProgressCompleted && w.Boot.Manifest.Version == release.order.Version, "one cut spoiled a sound release")
 			} else {
-				w.must(w.phase == v1alpha1.ProgressFailed && w.attempt().Phase == RolledBack && w.attempt().Reason != "", "no reason is on record")
+				w.must(w.phase == v1alpha1.ProgressFailed && w.LastAttempt().Phase == upgrade.RolledBack && w.LastAttempt().Reason != "", "no reason is on record")
 				w.must(w.tries <= bootenv.Tries, "a broken release had a second trial")
 			}
 		}
@@ -59,7 +60,7 @@ func TestNodeOutlastsAnyRunOfCutsAndRot(t *testing.T) {
 				for cuts := random.IntN(30); cuts > 0 && w.live(1+random.IntN(1+random.IntN(40))); cuts-- {
 					if n := random.IntN(20); n < 3 {
 						w.tell("the boot state rots: %d", n)
-						w.rot(n != 0, n != 1)
+						w.Rot(n != 0, n != 1)
 						_, err := w.Boot.Disk.State().Read()
 						lost = lost || err != nil
 					}

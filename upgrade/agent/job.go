@@ -1,10 +1,11 @@
-package upgrade
+package agent
 
 import (
 	"context"
 	"sync/atomic"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/upgrade"
 )
 
 // job is a Stage in the background, so that its order can be withdrawn meanwhile.
@@ -16,7 +17,7 @@ type job struct {
 	err      error // set before done is closed
 }
 
-func startJob(ctx context.Context, u Updater, order Order) *job {
+func startJob(ctx context.Context, u upgrade.Updater, order upgrade.Order) *job {
 	ctx, cancel := context.WithCancel(ctx)
 	j := &job{key: order.Key, cancel: cancel, done: make(chan struct{})}
 	j.progress.Store(&image.Progress{})

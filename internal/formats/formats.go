@@ -1,0 +1,13 @@
+// Package formats holds the format versions that a release's manifest declares for its Kubernetes side. The image
+// builder writes them, and the updater compares them. docs/formats.md describes each format.
+package formats
+
+const (
+	// HandOver is the version of the command with which the running release has a staged release upgrade the
+	// control plane.
+	HandOver = 1
+	// Backup is the version of a backup file.
+	Backup = 1
+	// Cluster is the version of what a member of a multi-node cluster keeps in its journal.
+	Cluster = 1
+)

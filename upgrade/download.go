@@ -1,0 +1,98 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+)
+
+// download writes one order's release to the inactive slot, and records its progress in attempt. The caller holds
+// the slot lock.
+type download struct {
+	updater  Updater
+	order    Order
+	progress func(image.Progress)
+	attempt  Attempt
+}
+
+// run retries as the order says, and starts the retries again whenever the download has advanced.
+func (d *download) run(ctx context.Context) error {
+	// Progress is counted per file, so that a server that alternates between two files cannot keep the loop going.
+	furthest := map[string]int{}
+	for {
+		furthest[d.attempt.Resume.Head] = d.attempt.Resume.Chunks
+		err := d.order.Retry.Do(ctx, func() error { return d.try(ctx) })
+		advanced := d.attempt.Resume.Chunks > furthest[d.attempt.Resume.Head]
+		if err == nil || retry.IsPermanent(err) || ctx.Err() != nil || !advanced {
+			return err
+		}
+	}
+}
+
+func (d *download) try(ctx context.Context) error {
+	d.attempt.Retries++
+	if err := d.updater.journal().Save(d.attempt); err != nil {
+		return err
+	}
+	err := d.flash(ctx)
+	if err != nil {
+		d.attempt.Reason = ReasonOf(err)
+	}
+	return err
+}
+
+func (d *download) flash(ctx context.Context) error {
+	order, layout := d.order, d.updater.Boot.Disk
+	slot := layout.Slot(d.attempt.Slot)
+	dest, offset := layout.Extent(slot)
+	done, err := image.Flash(ctx, image.FlashOptions{
+		Source: order.Source, Checksum: order.Checksum, IndexChecksum: order.IndexChecksum, Trusted: d.updater.Trusted,
+		Dest: dest, Offset: offset, Room: slot.Size,
+		Profile: order.Profile, Accept: d.accept, Progress: d.progress,
+		Reuse: reusable(layout, d.updater.Boot.Slot), Resume: d.attempt.Resume,
+		Checkpoint: func(c image.Checkpoint) error {
+			d.attempt.Resume = c
+			return d.updater.journal().Save(d.attempt)
+		},
+	})
+	d.attempt.Fetched, d.attempt.Reused, d.attempt.Written = done.Fetched, done.Reused, done.Written
+	if err != nil {
+		return err
+	}
+	// Check the manifest inside the slot too. Init boots by that one, and a file without an index has no other.
+	next, err := layout.Manifest(d.attempt.Slot)
+	if err != nil {
+		return retry.Permanent(fmt.Errorf("the file is not a release: %w", err))
+	}
+	return d.accept(next)
+}
+
+// accept returns a permanent error if this node cannot take the release.
+func (d *download) accept(next image.Manifest) error {
+	if d.attempt.Version.IsZero() {
+		d.attempt.Version = next.Version
+	}
+	if err := fit(d.updater.Boot.Manifest, next, d.order); err != nil {
+		return retry.Permanent(err)
+	}
+	cluster, free := d.updater.ReadCluster(), durable.Room(filepath.Join(d.updater.Root, paths.State))
+	return retry.Permanent(cmp.Or(fitsCluster(next, cluster), fitsData(next, cluster, free)))
+}
+
+// reusable returns the complete releases in the slots. A partly written release is found by its checkpoint instead.
+func reusable(layout disk.Layout, running bootenv.Slot) (extents []image.Extent) {
+	for _, slot := range []bootenv.Slot{running, running.Other()} {
+		if extent, err := layout.Content(slot); err == nil {
+			extents = append(extents, extent)
+		}
+	}
+	return extents
+}

@@ -1,0 +1,21 @@
+package upgrade
+
+import (
+	"context"
+
+	"monok8s.io/monok8s/internal/journal"
+)
+
+// The tests use upgradetest, which imports this package, so they run outside it.
+
+const HandOverAttempts = handOverAttempts
+
+var CheckSpare, NeedsHandOver = spare, needsHandOver
+
+func (u Updater) Journal() journal.File[Attempt] { return u.journal() }
+
+func (u Updater) Locked(ctx context.Context, change func() error) error { return u.locked(ctx, change) }
+
+func (p Proof) Await(ctx context.Context, gatewayAnswered bool) error {
+	return p.await(ctx, gatewayAnswered)
+}
