@@ -16,17 +16,6 @@ import (
 // Format is the version of the release file and of the sealed manifest.
 const Format = 1
 
-// The formats that a release's ctl works with on a cluster. They are declared here, so that the release builder
-// can put them in a manifest without importing the packages that implement them.
-const (
-	// HandOverFormat is the version of the command with which a staged release upgrades the control plane.
-	HandOverFormat = 1
-	// BackupFormat is the version of a backup file.
-	BackupFormat = 1
-	// ClusterFormat is the version of a cluster member's journal.
-	ClusterFormat = 1
-)
-
 // blockSize is what chunks end on, and how much of a slot is written last.
 const blockSize = 4096
 
