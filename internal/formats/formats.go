@@ -1,5 +1,5 @@
 // Package formats holds the format versions that a release's manifest declares for its Kubernetes side. The image
-// builder writes them, and the updater compares them. docs/formats.md describes each format.
+// builder writes them, and the updater compares them. docs/reference/formats.md describes each format.
 package formats
 
 const (
