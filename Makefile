@@ -32,11 +32,12 @@ has_kube = $(filter-out none,$(KUBE))
 stamps  = $(shell git log -1 --format='-X $(info_pkg).revision=%H -X $(info_pkg).built=%cI' 2>/dev/null)
 info_pkg = monok8s.io/monok8s/internal/buildinfo
 tool    = go tool -modfile=$(CURDIR)/tools/go.mod
-# Nodes in namespaces mostly wait.
-e2e     = go test -tags e2e -count 1 -timeout 90m -parallel 3 -v ./e2e
-soak_e2e = go test -tags e2e,soak -count 1 -timeout 2h -parallel 3 -v ./e2e
+phase   = .ci/phase
 
-.PHONY: out/ctl out/kubectl image run demo dist test e2e cluster-payload e2e-node soak soak-boot soak-cluster soak-members soak-rollouts soak-conformance bench soak-faults soak-writes soak-fuzz lint generate deps-image deps-run deps-test deps-bench
+.PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo dist lint generate bench \
+	test test-unit test-boot e2e e2e-node host-payload guest-payload tier-API tier-Cluster tier-Node \
+	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
+	soak-boot
 .NOTPARALLEL:
 
 out/ctl:
@@ -62,39 +63,86 @@ demo: deps-run out/ctl
 	@$(MAKE) --no-print-directory run
 	out/ctl vm demo --image $(call release,$(NEXT)) --kubectl out/kubectl
 
-# One of its releases is Debian's, whatever BASE is.
+# dist always includes a Debian release, whatever BASE is.
 dist: out/ctl
 	@go run ./hack/deps image
 	go run ./hack/dist $(strip $(inputs)) --version $(VERSION)
 
-# The test cache can't see what a guest runs, hence -count.
-test: deps-test
-	go test -count 1 -timeout 1h ./...
+# golangci-lint includes go vet. The last line checks that ctl still compiles for a Mac.
+lint:
+	@unformatted=$$(gofmt -l .) || exit; test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
+	$(tool) golangci-lint run --build-tags e2e,soak,bench ./...
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/ctl
 
+generate:
+	go generate ./api/...
+	go test ./cmd/ctl -run TheReferenceOf -update
+
+# -count turns off the test cache, which can't see what a child process or a guest runs. make lint runs go vet.
+go_test = go test -count 1 -vet off
+# Tests spend some of their time waiting, so it takes more tests than CPUs to keep the CPUs busy.
+jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
+
+# The race detector needs cgo, but only in the test binaries: -exec turns cgo off again for the programs that they
+# build, and the tags keep the name lookups in Go, as they are in ctl. The compression library is not instrumented,
+# because that would make packing a release many times slower.
+race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
+	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
+
+test: test-unit test-boot
+
+test-unit: deps-test
+	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./...
+
+test-boot: deps-test
+	@$(phase) 'Boot tier' $(go_test) -tags e2e -timeout 1h -parallel $(jobs) -v ./qemu -run '^TestBoot'
+
+# Nodes in namespaces mostly wait, so three tests share two CPUs well.
+e2e      = $(go_test) -tags e2e -timeout 90m -parallel 3 -v ./e2e
+soak_e2e = $(go_test) -tags e2e,soak -timeout 2h -parallel 3 -v ./e2e
+
+# A tier is the tests in ./e2e whose names start with Test and the tier's name.
 TIERS ?= API|Cluster|Node
-e2e: deps-test
-	$(e2e) -run '^Test($(TIERS))' -args -kube $(KUBE)
+e2e: $(addprefix tier-,$(subst |, ,$(TIERS)))
 
-cluster-payload:
-	@go run ./hack/payload 1.36 1.37
+tier-API tier-Cluster: host-payload
+tier-Node: host-payload guest-payload
+tier-API tier-Cluster tier-Node: tier-%: deps-test
+	@$(phase) '$* tier' $(e2e) -run '^Test$*' -args -kube $(KUBE)
 
+# Kubernetes is compiled before the tests start, so that no running node has to compete with the compiler.
+host-payload:
+	@$(phase) 'Kubernetes for this machine' go run ./hack/payload $(KUBE)
+
+guest-payload:
+	@$(phase) 'Kubernetes for QEMU' go run ./hack/payload -arch arm64 $(KUBE)
+
+# The node tier's long test, on the user's own base.
 e2e-node: deps-run
-	$(e2e) -run '^TestNode' -args -kube $(KUBE) -thorough -- $(strip $(system))
+	$(soak_e2e) -run '^TestSoakNode' -args -kube $(KUBE) -- $(strip $(system))
 
-# Each part runs alone, too. docs/concepts/promise.md says what they do.
+# Each part also runs alone. docs/concepts/promise.md says what they do.
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
-soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance
+FUZZTIME ?= 3m
+soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
-soak-boot: deps-test
-	go test -count 1 -timeout 3h -v ./qemu -run '^TestPowerCuts' -args -seed $(SEED) -cuts $(CUTS)
+soak-writes: deps-test
+	$(go_test) -timeout 1h ./upgrade/agent -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
 
+soak-fuzz:
+	@set -e; for file in $$(grep -rl --include '*_test.go' --exclude-dir out '^func Fuzz' .); do \
+		for name in $$(grep -o '^func Fuzz[A-Za-z0-9_]*' $$file | cut -c6-); do \
+			go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s; \
+	done; done
+
+# This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
-	go test -tags soak -count 1 -timeout 1h -v ./qemu -run '^TestSoak'
-	$(soak_e2e) -run '^TestSoakFault'
+	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Node)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -105,30 +153,13 @@ soak-members: deps-test
 
 soak-rollouts: deps-test
 	$(soak_e2e) -parallel 1 -run '^TestSoakRollout'
-	go test -count 1 -timeout 1h ./upgrade/rollout -run '^TestNoOrder' -rapid.checks 3000
+	$(go_test) -timeout 1h ./upgrade/rollout -run '^TestNoOrder' -rapid.checks 3000
 
 soak-conformance: deps-test
 	$(soak_e2e) -parallel 5 -run '^TestSoakConformance'
 
+soak-boot: deps-test
+	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -seed $(SEED) -cuts $(CUTS)
+
 bench: deps-bench
-	go test -tags e2e,bench -count 1 -timeout 3h -v ./e2e -run '^TestBench'
-
-soak-writes: deps-test
-	go test -count 1 -timeout 1h ./upgrade/agent -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
-
-FUZZTIME ?= 3m
-soak-fuzz:
-	@set -e; for file in $$(git grep -l '^func Fuzz' '*_test.go'); do \
-		for name in $$(grep -o '^func Fuzz[A-Za-z]*' $$file | cut -c6-); do \
-			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s; \
-	done; done
-
-lint:
-	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
-	go vet -tags e2e,soak,bench ./...
-	$(tool) golangci-lint run --build-tags e2e,soak,bench ./...
-	GOOS=darwin GOARCH=arm64 go vet ./cmd/ctl
-
-generate:
-	go generate ./api/...
-	go test ./cmd/ctl -run TheReferenceOf -update
+	$(go_test) -tags e2e,bench -timeout 3h -v ./e2e -run '^TestBench'

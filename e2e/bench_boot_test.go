@@ -42,7 +42,7 @@ func (b *bench) bootTime(t *testing.T) {
 	}
 
 	shared := figure{name: "Of both, the kernel and the initramfs", unit: "s"}
-	vm.Plant(peer) // It never commits, and switches off once it has reported.
+	vm.StartTrialFromHost(peer) // It never commits, and switches off once it has reported.
 	for try := range bootenv.Tries {
 		if try > 0 {
 			require.NoError(t, vm.Machine().Wait(t.Context()))

@@ -23,11 +23,8 @@ import (
 
 func TestMain(m *testing.M) { qemutest.Main(m) }
 
-// Whatever follows these flags and "--" goes to `ctl image build`: the user's own base.
-var (
-	kubeMinor = flag.String("kube", payload.DefaultMinor, "the Kubernetes `minor` of the node tier")
-	thorough  = flag.Bool("thorough", false, "also kill the agent and cut the power in the node tier, as the cluster tier does more quickly")
-)
+// Arguments after the flags and "--" go to `ctl image build`, so that users can test their own base.
+var kubeMinor = flag.String("kube", payload.DefaultMinor, "the Kubernetes `minor` of the node tier")
 
 const nodeConfig = `apiVersion: monok8s.io/v1alpha1
 kind: MonoKSConfig
@@ -44,105 +41,143 @@ spec:
     example.com/rack: "shelf 2, left"
 `
 
-// One story, because an emulated control plane takes minutes to start.
+// An emulated control plane takes minutes to start, so this is one story with two boots. TestSoakNode has the cases
+// that the cluster tier shows more quickly.
 func TestNodeFromPowerOnThroughAnUpgrade(t *testing.T) {
+	n := bootEmulatedNode(t, "first")
+	n.checkFirstBoot()
+
+	n.Case("kubectl apply moves the node to slot B with its data", func(t *testing.T) {
+		// With the index's checksum, the node copies most of the release from slot A, as in `make demo`.
+		next, err := image.Inspect(t.Context(), n.next.File(t), nil)
+		require.NoError(t, err)
+		n.k.run(t, fmt.Sprintf(fastUpgrade, next.Version, healthTimeout, n.Serve(n.next.File(t)), next.Checksum,
+			next.IndexChecksum), "apply", "-f", "-")
+		require.Equal(t, "Completed", n.k.outcome(t, "next"))
+		n.checkUpgraded(t)
+	})
+}
+
+const fastUpgrade = `apiVersion: monok8s.io/v1alpha1
+kind: OSUpgrade
+metadata: {name: next}
+spec:
+  desiredVersion: %s
+  healthTimeout: %s
+  flashProfile: fast
+  catalog:
+    inline: |
+      images:
+        - version: %[1]s
+          url: %[3]s
+          checksum: %s
+          indexChecksum: %s
+`
+
+// emulatedNode is a single-node cluster in QEMU. It runs the first of two releases, which both carry the site.
+type emulatedNode struct {
+	*qemutest.VM
+	k           kubectl
+	first, next qemutest.Release
+	manifest    image.Manifest // of the first release
+	// The IDs are those of the first boot.
+	bootID, clusterID string
+}
+
+// bootEmulatedNode returns once the node is Ready. nextEdition is the site's edition in the second release.
+func bootEmulatedNode(t *testing.T, nextEdition string) *emulatedNode {
+	t.Helper()
 	kube, err := payload.Builder{Source: ".."}.KubernetesVersion(*kubeMinor)
 	require.NoError(t, err)
 	withDeadRTC(t)
 	site := buildSite(t, "arm64")
-	first := qemutest.Release{Version: kube.String(), Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "first"))}
-	next := qemutest.Release{Version: kube.String() + "-r1", Kube: *kubeMinor, Flags: slices.Concat(flag.Args(), site.flags(t, "next"))}
-	checksum := next.Checksum(t) // Built now, while the CPUs are free.
-	manifest, err := image.Peek(t.Context(), first.File(t))
+	release := func(revision, edition string) qemutest.Release {
+		flags := slices.Concat(flag.Args(), site.flags(t, edition))
+		r := qemutest.Release{Version: kube.String() + revision, Kube: *kubeMinor, Flags: flags}
+		r.File(t) // Build it now, while the CPUs are free.
+		return r
+	}
+	n := &emulatedNode{first: release("", "first"), next: release("-r1", nextEdition)}
+	manifest, err := image.Peek(t.Context(), n.first.File(t))
 	require.NoError(t, err)
-	vm := qemutest.Boot(t, first, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Patience(upgradePatience))
-	k := newKubectl(t, vm, vm.Kubeconfig())
-	bootID := k.get(t, "node/edge-1", ".status.nodeInfo.bootID")
-	clusterID := k.get(t, "namespace/kube-system", ".metadata.uid")
-	const page = "written-before-the-upgrade"
-	const get = "exec deploy/client -- /site get http://web.default.svc.cluster.local."
-	fetchPage, fetchEdition := strings.Fields(get+"/page"), strings.Fields(get+"/edition")
-	configMaps := []string{"get", "configmaps", "-l", "app=web", "-o", `jsonpath={range .items[*]}{.metadata.name}={.data.edition} {end}`}
+	n.manifest = *manifest
 
-	vm.Case("the node is Ready, with what its config says", func(t *testing.T) {
+	n.VM = qemutest.Boot(t, n.first, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Timeout(upgradePatience))
+	t.Log(n.WaitFor("edge-1 is Ready")) // The console shows how long each step took.
+	n.k = newKubectl(t, n.VM, n.Kubeconfig())
+	n.bootID = n.k.get(t, "node/edge-1", ".status.nodeInfo.bootID")
+	n.clusterID = n.k.get(t, "namespace/kube-system", ".metadata.uid")
+	return n
+}
+
+// savedPage is what the site keeps in its volume.
+const savedPage = "written-before-the-upgrade"
+
+// awaitPage fetches a path of the site from another pod, through DNS and a Service.
+func (n *emulatedNode) awaitPage(path, want string) {
+	n.k.awaitOutput(want, "exec", "deploy/client", "--", "/site", "get", "http://web.default.svc.cluster.local."+path)
+}
+
+// awaitConfigMaps waits until the site's ConfigMaps are those in want, a list of NAME=EDITION.
+func (n *emulatedNode) awaitConfigMaps(want string) {
+	const nameAndEdition = `jsonpath={range .items[*]}{.metadata.name}={.data.edition} {end}`
+	n.k.awaitOutput(want, "get", "configmaps", "-l", "app=web", "-o", nameAndEdition)
+}
+
+// checkFirstBoot also stores the data that checkUpgraded looks for.
+func (n *emulatedNode) checkFirstBoot() {
+	k := n.k
+	n.Case("the node is Ready, with what its config says", func(t *testing.T) {
 		assert.Equal(t, "True", k.get(t, "node/edge-1", `.status.conditions[?(@.type=="Ready")].status`))
 		runtime, _, _ := strings.Cut(k.get(t, "node/edge-1", ".status.nodeInfo.containerRuntimeVersion"), "://")
-		assert.Equal(t, map[string]string{"containerd": "containerd", "crio": "cri-o"}[manifest.Runtime], runtime)
-		assert.Equal(t, kube.String(), k.get(t, "node/edge-1", ".status.nodeInfo.kubeletVersion"))
+		assert.Equal(t, map[string]string{"containerd": "containerd", "crio": "cri-o"}[n.manifest.Runtime], runtime)
+		assert.Equal(t, n.first.Version, k.get(t, "node/edge-1", ".status.nodeInfo.kubeletVersion"))
 		assert.Equal(t, "shelf 2, left", k.get(t, "node/edge-1", `.metadata.annotations.example\.com/rack`))
 		k.awaitOutput("node/edge-1", "get", "nodes", "-o", "name", "-l",
 			"node-role.kubernetes.io/gateway,topology.kubernetes.io/zone=basement,monok8s.io/control-agent=true")
 		mirror := k.run(t, "", "get", "-n", "kube-system", "monoksconfig/edge-1", "-o", "yaml")
 		assert.Contains(t, mirror, "RunKubeadmInit")
-		assert.NotContains(t, mirror+vm.Run("ctl logs kubeadm")+vm.Run("ctl logs agent"), "0123456789abcdef")
+		assert.NotContains(t, mirror+n.Run("ctl logs kubeadm")+n.Run("ctl logs agent"), "0123456789abcdef")
 	})
 
-	vm.Case("it has formed its cluster with no time but that of its build", func(t *testing.T) {
-		assert.Equal(t, "1970-01-01", vm.Shell("cat /sys/class/rtc/rtc0/date"))
-		assert.GreaterOrEqual(t, k.get(t, "namespace/kube-system", ".metadata.creationTimestamp"), manifest.BuildTime)
+	n.Case("with a dead RTC, the cluster is formed at the release's build time", func(t *testing.T) {
+		assert.Equal(t, "1970-01-01", n.Shell("cat /sys/class/rtc/rtc0/date"))
+		assert.GreaterOrEqual(t, k.get(t, "namespace/kube-system", ".metadata.creationTimestamp"), n.manifest.BuildTime)
 	})
 
-	vm.Case("the release's own workload runs, with no kubectl apply", func(t *testing.T) {
-		k.awaitOutput("retired=first settings=first", configMaps...)
+	n.Case("the release's own workload runs, with no kubectl apply", func(*testing.T) {
+		n.awaitConfigMaps("retired=first settings=first")
 		k.awaitOutput("first", "exec", "deploy/web", "--", "/site", "get", "http://127.0.0.1:8080/edition")
 	})
 
-	vm.Case("a pod reaches a service by its name", func(t *testing.T) {
-		k.run(t, "", "create", "configmap", "keepsake", "--from-literal", "word=from-before")
-		k.awaitOutput("", "exec", "deploy/web", "--", "/site", "write", "/www/page", page)
-		k.awaitOutput(page, fetchPage...)
+	n.Case("a pod reaches a service by its name", func(t *testing.T) {
+		k.run(t, "", "create", "configmap", "users-own", "--from-literal", "word=from-before")
+		k.awaitOutput("", "exec", "deploy/web", "--", "/site", "write", "/www/page", savedPage)
+		n.awaitPage("/page", savedPage)
 	})
-
-	if *thorough {
-		vm.Case("pods don't notice that the agent is killed", func(t *testing.T) {
-			pids := func(name string) string { return vm.Shell("busybox pidof " + name) }
-			etcd, kubelet := pids("etcd"), pids("kubelet")
-			vm.Enter("shell kill -KILL $(busybox cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
-			vm.WaitFor("edge-1 is Ready")
-			assert.Equal(t, etcd, pids("etcd"))
-			assert.NotEqual(t, kubelet, pids("kubelet"))
-			assert.Len(t, strings.Fields(pids("kubelet "+manifest.Runtime)), 2)
-		})
-	}
-
-	vm.Case("kubectl apply moves the node to slot B with its data", func(t *testing.T) {
-		require.Equal(t, "Completed", k.upgrade(t, "next", next.Version, vm.Serve(next.File(t)), checksum))
-		report := vm.Status()
-		assert.Equal(t, []string{"B", next.Version}, []string{report.Slot, report.Version})
-		state, err := vm.Disk().State().Read()
-		require.NoError(t, err)
-		assert.EqualValues(t, "B", state.Committed)
-		assert.NotEqual(t, bootID, k.get(t, "node/edge-1", ".status.nodeInfo.bootID"))
-		assert.Equal(t, clusterID, k.get(t, "namespace/kube-system", ".metadata.uid"))
-		k.awaitOutput(page, fetchPage...)
-	})
-
-	vm.Case("the next release updates its workload, and nobody else's", func(t *testing.T) {
-		k.awaitOutput("settings=next", configMaps...)
-		k.awaitOutput("next", fetchEdition...)
-		assert.Equal(t, "from-before", k.get(t, "configmap/keepsake", ".data.word"))
-	})
-
-	if *thorough {
-		vm.Case("the node comes back from a power cut", func(t *testing.T) {
-			vm.PowerCut()
-			vm.PowerOn()
-			vm.WaitForReady()
-			assert.Equal(t, next.Version, vm.Status().Version)
-			k := newKubectl(t, vm, vm.Kubeconfig()) // The API's port on the host may have changed.
-			k.awaitOutput(page, fetchPage...)
-			k.awaitOutput("next", fetchEdition...)
-		})
-	}
 }
 
-// withDeadRTC starts guests' clocks at 1970. Releases are dated now, or the host would take their certificates for expired.
+// checkUpgraded checks that the node has rebooted into the second release, with the same cluster and data.
+func (n *emulatedNode) checkUpgraded(t *testing.T) {
+	t.Helper()
+	report := n.Status()
+	assert.Equal(t, []string{"B", n.next.Version}, []string{report.Slot, report.Version})
+	assert.EqualValues(t, "B", n.BootState().Committed)
+	assert.NotEqual(t, n.bootID, n.k.get(t, "node/edge-1", ".status.nodeInfo.bootID"))
+	assert.Equal(t, n.clusterID, n.k.get(t, "namespace/kube-system", ".metadata.uid"))
+	assert.Equal(t, "from-before", n.k.get(t, "configmap/users-own", ".data.word"))
+	n.awaitPage("/page", savedPage)
+}
+
+// withDeadRTC starts guests' clocks at 1970. It also dates releases now: a node starts its clock at the build time,
+// and with an old one the host would find the node's certificates expired.
 func withDeadRTC(t *testing.T) {
 	const name = "qemu-system-aarch64"
 	program, err := exec.LookPath(name)
 	require.NoError(t, err)
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec "+program+` "$@" -rtc base=1970-01-01`), 0o755))
+	wrapper := "#!/bin/sh\nexec " + program + ` "$@" -rtc base=1970-01-01`
+	require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(wrapper), 0o755))
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("SOURCE_DATE_EPOCH", fmt.Sprint(time.Now().Unix()))
 }

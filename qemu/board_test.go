@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -66,13 +68,13 @@ func installGateway(t *testing.T, path string) {
 	require.NoError(t, err)
 }
 
-func TestMonoGatewayFromItsBootcmdToARunningNode(t *testing.T) {
+func TestBootMonoGatewayFromItsBootcmd(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	installGateway(t, qemu.DiskPath(dir))
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
-	vm, err := qemu.Start(ctx, qemu.Options{Dir: dir, Ctl: qemutest.Ctl(t), MemoryMiB: gatewayMemoryMiB, Tethered: true})
+	vm, err := qemu.Start(ctx, qemu.Options{Dir: dir, Ctl: qemutest.Ctl(t), MemoryMiB: gatewayMemoryMiB, KillWithParent: true})
 	require.NoError(t, err)
 	defer func() {
 		if t.Failed() {

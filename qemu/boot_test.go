@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -46,7 +48,7 @@ const static = header + `  network:
     dnsNameservers: [10.0.2.3]
 `
 
-func TestOneDiskThroughFourConfigs(t *testing.T) {
+func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 	t.Parallel()
 	vm := qemutest.Install(t, first, qemutest.Config("monok8s.yaml", withoutPrefixLength))
 	restartWith := func(config string) {

@@ -182,5 +182,5 @@ func (vm *VM) Tail(lines int) string {
 		return err.Error()
 	}
 	all := strings.Split(strings.TrimSpace(jsonAnswers.ReplaceAllString(redact(plain(string(log))), "{...}")), "\n")
-	return strings.TrimSpace(strings.Join(all[max(0, len(all)-lines):], "\n") + "\n" + vm.qemuWords())
+	return strings.TrimSpace(strings.Join(all[max(0, len(all)-lines):], "\n") + "\n" + vm.qemuOutput())
 }

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -16,7 +18,7 @@ import (
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
-func TestUpConsoleDownAndUpAgain(t *testing.T) {
+func TestBootWithCtlVMUpConsoleAndDown(t *testing.T) {
 	t.Parallel()
 	// Commas and spaces matter to QEMU's options, and the length to its socket.
 	dir := filepath.Join(t.TempDir(), "my vm, "+strings.Repeat("x", 100))

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -18,7 +20,7 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-func TestSignedReleaseThroughRollbackAndRot(t *testing.T) {
+func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 	t.Parallel()
 	key, err := image.GenerateKey()
 	require.NoError(t, err)
@@ -53,7 +55,7 @@ func TestSignedReleaseThroughRollbackAndRot(t *testing.T) {
 	})
 
 	vm.Case("a bad block is never read, and the status says so", func(t *testing.T) {
-		vm.Scratch(blockOf(t, vm, bootenv.A, paths.KernelArgs) + 4000) // Past the end, where U-Boot doesn't look.
+		vm.FlipByte(blockOf(t, vm, bootenv.A, paths.KernelArgs) + 4000) // Past the end, where U-Boot doesn't look.
 		output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
 		assert.NotZero(t, exitStatus)
 		assert.Contains(t, output, "Input/output error")
@@ -65,7 +67,7 @@ func TestSignedReleaseThroughRollbackAndRot(t *testing.T) {
 	ctl := blockOf(t, vm, bootenv.A, paths.Ctl)
 	vm.Case("a committed slot that fails verity at boot gives way to the previous", func(t *testing.T) {
 		vm.PowerOff()
-		vm.Scratch(ctl)
+		vm.FlipByte(ctl)
 		vm.PowerOn()
 		assert.Contains(t, vm.WaitForBoot("B"), "trying the previous release, in slot B")
 		committed(t, bootenv.B, "v1.36.3 rolled back: its slot is damaged")
@@ -73,9 +75,9 @@ func TestSignedReleaseThroughRollbackAndRot(t *testing.T) {
 
 	vm.Case("a boot state that is lost is repaired from the journal", func(t *testing.T) {
 		vm.PowerOff()
-		vm.Scratch(ctl) // That mends it, so the wrong guess boots.
-		vm.Scratch(bootenv.DiskOffset)
-		vm.Scratch(bootenv.DiskOffset + bootenv.CopyDistance)
+		vm.FlipByte(ctl) // That mends it, so the wrong guess boots.
+		vm.FlipByte(bootenv.DiskOffset)
+		vm.FlipByte(bootenv.DiskOffset + bootenv.CopyDistance)
 		vm.PowerOn()
 		assert.Contains(t, vm.WaitForBoot("B"), "The boot state was lost, so slot A is a guess")
 		committed(t, bootenv.B, "v1.36.3 rolled back: its slot is damaged")

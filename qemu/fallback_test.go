@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -16,10 +18,10 @@ const modprobeThatSwapsCtl = "#!/bin/sh\nexec mount --bind /usr/local/bin/hang "
 
 const hang = "#!/bin/sh\necho stuck in the mud >&2\nexec busybox sleep 86400\n"
 
-func TestAgentThatHangsIsEndedByInitAndLeavesItsLog(t *testing.T) {
+func TestBootAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 	t.Parallel()
 	agentHangs := qemutest.Release{Version: "v1.36.3-r6", Files: map[string]string{"/usr/local/bin/hang": hang, "/usr/local/sbin/modprobe": modprobeThatSwapsCtl}}
-	vm := qemutest.Boot(t, first, qemutest.Patience(6*time.Minute)) // One wait spans two boots and a deadline.
+	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans two boots and a deadline.
 	assert.Equal(t, "armed", vm.Status().Watchdog)
 
 	vm.Upgrade(agentHangs, "--health-timeout", "30s")

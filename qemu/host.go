@@ -64,8 +64,8 @@ func (h host) cpu(ctx context.Context) []string {
 }
 
 // boots reports whether U-Boot reaches its countdown on the given processor.
-func (h host) boots(ctx context.Context, cpu []string, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (h host) boots(ctx context.Context, cpu []string, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, h.qemu, append(h.machine(cpu), "-serial", "stdio")...)
 	serial, err := cmd.StdoutPipe()

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -28,7 +30,7 @@ const describingKubeadm = `#!/bin/sh
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy etcd coredns pause; do echo "images.example.com/$name:1"; done
 `
 
-func TestAgentUnderAnotherInit(t *testing.T) {
+func TestBootAgentUnderAnotherInit(t *testing.T) {
 	t.Parallel()
 	release := qemutest.Release{Version: "v1.36.3", Files: map[string]string{
 		"/usr/local/bin/apart":     otherInit,

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -28,7 +30,7 @@ var (
 
 // An upgrade is recorded once. Each cut then boots the disk as it could have
 // been left at one point of that, with what wasn't flushed dropped or torn.
-func TestPowerCutsThroughAnUpgrade(t *testing.T) {
+func TestBootAfterPowerCutsInAnUpgrade(t *testing.T) {
 	t.Parallel()
 	r := recordUpgrade(t)
 	for seed := *firstSeed; seed < *firstSeed+*cutCount; seed++ {
@@ -74,8 +76,7 @@ func (s stage) pick(random *rand.Rand) int {
 }
 
 func recordUpgrade(t *testing.T) recording {
-	vm := qemutest.Boot(t, first)
-	vm.Shell("echo precious >/var/keepsake")
+	vm := bootWithData(t)
 	vm.PowerOff()
 	r := recording{before: filepath.Join(t.TempDir(), "disk"), layout: vm.Disk()}
 	copyDisk(t, vm.DiskPath(), r.before)
@@ -140,7 +141,7 @@ func (r recording) cutAndBoot(t *testing.T, count int, random *rand.Rand) {
 	vm.WaitForReady()
 	report, state := vm.Status(), vm.BootState()
 	assert.Equal(t, status.Ready, report.Phase, report.Problems)
-	assert.Equal(t, "precious", vm.Shell("busybox cat /var/keepsake"))
+	assert.Equal(t, "saved", vm.Shell("busybox cat /var/user-data"))
 	assert.Equal(t, bootenv.State{Committed: bootenv.Slot(report.Slot), Sequence: state.Sequence, Memo: state.Memo}, state)
 	if r.log.Flushed(count) > r.armed || report.Slot == "B" {
 		assert.Equal(t, "v1.36.3-r1 is committed in slot B", report.Upgrade)

@@ -4,9 +4,9 @@ import "syscall"
 
 // processAttributes gives QEMU a session of its own, out of reach of the
 // terminal's Ctrl-C and hang-up.
-func processAttributes(tethered bool) *syscall.SysProcAttr {
+func processAttributes(killWithParent bool) *syscall.SysProcAttr {
 	attributes := &syscall.SysProcAttr{Setsid: true}
-	if tethered {
+	if killWithParent {
 		attributes.Pdeathsig = syscall.SIGKILL
 	}
 	return attributes

@@ -6,6 +6,6 @@ import "syscall"
 
 // processAttributes can only tether QEMU to the terminal here, by leaving it
 // in this process's group.
-func processAttributes(tethered bool) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setsid: !tethered}
+func processAttributes(killWithParent bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: !killWithParent}
 }

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package qemu_test
 
 import (
@@ -18,7 +20,7 @@ const trunk = `set -e; ip link add v0 type veth; ip link add link veth0 name tag
 	`ip link set tagged master br0; ip link set eth0 master br0; for l in veth0 tagged br0; do ip link set $l up; done`
 
 // These need a kernel and a clock of the node's own. The cluster tier has the other settings.
-func TestClockKernelAndVLAN(t *testing.T) {
+func TestBootClockKernelAndVLANSettings(t *testing.T) {
 	t.Parallel()
 	ntpd := filepath.Join(t.TempDir(), "ntpd")
 	_, err := command.Command{Name: "go", Args: []string{"build", "-o", ntpd, "./testdata/ntpd"}, Env: []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=arm64"}}.Run(t.Context())

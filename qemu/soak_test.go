@@ -1,4 +1,4 @@
-//go:build soak
+//go:build e2e && soak
 
 package qemu_test
 
@@ -25,10 +25,10 @@ func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	hasty.KernelArgs = append(hasty.KernelArgs, "monok8s.watchdog=20s")
 	initExits := qemutest.Release{Version: "v1.36.3-r4", Files: map[string]string{paths.Ctl: "#!/bin/sh\nexit 1\n"}}
 	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(hasty))}}
-	vm := qemutest.Boot(t, first, qemutest.Patience(6*time.Minute)) // One wait spans four boots.
+	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans four boots.
 
 	vm.Case("an init that exits falls back", func(t *testing.T) {
-		vm.Plant(initExits)
+		vm.StartTrialFromHost(initExits)
 		assert.Equal(t, bootenv.Tries, strings.Count(vm.WaitForBoot("A"), "Kernel panic - not syncing: Attempted to kill init"))
 		assert.Equal(t, "v1.36.3-r4 rolled back: "+bootenv.NoReason.Explain(), vm.Status().Upgrade)
 		output, exitStatus := vm.Try("ctl logs --failed")
@@ -37,7 +37,7 @@ func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	})
 
 	vm.Case("an init that hangs is ended by the watchdog, once", func(t *testing.T) {
-		vm.Plant(initHangs)
+		vm.StartTrialFromHost(initHangs)
 		assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "stuck in the mud"))
 		assert.Equal(t, "v1.36.3-r5 rolled back: "+bootenv.ReasonWatchdog.Explain(), vm.Status().Upgrade)
 	})
@@ -95,7 +95,7 @@ func TestSoakDamagedSlotsAreLeftBehind(t *testing.T) {
 	vm.Case("one that U-Boot can't load, and that can then be flashed again", func(t *testing.T) {
 		const ext4Magic = 1024 + 0x38
 		vm.PowerOff()
-		vm.Scratch(vm.Disk().SlotB.Offset + ext4Magic)
+		vm.FlipByte(vm.Disk().SlotB.Offset + ext4Magic)
 		vm.PowerOn()
 		vm.WaitForBoot("A")
 		assert.Equal(t, bootenv.A, vm.BootState().Committed)
@@ -106,7 +106,7 @@ func TestSoakDamagedSlotsAreLeftBehind(t *testing.T) {
 
 	vm.Case("one whose boot gets stuck", func(t *testing.T) {
 		vm.PowerOff()
-		vm.Scratch(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000)
+		vm.FlipByte(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000)
 		vm.ReplaceConfig("monok8s.yaml", header+"  network: {managementIface: absent0}\n")
 		vm.PowerOn()
 		vm.WaitFor("FAIL  ConfigureNetwork")

@@ -37,8 +37,8 @@ type Options struct {
 	Firmware string
 	// Ctl is a ctl for the host. QEMU runs its `vm pipe` for each connection to ServeURL.
 	Ctl string
-	// Tethered ends QEMU when this process ends, however it does. It needs Linux.
-	Tethered bool
+	// KillWithParent ends QEMU when this process ends, however it does. It needs Linux.
+	KillWithParent bool
 	// LogWrites records each write to the disk, and each flush, at WriteLogPath.
 	LogWrites bool
 }
@@ -87,7 +87,7 @@ func Start(ctx context.Context, opts Options) (*VM, error) {
 		if err := vm.save(); err != nil {
 			return retry.Permanent(err)
 		}
-		return vm.launch(ctx, exec.Command(h.qemu, append(machine, vm.devices(opts)...)...), opts.Tethered)
+		return vm.launch(ctx, exec.Command(h.qemu, append(machine, vm.devices(opts)...)...), opts.KillWithParent)
 	})
 	if err != nil {
 		return nil, err
@@ -128,13 +128,13 @@ func (vm *VM) newConsoleLog() error {
 
 // launch starts QEMU and waits until it serves the console. Only a taken port
 // is worth another attempt.
-func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
+func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, killWithParent bool) error {
 	log, err := os.Create(vm.path(qemuLog))
 	if err != nil {
 		return retry.Permanent(err)
 	}
 	defer log.Close()
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = vm.Dir, log, log, processAttributes(tethered)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = vm.Dir, log, log, processAttributes(killWithParent)
 
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -164,7 +164,7 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 	}
 	_ = cmd.Process.Kill() // It has most likely exited.
 	<-exited
-	words := vm.qemuWords()
+	words := vm.qemuOutput()
 	if strings.Contains(words, "host forwarding rule") {
 		return fmt.Errorf("%w: %s", errPortTaken, words)
 	}
@@ -174,8 +174,8 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, tethered bool) error {
 	return retry.Permanent(fmt.Errorf("QEMU did not start (%s): %w", cmd.ProcessState, err))
 }
 
-// qemuWords returns what QEMU itself has printed.
-func (vm *VM) qemuWords() string {
+// qemuOutput returns what QEMU itself has printed.
+func (vm *VM) qemuOutput() string {
 	words, _ := os.ReadFile(vm.path(qemuLog)) // They only add to an error.
 	return strings.TrimSpace(string(words))
 }

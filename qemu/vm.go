@@ -154,9 +154,9 @@ func (vm *VM) Kill(ctx context.Context) error {
 }
 
 // Down powers the node off through its console, and kills QEMU if that takes
-// longer than patience. It reports whether the node went down by itself.
-func (vm *VM) Down(ctx context.Context, patience time.Duration) (orderly bool, err error) {
-	asking, cancel := context.WithTimeout(ctx, patience)
+// longer than timeout. It reports whether the node went down by itself.
+func (vm *VM) Down(ctx context.Context, timeout time.Duration) (orderly bool, err error) {
+	asking, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if console := vm.Console(); console.Reclaim(asking) == nil && console.Type(asking, "poweroff\r") == nil {
 		_ = vm.Wait(asking) // Running tells the outcome.

@@ -34,9 +34,12 @@ var (
 		{"cryptsetup-bin", "veritysetup"},
 		{"dosfstools", "fsck.fat"},
 		{"e2fsprogs", "e2fsck"},
+		{"gcc", "gcc"}, // The race detector needs a C compiler and the C library's headers.
 		{"gdisk", "sgdisk"},
+		{"git", "git"},
 		{"iproute2", "ip"},
 		{"iptables", "iptables"},
+		{"libc6-dev", "/usr/include/stdlib.h"},
 		{"libubootenv-tool", "fw_printenv"},
 		{"mtools", "mcopy"},
 		{"u-boot-tools", "mkimage"},
@@ -95,6 +98,10 @@ func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
 		if _, err := (command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}).Run(ctx); err != nil {
 			return err
 		}
+	}
+	if packages := missing(needs); len(packages) > 0 {
+		return fmt.Errorf("apt-get succeeded, but the files of these packages are still missing; check PATH: %s",
+			strings.Join(packages, " "))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,6 +20,14 @@ func TestWithoutRootTheInstallCommandIsNamed(t *testing.T) {
 	err := ensure(t.Context(), append(present, need{"tool", "no-such-program"}, need{"firmware", filepath.Join(dir, "absent")}), false, io.Discard)
 	require.Error(t, err)
 	require.Regexp(t, `sudo apt-get install -y --no-install-recommends tool firmware$`, err.Error())
+}
+
+func TestAToolThatIsStillMissingAfterTheInstallIsAnError(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "apt-get"), []byte("#!/bin/sh\n"), 0o755))
+	t.Setenv("PATH", dir)
+	err := ensure(t.Context(), []need{{"tool", "no-such-program"}}, true, io.Discard)
+	require.ErrorContains(t, err, "still missing; check PATH: tool")
 }
 
 func TestOnlyABaseFetchedFromDebianNeedsItsTools(t *testing.T) {

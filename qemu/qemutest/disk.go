@@ -44,9 +44,9 @@ func (vm *VM) GrowDisk(by int64) {
 	require.NoError(vm.t, os.Truncate(vm.DiskPath(), info.Size()+by))
 }
 
-// Plant switches the VM off, puts a release on trial from the host, and switches
+// StartTrialFromHost switches the VM off, puts a release on trial from the host, and switches
 // it on. That is quicker than Upgrade, but the journal knows nothing of it.
-func (vm *VM) Plant(release Release) {
+func (vm *VM) StartTrialFromHost(release Release) {
 	vm.t.Helper()
 	vm.PowerOff()
 	layout, state := vm.Disk(), vm.BootState()
@@ -57,8 +57,8 @@ func (vm *VM) Plant(release Release) {
 	vm.PowerOn()
 }
 
-// Scratch inverts the byte at an offset of the disk.
-func (vm *VM) Scratch(offset int64) {
+// FlipByte inverts the byte at an offset of the disk.
+func (vm *VM) FlipByte(offset int64) {
 	vm.t.Helper()
 	file, err := os.OpenFile(vm.DiskPath(), os.O_RDWR, 0)
 	require.NoError(vm.t, err)

@@ -17,12 +17,12 @@ import (
 // VM is a node in QEMU that lasts no longer than its test. Its methods end the
 // test when they fail, so they are for the test's own goroutine.
 type VM struct {
-	t        *testing.T
-	options  qemu.Options
-	config   []disk.File
-	patience time.Duration
-	served   *http.ServeMux
-	urls     int
+	t       *testing.T
+	options qemu.Options
+	config  []disk.File
+	timeout time.Duration
+	served  *http.ServeMux
+	urls    int
 
 	// These are of the latest power-on.
 	machine *qemu.VM
@@ -45,8 +45,8 @@ func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib }
 // CPUs sets how many there are. One is the cheapest to emulate.
 func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
 
-// Patience sets how long each wait may take.
-func Patience(d time.Duration) Option { return func(vm *VM) { vm.patience = d } }
+// Timeout sets how long each wait may take.
+func Timeout(d time.Duration) Option { return func(vm *VM) { vm.timeout = d } }
 
 // Boot installs a release, powers it on, and waits until the node is Ready.
 func Boot(t *testing.T, release Release, options ...Option) *VM {
@@ -70,9 +70,9 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 
 // Blank returns a VM of the size for a release, with no disk yet.
 func Blank(t *testing.T, release Release, options ...Option) *VM {
-	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), Tethered: true}, patience: 20 * time.Minute, served: http.NewServeMux()}
+	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}, timeout: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
-		vm.options.MemoryMiB, vm.patience = 1024, 10*time.Minute
+		vm.options.MemoryMiB, vm.timeout = 1024, 10*time.Minute
 	}
 	for _, option := range options {
 		option(vm)
@@ -113,11 +113,11 @@ func Case(current **testing.T, name string, test func(t *testing.T)) {
 // deadline bounds one wait. It ends before `go test` would panic, which would
 // lose the console's tail.
 func (vm *VM) deadline() (context.Context, context.CancelFunc) {
-	patience := vm.patience
+	timeout := vm.timeout
 	if end, ok := vm.t.Deadline(); ok {
-		patience = min(patience, time.Until(end)-5*time.Second)
+		timeout = min(timeout, time.Until(end)-5*time.Second)
 	}
-	return context.WithTimeout(context.Background(), patience)
+	return context.WithTimeout(context.Background(), timeout)
 }
 
 // PowerOn starts a VM that is off, and doesn't wait for it to boot.
