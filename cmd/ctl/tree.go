@@ -11,6 +11,7 @@ var groups = map[string]string{
 	"etcd":    "Back up and restore this node's cluster",
 	"image":   "Build, check and flash release files",
 	"node":    "Manage the nodes of a cluster",
+	"sandbox": "Run a cluster in namespaces on this machine; this is no security boundary",
 	"upgrade": "Plan an upgrade, or apply one by hand",
 	"vm":      "Run a node in QEMU",
 }

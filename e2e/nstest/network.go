@@ -1,68 +1,101 @@
 //go:build linux
 
-// Package nstest is the harness of the cluster tier. It runs whole nodes on this
-// machine's kernel, each in its own namespaces on a loop disk, and plays their
-// firmware. It needs root, and leaves the host as it found it.
+// Package nstest adapts the sandbox for tests. It ends a sandbox with its test, turns errors into test failures that
+// show the nodes' consoles, and lets a test run servers and clients at the nodes' gateway. It needs root.
 package nstest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/sandbox"
+	"monok8s.io/monok8s/qemu/qemutest"
 )
 
-// gateway is the test's own address. Nothing is routed beyond it.
-var gateway = netip.MustParsePrefix("192.0.2.1/24")
-
-// Network is a switch in a namespace with no uplink.
+// Network is a running sandbox, as seen from its gateway.
 type Network struct {
+	sandbox   *sandbox.Sandbox
 	namespace netns.NsHandle
-	links     *netlink.Handle
-	bridge    *netlink.Bridge
+	enter     []string
 	served    *http.ServeMux
 	urls      int
 	nodes     []*Node
 }
 
-// NewNetwork returns a network that lasts as long as the test.
+// NewNetwork returns a sandbox with no nodes, which lasts as long as the test.
 func NewNetwork(t *testing.T) *Network {
 	t.Helper()
-	require.Zero(t, os.Geteuid(), "the cluster tier needs root, for loop devices and mounts")
-	n := &Network{bridge: &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "switch"}}, served: http.NewServeMux()}
+	s, _ := create(t)
+	require.NoError(t, s.StartHolder(t.Context(), sandbox.UntilCallerExits))
+	return join(t, s)
+}
+
+// Up does what `ctl sandbox up` does, and returns the sandbox with its nodes, which are Ready.
+func Up(t *testing.T, release qemutest.Release, size sandbox.Size) (*Network, []*Node) {
+	t.Helper()
+	s, dir := create(t)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+	defer cancel()
+	_, err := sandbox.Up(ctx, sandbox.UpOptions{
+		Dir: dir, Image: release.File(t), Size: size, Lifetime: sandbox.UntilCallerExits,
+	})
+	var nodes []*Node
+	network := new(Network)
+	if _, stopped := s.GatewayNamespace(t.Context()); stopped == nil {
+		// Even nodes that are not Ready are taken on, so that the failure shows their consoles.
+		network = join(t, s)
+		for _, node := range s.Nodes() {
+			nodes = append(nodes, network.adopt(t, node))
+		}
+	}
+	require.NoError(t, err)
+	return network, nodes
+}
+
+func create(t *testing.T) (s *sandbox.Sandbox, dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	s, err := sandbox.Create(dir)
+	require.NoError(t, err)
+	before := HostSettings(t)
+	t.Cleanup(func() {
+		require.NoError(t, s.Down(context.Background()))
+		require.Equal(t, before, HostSettings(t), "a node changed the host")
+	})
+	return s, dir
+}
+
+func join(t *testing.T, s *sandbox.Sandbox) *Network {
+	t.Helper()
+	n := &Network{sandbox: s, served: http.NewServeMux()}
+	path, err := s.GatewayNamespace(t.Context())
+	require.NoError(t, err)
+	n.enter, err = s.EnterGateway(t.Context())
+	require.NoError(t, err)
+	n.namespace, err = netns.GetFromPath(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, n.namespace.Close()) })
+
 	var listener net.Listener
-	require.NoError(t, elsewhere(func() (err error) {
-		if n.namespace, err = netns.New(); err != nil {
-			return err
-		}
-		if n.links, err = netlink.NewHandle(); err != nil {
-			return err
-		}
+	require.NoError(t, n.AtGateway(func() (err error) {
 		listener, err = net.Listen("tcp4", ":80")
 		return err
 	}))
 	server := &http.Server{Handler: n.served}
 	go func() { _ = server.Serve(listener) }() // It ends with Close.
-	t.Cleanup(func() {
-		n.links.Close()
-		require.NoError(t, errors.Join(server.Close(), n.namespace.Close()))
-	})
-	address, err := netlink.ParseAddr(gateway.String())
-	require.NoError(t, err)
-	// A bridge would otherwise change its MAC as cables come and go.
-	n.bridge.HardwareAddr = macOf(gateway.Addr())
-	require.NoError(t, errors.Join(n.links.LinkAdd(n.bridge), n.links.AddrAdd(n.bridge, address), n.links.LinkSetUp(n.bridge)))
+	t.Cleanup(func() { require.NoError(t, server.Close()) })
 	return n
 }
 
@@ -82,23 +115,10 @@ func (n *Network) Case(name string, test func(t *testing.T)) {
 }
 
 // Gateway returns the address of the nodes' gateway.
-func (n *Network) Gateway() netip.Prefix { return gateway }
+func (n *Network) Gateway() netip.Prefix { return sandbox.Gateway }
 
-// elsewhere runs work on a thread whose network namespace it may change.
-func elsewhere(work func() error) error {
-	runtime.LockOSThread()
-	home, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	err = work()
-	if err := netns.Set(home); err != nil {
-		panic(err) // No other goroutine may get this thread.
-	}
-	runtime.UnlockOSThread()
-	return err
-}
+// Kubeconfig returns the path of the kubeconfig that Up wrote.
+func (n *Network) Kubeconfig() string { return n.sandbox.Kubeconfig() }
 
 // Dial connects from the gateway to an IP address and port.
 func (n *Network) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
@@ -109,14 +129,24 @@ func (n *Network) Dial(ctx context.Context, network, address string) (conn net.C
 	return conn, err
 }
 
-// AtGateway runs work in the gateway's namespace. A socket that it opens stays there.
+// AtGateway runs work in the gateway's network namespace. A socket that it opens stays there.
 func (n *Network) AtGateway(work func() error) error {
-	return elsewhere(func() error {
-		if err := netns.Set(n.namespace); err != nil {
-			return err
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if err := netns.Set(n.namespace); err != nil {
+		return err
+	}
+	defer func() {
+		if err := netns.Set(home); err != nil {
+			panic(err) // No other goroutine may get this thread.
 		}
-		return work()
-	})
+	}()
+	return work()
 }
 
 // Claim gives the gateway one more address.
@@ -124,53 +154,26 @@ func (n *Network) Claim(t *testing.T, prefix string) (release func()) {
 	address, err := netlink.ParseAddr(prefix)
 	require.NoError(t, err)
 	address.Flags = unix.IFA_F_NODAD
-	require.NoError(t, n.links.AddrAdd(n.bridge, address))
-	return func() { require.NoError(t, n.links.AddrDel(n.bridge, address)) }
+	change := func(apply func(netlink.Link, *netlink.Addr) error) {
+		require.NoError(t, n.AtGateway(func() error {
+			bridge, err := netlink.LinkByName(sandbox.BridgeName)
+			if err != nil {
+				return err
+			}
+			return apply(bridge, address)
+		}))
+	}
+	change(netlink.AddrAdd)
+	return func() { change(netlink.AddrDel) }
 }
 
 // Enter returns the start of a command line that runs a program at the gateway.
-func (n *Network) Enter() []string {
-	return []string{"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), n.namespace)}
-}
+func (n *Network) Enter() []string { return slices.Clone(n.enter) }
 
 // Serve returns a URL at which nodes get a file of the host.
 func (n *Network) Serve(path string) string {
 	n.urls++
 	place := fmt.Sprintf("/%d/%s", n.urls, filepath.Base(path))
 	n.served.HandleFunc(place, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) })
-	return "http://" + gateway.Addr().String() + place
-}
-
-func macOf(address netip.Addr) net.HardwareAddr { return append([]byte{2, 0}, address.AsSlice()...) }
-
-// plug gives the namespace of a process an eth0 on the switch.
-func (n *Network) plug(pid int, address netip.Addr) (unplug func(), err error) {
-	cable := netlink.NewVeth(netlink.NewLinkAttrs())
-	cable.Name, cable.MasterIndex = fmt.Sprint("port", pid), n.bridge.Index
-	cable.PeerName, cable.PeerHardwareAddr, cable.PeerNamespace = "eth0", macOf(address), netlink.NsPid(pid)
-	if err := errors.Join(n.links.LinkAdd(cable), n.links.LinkSetUp(cable)); err != nil {
-		return nil, fmt.Errorf("plugging in %s: %w", address, err)
-	}
-	// The kernel would take it away too, but in its own time.
-	return func() { _ = n.links.LinkDel(cable) }, nil
-}
-
-// Partition takes a running node's port off the switch. Its link keeps its carrier.
-func (n *Node) Partition() (heal func()) {
-	n.t.Helper()
-	links := n.network.links
-	port, err := links.LinkByName(fmt.Sprint("port", n.pid.Load()))
-	require.NoError(n.t, err)
-	require.NoError(n.t, links.LinkSetNoMaster(port))
-	return func() { require.NoError(n.t, links.LinkSetMaster(port, n.network.bridge)) }
-}
-
-// Unplug takes the carrier from a running node's link.
-func (n *Node) Unplug() (plug func()) {
-	n.t.Helper()
-	links := n.network.links
-	port, err := links.LinkByName(fmt.Sprint("port", n.pid.Load()))
-	require.NoError(n.t, err)
-	require.NoError(n.t, links.LinkSetDown(port))
-	return func() { require.NoError(n.t, links.LinkSetUp(port)) }
+	return "http://" + sandbox.Gateway.Addr().String() + place
 }

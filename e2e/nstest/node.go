@@ -3,14 +3,13 @@
 package nstest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,15 +19,16 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/sandbox"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/status"
 )
 
 // Board is the one that these nodes' releases are for.
-const Board = "namespaces-amd64"
+const Board = sandbox.Board
 
-// patience bounds each wait. The longest is for a release that fails its trial.
-const patience = 15 * time.Minute
+// waitLimit bounds each wait. The longest is for a release that fails its trial.
+const waitLimit = 15 * time.Minute
 
 // Node lasts no longer than its test. Its methods end the test when they fail,
 // so they are for the test's own goroutine.
@@ -36,47 +36,46 @@ type Node struct {
 	Name    string
 	Address netip.Addr
 
-	t       *testing.T
-	network *Network
-	dir     string
-	console *os.File
-	pid     atomic.Int64 // of its init, or 0
-	cut     context.CancelFunc
-	off     chan error // nil while it is switched off
+	t    *testing.T
+	node sandbox.Node
+	dir  string
+	// switchedOn is what the test last asked for. The node may have gone off by itself since.
+	switchedOn bool
 }
 
 // Blank returns a node with no disk yet. Its name and address end in number.
 func (n *Network) Blank(t *testing.T, number byte) *Node {
 	t.Helper()
-	address := gateway.Addr().As4()
-	address[3] = 10 + number
-	node := &Node{Name: fmt.Sprint("node-", number), Address: netip.AddrFrom4(address), t: t, network: n, dir: t.TempDir()}
-	var err error
-	node.console, err = os.OpenFile(filepath.Join(node.dir, "console"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	node, err := n.sandbox.AddNode(int(number))
 	require.NoError(t, err)
+	return n.adopt(t, node)
+}
+
+func (n *Network) adopt(t *testing.T, added sandbox.Node) *Node {
+	node := &Node{Name: added.Name(), Address: added.Address(), t: t, node: added, dir: t.TempDir()}
+	node.switchedOn = node.state().On
 	n.nodes = append(n.nodes, node)
-	before := hostSysctls()
 	t.Cleanup(func() {
-		defer node.console.Close()
 		if t.Failed() {
-			t.Log(node.lastWords())
+			t.Log(node.diagnostics())
 		}
 		node.PowerCut()
-		require.Equal(t, before, hostSysctls(), "the node changed the host")
 	})
 	return node
 }
 
-func hostSysctls() map[string]string {
-	values := map[string]string{"net/netfilter/nf_conntrack_max": "", "net/netfilter/nf_conntrack_buckets": "", "net/ipv4/ip_forward": "", "kernel/hostname": ""}
-	for name := range kubeletSysctls {
-		values[name] = ""
-	}
-	for name := range values {
-		value, _ := os.ReadFile("/proc/sys/" + name) // One that is missing stays so.
-		values[name] = string(value)
-	}
-	return values
+func (n *Node) state() sandbox.State {
+	n.t.Helper()
+	state, err := n.node.State(context.Background())
+	require.NoError(n.t, err)
+	return state
+}
+
+func (n *Node) do(action sandbox.Action) (changed bool) {
+	n.t.Helper()
+	changed, err := n.node.Do(context.Background(), action)
+	require.NoError(n.t, err)
+	return changed
 }
 
 // Boot installs a release, powers it on, and waits until the node is Ready.
@@ -93,14 +92,18 @@ func (n *Network) Boot(t *testing.T, number byte, release qemutest.Release) *Nod
 func (n *Node) Config() string {
 	n.t.Helper()
 	path := filepath.Join(n.dir, "cluster.env")
-	text := fmt.Appendf(nil, "MKS_SHARED_KERNEL=true\nMKS_MANAGEMENT_IFACE=eth0\nMKS_HOSTNAME=%s\nMKS_MANAGEMENT_CIDR=%s\nMKS_MANAGEMENT_GATEWAY=%s\n",
-		n.Name, netip.PrefixFrom(n.Address, gateway.Bits()), gateway.Addr())
+	text := fmt.Appendf(nil, `MKS_SHARED_KERNEL=true
+MKS_MANAGEMENT_IFACE=eth0
+MKS_HOSTNAME=%s
+MKS_MANAGEMENT_CIDR=%s
+MKS_MANAGEMENT_GATEWAY=%s
+`, n.Name, netip.PrefixFrom(n.Address, sandbox.Gateway.Bits()), sandbox.Gateway.Addr())
 	require.NoError(n.t, durable.WriteFile(path, text, 0o644))
 	return path
 }
 
 // DiskPath returns the path of the node's disk image.
-func (n *Node) DiskPath() string { return filepath.Join(n.dir, "disk") }
+func (n *Node) DiskPath() string { return n.node.DiskPath() }
 
 // Install runs `ctl install` on the disk of a node that is off.
 func (n *Node) Install(release qemutest.Release, flags ...string) {
@@ -119,22 +122,36 @@ func (n *Node) Case(name string, test func(t *testing.T)) {
 // PowerOn starts a node that is off, and doesn't wait for it to boot.
 func (n *Node) PowerOn() {
 	n.t.Helper()
-	require.Nil(n.t, n.off, "the node is on already")
-	ctx, cut := context.WithCancel(context.Background())
-	off := make(chan error, 1)
-	n.cut, n.off = cut, off
-	go func() { off <- n.keepPowered(ctx) }()
+	require.True(n.t, n.do(sandbox.Start), "the node is on already")
+	n.switchedOn = true
 }
 
 // PowerCut stops the node at once. What it had not synced to its data partition is lost.
 func (n *Node) PowerCut() {
 	n.t.Helper()
-	if off := n.off; off != nil {
-		n.off = nil
-		n.cut()
-		require.NoError(n.t, <-off)
-		fmt.Fprintln(n.console, "--- power cut ---")
-	}
+	n.switchedOn = false
+	n.do(sandbox.Cut)
+	require.Empty(n.t, n.state().Failure, "%s had failed", n.Name)
+}
+
+// Partition drops the node's traffic, also across reboots. Its link keeps its carrier.
+func (n *Node) Partition() (heal func()) {
+	n.t.Helper()
+	n.do(sandbox.Partition)
+	return func() { n.do(sandbox.Heal) }
+}
+
+// Unplug takes the carrier from the node's link, also across reboots.
+func (n *Node) Unplug() (plug func()) {
+	n.t.Helper()
+	n.do(sandbox.Unplug)
+	return func() { n.do(sandbox.Plug) }
+}
+
+// IsOn reports whether the node has power.
+func (n *Node) IsOn() bool {
+	n.t.Helper()
+	return n.state().On
 }
 
 // PowerCycle cuts the power and brings it back.
@@ -145,20 +162,21 @@ func (n *Node) PowerCycle() {
 }
 
 // Path returns where the host sees a file of the running node. No absolute link may be on the way.
-func (n *Node) Path(name string) string { return fmt.Sprintf("/proc/%d/root%s", n.pid.Load(), name) }
+// Any goroutine may call it.
+func (n *Node) Path(name string) string {
+	state, _ := n.node.State(context.Background()) // Without a state, the path is one that doesn't exist.
+	return state.Path(name)
+}
 
-// Try runs a line of sh on the node, and returns its output.
+// Try runs a line of sh on the node, and returns its output. The line ends at the first command that fails.
 func (n *Node) Try(script string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
-	pid := fmt.Sprint(n.pid.Load())
-	// Any sooner, the process still has the host's files.
-	if _, err := os.Stat(n.Path(paths.BootStateEnv)); err != nil {
-		return "", errors.New("the node is not up")
+	enter, err := n.node.Enter(ctx)
+	if err != nil {
+		return "", err
 	}
-	out, err := command.Command{
-		Name: "nsenter", Args: []string{"--target", pid, "--all", "--root", "--wd", "/bin/sh", "-c", script}, Env: []string{"PATH=" + paths.SearchPath},
-	}.Run(ctx)
+	out, err := command.Run(ctx, enter[0], append(enter[1:], "/bin/sh", "-ec", script)...)
 	return strings.TrimSpace(string(out)), err
 }
 
@@ -173,7 +191,7 @@ func (n *Node) Shell(script string) string {
 // Eventually calls check until it returns nil.
 func (n *Node) Eventually(check func() error) {
 	n.t.Helper()
-	n.Within(patience, check)
+	n.Within(waitLimit, check)
 }
 
 // Within is Eventually for what takes far less than a boot.
@@ -185,8 +203,8 @@ func (n *Node) Within(limit time.Duration, check func() error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	require.NoError(n.t, retry.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}.Do(ctx, func() error {
-		if len(n.off) > 0 {
-			return retry.Permanent(errors.New("the node has switched off"))
+		if state := n.state(); n.switchedOn && !state.On {
+			return retry.Permanent(fmt.Errorf("%s has gone off: %s", n.Name, cmp.Or(state.Failure, "it powered off")))
 		}
 		return check()
 	}))
@@ -196,7 +214,7 @@ func (n *Node) Within(limit time.Duration, check func() error) {
 func (n *Node) WaitUntil(check func(status.Report) bool) (report status.Report) {
 	n.t.Helper()
 	n.Eventually(func() (err error) {
-		if report, err = status.Fetch(context.Background(), n.Path(paths.StatusSocket)); err == nil && !check(report) {
+		if report, err = n.node.Report(context.Background()); err == nil && !check(report) {
 			err = fmt.Errorf("the node says: %+v", report)
 		}
 		return err
@@ -210,7 +228,7 @@ func (n *Node) Status() status.Report {
 	return n.WaitUntil(func(status.Report) bool { return true })
 }
 
-// WaitForReady waits for every step of a boot. The phase stays Degraded here, for want of dm-verity.
+// WaitForReady waits for every step of a boot. Without dm-verity on the host, the phase stays Degraded.
 func (n *Node) WaitForReady() status.Report {
 	n.t.Helper()
 	return n.WaitUntil(status.Report.Booted)
@@ -219,10 +237,10 @@ func (n *Node) WaitForReady() status.Report {
 // Reboot runs `ctl reboot`, or another line that ends in one, and returns once that boot is over.
 func (n *Node) Reboot(line string) {
 	n.t.Helper()
-	pid := n.pid.Load()
+	pid := n.state().PID
 	n.Shell(line)
 	n.Eventually(func() error {
-		if n.pid.Load() == pid {
+		if n.state().PID == pid {
 			return errors.New("the node has not rebooted")
 		}
 		return nil
@@ -231,12 +249,18 @@ func (n *Node) Reboot(line string) {
 
 // Console returns all that the node has printed, in every boot.
 func (n *Node) Console() string {
-	text, _ := os.ReadFile(n.console.Name()) // It is there as long as the node is.
-	return string(text)
+	n.t.Helper()
+	text, err := n.node.Console()
+	require.NoError(n.t, err)
+	return text
 }
 
-func (n *Node) lastWords() string {
+// diagnostics returns the end of the node's console and logs.
+func (n *Node) diagnostics() string {
 	lines := strings.Split(n.Console(), "\n")
-	logs, _ := n.Try("ctl status; cd " + paths.Logs + "; tail -n 15 *.log | cut -c 1-300; tail -n 4 /var/log/pods/kube-system_*/*/*.log | cut -c 1-300") // A node that is off has none.
-	return fmt.Sprintf("The console of %s ended with:\n%s\n%s", n.Name, strings.Join(lines[max(0, len(lines)-120):], "\n"), logs)
+	// A node that is off has no logs.
+	logs, _ := n.Try(`set +e; ctl status; cd ` + paths.Logs + `
+		{ tail -n 15 *.log; tail -n 4 /var/log/pods/kube-system_*/*/*.log; } | cut -c 1-300`)
+	console := strings.Join(lines[max(0, len(lines)-120):], "\n")
+	return fmt.Sprintf("The console of %s ended with:\n%s\n%s", n.Name, console, logs)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package nstest
+package sandbox
 
 import (
 	"encoding/json"
@@ -19,29 +19,26 @@ import (
 	"monok8s.io/monok8s/internal/uptime"
 )
 
-// firmwareEnv makes the test's binary a node's firmware.
-const firmwareEnv = "NSTEST_FIRMWARE"
-
 // firmware does what U-Boot and the kernel do before init. It is PID 1 in new namespaces.
 type firmware struct {
-	// Root is an empty folder.
+	// Root is a folder to mount the node's first root file system on.
 	Root       string
 	Slot       bootenv.Slot
 	SlotDevice string
 	Devices    []string
 }
 
-// In init, because a time namespace and capabilities are set on the first thread.
-func init() {
-	if settings := os.Getenv(firmwareEnv); settings != "" && os.Getpid() == 1 {
-		var f firmware
-		fmt.Println("firmware:", inOrder(
-			func() error { return json.Unmarshal([]byte(settings), &f) },
-			f.makeRoot, f.loadInitramfs, f.makeDevices, f.coverKernel, f.enterRoot, zeroUptime, dropHostPowers,
-			func() error { return unix.Exec("/init", []string{"/init"}, nil) },
-		))
-		os.Exit(1)
+// runFirmware returns only if it fails.
+func runFirmware(settings string) error {
+	if os.Getpid() != 1 {
+		return errors.New("only the holder process starts this, in new namespaces")
 	}
+	var f firmware
+	return inOrder(
+		func() error { return json.Unmarshal([]byte(settings), &f) },
+		f.makeRoot, f.loadInitramfs, f.makeDevices, f.coverKernel, f.enterRoot, zeroUptime, dropHostCapabilities,
+		func() error { return unix.Exec("/init", []string{"/init"}, nil) },
+	)
 }
 
 func inOrder(steps ...func() error) error {
@@ -96,7 +93,8 @@ func (f *firmware) makeDevices() error {
 		return err
 	}
 	sources := map[string]string{"/dev/kmsg": "/dev/null"}
-	for _, name := range append(f.Devices, "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty") {
+	standard := []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+	for _, name := range append(standard, f.Devices...) {
 		sources[name] = name
 	}
 	unix.Umask(0)
@@ -109,7 +107,7 @@ func (f *firmware) makeDevices() error {
 	return os.Symlink("pts/ptmx", "dev/ptmx")
 }
 
-// kubeletSysctls are the host's too. The kubelet leaves them alone if it reads these values.
+// kubeletSysctls are global settings that the kubelet writes, unless it reads these values.
 var kubeletSysctls = map[string]string{
 	"vm/overcommit_memory": "1", "vm/panic_on_oom": "0", "kernel/panic": "10", "kernel/panic_on_oops": "1",
 	"kernel/keys/root_maxkeys": "1000000", "kernel/keys/root_maxbytes": "25000000",
@@ -118,7 +116,9 @@ var kubeletSysctls = map[string]string{
 // coverKernel lets the node change nothing of the kernel but its own network.
 func (f *firmware) coverKernel() error {
 	const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY
-	covers := map[string]string{"cmdline": "monok8s.slot=" + string(f.Slot), "sys/kernel/random/boot_id": uuid.NewString(), "sysrq-trigger": ""}
+	covers := map[string]string{
+		"cmdline": "monok8s.slot=" + string(f.Slot), "sys/kernel/random/boot_id": uuid.NewString(), "sysrq-trigger": "",
+	}
 	for name, value := range kubeletSysctls {
 		covers["sys/"+name] = value
 	}
@@ -130,7 +130,8 @@ func (f *firmware) coverKernel() error {
 	for name, value := range covers {
 		if _, missing := os.Stat("proc/" + name); missing == nil {
 			cover := "cover-" + filepath.Base(name)
-			err = errors.Join(err, os.WriteFile(cover, []byte(value+"\n"), 0o644), mount(cover, "proc/"+name, "", unix.MS_BIND))
+			err = errors.Join(err, os.WriteFile(cover, []byte(value+"\n"), 0o644),
+				mount(cover, "proc/"+name, "", unix.MS_BIND))
 		}
 	}
 	return err
@@ -145,17 +146,27 @@ func (f *firmware) enterRoot() error {
 	)
 }
 
-// zeroUptime takes effect at the exec. A trial's deadline counts from the boot.
+// zeroUptime restarts the uptime at the next exec, because a trial's deadline counts from the boot.
 func zeroUptime() error {
 	if err := unix.Unshare(unix.CLONE_NEWTIME); err != nil {
 		return fmt.Errorf("making a time namespace: %w", err)
 	}
-	return os.WriteFile("/proc/self/timens_offsets", fmt.Appendf(nil, "boottime %d 0", -int(uptime.Now().Seconds())), 0)
+	offset := fmt.Appendf(nil, "boottime %d 0", -int(uptime.Now().Seconds()))
+	return os.WriteFile("/proc/self/timens_offsets", offset, 0)
 }
 
-func dropHostPowers() (err error) {
-	for _, power := range []uintptr{unix.CAP_SYS_TIME, unix.CAP_SYS_MODULE, unix.CAP_SYS_RAWIO, unix.CAP_SYSLOG} {
-		err = errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, power, 0, 0, 0))
+// hostCapabilities would let a node change the host's clock, kernel or kernel log. The names are setpriv's.
+var hostCapabilities = []struct {
+	number uintptr
+	name   string
+}{
+	{unix.CAP_SYS_TIME, "sys_time"}, {unix.CAP_SYS_MODULE, "sys_module"},
+	{unix.CAP_SYS_RAWIO, "sys_rawio"}, {unix.CAP_SYSLOG, "syslog"},
+}
+
+func dropHostCapabilities() (err error) {
+	for _, capability := range hostCapabilities {
+		err = errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, capability.number, 0, 0, 0))
 	}
 	return err
 }
