@@ -4,7 +4,10 @@
 // container's monitor does, is no longer the service's and is never signalled.
 package supervise
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const defaultStopTimeout = 10 * time.Second
 
@@ -19,6 +22,10 @@ type Service struct {
 	Env []string
 	// StopTimeout is the time between TERM and KILL. Zero means ten seconds.
 	StopTimeout time.Duration
+}
+
+func (s Service) sameCommand(other Service) bool {
+	return s.Path == other.Path && slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
 }
 
 // State is how a service is doing.

@@ -18,8 +18,9 @@ type Supervisor struct {
 	logDir  string
 	records records
 
-	mu    sync.Mutex
-	units []*unit // in the order of their starts
+	mu          sync.Mutex
+	units       []*unit // in the order of their starts
+	stoppingAll int     // the number of StopAll calls in progress
 }
 
 // New returns a Supervisor, once it has ended the services that a killed
@@ -35,14 +36,32 @@ func New(logDir, recordDir string) (*Supervisor, error) {
 	return &Supervisor{logDir: logDir, records: records}, nil
 }
 
-// Start runs a service and keeps it running. It does nothing if one of that
-// name is there. A service whose program can't be started is not kept.
-func (s *Supervisor) Start(service Service) error {
+// Start runs a service and keeps it running. It does nothing if a service of that name is running, and it waits for
+// one that is being stopped. A service whose program can't be started is not kept.
+func (s *Supervisor) Start(service Service) error { return s.start(service, false) }
+
+// Ensure is like Start, but it replaces a running service whose command line or environment is different.
+func (s *Supervisor) Ensure(service Service) error { return s.start(service, true) }
+
+func (s *Supervisor) start(service Service, replace bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.find(service.Name) != nil {
-		return nil
+	for {
+		u := s.find(service.Name)
+		switch {
+		case s.stoppingAll > 0:
+			return fmt.Errorf("can't start %s: all services are being stopped", service.Name)
+		case u == nil:
+			return s.add(service)
+		case !u.stopping && (!replace || u.service.sameCommand(service)):
+			return nil
+		}
+		s.stop(u)
 	}
+}
+
+// add starts a new unit. The caller holds s.mu.
+func (s *Supervisor) add(service Service) error {
 	service.StopTimeout = cmp.Or(service.StopTimeout, defaultStopTimeout)
 	log, err := OpenLog(s.logDir, service.Name)
 	if err != nil {
@@ -59,39 +78,35 @@ func (s *Supervisor) Start(service Service) error {
 	return nil
 }
 
-// Ensure is Start, but first stops one of that name whose command line is another.
-func (s *Supervisor) Ensure(service Service) error {
-	s.mu.Lock()
-	u := s.find(service.Name)
-	s.mu.Unlock()
-	if u != nil && (u.service.Path != service.Path || !slices.Equal(u.service.Args, service.Args)) {
-		s.Stop(service.Name)
-	}
-	return s.Start(service)
-}
-
-// Stop ends a service, waits for that, and forgets it. A slow one doesn't hold up States.
+// Stop ends a service, waits until it has ended, and forgets it.
 func (s *Supervisor) Stop(name string) {
 	s.mu.Lock()
-	u := s.find(name)
-	s.mu.Unlock()
-	if u == nil {
-		return
+	defer s.mu.Unlock()
+	if u := s.find(name); u != nil {
+		s.stop(u)
 	}
-	u.stopped.Do(func() {
-		u.halt()
-		u.log.Close()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.units = slices.DeleteFunc(s.units, func(other *unit) bool { return other == u })
-	})
 }
 
-// StopAll stops each service in turn, the last one started first.
+// StopAll stops the services in the reverse order of their starts. Until it returns, Start and Ensure fail.
 func (s *Supervisor) StopAll() {
-	for _, state := range slices.Backward(s.States()) {
-		s.Stop(state.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stoppingAll++
+	for len(s.units) > 0 {
+		s.stop(s.units[len(s.units)-1])
 	}
+	s.stoppingAll--
+}
+
+// stop ends a unit and removes it. The caller holds s.mu, which stop releases while it waits, so that a slow service
+// doesn't block States.
+func (s *Supervisor) stop(u *unit) {
+	u.stopping = true
+	s.mu.Unlock()
+	u.halt()
+	u.log.Close()
+	s.mu.Lock()
+	s.units = slices.DeleteFunc(s.units, func(other *unit) bool { return other == u })
 }
 
 // States returns each service's state, in the order of their starts.
@@ -123,12 +138,12 @@ type unit struct {
 	log     *Log
 	records records
 
-	halt    func() // ends keep, and waits for it
-	stopped sync.Once
+	halt     func() // ends supervise, and waits for it
+	stopping bool   // guarded by the Supervisor's mutex
 
 	stateMu sync.Mutex
 	state   State
-	exited  time.Time // last, unasked
+	exited  time.Time // when the service last exited without being stopped
 }
 
 func (u *unit) update(change func(*State)) {
@@ -155,12 +170,12 @@ func (u *unit) begin(first *child) {
 	u.halt = func() { cancel(); <-done }
 	go func() {
 		defer close(done)
-		u.keep(ctx, first)
+		u.supervise(ctx, first)
 	}()
 }
 
-// keep runs the service until ctx ends. A nil child is a start that failed.
-func (u *unit) keep(ctx context.Context, c *child) {
+// supervise runs the service until ctx ends. A nil child is a start that failed.
+func (u *unit) supervise(ctx context.Context, c *child) {
 	var pace Pace
 	for {
 		began := time.Now()

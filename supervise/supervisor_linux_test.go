@@ -208,3 +208,64 @@ func TestRecordKeepsItsStoredForm(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, string(want), string(got))
 }
+
+// slowToStop starts a service that outlives TERM until release is called. It returns once stop has sent the TERM.
+func slowToStop(n node, s *Supervisor, stop func()) (release func()) {
+	gate := filepath.Join(n.dir, "gate")
+	onTerm := `echo stopping $$; until test -e ` + gate + `; do sleep 0.01; done; exit`
+	require.NoError(n.t, s.Start(script("svc", `trap '`+onTerm+`' TERM; echo first $$; while sleep 0.01; do :; done`)))
+	n.announced("svc", "first")
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		stop()
+	}()
+	n.announced("svc", "stopping")
+	release = func() {
+		require.NoError(n.t, os.WriteFile(gate, nil, 0o600))
+		<-stopped
+	}
+	n.t.Cleanup(release)
+	return release
+}
+
+func TestStartDuringAStopWaitsAndThenStartsTheService(t *testing.T) {
+	for _, start := range []func(*Supervisor, Service) error{(*Supervisor).Start, (*Supervisor).Ensure} {
+		n := newNode(t)
+		s := n.supervisor()
+		release := slowToStop(n, s, func() { s.Stop("svc") })
+
+		started := make(chan error, 1)
+		go func() { started <- start(s, script("svc", sleeper)) }()
+		require.Never(t, func() bool { return len(started) > 0 }, 10*tick, tick, "it returned before the stop ended")
+		release()
+
+		require.NoError(t, <-started)
+		leader := n.announced("svc", "leader")
+		assert.Equal(t, []State{{Name: "svc", Running: true, PID: leader.pid}}, s.States())
+	}
+}
+
+func TestNoServiceStartsWhileAllAreBeingStopped(t *testing.T) {
+	n := newNode(t)
+	s := n.supervisor()
+	release := slowToStop(n, s, s.StopAll)
+
+	assert.ErrorContains(t, s.Start(script("other", sleeper)), "all services are being stopped")
+	assert.ErrorContains(t, s.Start(script("svc", sleeper)), "all services are being stopped")
+	release()
+	assert.Empty(t, s.States())
+}
+
+func TestAServiceWithAnotherEnvironmentIsReplaced(t *testing.T) {
+	n := newNode(t)
+	s, service := n.supervisor(), script("svc", `echo $WORD $$; exec sleep 120`)
+	service.Env = []string{"WORD=old"}
+	require.NoError(t, s.Start(service))
+	old := n.announced("svc", "old")
+
+	service.Env = []string{"WORD=new"}
+	require.NoError(t, s.Ensure(service))
+	require.False(t, alive(old))
+	assert.True(t, alive(n.announced("svc", "new")))
+}
