@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -52,23 +51,28 @@ func (s *Server) Sweep() {
 	_ = errors.Join(os.RemoveAll(s.Memory), os.RemoveAll(s.Disk)) // The next sweep may.
 }
 
-func (s *Server) admit(r *http.Request) (user string, err error) {
+// authorize returns an error unless the client is an admin of the node's cluster.
+func (s *Server) authorize(r *http.Request) (auditLog, error) {
 	ca, _, err := s.Credential()
 	if err != nil || r.TLS == nil {
-		return "", errors.New("the node has no cluster")
+		return auditLog{}, errors.New("the node has no cluster")
 	}
 	cert, err := verify(r.TLS.PeerCertificates, ca)
 	if err != nil {
-		return "", fmt.Errorf("your certificate is not a good one of this node's cluster: %w", err)
+		// This is not logged, or anyone who can reach the port could push real entries out of the log.
+		return auditLog{}, fmt.Errorf("your certificate is not a good one of this node's cluster: %w", err)
 	}
-	if !slices.ContainsFunc(cert.Subject.Organization, func(group string) bool { return slices.Contains(adminGroups, group) }) {
-		return "", fmt.Errorf("%s is not in the group %s", cert.Subject.CommonName, strings.Join(adminGroups, " or "))
+	audit := auditLog{user: cert.Subject.CommonName, from: r.RemoteAddr}
+	isAdminGroup := func(group string) bool { return slices.Contains(adminGroups, group) }
+	if !slices.ContainsFunc(cert.Subject.Organization, isAdminGroup) {
+		err = fmt.Errorf("%s is not in the group %s", audit.user, strings.Join(adminGroups, " or "))
+		audit.refused(nil, err)
 	}
-	return cert.Subject.CommonName, nil
+	return audit, err
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	user, err := s.admit(r)
+	audit, err := s.authorize(r)
 	if err != nil {
 		w.Header().Set("Connection", "close")
 		http.Error(w, err.Error(), http.StatusForbidden)
@@ -77,14 +81,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodPost && r.URL.Path == planPath:
 		var plan Plan
-		if plan, err = s.readPlan(r.Body); err == nil {
-			_ = json.NewEncoder(w).Encode(plan) // The client sees that it is cut short.
+		if plan, err = s.readPlan(r.Body, audit); err == nil {
+			_ = json.NewEncoder(w).Encode(plan) // The client notices an answer that is cut short.
 			return
 		}
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case r.Method == http.MethodPost && r.URL.Path == runPath:
-		if err := s.run(w, r, user); err != nil {
-			_, _ = io.Copy(io.Discard, r.Body) // Or the client would see only a broken pipe.
+		if err := s.run(w, r, audit); err != nil {
+			_, _ = io.Copy(io.Discard, r.Body) // Otherwise the client would see only a broken pipe.
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	default:
@@ -92,16 +96,20 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) readPlan(r io.Reader) (Plan, error) {
+func (s *Server) readPlan(r io.Reader, audit auditLog) (Plan, error) {
 	var args []string
 	if err := json.NewDecoder(io.LimitReader(r, 1<<20)).Decode(&args); err != nil {
 		return Plan{}, fmt.Errorf("reading the command line: %w", err)
 	}
-	return s.Plan(args)
+	plan, err := s.Plan(args)
+	if err != nil {
+		audit.refused(args, err)
+	}
+	return plan, err
 }
 
 // run returns an error only before it has begun to answer.
-func (s *Server) run(w http.ResponseWriter, r *http.Request, user string) error {
+func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) error {
 	form, err := r.MultipartReader()
 	if err != nil {
 		return err
@@ -110,7 +118,7 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, user string) error 
 	if err != nil {
 		return err
 	}
-	plan, err := s.readPlan(part)
+	plan, err := s.readPlan(part, audit)
 	if err != nil {
 		return err
 	}
@@ -145,10 +153,11 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, user string) error 
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return err
 	}
-	// The other words may be a URL with a secret.
-	slog.Info("remote command", "user", user, "from", r.RemoteAddr, "command", plan.Args[0])
+	audit.started(plan.Args)
 	out := &frames{w: w}
-	out.send(frame{Exit: new(s.execute(r, plan, dir, out))})
+	exitStatus := s.execute(r, plan, dir, out)
+	audit.ended(plan.Args, exitStatus)
+	out.send(frame{Exit: &exitStatus})
 	return nil
 }
 
