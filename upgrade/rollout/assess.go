@@ -53,7 +53,7 @@ const (
 	inTurn                  // is left alone until it has finished
 	done                    // needs nothing more
 	impossible              // has no path to the target
-	stopped                 // has itself failed, or refused the release
+	stopped                 // has failed, refused the release, or gone back from it
 )
 
 func newRollout(upgrade *v1alpha1.OSUpgrade, now metav1.Time) *rollout {
@@ -78,9 +78,11 @@ func (r *rollout) assess(n *node, progress *v1alpha1.OSUpgradeProgress) part {
 		return at(inTurn, "", "")
 	case !r.pinned:
 		return at(waiting, "", "the version is not resolved")
+	case r.reached(progress) && r.wentBack(n, progress):
+		return at(stopped, reasonNodeRolledBack,
+			"%s reached %s, and then went back to %s; raise spec.retry to upgrade it again", n.Name, r.target, n.version)
 	case r.reached(progress):
-		// This stands whatever version the node goes on to.
-		return at(done, "", "")
+		return at(done, "", "%s reached %s, and now runs %s", n.Name, r.target, n.version)
 	case r.stoppedAt(progress):
 		status, release := progress.Status, progress.Spec.Release.Version
 		cause := cmp.Or(status.FailureReason, status.Message, "it gave no cause")
@@ -118,6 +120,15 @@ func (r *rollout) reached(progress *v1alpha1.OSUpgradeProgress) bool {
 	}
 	status, target := progress.Status, r.target.String()
 	return status.Phase == v1alpha1.ProgressCompleted && status.TargetVersion == target && cmp.Or(status.CurrentTo, target) == target
+}
+
+// wentBack reports whether a node that reached the target has returned to an earlier release, as after `ctl rollback`.
+// After a downgrade, that earlier release is the higher version that the node came from.
+func (r *rollout) wentBack(n *node, progress *v1alpha1.OSUpgradeProgress) bool {
+	if n.version.IsZero() || n.version == r.target {
+		return false
+	}
+	return n.version.Compare(r.target) < 0 || n.version.String() == progress.Status.CurrentFrom
 }
 
 // stoppedAt reports whether the node gave up on a release that the upgrade

@@ -45,8 +45,10 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 			return spec(event{})
 		}
 		return spec(event{reason: "NodeUpgraded", message: fmt.Sprintf("%s is now at %s", name, next.Status.CurrentTo)})
-	case p.stage == stopped, p.stage == done && r.reached(next), !r.pinned && next.Status.Phase.Final():
-		// An outcome is kept, also while an edited source is read again.
+	case p.stage == stopped, p.stage == done && r.reached(next):
+		return r.stepFinished(p)
+	case !r.pinned && next.Status.Phase.Final():
+		// The outcome is kept while an edited source is read again.
 		return write{}, false
 	case next.Spec.Release != nil && (r.retries(next) || release == nil || *next.Spec.Release != *release):
 		next.Spec.Release, next.Spec.Drain = nil, ""
@@ -90,6 +92,29 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 		return spec(event{reason: "Draining", message: name + " is cordoned, and its pods are being evicted"})
 	}
 	return r.change(updateSpec, p, next, event{}), !equality.Semantic.DeepEqual(next.Spec, p.progress.Spec)
+}
+
+// stepFinished keeps the status of a finished progress object in line with the version that its node runs now. The
+// phase stays as it is: it records that the node needs no release, so the controller doesn't undo a rollback.
+func (r *rollout) stepFinished(p *part) (write, bool) {
+	next, retry := new(*p.progress), r.upgrade.Spec.Retry
+	outdated := !p.node.version.IsZero() && p.node.version.String() != next.Status.CurrentVersion
+	rolledBack := p.reason == reasonNodeRolledBack
+	switch {
+	case rolledBack && outdated && next.Spec.Retry != retry:
+		// Only a retry that is raised after the rollback asks for another upgrade.
+		next.Spec.Retry = retry
+		return r.change(updateSpec, p, next, event{}), true
+	case outdated:
+		next.Status.CurrentVersion, next.Status.LastUpdatedAt = p.node.version.String(), &r.now
+		if next.Status.Phase == v1alpha1.ProgressCompleted {
+			next.Status.Message = clip(p.message)
+		}
+		return r.change(updateStatus, p, next, event{}), true
+	case rolledBack && retry > next.Spec.Retry:
+		return write{verb: deleteProgress, progress: p.progress}, p.progress.DeletionTimestamp == nil
+	}
+	return write{}, false
 }
 
 func (r *rollout) change(v verb, p *part, next *v1alpha1.OSUpgradeProgress, e event) write {

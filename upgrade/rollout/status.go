@@ -35,6 +35,7 @@ const (
 	reasonCompleted          = "Completed"
 	reasonNodeFailed         = "NodeFailed"
 	reasonNodeRejected       = "NodeRejected"
+	reasonNodeRolledBack     = "NodeRolledBack"
 	reasonInvalidCatalog     = "InvalidCatalog"
 	reasonInvalidSelector    = "InvalidSelector"
 	reasonVersionUnavailable = "VersionUnavailable"
@@ -71,6 +72,8 @@ func (r *rollout) status(c *cluster) v1alpha1.OSUpgradeStatus {
 	v := r.verdict(summary, c)
 	if v.phase == v1alpha1.UpgradeCompleted {
 		status.CompletedAt = cmp.Or(status.CompletedAt, &r.now)
+	} else if v.reason == reasonNodeRolledBack {
+		status.CompletedAt = nil
 	}
 	return v.applyTo(status, r.upgrade.Generation, r.now)
 }
@@ -88,7 +91,7 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	if r.windowErr != nil {
 		return verdict{v1alpha1.UpgradeRejected, reasonInvalidWindow, "spec.window: " + r.windowErr.Error()}
 	}
-	if p := r.halt; p != nil && p.reason == reasonNodeFailed {
+	if p := r.halt; p != nil && (p.reason == reasonNodeFailed || p.reason == reasonNodeRolledBack) {
 		return verdict{v1alpha1.UpgradeFailed, p.reason, p.message}
 	} else if p != nil {
 		return verdict{v1alpha1.UpgradeRejected, p.reason, p.message}
