@@ -2,7 +2,9 @@ package config
 
 import (
 	"errors"
+	"regexp"
 	"slices"
+	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
@@ -39,7 +41,22 @@ func Secrets(config *v1alpha1.MonoKSConfig) (values []string) {
 	return values
 }
 
-// secretsOf returns those that are set.
+// SetsSecret reports whether a text gives a value to one of a config's secret fields, in YAML, in JSON or as an env
+// line. The text doesn't have to be a valid config.
+func SetsSecret(text []byte) bool {
+	var names []string
+	for _, f := range fieldsOf(new(v1alpha1.MonoKSConfig)) {
+		if f.secret {
+			names = append(names, lastName(f.path), f.envKey())
+		}
+	}
+	key := `(?m)^[^#\n]*\b(` + strings.Join(names, "|") + `)["']?[ \t]*[:=]`
+	// A value is not empty, a comment or Kept. On the next line, a word with a colon is another key.
+	setting := key + `([ \t]*["']?[^\s"'#<]|\s+[^\s:#<]+$)`
+	return regexp.MustCompile(setting).Match(text)
+}
+
+// secretsOf returns the secret fields that are set.
 func secretsOf(config *v1alpha1.MonoKSConfig) []field {
 	if config == nil {
 		return nil

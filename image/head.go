@@ -30,6 +30,13 @@ type head struct {
 // indexChecksum leaves out the signature, which says nothing about the content.
 func (h *head) indexChecksum() checksum { return sha256.Sum256(h.sealed.signed) }
 
+// IsRelease reports whether r starts as a release file does. It verifies nothing.
+func IsRelease(r io.Reader) bool {
+	var magic [4]byte
+	_, err := io.ReadFull(r, magic[:])
+	return err == nil && le.Uint32(magic[:]) == headMagic
+}
+
 func encodeHead(x index, key *PrivateKey) ([]byte, error) {
 	body, err := x.encode()
 	if err != nil {

@@ -103,7 +103,7 @@ func TestServeKeepsKeysAndOtherFoldersToItself(t *testing.T) {
 	url := startServe(t, dir)
 	const notFound = "404 page not found\n"
 	for name, want := range map[string]string{
-		"": "catalog.yaml\nlink\n", "catalog.yaml": "content",
+		"": "catalog.yaml\n", "catalog.yaml": "content",
 		"site.key": notFound, ".unfinished": notFound, "link": notFound, "absent": notFound,
 	} {
 		response, err := http.Get(url + name)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/fileserver"
 )
 
 func init() { register("", newServe) }
@@ -20,7 +20,8 @@ func newServe() *cobra.Command {
 		Use:   "serve DIR",
 		Short: "Serve a folder of releases over HTTP",
 		Long: `Serve the files in DIR until interrupted, to anyone who can reach the address.
-Hidden files, .key files and links that lead out of DIR are not served.`,
+Files with secrets are not served: keys, kubeconfigs, backups, disk images, and configs
+with a token or keys. Neither are hidden files, and links that lead out of DIR.`,
 		Args: cobra.ExactArgs(1),
 	}
 	out := addOutputFlag(cmd)
@@ -48,7 +49,7 @@ Hidden files, .key files and links that lead out of DIR are not served.`,
 		if !cmd.Flags().Changed("listen") {
 			cmd.PrintErrln("Only this machine can reach it; --listen :8080 opens it to others.")
 		}
-		return image.Serve(cmd.Context(), listener, root, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+		return fileserver.Serve(cmd.Context(), listener, root, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 	}
 	return cmd
 }

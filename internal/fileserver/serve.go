@@ -1,7 +1,9 @@
-package image
+// Package fileserver publishes a folder of releases over HTTP, and withholds the secrets that may lie beside them.
+package fileserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -9,8 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -30,12 +30,6 @@ type folder struct {
 	log  *slog.Logger
 }
 
-// withheld names are those of unfinished files, and of the signing key that is
-// likely to lie beside the releases.
-func withheld(name string) bool {
-	return strings.HasPrefix(name, ".") || strings.EqualFold(path.Ext(name), ".key")
-}
-
 func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
@@ -49,25 +43,41 @@ func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (f folder) send(w http.ResponseWriter, r *http.Request, name string) error {
-	if slices.ContainsFunc(strings.Split(name, "/"), withheld) {
-		return fs.ErrPermission
+// open returns a file or a folder, unless it is withheld.
+func (f folder) open(name string) (*os.File, fs.FileInfo, error) {
+	if err := checkName(name); err != nil {
+		return nil, nil, err
 	}
-	name = path.Join(".", name)
-	info, err := f.root.Stat(name)
-	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return f.list(w, name)
-	case !info.Mode().IsRegular():
-		return fs.ErrInvalid
+	// Opening a named pipe would block.
+	if info, err := f.root.Stat(name); err != nil {
+		return nil, nil, err
+	} else if !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, nil, errors.New("it is not a regular file")
 	}
 	file, err := f.root.Open(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.IsDir() {
+		err = checkContent(file, info)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, info, nil
+}
+
+func (f folder) send(w http.ResponseWriter, r *http.Request, name string) error {
+	name = path.Join(".", name)
+	file, info, err := f.open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	if info.IsDir() {
+		return f.list(w, name)
+	}
 	f.log.Info("serving", "path", name, "client", r.RemoteAddr, "range", r.Header.Get("Range"))
 	// Last-Modified alone would miss a file that is replaced within a second.
 	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, info.ModTime().UnixNano(), info.Size()))
@@ -82,7 +92,8 @@ func (f folder) list(w http.ResponseWriter, name string) error {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	for _, entry := range entries {
-		if !withheld(entry.Name()) {
+		if file, _, err := f.open(path.Join(name, entry.Name())); err == nil {
+			file.Close()
 			fmt.Fprintln(w, entry.Name())
 		}
 	}
