@@ -173,7 +173,7 @@ func TestHugeFilesAreRefusedBriefly(t *testing.T) {
 	for i := range 25 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 	}
-	onlyError(t, yamlFile(strings.Repeat("#\n", maxSearched)+"a: *secret"), "not valid YAML (unknown anchor)")
+	onlyError(t, yamlFile(strings.Repeat("#\n", 64<<10)+"a: *secret"), "not valid YAML (unknown alias)")
 	onlyError(t, yamlFile(bomb), "aliases expand to too much")
 	onlyError(t, yamlFile("spec: &a {<<: *a}"), "aliases expand to too much")
 	onlyError(t, yamlFile(strings.Repeat("#", textfile.MaxSize+1)), "1 MiB")

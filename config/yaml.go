@@ -3,12 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/yamlfile"
 )
 
 var sections = []string{"metadata", "spec", "spec.network"}
@@ -20,15 +22,20 @@ var serverFields = []string{
 	"metadata.ownerReferences", "metadata.resourceVersion", "metadata.uid",
 }
 
+var envLine = regexp.MustCompile(`^\s*(export\s+)?` + envPrefix + `\w+=`)
+
+const adviceEnv = "this line belongs in cluster.env; in YAML, write name: value"
+
 func (l *loader) readYAML(s source) {
-	root, err := parseYAML(s.text)
+	document, err := yamlfile.Parse([]byte(s.text), yamlfile.Hint{Line: envLine, Advice: adviceEnv})
 	if err != nil {
 		l.refuseFile(s.at(0, ""), err)
 		return
 	}
-	if root == nil {
+	if document == nil {
 		return
 	}
+	root := document.Content[0]
 	at := s.at(root.Line, "")
 	if root.Kind != yaml.MappingNode {
 		advice := "`ctl create config` prints one to start from"
@@ -109,7 +116,7 @@ func (l *loader) unknownField(prefix string, e entry) {
 	err := unknown("field", near, like)
 	switch {
 	case strings.Contains(e.key, "\u00a0"):
-		err = errors.New(adviceNBSP)
+		err = errors.New(yamlfile.AdviceNoBreakSpace)
 	case like && path != prefix+near:
 		where := "at the start of a line"
 		if parent, nested := strings.CutSuffix(path, "."+near); nested {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"monok8s.io/monok8s/internal/yamlfile"
 )
 
 // entry is a key of a YAML map with its value.
@@ -35,7 +37,7 @@ func checkShape(n *yaml.Node, want yaml.Kind) error {
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.Tag):
 		return errors.New("has a YAML tag, and those aren't read; put quotes around a value that starts with an exclamation mark")
-	case n.Kind != want && !isNull(n):
+	case n.Kind != want && !yamlfile.IsNull(n):
 		return fmt.Errorf("must be %s, not %s; %s", shapeNames[want], shapeNames[n.Kind], shapeAdvice[want])
 	}
 	return nil
@@ -43,7 +45,7 @@ func checkShape(n *yaml.Node, want yaml.Kind) error {
 
 // scalar returns n's text as it was typed, or "" for null.
 func scalar(n *yaml.Node) (string, error) {
-	if err := checkShape(n, yaml.ScalarNode); err != nil || isNull(n) {
+	if err := checkShape(n, yaml.ScalarNode); err != nil || yamlfile.IsNull(n) {
 		return "", err
 	}
 	if n.Style == 0 {
@@ -55,7 +57,7 @@ func scalar(n *yaml.Node) (string, error) {
 // member is scalar inside a list or a map, where there is no default for null
 // to stand for, and dropping the word would change the value.
 func member(n *yaml.Node) (string, error) {
-	if isNull(n) && n.Value != "" {
+	if yamlfile.IsNull(n) && n.Value != "" {
 		return "", fmt.Errorf(`%s means no value in YAML; write %[1]q for the text, or "" for none`, n.Value)
 	}
 	return scalar(n)
@@ -77,7 +79,7 @@ func (l *loader) items(list entry) (items []entry) {
 	for i, n := range list.node.Content {
 		at := list.at
 		at.line, at.field = n.Line, fmt.Sprintf("%s[%d]", at.field, i)
-		items = append(items, entry{at: at, node: resolve(n)})
+		items = append(items, entry{at: at, node: yamlfile.Resolve(n)})
 	}
 	return items
 }
@@ -91,8 +93,8 @@ func (l *loader) entries(parent entry) (entries []entry) {
 	var merges []entry
 	seen := map[string]int{}
 	for pair := range slices.Chunk(parent.node.Content, 2) {
-		key := resolve(pair[0])
-		e := entry{at: parent.at, key: key.Value, node: resolve(pair[1])}
+		key := yamlfile.Resolve(pair[0])
+		e := entry{at: parent.at, key: key.Value, node: yamlfile.Resolve(pair[1])}
 		e.at.line = pair[0].Line
 		if key.Kind != yaml.ScalarNode {
 			l.refuseFile(e.at, errors.New("has a list or a map in place of a name; is a {{template}} left unfilled?"))

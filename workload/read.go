@@ -116,12 +116,10 @@ func (s *Set) readFile(path, name string) error {
 	return nil
 }
 
-// hints are for the mistakes that a parser's own words don't give away.
+// hints are for mistakes that can be valid YAML, and so cause an error that doesn't name them.
 var hints = []struct{ sign, advice string }{
-	{"```", "has a Markdown fence; remove it"},
 	{"\u00a0", "has a no-break space, as copied from a web page; type a plain one"},
 	{"{{", "has {{; if this is a template, " + renderFirst},
-	{"\t", "has a tab; YAML is indented with spaces"},
 }
 
 func withHint(err error, text []byte) error {

@@ -80,10 +80,10 @@ func TestValuesAreThoseOfKubectl(t *testing.T) {
 func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 	first := pod("a") + "---\n"
 	for pattern, f := range map[string]files{
-		`a.yaml: yaml: line 7: `:                          {"a.yaml": first + "kind: Pod\nname: a: b\n"},
+		`a.yaml: line 7: not valid YAML`:                  {"a.yaml": first + "kind: Pod\nname: a: b\n"},
 		`a.yaml: the document at line 6: it needs`:        {"a.yaml": first + "kind: Pod\n"},
 		`a.yaml: line 10: .*"apiVersion" already.*"---"`:  {"a.yaml": first + pod("b") + pod("c")},
-		`line 1 has more after its end`:                   {"a.yaml": pod("a") + "...\n" + pod("b")},
+		`line 6: .* "---" between objects`:                {"a.yaml": pod("a") + "...\n" + pod("b")},
 		`line 1: item 1: it is not a Kubernetes object`:   {"a.yaml": "kind: List\nitems: [a]\n"},
 		`line 1: .* quote numbers`:                        {"a.yaml": pod("a") + "  labels: {version: 1.0}\n"},
 		`"../a" can't be the name`:                        {"a.yaml": pod("../a")},
@@ -96,8 +96,8 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 		`Chart.yaml: .*helm template`:                     {"app/Chart.yaml": "name: app"},
 		`a.yaml: .* if this is a template.*helm template`: {"a.yaml": pod("{{ .Release.Name }}")},
 		`line 1 is a Helm template`:                       {"a.yaml": pod(`"{{ .Release.Name }}"`)},
-		`line 5 has a tab`:                                {"a.yaml": pod("a") + "\tnamespace: b\n"},
-		`line 1 has a Markdown fence`:                     {"a.yaml": "```yaml\n" + pod("a")},
+		`line 5: .* not tabs`:                             {"a.yaml": pod("a") + "\tnamespace: b\n"},
+		`line 1: .* the pasted text`:                      {"a.yaml": "```yaml\n" + pod("a")},
 		`b.yaml: the file is empty`:                       {"a.yaml": pod("a"), "b.yaml": "\n"},
 		`choose another name`:                             {"a.yaml": doc("v1", "ConfigMap", inventoryName)},
 	} {

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"monok8s.io/monok8s/internal/yamlfile"
 )
 
 // Ref names an object of any kind, as its manifest does.
@@ -43,23 +45,23 @@ type Object struct {
 // Parse reads a stream of YAML or JSON documents as kubectl does, and gives a
 // list's items in its place. Its errors name the line.
 func Parse(stream []byte) ([]Object, error) {
-	documents, err := split(stream)
+	documents, err := yamlfile.Manifests(stream)
 	if err != nil {
 		return nil, err
 	}
 	var objects []Object
 	for _, document := range documents {
-		found, err := document.objects()
+		found, err := objectsIn(document)
 		if err != nil {
-			return nil, fmt.Errorf("the document at line %d: %w", document.line, err)
+			return nil, fmt.Errorf("the document at line %d: %w", document.Line, err)
 		}
 		objects = append(objects, found...)
 	}
 	return objects, nil
 }
 
-func (d document) objects() ([]Object, error) {
-	if !bytes.HasPrefix(d.json, []byte("{")) {
+func objectsIn(d yamlfile.Manifest) ([]Object, error) {
+	if !bytes.HasPrefix(d.JSON, []byte("{")) {
 		return nil, errors.New("it is not a Kubernetes object, which has apiVersion, kind and metadata.name")
 	}
 	var head struct {
@@ -73,13 +75,13 @@ func (d document) objects() ([]Object, error) {
 		} `json:"metadata"`
 		Items json.RawMessage `json:"items"`
 	}
-	if err := utiljson.Unmarshal(d.json, &head); err != nil {
+	if err := utiljson.Unmarshal(d.JSON, &head); err != nil {
 		return nil, fmt.Errorf("names, labels and annotations must be text, so quote numbers, yes and no: %w", err)
 	}
 	ref := Ref{head.APIVersion, head.Kind, head.Metadata.Namespace, head.Metadata.Name}
 	switch {
 	case strings.HasSuffix(ref.Kind, "List") && head.Items != nil:
-		return d.items(head.Items)
+		return itemsIn(head.Items, d.Line)
 	case ref.APIVersion == "" || ref.Kind == "" || ref.Name == "":
 		return nil, errors.New("it needs apiVersion, kind and metadata.name")
 	case ref.groupVersion().Version == "":
@@ -91,16 +93,16 @@ func (d document) objects() ([]Object, error) {
 			return nil, fmt.Errorf("%q can't be the name of an object or a namespace", name)
 		}
 	}
-	return []Object{{ref, d.json, d.line, head.Metadata.Annotations}}, nil
+	return []Object{{ref, d.JSON, d.Line, head.Metadata.Annotations}}, nil
 }
 
-func (d document) items(list []byte) (objects []Object, err error) {
+func itemsIn(list []byte, line int) (objects []Object, err error) {
 	var items []json.RawMessage
 	if json.Unmarshal(list, &items) != nil {
 		return nil, errors.New("its items are not a list")
 	}
 	for i, item := range items {
-		found, err := document{item, d.line}.objects()
+		found, err := objectsIn(yamlfile.Manifest{JSON: item, Line: line})
 		if err != nil {
 			return nil, fmt.Errorf("item %d: %w", i+1, err)
 		}

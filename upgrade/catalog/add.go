@@ -13,6 +13,7 @@ import (
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/textfile"
+	"monok8s.io/monok8s/internal/yamlfile"
 )
 
 // Add lists a release in the catalog file at path, which is made if missing.
@@ -91,7 +92,7 @@ func add(name string, data []byte, image Image, stable bool) ([]byte, error) {
 // keyIndex returns where a key is in a mapping's content, or -1.
 func keyIndex(mapping *yaml.Node, key string) int {
 	for i := 0; i < len(mapping.Content); i += 2 {
-		if unalias(mapping.Content[i]).Value == key {
+		if yamlfile.Resolve(mapping.Content[i]).Value == key {
 			return i
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,10 +12,10 @@ import (
 
 	"monok8s.io/monok8s/internal/textfile"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/internal/yamlfile"
 )
 
-// maxErrors keeps a message readable. It also bounds the work on a file whose
-// aliases repeat one fault many times.
+// maxErrors keeps a message readable.
 const maxErrors = 10
 
 // ReadFile parses the catalog in a file.
@@ -46,60 +45,20 @@ func Parse(name string, data []byte) (Catalog, error) {
 	return catalog, nil
 }
 
-var yamlLine = regexp.MustCompile(`^yaml: line (\d+): `)
-
-// parseYAML returns the file's one document, or nil if it has none. Aliases stay
-// unexpanded, and parser follows them only as deep as the format goes.
-func parseYAML(name string, data []byte) (*yaml.Node, error) {
+// parseYAML returns the file's one document, or nil if it has none.
+func parseYAML(name string, data []byte) (document *yaml.Node, err error) {
 	text, err := textfile.Decode(data)
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("<")) {
+		err = errors.New("this is a web page or XML, not a catalog")
+	} else if err == nil {
+		document, err = yamlfile.Parse(text)
+	}
 	if fault, ok := errors.AsType[*textfile.LineError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %s", name, fault.Line, fault.Cause)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("<")) {
-		return nil, fmt.Errorf("%s: this is a web page or XML, not a catalog", name)
-	}
-	var found *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		document := new(yaml.Node)
-		switch err := decoder.Decode(document); {
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, syntaxError(name, text, err)
-		case isNull(document.Content[0]):
-		case found != nil:
-			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; a catalog is one", name, document.Line)
-		default:
-			found = document
-		}
-	}
-}
-
-func syntaxError(name string, text []byte, err error) error {
-	hint := ""
-	switch {
-	case bytes.Contains(text, []byte("```")):
-		hint = "; remove the lines of Markdown's ``` fence"
-	case bytes.ContainsRune(text, '\u00a0'):
-		hint = "; the file has no-break spaces, as text copied from a web page does: replace them with plain ones"
-	case bytes.Contains(text, []byte("\n\t")):
-		hint = "; indent with plain spaces, not tabs"
-	}
-	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s:%s: not valid YAML: %s%s", name, match[1], strings.TrimPrefix(err.Error(), match[0]), hint)
-	}
-	return fmt.Errorf("%s: not valid YAML: %.200s%s", name, strings.TrimPrefix(err.Error(), "yaml: "), hint)
-}
-
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
-
-func unalias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
+	return document, nil
 }
 
 // parser collects faults, so that one run shows them all.
@@ -122,14 +81,14 @@ func (p *parser) fail(at *yaml.Node, field, format string, args ...any) {
 
 // fields returns a mapping's values that aren't null, or nil if node is no mapping.
 func (p *parser) fields(node *yaml.Node, field string, known ...string) map[string]*yaml.Node {
-	mapping, names := unalias(node), strings.Join(known, ", ")
+	mapping, names := yamlfile.Resolve(node), strings.Join(known, ", ")
 	if mapping.Kind != yaml.MappingNode {
 		p.fail(node, field, "expected the fields %s", names)
 		return nil
 	}
 	values, lines := map[string]*yaml.Node{}, map[string]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		key := unalias(pair[0]).Value
+		key := yamlfile.Resolve(pair[0]).Value
 		switch {
 		case p.full():
 			return nil
@@ -139,7 +98,7 @@ func (p *parser) fields(node *yaml.Node, field string, known ...string) map[stri
 			p.fail(pair[0], field, "%s is already set on line %d", key, lines[key])
 		default:
 			lines[key] = pair[0].Line
-			if !isNull(pair[1]) {
+			if !yamlfile.IsNull(pair[1]) {
 				values[key] = pair[1]
 			}
 		}
@@ -152,7 +111,7 @@ func (p *parser) scalar(node *yaml.Node, field string, read func(text string) er
 	if node == nil {
 		return
 	}
-	value := unalias(node)
+	value := yamlfile.Resolve(node)
 	if value.Kind != yaml.ScalarNode {
 		p.fail(node, field, "expected one value, not a list or a map")
 	} else if err := read(strings.TrimSpace(value.Value)); err != nil {
@@ -171,12 +130,12 @@ func (p *parser) catalog(root *yaml.Node) (c Catalog) {
 	if list == nil {
 		return c
 	}
-	if unalias(list).Kind != yaml.SequenceNode {
+	if yamlfile.Resolve(list).Kind != yaml.SequenceNode {
 		p.fail(list, "images", `expected a list, with "- " before each release`)
 		return c
 	}
 	seen := map[Image]int{}
-	for i, node := range unalias(list).Content {
+	for i, node := range yamlfile.Resolve(list).Content {
 		if p.full() {
 			break
 		}

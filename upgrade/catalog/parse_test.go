@@ -51,16 +51,16 @@ func TestFaultsNameTheirLineAndField(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "c: the catalog is empty",
 		"<!DOCTYPE html>\n<p>Log in: now":    "c: this is a web page",
-		"```yaml\nimages: []\n```":           "remove the lines of Markdown's",
-		"stable:\u00a0v1.36.3\nimages: []":   "no-break spaces",
+		"```yaml\nimages: []\n```":           "c:1: not valid YAML",
+		"stable:\u00a0v1.36.3\nimages: []":   "no-break space",
 		"just words":                         "c:1: expected the fields stable, images",
 		"stabel: v1.36.3":                    `c:1: unknown field "stabel"; the fields are stable, images`,
 		"stable: v1.36.3\nstable: v1.36.4":   "c:2: stable is already set on line 1",
 		"stable: 1.36":                       `c:1: stable: "1.36" is not a version`,
 		"stable: [v1.36.3]":                  "c:1: stable: expected one value",
 		"images:\n  version: v1.36.3":        "c:2: images: expected a list",
-		"images:\n\t- version: v1.36.3":      "indent with plain spaces",
-		"images: []\n---\nimages: []":        "c:2: a second YAML document",
+		"images:\n\t- version: v1.36.3":      "c:2: not valid YAML",
+		"images: []\n---\nimages: []":        "c:3: a second YAML document",
 		"images: []\n# caf\xe9":              "c:2: has a character that isn't UTF-8",
 		"images:\n  - checksum: md5:12":      `c:2: images[0].checksum: "md5:12" is not a checksum`,
 		"images:\n  - blocked: maybe":        `c:2: images[0].blocked: "maybe" is neither true nor false`,
@@ -85,11 +85,11 @@ func TestHugeCatalogAndAliasBombAreRefused(t *testing.T) {
 		bomb += fmt.Sprintf("  - &a%d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	_, err = Parse("c", []byte(bomb))
+	assert.ErrorContains(t, err, "its aliases expand to too much")
+
+	_, err = Parse("c", []byte("images: ["+strings.Repeat("x,", 100)+"]"))
 	require.Error(t, err)
 	assert.Len(t, strings.Split(err.Error(), "\n"), maxErrors)
-
-	_, err = Parse("c", []byte("images: &loop [*loop]"))
-	assert.ErrorContains(t, err, "expected the fields")
 }
 
 func TestAliasForAValueIsFollowed(t *testing.T) {
