@@ -10,17 +10,17 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
 )
 
 // AddBackup has an install bring back a backup's cluster, with the backup's config unless it has another.
 func AddBackup(opts *disk.InstallOptions, file *os.File) error {
-	backup, err := kubeadm.ReadBackup(file.Name(), io.Discard)
+	b, err := backup.Read(file.Name(), io.Discard)
 	if err != nil {
 		return err
 	}
 	if opts.Config == nil {
-		text, err := yaml.Marshal(backup.Config)
+		text, err := yaml.Marshal(b.Config)
 		if err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	}
 	given, err := config.Load(files...)
 	if err == nil {
-		err = backup.Identity.Admit(given.Spec)
+		err = b.Identity.Admit(given.Spec)
 	}
 	if err != nil {
 		return fmt.Errorf("the config doesn't suit the backup's cluster:\n%w", err)
@@ -40,10 +40,10 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	size, err := file.Seek(0, io.SeekEnd)
 	opts.Backup = io.NewSectionReader(file, 0, size)
 	opts.CheckRelease = func(m image.Manifest) error {
-		if m.Kubernetes == nil || m.Formats.Backup < backup.Format {
+		if m.Kubernetes == nil || m.Formats.Backup < b.Format {
 			return fmt.Errorf("%s can't restore a backup; use a release with Kubernetes, built as late as the backed-up node's", m.Version)
 		}
-		return backup.Fits(*m.Kubernetes)
+		return b.Fits(*m.Kubernetes)
 	}
 	return err
 }

@@ -14,8 +14,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 const secretsFormat = 1
@@ -57,12 +58,12 @@ func (s Secrets) Kubeconfig(endpoint string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &rest.Config{Host: "https://" + kubeadm.WithPort(cmp.Or(endpoint, s.APIServerEndpoint))}
+	config := &rest.Config{Host: "https://" + state.WithPort(cmp.Or(endpoint, s.APIServerEndpoint))}
 	config.CAData = set.CA()
 	if config.CertData, config.KeyData, err = set.Sign(keys.Admin, keys.Year); err != nil {
 		return nil, err
 	}
-	return clientcmd.Write(kubeadm.Kubeconfig(s.ClusterName, config))
+	return clientcmd.Write(pki.Kubeconfig(s.ClusterName, config))
 }
 
 func (s Secrets) text() ([]byte, error) {

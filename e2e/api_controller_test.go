@@ -27,7 +27,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/election"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/upgrade/rollout"
 )
@@ -47,7 +47,7 @@ func (c *apiCluster) startStandalone(t *testing.T) apiStandalone {
 	config := &rest.Config{Host: "https://" + c.address, BearerToken: strings.TrimSpace(c.admin.mustKubectl(t, "create", "token", "-n", "kube-system", "control-agent"))}
 	config.CAData, err = os.ReadFile(c.file("ca.crt"))
 	require.NoError(t, err)
-	require.NoError(t, clientcmd.WriteToFile(kubeadm.Kubeconfig("test", config), c.file("control-agent.conf")))
+	require.NoError(t, clientcmd.WriteToFile(pki.Kubeconfig("test", config), c.file("control-agent.conf")))
 
 	address := apiFreeAddresses(t, 1)[0]
 	s := apiStandalone{url: "https://" + address, Cmd: exec.Command(qemutest.Ctl(t), "controller", "--kubeconfig", c.file("control-agent.conf"),

@@ -24,6 +24,8 @@ import (
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 // formAsKubeadm leaves what a joining node looks for.
@@ -32,7 +34,7 @@ func (c *apiCluster) formAsKubeadm(t *testing.T) {
 	var err error
 	info.CAData, err = os.ReadFile(c.file("ca.crt"))
 	require.NoError(t, err)
-	text, err := clientcmd.Write(kubeadm.Kubeconfig("", info))
+	text, err := clientcmd.Write(pki.Kubeconfig("", info))
 	require.NoError(t, err)
 	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-public", "cluster-info", "--from-literal=kubeconfig="+string(text))
 	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-system", "kubeadm-config", "--from-literal=ClusterConfiguration="+
@@ -50,7 +52,7 @@ func TestAPIJoining(t *testing.T) {
 		loaded, err := config.Load(config.File{Name: "monok8s.yaml", Data: text})
 		require.NoError(t, err)
 		loaded.Spec.APIServerEndpoint = c.address // A config may not name loopback.
-		return kubeadm.Cluster{Spec: loaded.Spec, Root: t.TempDir(), Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
+		return kubeadm.Cluster{Spec: loaded.Spec, Root: state.Root(t.TempDir()), Tools: kubeadm.SystemTools(), Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
 	}
 	invite := func(ttl time.Duration) kubeadm.Cluster {
 		text, err := cluster.Invite(t.Context(), c.admin.Client, cluster.Invitation{Role: v1alpha1.RoleWorker, TTL: ttl})
@@ -61,7 +63,7 @@ func TestAPIJoining(t *testing.T) {
 	refused := func(t *testing.T, node kubeadm.Cluster, words string) {
 		t.Helper()
 		apiWait(t, func(ctx context.Context) error {
-			if err := node.Discover(ctx); !retry.IsPermanent(err) || !strings.Contains(err.Error(), words) {
+			if err := node.Join().Discover(ctx); !retry.IsPermanent(err) || !strings.Contains(err.Error(), words) {
 				return fmt.Errorf("want a lasting refusal with %q, got %s", words, fmt.Sprint(err))
 			}
 			return nil
@@ -69,7 +71,7 @@ func TestAPIJoining(t *testing.T) {
 	}
 
 	t.Run("a node that comes before the cluster is formed waits", func(t *testing.T) {
-		err := blank([]byte("spec: {clusterRole: worker, apiServerEndpoint: 192.0.2.5}")).Discover(t.Context())
+		err := blank([]byte("spec: {clusterRole: worker, apiServerEndpoint: 192.0.2.5}")).Join().Discover(t.Context())
 		assert.ErrorContains(t, err, "which is still being formed")
 		assert.False(t, retry.IsPermanent(err))
 	})
@@ -82,8 +84,8 @@ func TestAPIJoining(t *testing.T) {
 		refused(t, node, "spec.discoveryTokenCACertHash: the cluster at "+c.address+" has another CA")
 
 		node.Spec = good.Spec
-		apiWait(t, func(ctx context.Context) error { return errorText(node.Discover(ctx)) })
-		identity, err := kubeadm.ReadIdentity(node.Root)
+		apiWait(t, func(ctx context.Context) error { return errorText(node.Join().Discover(ctx)) })
+		identity, err := node.Root.Journal().Identity()
 		require.NoError(t, err)
 		assert.Equal(t, "10.2.0.0/16", identity.Complete(node.Spec).ServiceSubnet, "the cluster's settings win")
 		assert.NoError(t, identity.Admit(node.Spec))

@@ -16,7 +16,7 @@ import (
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
 )
@@ -151,7 +151,7 @@ func (c *lone) awaitTag(label, tag string) {
 }
 
 func (c *lone) client() (*kube.Client, error) {
-	return clientOn(c.network, c.Path(kubeadm.AdminKubeconfig))
+	return clientOn(c.network, c.Path(state.AdminKubeconfig))
 }
 
 func (c *lone) keepWriting(t *testing.T) (check func(*testing.T)) {

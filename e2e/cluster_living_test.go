@@ -19,7 +19,10 @@ import (
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
 	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/status"
 )
 
@@ -114,7 +117,7 @@ func TestClusterInSomeoneElsesCupboard(t *testing.T) {
 		_, err := g.on(node, "config", "apply", edited(t, g.must(t, node, "config", "get"), func(s *spec) { s.PodSubnet = "10.1.0.0/16" }))
 		assert.ErrorContains(t, err, "spec.podSubnet: can't change")
 		assert.ErrorContains(t, err, "ctl reset")
-		_, err = g.on(node, "status", "--kubeconfig", writeTemp(t, "kubeconfig", node.Shell("kubectl --kubeconfig "+kubeadm.KubeletKubeconfig+" config view --flatten")))
+		_, err = g.on(node, "status", "--kubeconfig", writeTemp(t, "kubeconfig", node.Shell("kubectl --kubeconfig "+state.KubeletKubeconfig+" config view --flatten")))
 		assert.ErrorContains(t, err, "system:node:node-1 is not in the group")
 	})
 
@@ -136,7 +139,7 @@ func TestClusterInSomeoneElsesCupboard(t *testing.T) {
 		assert.Contains(t, g.must(t, node, "logs", "-n", "-1"), "agent started")
 		g.must(t, node, "support", filepath.Join(g.dir, "bundle.tar.gz"))
 		g.must(t, node, "etcd", "snapshot", filepath.Join(g.dir, "backup"))
-		_, err := kubeadm.ReadBackup(filepath.Join(g.dir, "backup"), new(strings.Builder))
+		_, err := backup.Read(filepath.Join(g.dir, "backup"), new(strings.Builder))
 		assert.NoError(t, err)
 		g.change(t, node, func(s *spec) { s.Network.DNSSearchDomains = []string{"shop.example"} })
 		awaitShell(node, "shop.example", "cat /etc/resolv.conf")
@@ -229,12 +232,12 @@ func TestClusterInSomeoneElsesCupboard(t *testing.T) {
 
 // age leaves a control plane's certificates whose names have some text as they would be after so many days.
 func age(t *testing.T, node *nstest.Node, days int, text string) {
-	files, then := kubeadm.Cluster{Root: node.Path("")}, time.Now().AddDate(0, 0, -days)
-	require.NotEmpty(t, files.Certificates())
-	for _, cert := range files.Certificates() {
+	root, then := state.Root(node.Path("")), time.Now().AddDate(0, 0, -days)
+	require.NotEmpty(t, pki.Certificates(root))
+	for _, cert := range pki.Certificates(root) {
 		if !cert.IsCA && cert.Name() != "kubelet" && strings.Contains(cert.Name(), text) {
-			require.NoError(t, files.Renew(cert, then, func(c *x509.Certificate) { c.NotBefore = then }))
+			require.NoError(t, pki.Renew(root, cert, then, func(c *x509.Certificate) { c.NotBefore = then }))
 		}
 	}
-	require.NoError(t, files.KeepGood())
+	require.NoError(t, kubeadm.Cluster{Root: root}.Repair().SaveGoodFiles())
 }

@@ -17,7 +17,8 @@ import (
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 // damage is what power cuts have been known to leave. The last line stands for a runtime's store that is beyond use.
@@ -108,7 +109,7 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		c.awaitSite("first")
 	})
 
-	backup := paths.Backups + "/000002-upgrade.tar.zst"
+	newest := paths.Backups + "/000002-upgrade.tar.zst"
 	c.Case("a corrupt database is never replaced by an empty one, and the console names the way back", func(t *testing.T) {
 		c.k.run(t, "", "create", "configmap", "after-the-backup")
 		revision := c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")
@@ -118,12 +119,12 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		c.Shell("rm -r /var/lib/etcd/member; sync -f /data")
 		c.PowerCycle()
 		c.awaitConsole("FAIL  CheckEtcdData: etcd's database /var/lib/etcd/member/snap/db is missing or empty")
-		assert.Equal(t, 2, min(2, strings.Count(c.Console(), "run: ctl etcd restore "+backup)))
+		assert.Equal(t, 2, min(2, strings.Count(c.Console(), "run: ctl etcd restore "+newest)))
 		assert.False(t, c.has("/var/lib/etcd/member"))
 
 		_, err := c.Try("ctl etcd restore /etc/passwd")
 		require.ErrorContains(t, err, "nothing was changed")
-		c.Reboot("ctl etcd restore " + backup)
+		c.Reboot("ctl etcd restore " + newest)
 		c.WaitForReady()
 		assert.Equal(t, formed, identity(t))
 		c.k.run(t, "", "create", "configmap", "after-the-backup")
@@ -145,7 +146,7 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		assert.Equal(t, formed, identity(t), "the kubeconfig from before still works")
 		c.k.run(t, "", "get", "configmap", "after-the-backup")
 		assert.Contains(t, c.k.get(t, "--namespace=kube-system configmap/kubeadm-config", ".data.*"), "kubernetesVersion: "+r.broken.Version)
-		assert.False(t, kubeadm.Cluster{Root: c.Path("/")}.RestorePending())
+		assert.False(t, backup.RestorePending(state.Root(c.Path("/"))))
 		c.awaitSite("next")
 	})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/status"
 )
 
@@ -168,7 +168,7 @@ func TestSoakFaultlessUpgradesLeaveDataNoFuller(t *testing.T) {
 		}
 		return nil
 	})
-	assert.Equal(t, r.broken.Version, kubeadm.ControlPlaneVersion(c.Path("/")).String())
+	assert.Equal(t, r.broken.Version, state.Root(c.Path("/")).ControlPlaneVersion().String())
 
 	c.Reboot("ctl rollback")
 	assert.Equal(t, r.next.Version, c.WaitForReady().Version)

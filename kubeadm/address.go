@@ -10,112 +10,107 @@ import (
 	"net"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// MoveTo notes that a node under root has another address, if its cluster can follow.
-// WriteFiles and Finish do the rest.
-func MoveTo(root, address string) error {
-	c := Cluster{Root: root}
-	r, err := journalAt(root).Load()
-	if err != nil {
+// addressChange carries out what state.Journal.ChangeAddress has recorded.
+type addressChange struct{ cluster Cluster }
+
+// updateFiles is a control plane's first part, before its kubelet starts. It edits the files rather than have kubeadm
+// write them again, because they may be those of a later release.
+func (a addressChange) updateFiles(ctx context.Context) error {
+	c := a.cluster
+	record, err := c.journal().Load()
+	if err != nil || len(record.MovedFrom) == 0 || c.IsWorker() {
 		return err
 	}
-	switch id := r.Identity; {
-	case id.Role == v1alpha1.RoleWorker:
-	case len(r.Peers) > 0:
-		return fmt.Errorf("etcd's other members, at %s, know only the old one", strings.Join(r.Peers, " and "))
-	case c.HasOthers():
-		return errors.New("the cluster's other nodes know only the old one")
-	case strings.HasPrefix(WithPort(id.Endpoint), id.Address+":"):
-		return errors.New("the old one is the cluster's apiServerEndpoint")
+	err = a.reissueCertificates(record.MovedFrom)
+	for _, pod := range state.StaticPods {
+		err = errors.Join(err, c.StopPod(ctx, pod))
 	}
-	return c.updateJournal(func(r *record) {
-		r.MovedFrom = slices.DeleteFunc(append(r.MovedFrom, r.Identity.Address), func(old string) bool { return old == address })
-		r.Identity.Address = address
-	})
+	live, readErr := c.Root.ReadFiles(
+		state.Manifest(state.EtcdPod), state.Manifest(state.APIServerPod), state.Kubeconfigs)
+	if err := errors.Join(err, readErr, c.Root.WriteFiles(a.changedFiles(live, record.MovedFrom))); err != nil {
+		return err
+	}
+	// An undo of an upgrade must not bring the old address back.
+	for _, name := range []string{state.BeforeUpgradeSet, state.EtcdMemberSet} {
+		if saved, _ := c.Root.LoadSet(name); saved != nil { // Upgrade.Undo reports a damaged set.
+			maps.Copy(saved, a.changedFiles(saved, record.MovedFrom))
+			err = errors.Join(err, c.Root.SaveSet(name, saved))
+		}
+	}
+	return errors.Join(err, c.Repair().SaveGoodFiles())
+}
+
+// reissueCertificates puts the new address in each certificate that has an old one. An old address stays only if it
+// is in spec.subjectAltNames.
+func (a addressChange) reissueCertificates(old []string) (err error) {
+	spec := a.cluster.Spec
+	address := net.ParseIP(spec.APIServerAdvertiseAddress)
+	isOld := func(ip net.IP) bool { return slices.Contains(old, ip.String()) }
+	unwanted := func(ip net.IP) bool { return isOld(ip) && !slices.Contains(spec.SubjectAltNames, ip.String()) }
+	edit := func(next *x509.Certificate) {
+		next.IPAddresses = append(slices.DeleteFunc(next.IPAddresses, unwanted), address)
+	}
+	for _, cert := range pki.Certificates(a.cluster.Root) {
+		if slices.ContainsFunc(cert.IPAddresses, isOld) && !slices.ContainsFunc(cert.IPAddresses, address.Equal) {
+			err = errors.Join(err, pki.Renew(a.cluster.Root, cert, time.Now(), edit))
+		}
+	}
+	return err
 }
 
 var ipv4 = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+`)
 
-// readdress returns text with the node's address in place of its earlier ones.
-func (c Cluster) readdress(text []byte, from []string) []byte {
+// replaceIn returns text with the node's address in place of its old ones.
+func (a addressChange) replaceIn(text []byte, old []string) []byte {
 	return ipv4.ReplaceAllFunc(text, func(address []byte) []byte {
-		if slices.Contains(from, string(address)) {
-			return []byte(c.Spec.APIServerAdvertiseAddress)
+		if slices.Contains(old, string(address)) {
+			return []byte(a.cluster.Spec.APIServerAdvertiseAddress)
 		}
 		return address
 	})
 }
 
-// takeAddress is a control plane's own part of a move, before its kubelet starts. It edits
-// the files, and doesn't have kubeadm make them anew: they may be of a later release.
-func (c Cluster) takeAddress(ctx context.Context) error {
-	r, err := journalAt(c.Root).Load()
-	if err != nil || len(r.MovedFrom) == 0 || c.IsWorker() {
-		return err
-	}
-	address := net.ParseIP(c.Spec.APIServerAdvertiseAddress)
-	old := func(ip net.IP) bool { return slices.Contains(r.MovedFrom, ip.String()) }
-	for _, cert := range c.Certificates() {
-		if slices.ContainsFunc(cert.IPAddresses, old) && !slices.ContainsFunc(cert.IPAddresses, address.Equal) {
-			// The old one stays only if the user asked for it.
-			err = errors.Join(err, c.Renew(cert, time.Now(), func(next *x509.Certificate) {
-				unwanted := func(ip net.IP) bool { return old(ip) && !slices.Contains(c.Spec.SubjectAltNames, ip.String()) }
-				next.IPAddresses = append(slices.DeleteFunc(next.IPAddresses, unwanted), address)
-			}))
-		}
-	}
-	for _, pod := range StaticPods {
-		err = errors.Join(err, c.StopPod(ctx, pod))
-	}
-	live, readErr := c.collect(manifestOf(etcdPod), manifestOf(apiServerPod), paths.Kubernetes+"/*.conf")
-	if err := errors.Join(err, readErr, c.putBack(c.readdressed(live, r.MovedFrom))); err != nil {
-		return err
-	}
-	// An undo must not bring the old one back.
-	for _, name := range []string{beforeSet, memberSet} {
-		if set, _ := c.loadSet(name); set != nil { // Undo reports a damaged one.
-			maps.Copy(set, c.readdressed(set, r.MovedFrom))
-			err = errors.Join(err, c.saveSet(name, set))
-		}
-	}
-	return errors.Join(err, c.KeepGood())
-}
-
-// readdressed returns those of files that change.
-func (c Cluster) readdressed(files fileSet, from []string) fileSet {
-	changed := fileSet{}
+// changedFiles returns the new content of those files that name an old address.
+func (a addressChange) changedFiles(files state.FileSet, old []string) state.FileSet {
+	changed := state.FileSet{}
 	for name, text := range files {
-		if next := c.readdress(text, from); !bytes.Equal(next, text) {
+		if next := a.replaceIn(text, old); !bytes.Equal(next, text) {
 			changed[name] = next
 		}
 	}
 	return changed
 }
 
-// announceAddress ends a move. A control plane tells etcd, kube-proxy and the nodes that will join.
-func (c Cluster) announceAddress(ctx context.Context) error {
-	r, err := journalAt(c.Root).Load()
-	if err != nil || len(r.MovedFrom) == 0 {
+// updateCluster ends the change, once the API server is ready.
+func (a addressChange) updateCluster(ctx context.Context) error {
+	c, address := a.cluster, a.cluster.Spec.APIServerAdvertiseAddress
+	record, err := c.journal().Load()
+	if err != nil || len(record.MovedFrom) == 0 {
 		return err
 	}
 	if !c.IsWorker() {
-		ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
-		defer cancel()
-		admin, err := c.Admin()
-		if err != nil {
-			return err
-		}
-		point := func(text []byte) ([]byte, error) { return c.readdress(text, r.MovedFrom), nil }
-		if err := errors.Join(c.Etcd().TakeAddress(ctx), editKubeconfigs(ctx, admin, point)); err != nil {
-			return fmt.Errorf("moving the cluster to %s: %w", c.Spec.APIServerAdvertiseAddress, err)
+		if err := a.publish(ctx, record.MovedFrom); err != nil {
+			return fmt.Errorf("moving the cluster to %s: %w", address, err)
 		}
 	}
-	c.Say("The cluster now knows this node by %s", c.Spec.APIServerAdvertiseAddress)
-	return c.updateJournal(func(r *record) { r.MovedFrom = nil })
+	c.Say("The cluster now knows this node by %s", address)
+	return c.journal().Update(func(r *state.Record) { r.MovedFrom = nil })
+}
+
+// publish gives the new address to etcd, kube-proxy and the nodes that will join.
+func (a addressChange) publish(ctx context.Context, old []string) error {
+	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
+	defer cancel()
+	admin, err := a.cluster.API().Admin()
+	if err != nil {
+		return err
+	}
+	edit := func(text []byte) ([]byte, error) { return a.replaceIn(text, old), nil }
+	return errors.Join(a.cluster.Etcd().UpdateAddress(ctx), editClusterKubeconfigs(ctx, admin, edit))
 }

@@ -6,93 +6,88 @@ import (
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// endpointMoved reports whether the config has another endpoint than the node was set up for.
-func (c Cluster) endpointMoved() (bool, error) {
-	id, err := ReadIdentity(c.Root)
-	return id != nil && id.Endpoint != c.Spec.APIServerEndpoint, err
+// endpointChange carries out a change of spec.apiServerEndpoint that state.Identity.Admit has allowed.
+type endpointChange struct{ cluster Cluster }
+
+// pending reports whether the config has another endpoint than the node was set up for.
+func (e endpointChange) pending() (bool, error) {
+	id, err := e.cluster.journal().Identity()
+	return id != nil && id.Endpoint != e.cluster.Spec.APIServerEndpoint, err
 }
 
-func (c Cluster) pointAtEndpoint(kubeconfig *clientcmdapi.Config) {
+func (e endpointChange) setServer(kubeconfig *clientcmdapi.Config) {
 	for _, cluster := range kubeconfig.Clusters {
-		cluster.Server = "https://" + WithPort(c.Spec.APIServerEndpoint)
+		cluster.Server = "https://" + state.WithPort(e.cluster.Spec.APIServerEndpoint)
 	}
 }
 
-// takeEndpoint is the node's own part of a move, before its kubelet starts.
-func (c Cluster) takeEndpoint(ctx context.Context) error {
-	// A worker goes by the file: a try that was undone may have changed that, and not the journal.
+// updateFiles is the first part, before the kubelet starts.
+func (e endpointChange) updateFiles(ctx context.Context) error {
+	c := e.cluster
+	// A worker doesn't ask the journal: a config that was tried and undone may have changed only the file.
 	if c.IsWorker() {
-		if !c.exists(KubeletKubeconfig) {
+		if !c.Root.Exists(state.KubeletKubeconfig) {
 			return nil
 		}
-		return c.editKubeconfig(KubeletKubeconfig, c.pointAtEndpoint)
+		return pki.EditKubeconfig(c.Root, state.KubeletKubeconfig, e.setServer)
 	}
-	if moved, err := c.endpointMoved(); !moved {
+	if pending, err := e.pending(); !pending {
 		return err
 	}
-	if err := c.run(ctx, phase{name: "certs", args: "apiserver", leftovers: []string{pkiDir + "/apiserver.*"}}); err != nil {
+	reissue := phaseLists{c}.init(state.PhaseCerts, "apiserver", state.PKIDir+"/apiserver.*")
+	if err := reissue.run(ctx, c.Root); err != nil {
 		return fmt.Errorf("adding the virtual IP to the API server's certificate: %w", err)
 	}
-	return errors.Join(c.sync(), c.editKubeconfig(AdminKubeconfig, c.pointAtEndpoint))
+	return errors.Join(c.Root.Sync(), pki.EditKubeconfig(c.Root, state.AdminKubeconfig, e.setServer))
 }
 
-// announceEndpoint ends a move. A control plane tells kubeadm, kube-proxy and the nodes that will join.
-func (c Cluster) announceEndpoint(ctx context.Context) error {
-	if moved, err := c.endpointMoved(); !moved {
+// updateCluster ends the change, once the API server is ready.
+func (e endpointChange) updateCluster(ctx context.Context) error {
+	c, endpoint := e.cluster, e.cluster.Spec.APIServerEndpoint
+	if pending, err := e.pending(); !pending {
 		return err
 	}
 	if !c.IsWorker() {
-		if err := c.publishEndpoint(ctx); err != nil {
-			return fmt.Errorf("moving the cluster to %s: %w", c.Spec.APIServerEndpoint, err)
+		if err := e.publish(ctx); err != nil {
+			return fmt.Errorf("moving the cluster to %s: %w", endpoint, err)
 		}
 	}
-	c.Say("The cluster is now reached at %s", c.Spec.APIServerEndpoint)
-	return c.updateJournal(func(r *record) {
-		if r.Identity.Endpoint = c.Spec.APIServerEndpoint; r.Identity.Joined != nil {
-			r.Identity.Joined.ControlPlaneEndpoint = c.Spec.APIServerEndpoint
+	c.Say("The cluster is now reached at %s", endpoint)
+	return c.journal().Update(func(r *state.Record) {
+		r.Identity.Endpoint = endpoint
+		if r.Identity.Joined != nil {
+			r.Identity.Joined.ControlPlaneEndpoint = endpoint
 		}
 	})
 }
 
-func (c Cluster) publishEndpoint(ctx context.Context) error {
+// publish gives the new endpoint to kubeadm, kube-proxy and the nodes that will join.
+func (e endpointChange) publish(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
-	admin, err := c.Admin()
+	admin, err := e.cluster.API().Admin()
 	if err != nil {
 		return err
 	}
-	point := func(text []byte) ([]byte, error) {
+	err = editStoredConfig(ctx, admin, func(root *yaml.Node) {
+		setValue(root, state.WithPort(e.cluster.Spec.APIServerEndpoint), "controlPlaneEndpoint")
+	})
+	if err != nil {
+		return err
+	}
+	return editClusterKubeconfigs(ctx, admin, func(text []byte) ([]byte, error) {
 		kubeconfig, err := clientcmd.Load(text)
 		if err != nil {
 			return nil, err
 		}
-		c.pointAtEndpoint(kubeconfig)
+		e.setServer(kubeconfig)
 		return clientcmd.Write(*kubeconfig)
-	}
-	if err := editStored(ctx, admin, func(root *yaml.Node) { setValue(root, WithPort(c.Spec.APIServerEndpoint), "controlPlaneEndpoint") }); err != nil {
-		return err
-	}
-	return editKubeconfigs(ctx, admin, point)
-}
-
-// editKubeconfigs changes those that the cluster holds: for nodes that join, and for kube-proxy.
-func editKubeconfigs(ctx context.Context, admin *kube.Client, point func([]byte) ([]byte, error)) error {
-	if err := editConfigMap(ctx, admin, metav1.NamespacePublic, clusterInfo, "kubeconfig", point); err != nil {
-		return err
-	}
-	if err := editConfigMap(ctx, admin, metav1.NamespaceSystem, "kube-proxy", "kubeconfig.conf", point); apierrors.IsNotFound(err) {
-		return nil // The user has replaced kube-proxy.
-	} else if err != nil {
-		return err
-	}
-	// Its rules stay in place while it starts again.
-	return admin.Pods(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "k8s-app=kube-proxy"})
+	})
 }

@@ -20,12 +20,12 @@ esac
 func TestAnInstalledKubernetesIsDescribedByItsKubeadm(t *testing.T) {
 	c := newCluster(t)
 	put(t, c, kubeadmProgram, listingKubeadm)
-	_, err := Installed(t.Context(), c.Root, nil)
+	_, err := Installed(t.Context(), c.Tools, c.Root, nil)
 	assert.ErrorContains(t, err, "there is no /usr/bin/kubelet")
 
 	put(t, c, kubeletProgram, "")
 	seeded := []string{"example.com:5000/etcd:3.7.4-0", "example.com:5000/kube-proxy:v1.36.3", "example.com:5000/shop/pause:1"}
-	k, err := Installed(t.Context(), c.Root, seeded)
+	k, err := Installed(t.Context(), c.Tools, c.Root, seeded)
 	require.NoError(t, err)
 	assert.Equal(t, "v1.37.2", k.Version.String())
 	assert.Equal(t, []string{
@@ -35,6 +35,6 @@ func TestAnInstalledKubernetesIsDescribedByItsKubeadm(t *testing.T) {
 	}, k.Images.All())
 
 	put(t, c, kubeadmProgram, "#!/bin/sh\necho v1.37.2\n")
-	_, err = Installed(t.Context(), c.Root, nil)
+	_, err = Installed(t.Context(), c.Tools, c.Root, nil)
 	assert.ErrorContains(t, err, "names no image for")
 }

@@ -15,6 +15,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 const token = "abcdef.0123456789abcdef"
@@ -22,7 +23,7 @@ const token = "abcdef.0123456789abcdef"
 // newCluster's kubeadm is a script that notes its arguments, and fails in the
 // phase that the file "fail" names. The node tier runs the real one.
 func newCluster(t *testing.T) Cluster {
-	c := Cluster{Root: t.TempDir(), Log: io.Discard, Spec: v1alpha1.MonoKSConfigSpec{
+	c := Cluster{Root: state.Root(t.TempDir()), Tools: SystemTools(), Log: io.Discard, Spec: v1alpha1.MonoKSConfigSpec{
 		NodeName: "edge-1", APIServerAdvertiseAddress: "192.0.2.10", ClusterRole: v1alpha1.RoleControlPlane,
 		ClusterName: "home", ClusterDomain: "cluster.local", PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12",
 		APIServerEndpoint: "k8s.example.com", SubjectAltNames: []string{"a.example.com"}, KubeProxyNodePortAddresses: []string{"192.0.2.0/24"},
@@ -31,18 +32,18 @@ func newCluster(t *testing.T) Cluster {
 	}, Release: image.Kubernetes{Version: version.MustParse("v1.36.3"), Images: image.Images{
 		APIServer: "images.example.com/kube-apiserver:v1.36.3", Etcd: "images.example.com/etcd:3.6.17-0", CoreDNS: "images.example.com/coredns/coredns:v1.14.2",
 	}}}
-	put(t, c, "/usr/bin/kubeadm", "#!/bin/sh\ncd "+c.Root+"\necho \"$*\" >> calls\n! grep -qsx \"$3\" fail\n")
+	put(t, c, "/usr/bin/kubeadm", "#!/bin/sh\ncd "+string(c.Root)+"\necho \"$*\" >> calls\n! grep -qsx \"$3\" fail\n")
 	put(t, c, "calls", "")
 	return c
 }
 
 func put(t *testing.T, c Cluster, name, content string) {
-	require.NoError(t, durable.WriteFile(c.path(name), []byte(content), 0o755))
+	require.NoError(t, durable.WriteFile(c.Root.Path(name), []byte(content), 0o755))
 }
 
 // phasesRun returns those since it was last called.
 func phasesRun(t *testing.T, c Cluster) (phases []string) {
-	calls, err := os.ReadFile(c.path("calls"))
+	calls, err := os.ReadFile(c.Root.Path("calls"))
 	require.NoError(t, err)
 	assert.NotContains(t, string(calls), token)
 	for call := range strings.Lines(string(calls)) {
@@ -55,39 +56,39 @@ func phasesRun(t *testing.T, c Cluster) (phases []string) {
 func TestInterruptedInitRedoesOnlyItsLastPhase(t *testing.T) {
 	c := newCluster(t)
 	put(t, c, "fail", "kubeconfig")
-	require.ErrorContains(t, c.WriteFiles(t.Context()), "phase kubeconfig")
+	require.ErrorContains(t, c.Setup().WriteFiles(t.Context()), "phase kubeconfig")
 	assert.Equal(t, []string{"preflight", "certs", "kubeconfig"}, phasesRun(t, c))
 
 	put(t, c, "fail", "")
-	put(t, c, pkiDir+"/ca.crt", "whole")
-	put(t, c, AdminKubeconfig, "half writ")
-	require.NoError(t, c.WriteFiles(t.Context()))
+	put(t, c, state.PKIDir+"/ca.crt", "whole")
+	put(t, c, state.AdminKubeconfig, "half writ")
+	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Equal(t, []string{"kubeconfig", "etcd", "control-plane", "kubelet-start"}, phasesRun(t, c))
-	assert.FileExists(t, c.path(pkiDir+"/ca.crt"))
-	assert.NoFileExists(t, c.path(AdminKubeconfig))
+	assert.FileExists(t, c.Root.Path(state.PKIDir+"/ca.crt"))
+	assert.NoFileExists(t, c.Root.Path(state.AdminKubeconfig))
 
-	require.NoError(t, c.WriteFiles(t.Context()))
+	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Empty(t, phasesRun(t, c))
 }
 
 func TestANewTokenReachesTheCluster(t *testing.T) {
 	c := newCluster(t)
-	require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
+	require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects()))
 	phasesRun(t, c)
 	for _, token := range []string{"ghijkl.0123456789abcdef", "mnopqr.0123456789abcdef", "ghijkl.0123456789abcdef"} {
 		c.Spec.BootstrapToken = token
-		require.NoError(t, c.runPhases(t.Context(), c.apiPhases()))
+		require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects()))
 		assert.Equal(t, []string{"bootstrap-token"}, phasesRun(t, c), token)
 	}
 }
 
 func TestNoClusterIsFormedOverAnUnknownOne(t *testing.T) {
-	for _, file := range []string{etcdMember + "/snap/db", pkiDir + "/ca.crt", KubeletKubeconfig} {
+	for _, file := range []string{state.EtcdDir + "/member" + "/snap/db", state.PKIDir + "/ca.crt", state.KubeletKubeconfig} {
 		c := newCluster(t)
 		put(t, c, file, "another cluster's")
-		assert.ErrorContains(t, c.WriteFiles(t.Context()), "no new one is formed", file)
+		assert.ErrorContains(t, c.Setup().WriteFiles(t.Context()), "no new one is formed", file)
 		assert.Empty(t, phasesRun(t, c))
-		assert.FileExists(t, c.path(file))
+		assert.FileExists(t, c.Root.Path(file))
 	}
 }
 
@@ -95,17 +96,17 @@ func TestJournalOfFormat1Opens(t *testing.T) {
 	c := newCluster(t)
 	golden, err := os.ReadFile("testdata/journal-1")
 	require.NoError(t, err)
-	require.NoError(t, durable.WriteFile(journalAt(c.Root).Path, golden, 0o600))
-	identity, err := ReadIdentity(c.Root)
+	require.NoError(t, durable.WriteFile(c.Root.Path("/var/lib/monok8s/journal/kubeadm"), golden, 0o600))
+	identity, err := c.journal().Identity()
 	require.NoError(t, err)
-	assert.EqualExportedValues(t, identityOf(c.Spec), identity)
-	require.NoError(t, c.WriteFiles(t.Context()))
+	assert.EqualExportedValues(t, state.IdentityOf(c.Spec), identity)
+	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Empty(t, phasesRun(t, c))
 }
 
 func TestAFormedClusterRefusesWhatItCannotFollow(t *testing.T) {
 	spec := newCluster(t).Spec
-	identity := identityOf(spec)
+	identity := state.IdentityOf(spec)
 	spec.NodeName, spec.APIServerAdvertiseAddress = "", ""
 	spec.NodeLabels, spec.Network.ManagementCIDR = map[string]string{"zone": "attic"}, "192.0.2.10/25"
 	require.NoError(t, identity.Admit(spec))
@@ -120,7 +121,7 @@ func TestAFormedClusterRefusesWhatItCannotFollow(t *testing.T) {
 func TestAValueStaysOneValueInTheConfig(t *testing.T) {
 	c := newCluster(t)
 	c.Spec.ClusterName = "no\"\n---\nkind: x"
-	config, err := c.render(initInput)
+	config, err := c.runner().render(initInput)
 	require.NoError(t, err)
 	var cluster struct{ ClusterName, ImageRepository string }
 	require.NoError(t, yaml.Unmarshal([]byte(strings.Split(string(config), "\n---\n")[1]), &cluster))
@@ -131,24 +132,24 @@ func TestAValueStaysOneValueInTheConfig(t *testing.T) {
 func TestTheKubeletIsNotGivenRoleLabels(t *testing.T) {
 	c := newCluster(t)
 	c.Spec.NodeLabels = map[string]string{"zone": "attic", "node-role.kubernetes.io/gateway": ""}
-	assert.Contains(t, c.Kubelet().Args, "--node-labels=monok8s.io/control-agent=true,zone=attic")
+	assert.Contains(t, c.Kubelet().Service().Args, "--node-labels=monok8s.io/control-agent=true,zone=attic")
 }
 
 func TestAPatchCanBeCorrectedUntilTheClusterIsFormed(t *testing.T) {
 	c := newCluster(t)
 	admit := func(patch string) error {
-		identity, err := ReadIdentity(c.Root)
+		identity, err := c.journal().Identity()
 		require.NoError(t, err)
 		c.Spec.KubeadmPatch = "{kind: ClusterConfiguration, apiServer: {extraArgs: [{name: " + patch + "}]}}"
 		return identity.Admit(c.Spec)
 	}
-	require.NoError(t, c.WriteFiles(t.Context()))
+	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	phasesRun(t, c)
 	require.NoError(t, admit("corrected"))
-	require.NoError(t, errors.Join(c.TakePatch(), c.WriteFiles(t.Context())))
+	require.NoError(t, errors.Join(c.Setup().ApplyCorrectedPatch(), c.Setup().WriteFiles(t.Context())))
 	assert.Equal(t, []string{"etcd", "control-plane", "kubelet-start"}, phasesRun(t, c))
 
-	require.NoError(t, c.once(kubeletFinalized, func() error { return nil }))
+	require.NoError(t, c.journal().Update(func(r *state.Record) { r.MarkDone(state.PhaseKubeletFinalize) }))
 	assert.NoError(t, admit("corrected"))
 	assert.ErrorContains(t, admit("late"), "spec.kubeadmPatch: can't change")
 }

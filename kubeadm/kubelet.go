@@ -2,120 +2,129 @@ package kubeadm
 
 import (
 	"context"
-	"crypto/tls"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
-	"reflect"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/patch"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/supervise"
 )
 
 // KubeletName is the kubelet's name as a service.
 const KubeletName = "kubelet"
 
-// Kubelet returns the kubelet as a service. The flags that kubeadm saves are
-// not used: one saved by an older release can stop a newer kubelet.
-func (c Cluster) Kubelet() supervise.Service {
-	var labels []string
-	own := c.OwnLabels()
-	for _, key := range slices.Sorted(maps.Keys(own)) {
-		labels = append(labels, key+"="+own[key])
+// ResolvConf is the resolver file that the kubelet hands to pods.
+const ResolvConf = paths.Run + "/pod-resolv.conf"
+
+// Kubelet owns the kubelet's command line, settings, checkpoints and certificates.
+type Kubelet struct{ cluster Cluster }
+
+// Service returns the kubelet as a service. It doesn't use the flags that kubeadm saves, because a flag saved by an
+// older release can stop a newer kubelet.
+func (k Kubelet) Service() supervise.Service {
+	spec, root := k.cluster.Spec, k.cluster.Root
+	var pairs []string
+	labels := k.Labels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
 	}
-	args := []string{
-		"--config=" + c.kubeletConfig(),
-		"--kubeconfig=" + KubeletKubeconfig,
-		"--container-runtime-endpoint=" + c.Spec.ContainerRuntimeEndpoint,
-		"--hostname-override=" + c.Spec.NodeName,
-		"--node-ip=" + c.nodeIP(),
-		"--node-labels=" + strings.Join(labels, ","),
+	service := supervise.Service{Name: KubeletName, Path: root.Path(kubeletProgram), StopTimeout: 5 * time.Second}
+	service.Args = []string{
+		"--config=" + k.configPath(),
+		"--kubeconfig=" + root.Path(state.KubeletKubeconfig),
+		"--container-runtime-endpoint=" + spec.ContainerRuntimeEndpoint,
+		"--hostname-override=" + spec.NodeName,
+		"--node-ip=" + k.nodeIP(),
+		"--node-labels=" + strings.Join(pairs, ","),
 	}
-	if c.IsWorker() {
-		args = append(args, "--bootstrap-kubeconfig="+bootstrapKubeconfig)
-		if *c.Spec.EnableControlAgent {
-			args = append(args, "--register-with-taints="+v1alpha1.TaintBootstrap+":NoSchedule")
+	if k.cluster.IsWorker() {
+		service.Args = append(service.Args, "--bootstrap-kubeconfig="+root.Path(state.BootstrapKubeconfig))
+		if *spec.EnableControlAgent {
+			service.Args = append(service.Args, "--register-with-taints="+v1alpha1.TaintBootstrap+":NoSchedule")
 		}
 	}
-	service := supervise.Service{Name: KubeletName, Path: kubeletProgram, Args: args, StopTimeout: 5 * time.Second}
-	if c.Spec.SlowHardware {
-		service.Args, service.Env = append(args, "--housekeeping-interval=60s"), []string{"GOMAXPROCS=1"}
+	if spec.SlowHardware {
+		service.Args = append(service.Args, "--housekeeping-interval=60s")
+		service.Env = []string{"GOMAXPROCS=1"}
 	}
 	return service
 }
 
-func (c Cluster) nodeIP() string {
-	if c.Spec.PodSubnetIPv6 == "" {
-		return c.Spec.APIServerAdvertiseAddress
+func (k Kubelet) nodeIP() string {
+	spec := k.cluster.Spec
+	if spec.PodSubnetIPv6 == "" {
+		return spec.APIServerAdvertiseAddress
 	}
-	ipv6, _, _ := strings.Cut(c.Spec.Network.ManagementIPv6CIDR, "/")
-	return bothFamilies(c.Spec.APIServerAdvertiseAddress, ipv6)
+	ipv6, _, _ := strings.Cut(spec.Network.ManagementIPv6CIDR, "/")
+	return bothFamilies(spec.APIServerAdvertiseAddress, ipv6)
 }
 
-// OwnLabels returns the labels that the node may set for itself. Role labels
-// are the controller's to set.
-func (c Cluster) OwnLabels() map[string]string {
+// Labels returns the labels that the node may set on itself. Only the controller may set role labels.
+func (k Kubelet) Labels() map[string]string {
 	labels := map[string]string{}
-	for key, value := range c.Spec.NodeLabels {
+	for key, value := range k.cluster.Spec.NodeLabels {
 		if !strings.HasPrefix(key, "node-role.kubernetes.io/") {
 			labels[key] = value
 		}
 	}
-	if *c.Spec.EnableControlAgent {
+	if *k.cluster.Spec.EnableControlAgent {
 		labels[v1alpha1.LabelControlAgent] = "true"
 	}
 	return labels
 }
 
-// useRotatingCertificate stands in for kubeadm's kubelet-finalize phase, which
-// rewrites the kubelet's only credential in place, and silently does nothing if
-// the certificate isn't there yet. The running kubelet needs no restart: it
-// already takes its certificate from there.
-func (c Cluster) useRotatingCertificate(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Patience(time.Minute))
-	defer cancel()
-	err := retry.Every(250*time.Millisecond).Do(ctx, func() error {
-		if _, err := tls.LoadX509KeyPair(c.path(kubeletCert), c.path(kubeletCert)); err != nil {
-			return errors.New("the kubelet has not stored its certificate; see `ctl logs kubelet`")
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if err := c.sync(); err != nil {
-		return err
-	}
-	err = c.editKubeconfig(KubeletKubeconfig, func(kubeconfig *clientcmdapi.Config) {
-		for name := range kubeconfig.AuthInfos {
-			kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: kubeletCert, ClientKey: kubeletCert}
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return durable.RemoveAll(c.path(bootstrapKubeconfig))
+// configPath names the slot's settings after a hash of kubeadm's input, so that new input gives a new file and a new
+// command line.
+func (k Kubelet) configPath() string {
+	input, _ := k.cluster.runner().render(initInput) // WriteConfig reports the error.
+	return k.cluster.Root.Path(fmt.Sprintf("%s%.8x.yaml", k.configPrefix(), sha256.Sum256(input)))
 }
 
-func (c Cluster) editKubeconfig(name string, change func(*clientcmdapi.Config)) error {
-	kubeconfig, err := clientcmd.LoadFromFile(c.path(name))
-	if err != nil {
-		return err
-	}
-	before := kubeconfig.DeepCopy()
-	if change(kubeconfig); reflect.DeepEqual(kubeconfig, before) {
+func (k Kubelet) configPrefix() string {
+	return state.KubeletConfigDir + "/slot" + k.cluster.Slot + "-"
+}
+
+// WriteConfig has the slot's kubeadm make the slot's kubelet settings, unless they exist.
+func (k Kubelet) WriteConfig(ctx context.Context) error {
+	var existing struct{ Kind string }
+	data, err := os.ReadFile(k.configPath())
+	if err == nil && yaml.Unmarshal(data, &existing) == nil && existing.Kind == patch.Kubelet {
 		return nil
 	}
-	data, err := clientcmd.Write(*kubeconfig)
-	if err != nil {
+	// A dry run is the only way to make kubeadm write the settings to another folder.
+	kubeadm := k.cluster.runner()
+	dir := kubeadm.dir() + "/dry-run"
+	kubeadm.env = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}
+	defer func() { _ = os.RemoveAll(dir) }() // The folder is in memory, so a reboot removes it too.
+	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
-	return durable.WriteFile(c.path(name), data, 0o600)
+	if err := kubeadm.initPhase(ctx, "kubelet-start --dry-run"); err != nil {
+		return err
+	}
+	data, err = os.ReadFile(filepath.Join(dir, "config.yaml"))
+	if err := errors.Join(err, k.removeConfigs()); err != nil {
+		return err
+	}
+	return durable.WriteFile(k.configPath(), data, 0o644)
+}
+
+// removeConfigs removes the settings of this slot only.
+func (k Kubelet) removeConfigs() (err error) {
+	for _, path := range k.cluster.Root.Glob(k.configPrefix() + "*") {
+		err = errors.Join(err, durable.RemoveAll(path))
+	}
+	return err
 }

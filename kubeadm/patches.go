@@ -1,13 +1,8 @@
 package kubeadm
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-
-	"monok8s.io/monok8s/kubeadm/patch"
-
-	"monok8s.io/monok8s/internal/paths"
 )
 
 // On slow hardware, kubeadm's probes take a good part of the CPU, and restart
@@ -23,8 +18,8 @@ const (
 
 type podPatch struct{ target, body string }
 
-func (c Cluster) patches() []podPatch {
-	if !c.Spec.SlowHardware {
+func (r runner) patches() []podPatch {
+	if !r.cluster.Spec.SlowHardware {
 		return nil
 	}
 	pod := func(container string, fields ...string) string {
@@ -37,21 +32,4 @@ func (c Cluster) patches() []podPatch {
 		{"kube-controller-manager", pod("kube-controller-manager", slowLiveness, smallShare, oneThread)},
 		{"corednsdeployment", `{"spec": {"replicas": 1, "template": ` + pod("coredns", slowLiveness, slowReadiness) + `}}`},
 	}
-}
-
-// runDir is in memory only, since kubeadm's input holds the token.
-func (c Cluster) runDir() string { return paths.Run + "/kubeadm" + c.Slot }
-
-func (c Cluster) patchDir() string { return c.path(c.runDir() + "/patches") }
-
-// render returns an input with the user's patches.
-func (c Cluster) render(in input) ([]byte, error) {
-	var text yamlText
-	in.write(c, &text)
-	forKubeadm, kubeadmErr := patch.Parse(c.Spec.KubeadmPatch, "")
-	forKubelet, kubeletErr := patch.Parse(c.Spec.KubeletPatch, patch.Kubelet)
-	if err := errors.Join(kubeadmErr, kubeletErr); err != nil {
-		return nil, err
-	}
-	return patch.Apply(text, append(forKubeadm, forKubelet...))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -13,63 +12,87 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
-
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/etcd"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-var (
-	pkiFiles     = []string{pkiDir + "/*.crt", pkiDir + "/*.key", pkiDir + "/*.pub", pkiDir + "/etcd/*.crt", pkiDir + "/etcd/*.key"}
-	kubeadmFiles = slices.Concat(pkiFiles, revertible, []string{manifestOf(etcdPod), paths.Kubernetes + "/*.conf"})
-)
+// kubeadmFiles are the patterns of all files that Repair looks after.
+var kubeadmFiles = slices.Concat(
+	state.PKIFiles, revertibleManifests, []string{state.Manifest(state.EtcdPod), state.Kubeconfigs})
 
-// KeepGood saves what Repair goes by. A file that is not sound keeps its earlier copy.
-func (c Cluster) KeepGood() error {
-	live, err := c.collect(kubeadmFiles...)
+// Repair keeps good copies of kubeadm's files, and puts them back when a power cut or a failed upgrade has damaged
+// the files.
+type Repair struct{ cluster Cluster }
+
+// SaveGoodFiles saves the copies that Run puts back. A file that is missing or damaged keeps its earlier copy.
+func (r Repair) SaveGoodFiles() error {
+	root := r.cluster.Root
+	live, err := root.ReadFiles(kubeadmFiles...)
 	if err != nil {
 		return err
 	}
-	delete(live, bootstrapKubeconfig)
-	good, _ := c.loadSet(goodSet) // A damaged one is replaced.
-	maps.Copy(live, repairs(live, good))
-	return c.saveSet(goodSet, live)
+	delete(live, state.BootstrapKubeconfig)
+	good, _ := root.LoadSet(state.GoodSet) // A damaged set is replaced.
+	maps.Copy(live, neededRepairs(live, good))
+	return root.SaveSet(state.GoodSet, live)
 }
 
-// Repair undoes what a power cut or a failed upgrade has left half done. It
-// leaves a file that is merely different.
-func (c Cluster) Repair(ctx context.Context) error {
-	if err := c.abandonEtcdMove(ctx); err != nil {
+// Run undoes an unfinished move of a lone etcd, and puts back the files that are missing or half written. It leaves
+// a file that has merely been edited.
+func (r Repair) Run(ctx context.Context) error {
+	c := r.cluster
+	if err := (etcdMove{c}).undoLone(ctx); err != nil {
 		return err
 	}
-	live, err := c.collect(kubeadmFiles...)
+	live, err := c.Root.ReadFiles(kubeadmFiles...)
 	if err != nil {
 		return err
 	}
-	good, err := c.loadSet(goodSet)
+	good, err := c.Root.LoadSet(state.GoodSet)
 	if err != nil {
+		// The files themselves may well be whole, and the next SaveGoodFiles replaces the set.
 		slog.Warn("nothing can be repaired", "cause", err)
 	}
-	needed := repairs(live, good)
+	needed := neededRepairs(live, good)
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		c.Say("Repaired %s, which was missing or half written", name)
 	}
-	// kubeadm leaves copies there at each upgrade, and never removes them.
-	return errors.Join(c.replace(ctx, needed), c.Etcd().Release(), os.RemoveAll(c.path(paths.Kubernetes+"/tmp")))
+	return errors.Join(
+		r.replace(ctx, needed),
+		etcd.DataOf(c.Root).MarkUsed(),
+		// kubeadm leaves copies there at each upgrade, and never removes them.
+		os.RemoveAll(c.Root.Path(paths.Kubernetes+"/tmp")),
+	)
 }
 
-// repairs returns the files of good that must take the place of those in live.
-func repairs(live, good fileSet) fileSet {
-	needed := fileSet{}
+// replace writes files that may be in use. It first stops each pod whose manifest changes: a kubelet that has not
+// reached the API since it started never stops a pod, and so never starts the pod's successor.
+func (r Repair) replace(ctx context.Context, files state.FileSet) error {
+	root := r.cluster.Root
+	for _, pod := range state.StaticPods {
+		live, _ := os.ReadFile(root.Path(state.Manifest(pod))) // A missing manifest counts as different.
+		if next, ok := files[state.Manifest(pod)]; ok && !bytes.Equal(live, next) {
+			if err := r.cluster.StopPod(ctx, pod); err != nil {
+				return err
+			}
+		}
+	}
+	return root.WriteFiles(files)
+}
+
+// neededRepairs returns the good copies that must replace live files.
+func neededRepairs(live, good state.FileSet) state.FileSet {
+	needed := state.FileSet{}
 	for name, data := range good {
 		if bytes.Equal(live[name], data) {
 			continue
 		}
-		if bytes.HasPrefix(data, live[name]) || checkFile(name, live[name]) != nil {
+		if cutShort := bytes.HasPrefix(data, live[name]); cutShort || checkFile(name, live[name]) != nil {
 			needed[name] = data
 		}
-		// A renewal writes a new key and then its certificate.
+		// kubeadm renews a certificate by writing a new key first, so a power cut can leave a pair that doesn't match.
 		stem := strings.TrimSuffix(name, path.Ext(name))
 		if crt, key := stem+".crt", stem+".key"; good[crt] != nil && good[key] != nil {
 			if _, err := tls.X509KeyPair(live[crt], live[key]); err != nil {
@@ -80,67 +103,28 @@ func repairs(live, good fileSet) fileSet {
 	return needed
 }
 
-func checkFile(name string, data []byte) (err error) {
-	switch path.Ext(name) {
-	case ".crt":
-		_, err = cert.ParseCertsPEM(data)
-	case ".key":
-		_, err = keyutil.ParsePrivateKeyPEM(data)
-	case ".pub":
-		_, err = keyutil.ParsePublicKeysPEM(data)
-	case ".yaml":
-		_, err = imageIn(data)
-	case ".conf":
-		err = checkKubeconfig(data)
-	}
-	return err
-}
-
-func checkKubeconfig(data []byte) error {
-	config, err := clientcmd.Load(data)
-	if err != nil {
+func checkFile(name string, data []byte) error {
+	if path.Ext(name) == ".yaml" {
+		_, err := state.ImageIn(data)
 		return err
 	}
-	current := config.Contexts[config.CurrentContext]
-	if current == nil || config.Clusters[current.Cluster] == nil || config.AuthInfos[current.AuthInfo] == nil {
-		return errors.New("it lacks a cluster or a user")
-	}
-	if user := config.AuthInfos[current.AuthInfo]; user.ClientKey == "" && user.Token == "" {
-		_, err = tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData)
-	}
-	return err
+	return pki.CheckFile(name, data)
 }
 
-// CheckEtcd keeps etcd from starting as a new cluster in place of a lost one.
-// With wipe, the remains of a first start that no client has seen are removed.
-func (c Cluster) CheckEtcd(wipe bool) error {
-	r, err := journalAt(c.Root).Load()
+// CheckEtcdData keeps etcd from starting as a new, empty cluster in place of a lost one. With wipe, it removes what
+// is left of a first start that no client has seen.
+func (r Repair) CheckEtcdData(wipe bool) error {
+	c, data := r.cluster, etcd.DataOf(r.cluster.Root)
+	record, err := c.journal().Load()
 	switch {
 	case err != nil:
 		return err
 	case c.IsWorker():
 		return nil
-	case r.etcdHasData():
-		return c.AdviseRestore(c.Etcd().CheckData())
+	case record.EtcdHasData():
+		return c.Backups().Advise(data.Check())
 	case wipe:
-		return c.Etcd().Wipe()
+		return data.Wipe()
 	}
 	return nil
-}
-
-// AdviseRestore adds to a fault of etcd's data what can be done about it.
-func (c Cluster) AdviseRestore(fault error) error {
-	if fault == nil {
-		return nil
-	}
-	if len(c.KnownPeers()) > 0 { // Without a journal it can only be a lone node's advice.
-		return fmt.Errorf("%w; the other control planes have the data, so install this node afresh, and it joins them again", fault)
-	}
-	backups := c.backups("*")
-	if len(backups) == 0 {
-		return fmt.Errorf("%w; no empty cluster is started in its place, and this node has no backup; bring one and run: ctl etcd restore FILE", fault)
-	}
-	newest := backups[len(backups)-1]
-	return fmt.Errorf("%w; no empty cluster is started in its place; to go back to %s, run: ctl etcd restore %s",
-		fault, modified(newest).UTC().Format("2006-01-02 15:04 MST"), newest)
 }

@@ -14,6 +14,7 @@ import (
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 func podOf(name, tag string) string {
@@ -32,93 +33,93 @@ func formed(t *testing.T) (Cluster, *strings.Builder) {
 	c, said := newCluster(t), new(strings.Builder)
 	c.Say = func(format string, args ...any) { fmt.Fprintf(said, format+"\n", args...) }
 	c.StopPod = func(_ context.Context, name string) error { c.Say("Stopped %s", name); return nil }
-	for _, pod := range StaticPods {
-		put(t, c, manifestOf(pod), podOf(pod, "v1.36.3"))
+	for _, pod := range state.StaticPods {
+		put(t, c, state.Manifest(pod), podOf(pod, "v1.36.3"))
 	}
-	put(t, c, manifestOf(etcdPod), podOf(etcdPod, "3.6.17-0"))
-	putPair(t, c, pkiDir+"/ca")
-	require.NoError(t, c.KeepGood())
+	put(t, c, state.Manifest(state.EtcdPod), podOf(state.EtcdPod, "3.6.17-0"))
+	putPair(t, c, state.PKIDir+"/ca")
+	require.NoError(t, c.Repair().SaveGoodFiles())
 	return c, said
 }
 
 func content(t *testing.T, c Cluster, name string) string {
-	data, err := os.ReadFile(c.path(name))
+	data, err := os.ReadFile(c.Root.Path(name))
 	require.NoError(t, err)
 	return string(data)
 }
 
 func TestAFileCutAtAnyLengthIsRepairedAndAnEditIsNot(t *testing.T) {
 	c, said := formed(t)
-	name, whole := manifestOf(apiServerPod), podOf(apiServerPod, "v1.36.3")
+	name, whole := state.Manifest(state.APIServerPod), podOf(state.APIServerPod, "v1.36.3")
 	for length := range len(whole) {
 		for _, rest := range []string{"", strings.Repeat("\x00", len(whole)-length)} {
-			require.NoError(t, os.WriteFile(c.path(name), []byte(whole[:length]+rest), 0o600))
-			live, err := c.collect(kubeadmFiles...)
+			require.NoError(t, os.WriteFile(c.Root.Path(name), []byte(whole[:length]+rest), 0o600))
+			live, err := c.Root.ReadFiles(kubeadmFiles...)
 			require.NoError(t, err)
-			good, err := c.loadSet(goodSet)
+			good, err := c.Root.LoadSet(state.GoodSet)
 			require.NoError(t, err)
-			require.Equal(t, fileSet{name: []byte(whole)}, repairs(live, good), "%d bytes", length)
+			require.Equal(t, state.FileSet{name: []byte(whole)}, neededRepairs(live, good), "%d bytes", length)
 		}
 	}
-	require.NoError(t, c.KeepGood(), "which must not take the damaged one")
-	put(t, c, manifestOf("kube-scheduler"), podOf("kube-scheduler", "v1.36.4"))
-	require.NoError(t, c.Repair(t.Context()))
+	require.NoError(t, c.Repair().SaveGoodFiles(), "which must not take the damaged one")
+	put(t, c, state.Manifest("kube-scheduler"), podOf("kube-scheduler", "v1.36.4"))
+	require.NoError(t, c.Repair().Run(t.Context()))
 	assert.Equal(t, whole, content(t, c, name))
-	assert.Contains(t, content(t, c, manifestOf("kube-scheduler")), "v1.36.4")
+	assert.Contains(t, content(t, c, state.Manifest("kube-scheduler")), "v1.36.4")
 	assert.Equal(t, "Repaired "+name+", which was missing or half written\nStopped kube-apiserver\n", said.String())
 }
 
 func TestHalfARenewalIsTakenBackAndAWholeOneIsNot(t *testing.T) {
 	c, _ := formed(t)
-	old := content(t, c, caCert)
-	putPair(t, c, pkiDir+"/ca")
-	require.NoError(t, c.Repair(t.Context()))
-	assert.NotEqual(t, old, content(t, c, caCert))
+	old := content(t, c, state.CACert)
+	putPair(t, c, state.PKIDir+"/ca")
+	require.NoError(t, c.Repair().Run(t.Context()))
+	assert.NotEqual(t, old, content(t, c, state.CACert))
 
-	put(t, c, caCert, old)
-	require.NoError(t, c.Repair(t.Context()))
-	_, err := tls.LoadX509KeyPair(c.path(caCert), c.path(pkiDir+"/ca.key"))
+	put(t, c, state.CACert, old)
+	require.NoError(t, c.Repair().Run(t.Context()))
+	_, err := tls.LoadX509KeyPair(c.Root.Path(state.CACert), c.Root.Path(state.PKIDir+"/ca.key"))
 	assert.NoError(t, err)
 }
 
 func TestUndoTakesBackAllButEtcd(t *testing.T) {
 	c, said := formed(t)
 	for range 2 { // A corrected release follows a fallback.
-		require.NoError(t, c.BeginUpgrade())
-		require.NoError(t, c.FinishUpgrade())
-		put(t, c, manifestOf(apiServerPod), podOf(apiServerPod, "v1.37.2"))
-		put(t, c, manifestOf(etcdPod), podOf(etcdPod, "3.7.4-0"))
+		require.NoError(t, c.Upgrade().Begin())
+		require.NoError(t, c.Upgrade().Finish())
+		put(t, c, state.Manifest(state.APIServerPod), podOf(state.APIServerPod, "v1.37.2"))
+		put(t, c, state.Manifest(state.EtcdPod), podOf(state.EtcdPod, "3.7.4-0"))
 	}
-	assert.Zero(t, c.UpgradedTo(), "the old release moves no add-ons")
-	assert.True(t, c.Ahead())
-	images, err := c.ImagesInUse()
+	assert.Zero(t, c.Upgrade().UpgradedTo(), "the old release moves no add-ons")
+	assert.True(t, c.Upgrade().Ahead())
+	images, err := c.Root.ImagesInUse()
 	require.NoError(t, err)
 	assert.Subset(t, images, []string{"images.example.com/kube-apiserver:v1.36.3", "images.example.com/kube-apiserver:v1.37.2"})
 
-	require.NoError(t, c.Undo(t.Context()))
+	require.NoError(t, c.Upgrade().Undo(t.Context()))
 	assert.Equal(t, "Stopped kube-apiserver\n", said.String())
-	assert.False(t, c.Ahead())
-	assert.Equal(t, "v1.36.3", ControlPlaneVersion(c.Root).String())
-	assert.Contains(t, content(t, c, manifestOf(etcdPod)), "3.7.4")
+	assert.False(t, c.Upgrade().Ahead())
+	assert.Equal(t, "v1.36.3", c.Root.ControlPlaneVersion().String())
+	assert.Contains(t, content(t, c, state.Manifest(state.EtcdPod)), "3.7.4")
 }
 
 func TestManifestsOfAnEarlierMinorAreNotKeptForTheNextUpgrade(t *testing.T) {
 	for _, finished := range []bool{true, false} {
 		c, _ := formed(t)
-		require.NoError(t, c.saveSet(beforeSet, fileSet{manifestOf(apiServerPod): []byte(podOf(apiServerPod, "v1.35.4"))}))
-		put(t, c, manifestOf(apiServerPod), podOf(apiServerPod, "v1.36.4"))
+		require.NoError(t, c.Root.SaveSet(state.BeforeUpgradeSet, state.FileSet{state.Manifest(state.APIServerPod): []byte(podOf(state.APIServerPod, "v1.35.4"))}))
+		put(t, c, state.Manifest(state.APIServerPod), podOf(state.APIServerPod, "v1.36.4"))
 		if finished {
-			require.NoError(t, c.FinishUpgrade())
-			assert.Equal(t, c.Release.Version, c.UpgradedTo())
-			assert.False(t, c.Ahead())
+			require.NoError(t, c.Upgrade().Finish())
+			assert.Equal(t, c.Release.Version, c.Upgrade().UpgradedTo())
+			assert.False(t, c.Upgrade().Ahead())
 		}
-		require.NoError(t, c.BeginUpgrade())
-		assert.Equal(t, "v1.36.4", c.versionBefore().String())
+		require.NoError(t, c.Upgrade().Begin())
+		assert.Equal(t, "v1.36.4", c.Upgrade().versionBefore().String())
 	}
 }
 
 func TestOnlyALaterReleaseOnTrialInheritsCheckpoints(t *testing.T) {
-	const checkpoint = kubeletDir + "/cpu_manager_state"
+	const checkpoint = state.KubeletDir + "/cpu_manager_state"
 	c, _ := formed(t)
 	for _, boot := range []struct {
 		release     string
@@ -128,8 +129,8 @@ func TestOnlyALaterReleaseOnTrialInheritsCheckpoints(t *testing.T) {
 		{"v1.36.2", true, false}, {"v1.36.3", false, false},
 	} {
 		put(t, c, checkpoint, "{}")
-		require.NoError(t, c.RepairKubelet(version.MustParse(boot.release), boot.trial))
-		assert.Equal(t, boot.kept, c.exists(checkpoint), boot)
+		require.NoError(t, c.Kubelet().Repair(version.MustParse(boot.release), boot.trial))
+		assert.Equal(t, boot.kept, c.Root.Exists(checkpoint), boot)
 	}
 }
 
@@ -138,27 +139,27 @@ func TestATrialStartsWithoutItsSlotsOldKubeletSettings(t *testing.T) {
 	tried := fallback
 	fallback.Slot, tried.Slot = "A", "B"
 	for _, c := range []Cluster{fallback, tried} {
-		put(t, c, c.kubeletConfig(), "kind: KubeletConfiguration")
+		put(t, c, c.Root.Name(c.Kubelet().configPath()), "kind: KubeletConfiguration")
 	}
-	require.NoError(t, fallback.RepairKubelet(version.MustParse("v1.36.3"), false))
-	require.NoError(t, tried.RepairKubelet(version.MustParse("v1.36.3-r1"), true))
-	assert.True(t, fallback.exists(fallback.kubeletConfig()))
-	assert.False(t, tried.exists(tried.kubeletConfig()))
+	require.NoError(t, fallback.Kubelet().Repair(version.MustParse("v1.36.3"), false))
+	require.NoError(t, tried.Kubelet().Repair(version.MustParse("v1.36.3-r1"), true))
+	assert.True(t, fallback.Root.Exists(fallback.Root.Name(fallback.Kubelet().configPath())))
+	assert.False(t, tried.Root.Exists(tried.Root.Name(tried.Kubelet().configPath())))
 }
 
 func TestEtcdIsWipedOnlyBeforeAnyClientCouldWrite(t *testing.T) {
 	c, _ := formed(t)
-	put(t, c, etcdMember+"/snap/db", "half")
-	require.NoError(t, c.CheckEtcd(false))
-	assert.True(t, c.exists(etcdMember), "under running pods")
-	require.NoError(t, c.CheckEtcd(true))
-	assert.False(t, c.exists(etcdMember))
+	put(t, c, state.EtcdDir+"/member"+"/snap/db", "half")
+	require.NoError(t, c.Repair().CheckEtcdData(false))
+	assert.True(t, c.Root.Exists(state.EtcdDir+"/member"), "under running pods")
+	require.NoError(t, c.Repair().CheckEtcdData(true))
+	assert.False(t, c.Root.Exists(state.EtcdDir+"/member"))
 
-	for _, done := range []string{etcdStarted, "upload-config"} {
-		require.NoError(t, c.updateJournal(func(r *record) { r.Done = []string{done} }))
-		put(t, c, etcdMember+"/snap/db", "precious")
-		assert.ErrorContains(t, c.CheckEtcd(true), "member/wal is missing; no empty cluster is started in its place, and this node has no backup")
-		assert.True(t, c.exists(etcdMember))
+	for _, done := range []string{state.PhaseEtcdStarted, "upload-config"} {
+		require.NoError(t, c.journal().Update(func(r *state.Record) { r.Done = []string{done} }))
+		put(t, c, state.EtcdDir+"/member"+"/snap/db", "precious")
+		assert.ErrorContains(t, c.Repair().CheckEtcdData(true), "member/wal is missing; no empty cluster is started in its place, and this node has no backup")
+		assert.True(t, c.Root.Exists(state.EtcdDir+"/member"))
 	}
 }
 
@@ -166,6 +167,6 @@ func TestFileSetOfFormat1Opens(t *testing.T) {
 	c := newCluster(t)
 	golden, err := os.ReadFile("testdata/fileset-1.json")
 	require.NoError(t, err)
-	require.NoError(t, durable.WriteFile(c.path(goodSet), golden, 0o600))
-	assert.Equal(t, "v1.36.3", ControlPlaneVersion(c.Root).String())
+	require.NoError(t, durable.WriteFile(c.Root.Path(state.GoodSet), golden, 0o600))
+	assert.Equal(t, "v1.36.3", c.Root.ControlPlaneVersion().String())
 }

@@ -5,58 +5,88 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/patch"
 )
 
-// phaseTimeout is above the longest wait that kubeadm is configured for.
-const phaseTimeout = 20 * time.Minute
+const (
+	kubeadmProgram = "/usr/bin/kubeadm"
+	kubeletProgram = "/usr/bin/kubelet"
 
-// kubeadm runs the release's own.
-func (c Cluster) kubeadm(ctx context.Context, in input, env []string, args ...string) error {
-	config, err := c.render(in)
-	if err != nil {
-		return err
-	}
-	file := c.path(c.runDir() + "/" + in.file)
-	err = errors.Join(durable.MkdirAll(c.patchDir()), durable.WriteFile(file, config, 0o600))
-	for _, p := range c.patches() {
-		err = errors.Join(err, durable.WriteFile(filepath.Join(c.patchDir(), p.target+".json"), []byte(p.body), 0o600))
-	}
+	// phaseTimeout is above the longest wait that kubeadm is configured for.
+	phaseTimeout = 20 * time.Minute
+)
+
+// runner runs the release's kubeadm, with a configuration made from the cluster's spec.
+type runner struct {
+	cluster Cluster
+	// etcdArgs are added to etcd's command line, by the one phase that writes its manifest.
+	etcdArgs []arg
+	// env is added to kubeadm's environment.
+	env []string
+}
+
+// dir is the folder of kubeadm's input. It is in memory, because the input holds the token.
+func (r runner) dir() string { return r.cluster.Root.Path(paths.Run + "/kubeadm" + r.cluster.Slot) }
+
+func (r runner) patchDir() string { return r.dir() + "/patches" }
+
+// discoveryFile is the kubeconfig with which kubeadm reaches the cluster that the node joins.
+func (r runner) discoveryFile() string { return r.dir() + "/discovery.conf" }
+
+// initPhase runs `kubeadm init phase`. Here and below, spaces separate the arguments.
+func (r runner) initPhase(ctx context.Context, args string) error {
+	return r.run(ctx, initInput, "init phase "+args)
+}
+
+// joinPhase runs `kubeadm join phase`.
+func (r runner) joinPhase(ctx context.Context, args string) error {
+	return r.run(ctx, joinInput, "join phase "+args)
+}
+
+func (r runner) run(ctx context.Context, in input, args string) error {
+	file, err := r.writeInput(in)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
-	program := filepath.Join(cmp.Or(c.Programs, c.Root), kubeadmProgram)
-	_, err = command.Command{Name: program, Args: append(args, "--config", file), Env: env, Output: c.Log, Log: c.Log}.Run(ctx)
+	c := r.cluster
+	_, err = c.Tools.Run(ctx, command.Command{
+		Name: filepath.Join(cmp.Or(c.Programs, string(c.Root)), kubeadmProgram),
+		Args: append(strings.Fields(args), "--config", file),
+		Env:  r.env, Output: c.Log, Log: c.Log,
+	})
 	return err
 }
 
-// sync leaves out the kubelet's folders for pods, whose volumes may be anywhere.
-func (c Cluster) sync() error {
-	err := durable.SyncTree(c.path(paths.Kubernetes))
-	for _, path := range c.glob(filepath.Dir(kubeletDir), kubeletDir, kubeletDir+"/*.yaml", kubeletDir+"/pki", kubeletDir+"/pki/*") {
-		err = errors.Join(err, durable.Sync(path))
+// writeInput writes the file for kubeadm's --config, and the pod patches that it refers to.
+func (r runner) writeInput(in input) (file string, err error) {
+	config, err := r.render(in)
+	if err != nil {
+		return "", err
 	}
-	return err
+	file = filepath.Join(r.dir(), in.file)
+	err = errors.Join(durable.MkdirAll(r.patchDir()), durable.WriteFile(file, config, 0o600))
+	for _, p := range r.patches() {
+		err = errors.Join(err, durable.WriteFile(filepath.Join(r.patchDir(), p.target+".json"), []byte(p.body), 0o600))
+	}
+	return file, err
 }
 
-func (c Cluster) glob(patterns ...string) (found []string) {
-	for _, pattern := range patterns {
-		matches, _ := filepath.Glob(c.path(pattern)) // Fails only on a malformed pattern.
-		found = append(found, matches...)
+// render returns an input with the user's patches applied.
+func (r runner) render(in input) ([]byte, error) {
+	var text yamlText
+	in.write(r, &text)
+	forKubeadm, kubeadmErr := patch.Parse(r.cluster.Spec.KubeadmPatch, "")
+	forKubelet, kubeletErr := patch.Parse(r.cluster.Spec.KubeletPatch, patch.Kubelet)
+	if err := errors.Join(kubeadmErr, kubeletErr); err != nil {
+		return nil, err
 	}
-	return found
-}
-
-// Patience lengthens a wait on slow hardware.
-func (c Cluster) Patience(d time.Duration) time.Duration {
-	if c.Spec.SlowHardware {
-		return 5 * d
-	}
-	return d
+	return patch.Apply(text, append(forKubeadm, forKubelet...))
 }

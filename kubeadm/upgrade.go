@@ -4,147 +4,156 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// BeginUpgrade is the old release's part before a hand-over: it keeps what Undo needs.
-// The manifests of an earlier upgrade that was never committed stay the ones to go back to.
-func (c Cluster) BeginUpgrade() error {
-	if c.versionBefore().SameMinor(c.Release.Version) {
+// revertibleManifests are those that Undo puts back. etcd's is not among them, because etcd can't be downgraded.
+var revertibleManifests = []string{
+	state.Manifest(state.APIServerPod), state.Manifest(state.ControllerManagerPod), state.Manifest(state.SchedulerPod),
+}
+
+// Upgrade moves the control plane to another Kubernetes version. The old release calls Begin, the staged release
+// calls Run, and then either the old release calls Undo or the committed one calls Finish.
+type Upgrade struct{ cluster Cluster }
+
+// Begin saves what Undo needs. If an earlier upgrade from this minor was never committed, its saved manifests stay.
+func (u Upgrade) Begin() error {
+	c := u.cluster
+	if u.versionBefore().SameMinor(c.Release.Version) {
 		return nil
 	}
-	manifests, err := c.collect(revertible...)
+	manifests, err := c.Root.ReadFiles(revertibleManifests...)
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.KeepGood(), c.saveSet(beforeSet, manifests))
+	return errors.Join(c.Repair().SaveGoodFiles(), c.Root.SaveSet(state.BeforeUpgradeSet, manifests))
 }
 
-// Upgrade is the new release's part. It moves etcd and then the other three pods
-// to c.Release, under the old kubelet. It starts from a working control plane,
-// and may be repeated. awaitHealth returns once that works again.
+// Run moves etcd and then the other three pods to the cluster's Release, under the old kubelet. It needs a working
+// control plane, and may be repeated. awaitHealth must return once the control plane works again.
 //
-// Two of kubeadm's phases are left out. Each slot has its own kubelet settings,
-// and the add-ons wait for UpgradeAddons.
-func (c Cluster) Upgrade(ctx context.Context, admin *kube.Client, awaitHealth func() error) error {
-	run := func(args string) func() error {
-		return func() error { return c.upgrade(ctx, args) }
-	}
-	follows, err := c.Follows(ctx, admin, c.Release.Version)
+// Run skips two of kubeadm's phases: each slot has its own kubelet settings, and the add-ons wait for Addons.
+func (u Upgrade) Run(ctx context.Context, admin *kube.Client, awaitHealth func() error) error {
+	c := u.cluster
+	follows, err := u.Follows(ctx, admin, c.Release.Version)
 	if err != nil {
 		return err
 	}
-	moveEtcd := func() error { return c.moveEtcd(ctx) }
-	parts := []func() error{
-		run("apply phase preflight --yes"), moveEtcd, awaitHealth,
-		func() error { return c.recordImageTags(ctx, admin) },
-		run("apply phase control-plane"), awaitHealth,
-		// Not every phase takes a config when it is run alone. The cluster's version is
-		// written last, as from then on every control plane follows.
-		run("apply --yes --skip-phases preflight,control-plane,upload-config,kubelet-config,addon"),
-		run("apply --yes --skip-phases preflight,control-plane,kubeconfig,kubelet-config,bootstrap-token,addon,post-upgrade"),
+	kubeadm := func(args string) func() error {
+		return func() error { return u.kubeadm(ctx, args) }
 	}
+	moveEtcd := func() error { return etcdMove{c}.run(ctx) }
 	if follows {
-		parts = []func() error{moveEtcd, awaitHealth, run("node --skip-phases kubelet-config,addon"), awaitHealth}
+		return inOrder(
+			moveEtcd, awaitHealth,
+			kubeadm("node --skip-phases kubelet-config,addon"), awaitHealth,
+			c.Repair().SaveGoodFiles,
+		)
 	}
-	for _, part := range append(parts, c.KeepGood) {
-		if err := part(); err != nil {
-			return err
-		}
-	}
-	return nil
+	// Not every phase takes --config when it is run alone, so the last ones are selected by skipping the others.
+	const applyExcept = "apply --yes --skip-phases preflight,control-plane,"
+	return inOrder(
+		kubeadm("apply phase preflight --yes"),
+		moveEtcd, awaitHealth,
+		func() error { return u.storeImageTags(ctx, admin) },
+		kubeadm("apply phase control-plane"), awaitHealth,
+		kubeadm(applyExcept+"upload-config,kubelet-config,addon"),
+		// upload-config comes last. It stores the cluster's version, which every other control plane then follows.
+		kubeadm(applyExcept+"kubeconfig,kubelet-config,bootstrap-token,addon,post-upgrade"),
+		c.Repair().SaveGoodFiles,
+	)
 }
 
-// Follows reports whether another control plane has taken the cluster to a version.
-func (c Cluster) Follows(ctx context.Context, admin *kube.Client, to version.Version) (bool, error) {
-	if !c.HasOthers() {
+// Follows reports whether another control plane has already taken the cluster to a version.
+func (u Upgrade) Follows(ctx context.Context, admin *kube.Client, to version.Version) (bool, error) {
+	if !u.cluster.journal().HasOthers() {
 		return false, nil
 	}
-	stored, err := readStored(ctx, admin)
+	stored, err := readStoredConfig(ctx, admin)
 	return stored.KubernetesVersion == to, err
 }
 
-func (c Cluster) upgrade(ctx context.Context, args string) error {
-	if err := errors.Join(c.kubeadm(ctx, upgradeInput, nil, strings.Fields("upgrade "+args)...), c.sync()); err != nil {
+// kubeadm runs `kubeadm upgrade`, and syncs what that wrote even if it failed.
+func (u Upgrade) kubeadm(ctx context.Context, args string) error {
+	if err := errors.Join(u.cluster.runner().run(ctx, upgradeInput, "upgrade "+args), u.cluster.Root.Sync()); err != nil {
 		return fmt.Errorf("upgrade %s: %w", args, err)
 	}
 	return nil
 }
 
-// recordImageTags keeps kubeadm from going back to the etcd and CoreDNS that formed the cluster.
-func (c Cluster) recordImageTags(ctx context.Context, admin *kube.Client) error {
-	etcdImage, err := c.imageOf(etcdPod)
+// storeImageTags keeps kubeadm from going back to the etcd and CoreDNS with which the cluster was formed.
+func (u Upgrade) storeImageTags(ctx context.Context, admin *kube.Client) error {
+	etcdImage, err := u.cluster.Root.PodImage(state.EtcdPod)
 	if err != nil {
 		return err
 	}
-	return editStored(ctx, admin, func(root *yaml.Node) {
-		setValue(root, tagOf(etcdImage), "etcd", "local", "imageTag")
-		setValue(root, tagOf(c.Release.Images.CoreDNS), "dns", "imageTag")
+	return editStoredConfig(ctx, admin, func(root *yaml.Node) {
+		setValue(root, state.ImageTag(etcdImage), "etcd", "local", "imageTag")
+		setValue(root, state.ImageTag(u.cluster.Release.Images.CoreDNS), "dns", "imageTag")
 	})
 }
 
-// Undo puts back the three manifests from before the upgrade. An etcd that runs stays as it is.
-func (c Cluster) Undo(ctx context.Context) error {
-	if err := c.takeBackMember(ctx); err != nil {
+// Undo puts back the three manifests from before the upgrade. An etcd that runs keeps its new version.
+func (u Upgrade) Undo(ctx context.Context) error {
+	c := u.cluster
+	if err := (etcdMove{c}).undoMember(ctx); err != nil {
 		return err
 	}
-	before, err := c.loadSet(beforeSet)
+	before, err := c.Root.LoadSet(state.BeforeUpgradeSet)
 	if err != nil {
 		c.Say("The manifests from before the upgrade can't be put back: %s", err)
 	}
-	if err := errors.Join(c.replace(ctx, before), c.KeepGood()); err != nil {
+	if err := errors.Join(c.Repair().replace(ctx, before), c.Repair().SaveGoodFiles()); err != nil {
 		return err
 	}
-	return durable.RemoveAll(c.path(beforeSet))
+	return c.Root.Remove(state.BeforeUpgradeSet)
 }
 
-// versionBefore returns that of the manifests that can go back, or zero if there are none that can be read.
-func (c Cluster) versionBefore() version.Version {
-	before, _ := c.loadSet(beforeSet)
-	image, _ := imageIn(before[manifestOf(apiServerPod)])
-	v, _ := versionIn(image)
-	return v
+// versionBefore returns the version that Undo would go back to, or zero if there is none.
+func (u Upgrade) versionBefore() version.Version {
+	before, _ := u.cluster.Root.LoadSet(state.BeforeUpgradeSet) // Undo reports a damaged set.
+	return before.PodVersion(state.APIServerPod)
 }
 
-// Ahead reports whether the control plane is of an upgrade that c.Release has fallen back from.
-func (c Cluster) Ahead() bool {
-	return c.exists(beforeSet) && ControlPlaneVersion(c.Root).Compare(c.Release.Version) > 0
+// Ahead reports whether the control plane is newer than the release, because the node fell back from an upgrade.
+func (u Upgrade) Ahead() bool {
+	root := u.cluster.Root
+	return root.Exists(state.BeforeUpgradeSet) && root.ControlPlaneVersion().Compare(u.cluster.Release.Version) > 0
 }
 
-// movedToRelease reports whether the control plane has been moved to c.Release, and can still go back.
-func (c Cluster) movedToRelease() bool {
-	own, running := c.Release.Version, ControlPlaneVersion(c.Root)
-	return c.exists(beforeSet) && c.versionBefore().Compare(own) < 0 && running.Compare(own) >= 0 && running.SameMinor(own)
+// awaitsFinish reports whether the control plane has been moved to the release, and can still go back.
+func (u Upgrade) awaitsFinish() bool {
+	root := u.cluster.Root
+	own, running := u.cluster.Release.Version, root.ControlPlaneVersion()
+	moved := running.Compare(own) >= 0 && running.SameMinor(own)
+	return moved && root.Exists(state.BeforeUpgradeSet) && u.versionBefore().Compare(own) < 0
 }
 
-// FinishUpgrade is for a committed release. If the control plane has been moved
-// to it, there is no more going back.
-func (c Cluster) FinishUpgrade() error {
-	if !c.movedToRelease() {
+// Finish is for a committed release. If the control plane has been moved to that release, it removes the way back.
+func (u Upgrade) Finish() error {
+	c := u.cluster
+	if !u.awaitsFinish() {
 		return nil
 	}
-	if err := c.updateJournal(func(r *record) { r.UpgradedTo = c.Release.Version }); err != nil {
+	if err := c.journal().Update(func(r *state.Record) { r.UpgradedTo = c.Release.Version }); err != nil {
 		return err
 	}
-	return durable.RemoveAll(c.path(beforeSet))
+	return c.Root.Remove(state.BeforeUpgradeSet)
 }
 
-// UpgradedTo returns the Kubernetes that the add-ons are to follow, or zero if there has been no upgrade.
-func (c Cluster) UpgradedTo() version.Version {
-	if c.movedToRelease() {
-		return c.Release.Version
+// UpgradedTo returns the Kubernetes version that the add-ons must follow, or zero if there has been no upgrade.
+func (u Upgrade) UpgradedTo() version.Version {
+	if u.awaitsFinish() {
+		return u.cluster.Release.Version
 	}
-	r, _ := journalAt(c.Root).Load() // Without one there has been none.
-	return r.UpgradedTo
+	record, _ := u.cluster.journal().Load() // Without a journal there has been no upgrade.
+	return record.UpgradedTo
 }
 
-// UpgradeAddons takes kube-proxy and CoreDNS to c.Release, whose images every node must have.
-func (c Cluster) UpgradeAddons(ctx context.Context) error {
-	return c.upgrade(ctx, "apply phase addon all")
-}
+// Addons takes kube-proxy and CoreDNS to the release. Every node must have the release's images by then.
+func (u Upgrade) Addons(ctx context.Context) error { return u.kubeadm(ctx, "apply phase addon all") }

@@ -16,63 +16,64 @@ import (
 
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/retry"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/upgrade"
 )
 
 // Snapshot writes a backup to a file.
-func Snapshot(ctx context.Context, file string) (kubeadm.Backup, error) {
+func Snapshot(ctx context.Context, file string) (backup.Backup, error) {
 	n, err := formedNode(ctx)
 	if err != nil {
-		return kubeadm.Backup{}, err
+		return backup.Backup{}, err
 	}
 	if n.isWorker() {
-		return kubeadm.Backup{}, errWorker
+		return backup.Backup{}, errWorker
 	}
 	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-		return kubeadm.Backup{}, fmt.Errorf("%s is a folder or a device; name a file", file)
+		return backup.Backup{}, fmt.Errorf("%s is a folder or a device; name a file", file)
 	}
-	return n.cluster.Load().WriteBackup(ctx, file, n.config.Load().Config)
+	return n.cluster.Load().Backups().Write(ctx, file, n.config.Load().Config)
 }
 
 // Restore checks a backup, leaves it for the next boot, and asks init for that.
-func Restore(ctx context.Context, file string) (kubeadm.Backup, error) {
+func Restore(ctx context.Context, file string) (backup.Backup, error) {
 	n, err := formedNode(ctx)
 	if err != nil {
-		return kubeadm.Backup{}, err
+		return backup.Backup{}, err
 	}
 	if n.isWorker() {
-		return kubeadm.Backup{}, errWorker
+		return backup.Backup{}, errWorker
 	}
-	if err := n.cluster.Load().CheckAlone(ctx); err != nil {
-		return kubeadm.Backup{}, err
+	if err := n.cluster.Load().Restore().CheckAlone(ctx); err != nil {
+		return backup.Backup{}, err
 	}
 	attempt, _ := n.updater.Attempt() // An unreadable one is not under way.
 	if attempt.Phase == upgrade.OnTrial || n.updater.HandingOver() {
-		return kubeadm.Backup{}, fmt.Errorf("an upgrade is under way; wait for its end: %s", attempt)
+		return backup.Backup{}, fmt.Errorf("an upgrade is under way; wait for its end: %s", attempt)
 	}
 	source, err := os.Open(file)
 	if err != nil {
-		return kubeadm.Backup{}, err
+		return backup.Backup{}, err
 	}
 	defer source.Close()
-	backup, err := n.cluster.Load().OrderRestore(source)
+	b, err := n.cluster.Load().Restore().Schedule(source)
 	if err != nil {
-		return backup, fmt.Errorf("%s can't be restored, and nothing was changed: %w", file, err)
+		return b, fmt.Errorf("%s can't be restored, and nothing was changed: %w", file, err)
 	}
 	if err := boot.Reboot(); err != nil {
-		return backup, fmt.Errorf("the next boot restores it, but %w", err)
+		return b, fmt.Errorf("the next boot restores it, but %w", err)
 	}
-	return backup, nil
+	return b, nil
 }
 
 func (n *node) restoreDue() bool {
-	return noPodsYet() && (kubeadm.Cluster{Root: "/"}.RestorePending() || n.boot.Disk.BackupSize() > 0)
+	return noPodsYet() && (backup.RestorePending("/") || n.boot.Disk.BackupSize() > 0)
 }
 
 func (n *node) restoreBackup(ctx context.Context) error {
 	cluster := n.newCluster(n.spec())
-	if kubeadm.ControlPlaneVersion("/").IsZero() {
+	if state.Root("/").ControlPlaneVersion().IsZero() {
 		if exists, err := clusterExists(ctx, n.spec()); err != nil {
 			return err
 		} else if exists {
@@ -80,7 +81,7 @@ func (n *node) restoreBackup(ctx context.Context) error {
 		}
 	}
 	err := n.boot.Disk.TakeBackup(func(r io.Reader) error {
-		_, err := cluster.OrderRestore(r)
+		_, err := cluster.Restore().Schedule(r)
 		return err
 	})
 	if err != nil {
@@ -89,7 +90,7 @@ func (n *node) restoreBackup(ctx context.Context) error {
 	if err := n.updater.Abandon(ctx, "etcd was restored by hand"); err != nil {
 		return err
 	}
-	return cluster.Restore(ctx)
+	return cluster.Restore().Run(ctx)
 }
 
 // pauseUpgrades is for a restored cluster, whose objects may order the very
@@ -125,8 +126,8 @@ func (n *node) startBackups(ctx context.Context) error {
 	look := func() {
 		n.controlPlane.Lock()
 		defer n.controlPlane.Unlock()
-		if cluster := n.cluster.Load(); cluster.DailyBackupDue(time.Now()) {
-			if err := cluster.KeepBackup(ctx, kubeadm.Daily, n.config.Load().Config); err != nil && ctx.Err() == nil {
+		if cluster := n.cluster.Load(); cluster.Backups().DailyDue(time.Now()) {
+			if err := cluster.Backups().Take(ctx, backup.Daily, n.config.Load().Config); err != nil && ctx.Err() == nil {
 				slog.Error("the daily backup failed, and is tried again in an hour", "cause", err)
 			}
 		}

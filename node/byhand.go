@@ -24,7 +24,7 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
@@ -114,14 +114,14 @@ func needsTurn(ctx context.Context, force bool) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	client, err := kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
+	client, err := kube.FromKubeconfig(state.KubeletKubeconfig)
 	if err == nil {
 		var nodes *corev1.NodeList
 		if nodes, err = client.Nodes().List(ctx, metav1.ListOptions{Limit: 2}); err == nil {
 			return len(nodes.Items) > 1, nil
 		}
 	}
-	if (kubeadm.Cluster{Root: "/"}).HasOthers() {
+	if state.Root("/").Journal().HasOthers() {
 		return false, fmt.Errorf("the node needs a turn from its cluster, and can't reach it (%w); --force goes on without one", err)
 	}
 	return false, nil
@@ -178,10 +178,10 @@ func Kubeconfig() ([]byte, error) {
 	if !isNode() {
 		return nil, errNotANode
 	}
-	if id, _ := kubeadm.ReadIdentity("/"); id != nil && id.Role == v1alpha1.RoleWorker { // Without one, the file decides.
+	if id, _ := state.Root("/").Journal().Identity(); id != nil && id.Role == v1alpha1.RoleWorker { // Without one, the file decides.
 		return nil, errWorker
 	}
-	kubeconfig, err := os.ReadFile(kubeadm.AdminKubeconfig)
+	kubeconfig, err := os.ReadFile(state.AdminKubeconfig)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errNotFormed
 	}
@@ -204,7 +204,7 @@ func formedNode(ctx context.Context) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	formed, err := kubeadm.ReadIdentity("/")
+	formed, err := state.Root("/").Journal().Identity()
 	if err != nil {
 		return nil, err
 	} else if formed == nil || n.release.Kubernetes == nil {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/internal/retry"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/pki"
 )
 
 // renewCertificates holds nothing up if it fails: most are good for months more.
@@ -44,7 +44,7 @@ func (n *node) watchCertificates(ctx context.Context) error {
 
 func expiries() map[string]time.Time {
 	ends := map[string]time.Time{}
-	for _, cert := range (kubeadm.Cluster{Root: "/"}).Certificates() {
+	for _, cert := range pki.Certificates("/") {
 		ends[cert.Name()] = cert.NotAfter
 	}
 	return ends

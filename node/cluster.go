@@ -16,21 +16,21 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 func (n *node) namespace() string { return n.config.Load().Config.Namespace }
 
 func (n *node) writeFiles(ctx context.Context) (err error) {
 	cluster := n.cluster.Load()
-	if err := cluster.WriteFiles(ctx); err != nil {
+	if err := cluster.Setup().WriteFiles(ctx); err != nil {
 		return err
 	}
-	if err := cluster.WriteKubeletConfig(ctx); err != nil {
+	if err := cluster.Kubelet().WriteConfig(ctx); err != nil {
 		return fmt.Errorf("the kubelet's settings: %w", err)
 	}
 	if !cluster.IsWorker() {
-		n.admin, err = cluster.Admin()
+		n.admin, err = cluster.API().Admin()
 	}
 	return err
 }
@@ -39,7 +39,7 @@ func (n *node) startKubelet(context.Context) error {
 	if err := os.WriteFile(paths.KubeletRan, nil, 0o644); err != nil {
 		return err
 	}
-	return n.supervisor.Start(n.cluster.Load().Kubelet())
+	return n.supervisor.Start(n.cluster.Load().Kubelet().Service())
 }
 
 // ensureKubelet restarts one that runs with other settings.
@@ -47,10 +47,10 @@ func (n *node) ensureKubelet(ctx context.Context) error {
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
 	cluster := n.cluster.Load()
-	if err := cluster.WriteKubeletConfig(ctx); err != nil {
+	if err := cluster.Kubelet().WriteConfig(ctx); err != nil {
 		return fmt.Errorf("the kubelet's settings: %w", err)
 	}
-	return errors.Join(n.startKubelet(ctx), n.supervisor.Ensure(cluster.Kubelet()))
+	return errors.Join(n.startKubelet(ctx), n.supervisor.Ensure(cluster.Kubelet().Service()))
 }
 
 // apiServerReady covers etcd too, which the API server's readiness includes.
@@ -70,11 +70,11 @@ func (n *node) finishKubeadm(ctx context.Context) (err error) {
 	if err := n.noticeUnmarked(ctx); err != nil {
 		return err
 	}
-	if err := n.cluster.Load().Finish(ctx); err != nil {
+	if err := n.cluster.Load().Setup().Finish(ctx); err != nil {
 		return errors.Join(err, n.checkToken(ctx))
 	}
 	n.keepGoodFiles()
-	n.own, err = kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
+	n.own, err = kube.FromKubeconfig(state.KubeletKubeconfig)
 	return err
 }
 
@@ -87,7 +87,7 @@ func (n *node) noticeUnmarked(ctx context.Context) error {
 	defer cancel()
 	// In a cluster that is being formed it may not look yet.
 	if node, err := n.admin.Nodes().Get(ctx, n.name(), metav1.GetOptions{}); apierrors.IsNotFound(err) || err == nil && !kube.IsControlPlane(node) {
-		return n.cluster.Load().MarkAgain()
+		return n.cluster.Load().Setup().MarkAgain()
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (n *node) kubernetesHealthy(ctx context.Context) error {
 	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for _, pod := range kubeadm.StaticPods {
+	for _, pod := range state.StaticPods {
 		if err := n.containers.StaticPodRuns(limited, pod); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ import (
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/uptime"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 // hostConfig stands for the boot partition under another init.
@@ -36,7 +36,7 @@ func (n *node) isWorker() bool {
 }
 
 // patience lengthens a wait on slow hardware.
-func (n *node) patience(d time.Duration) time.Duration { return n.cluster.Load().Patience(d) }
+func (n *node) patience(d time.Duration) time.Duration { return n.cluster.Load().Timeout(d) }
 
 func (n *node) loadConfig(context.Context) error {
 	choice, err := n.chooseConfig()
@@ -76,7 +76,7 @@ func outboundSettings(spec v1alpha1.MonoKSConfigSpec) outbound.Settings {
 }
 
 var configStore = config.Store{Dir: paths.Config, TryFile: paths.ConfigTry, Admit: func(spec v1alpha1.MonoKSConfigSpec) error {
-	identity, err := kubeadm.ReadIdentity("/")
+	identity, err := state.Root("/").Journal().Identity()
 	if err != nil || identity == nil {
 		return err
 	}

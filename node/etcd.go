@@ -36,7 +36,7 @@ func (n *node) lookAtEtcd(ctx context.Context) error {
 		return err
 	}
 	n.members.Store(new(membersOf(peers)))
-	return cluster.NotePeers(cluster.EtcdPeers(peers))
+	return cluster.Root.Journal().SetPeers(cluster.Etcd().OtherAddresses(peers))
 }
 
 func membersOf(peers []etcd.Peer) (members []v1alpha1.EtcdMember) {

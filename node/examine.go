@@ -29,6 +29,8 @@ import (
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/supervise"
@@ -44,7 +46,7 @@ func Examine(ctx context.Context) (f doctor.Facts, err error) {
 	record, _ := boot.Read() // Status has reported a damaged one.
 	record = cmp.Or(record, new(boot.Record))
 	f.Built, f.LastWords = clock.Floor("", record.Manifest.BuildTime), map[string]string{}
-	for _, cert := range (kubeadm.Cluster{Root: "/"}).Certificates() {
+	for _, cert := range pki.Certificates("/") {
 		f.Certificates = append(f.Certificates, doctor.Certificate{Name: cert.Name(), NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, IsCA: cert.IsCA})
 	}
 	for _, s := range f.Report.Services {
@@ -105,7 +107,7 @@ func (n *node) examineCluster(ctx context.Context, f *doctor.Facts, probes *sync
 	})
 	if n.isWorker() {
 		probe(&f.API, cluster.Spec.APIServerEndpoint, func(ctx context.Context) error {
-			client, err := kube.FromKubeconfig(kubeadm.KubeletKubeconfig)
+			client, err := kube.FromKubeconfig(state.KubeletKubeconfig)
 			if err == nil {
 				_, err = client.Nodes().Get(ctx, cluster.Spec.NodeName, metav1.GetOptions{})
 			}
@@ -114,7 +116,7 @@ func (n *node) examineCluster(ctx context.Context, f *doctor.Facts, probes *sync
 		return
 	}
 	probe(&f.API, "the node's own", func(ctx context.Context) (err error) {
-		if n.admin, err = cluster.Admin(); err != nil {
+		if n.admin, err = cluster.API().Admin(); err != nil {
 			return err
 		}
 		return n.apiServerReady(ctx)
@@ -131,14 +133,14 @@ func (n *node) examineCluster(ctx context.Context, f *doctor.Facts, probes *sync
 func examineMembers(ctx context.Context, cluster *kubeadm.Cluster) []v1alpha1.EtcdMember {
 	peers, err := cluster.Etcd().Members(ctx)
 	if err != nil {
-		for _, address := range append(cluster.KnownPeers(), cluster.Spec.APIServerAdvertiseAddress) {
+		for _, address := range append(cluster.Root.Journal().Peers(), cluster.Spec.APIServerAdvertiseAddress) {
 			peers = append(peers, etcd.Peer{Name: address, Address: address})
 		}
 	}
 	if !slices.ContainsFunc(peers, func(p etcd.Peer) bool { return p.Healthy }) {
 		var asking sync.WaitGroup
 		for i := range peers {
-			asking.Go(func() { peers[i].Healthy = etcd.FirstListening(ctx, []string{peers[i].Address}) != "" })
+			asking.Go(func() { peers[i].Healthy = etcd.FirstListening(ctx, etcd.Network{}, []string{peers[i].Address}) != "" })
 		}
 		asking.Wait()
 	}

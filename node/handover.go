@@ -21,7 +21,7 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -55,11 +55,11 @@ func (n *node) prepareHandOver(ctx context.Context, to version.Version) (follows
 		return false, err
 	}
 	cluster := n.cluster.Load()
-	if err := cluster.KeepBackup(ctx, kubeadm.BeforeUpgrade, n.config.Load().Config); err != nil {
+	if err := cluster.Backups().Take(ctx, backup.BeforeUpgrade, n.config.Load().Config); err != nil {
 		return false, fmt.Errorf("backing up etcd: %w", err)
 	}
-	follows, err = cluster.Follows(ctx, n.admin, to)
-	return follows, errors.Join(err, cluster.BeginUpgrade())
+	follows, err = cluster.Upgrade().Follows(ctx, n.admin, to)
+	return follows, errors.Join(err, cluster.Upgrade().Begin())
 }
 
 // handOver is the running release's side. The command line is a stored format.
@@ -101,7 +101,7 @@ func TakeOver(ctx context.Context, root string, log io.Writer) error {
 	if n.containers, err = cri.NewClient(cluster.Spec.ContainerRuntimeEndpoint, cluster.Spec.NodeName); err != nil {
 		return err
 	}
-	if n.admin, err = cluster.Admin(); err != nil {
+	if n.admin, err = cluster.API().Admin(); err != nil {
 		return err
 	}
 	n.own = n.admin
@@ -117,7 +117,7 @@ func TakeOver(ctx context.Context, root string, log io.Writer) error {
 	if err := cmp.Or(healthy(), await(ctx, n.mayGoDown)); err != nil {
 		return err
 	}
-	return cluster.Upgrade(ctx, n.admin, healthy)
+	return cluster.Upgrade().Run(ctx, n.admin, healthy)
 }
 
 // await logs each new fault, since a hand-over that is killed has no other last word.
@@ -140,7 +140,7 @@ func (n *node) finishUpgrade(context.Context) error {
 	}
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
-	return n.cluster.Load().FinishUpgrade()
+	return n.cluster.Load().Upgrade().Finish()
 }
 
 // repairRunning is repairFiles under a running kubelet.
@@ -150,7 +150,7 @@ func (n *node) repairRunning(ctx context.Context) error {
 		slog.Warn("putting back the running release's images", "cause", err)
 	}
 	// etcd must not start on the data of a move that is neither done nor taken back.
-	if err := n.cluster.Load().Repair(ctx); err != nil {
+	if err := n.cluster.Load().Repair().Run(ctx); err != nil {
 		return err
 	}
 	return n.startKubelet(ctx)
@@ -158,5 +158,5 @@ func (n *node) repairRunning(ctx context.Context) error {
 
 func (n *node) undoUpgrade(ctx context.Context) error {
 	n.say("      Putting back the control plane from before the upgrade")
-	return errors.Join(n.cluster.Load().Undo(ctx), n.startKubelet(ctx))
+	return errors.Join(n.cluster.Load().Upgrade().Undo(ctx), n.startKubelet(ctx))
 }

@@ -32,7 +32,7 @@ func (n *node) hosted() bool { return n.boot.Slot == bootenv.NoSlot }
 // describeHost changes nothing, so `ctl agent` does no harm on a workstation.
 func describeHost(ctx context.Context, seeded []string) (image.Manifest, error) {
 	runtime, runtimeErr := cri.Installed()
-	kubernetes, kubeErr := kubeadm.Installed(ctx, "/", seeded)
+	kubernetes, kubeErr := kubeadm.Installed(ctx, kubeadm.SystemTools(), "/", seeded)
 	err := errors.Join(runtimeErr, kubeErr)
 	if os.Geteuid() != 0 {
 		err = errors.Join(err, errors.New("the agent must run as root"))

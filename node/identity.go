@@ -14,13 +14,14 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 )
 
 // settleIdentity fills in what the config leaves to the machine, and checks that
 // the node has the address that its cluster knows it by.
 func (n *node) settleIdentity(context.Context) error {
-	formed, err := kubeadm.ReadIdentity("/")
+	formed, err := state.Root("/").Journal().Identity()
 	if err != nil {
 		return err
 	}
@@ -62,18 +63,18 @@ func (n *node) moveTo(address string) error {
 	if tried, _ := configStore.Tried(uptime.Now()); tried != nil {
 		return errors.New("a move can't be undone, so it waits for `ctl config confirm`")
 	}
-	return kubeadm.MoveTo("/", address)
+	return state.Root("/").Journal().ChangeAddress(address)
 }
 
 func (n *node) newCluster(spec v1alpha1.MonoKSConfigSpec) *kubeadm.Cluster {
 	return &kubeadm.Cluster{
 		Spec: spec, Release: *n.release.Kubernetes, Root: "/", Slot: string(n.boot.Slot), Log: n.kubeadmLog,
 		Say:     func(format string, args ...any) { n.say("      "+format, args...) },
-		StopPod: n.stopPod,
+		StopPod: n.stopPod, Tools: kubeadm.SystemTools(),
 	}
 }
 
-func completeSpec(spec v1alpha1.MonoKSConfigSpec, formed *kubeadm.Identity, network netcfg.State, endpoint string) v1alpha1.MonoKSConfigSpec {
+func completeSpec(spec v1alpha1.MonoKSConfigSpec, formed *state.Identity, network netcfg.State, endpoint string) v1alpha1.MonoKSConfigSpec {
 	if formed != nil {
 		spec = formed.Complete(spec)
 	}

@@ -105,7 +105,7 @@ func (n *node) pruneImages(ctx context.Context) error {
 	}
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
-	wanted, err := n.cluster.Load().ImagesInUse()
+	wanted, err := n.cluster.Load().Root.ImagesInUse()
 	if err != nil {
 		return err
 	}

@@ -17,8 +17,8 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 // lookFor is how long a node looks for its fellow control planes before it forms a
@@ -32,7 +32,7 @@ func (n *node) formOrJoin() func(context.Context) error {
 	return func(ctx context.Context) error {
 		cluster := n.cluster.Load()
 		spec := cluster.Spec
-		standing, err := cluster.Standing()
+		standing, err := cluster.Join().Progress()
 		if err != nil || standing.Forms {
 			return err
 		}
@@ -52,12 +52,12 @@ func (n *node) formOrJoin() func(context.Context) error {
 				return stillLooking(spec, n.patience(lookFor)-(uptime.Now()-since))
 			}
 			n.say("      The cluster at %s exists, so this node joins it", spec.APIServerEndpoint)
-			if err := cluster.NoteFound(); err != nil {
+			if err := cluster.Join().MarkFound(); err != nil {
 				return err
 			}
 			n.joins.Store(true)
 		}
-		if !standing.Discovers {
+		if !standing.NeedsDiscovery {
 			return nil
 		}
 		return n.discover(ctx)
@@ -71,7 +71,7 @@ func (n *node) discover(ctx context.Context) error {
 	} else if err != nil {
 		return retry.Permanent(err)
 	}
-	if err := cluster.Discover(ctx); err != nil {
+	if err := cluster.Join().Discover(ctx); err != nil {
 		return err
 	}
 	return n.settleIdentity(ctx)
@@ -79,10 +79,10 @@ func (n *node) discover(ctx context.Context) error {
 
 // checkToken says if a join is stuck because its token has run out on the way.
 func (n *node) checkToken(ctx context.Context) error {
-	if standing, _ := n.cluster.Load().Standing(); !standing.Joins || !standing.Discovers { // The caller has a fault to give.
+	if standing, _ := n.cluster.Load().Join().Progress(); !standing.Joins || !standing.NeedsDiscovery { // The caller has a fault to give.
 		return nil
 	}
-	return n.cluster.Load().Discover(ctx)
+	return n.cluster.Load().Join().Discover(ctx)
 }
 
 func checkVersion(spec v1alpha1.MonoKSConfigSpec, release version.Version) error {
@@ -109,10 +109,10 @@ func clusterExists(ctx context.Context, spec v1alpha1.MonoKSConfigSpec) (bool, e
 	if spec.APIServerEndpoint == "" {
 		return false, nil
 	}
-	if etcd.FirstListening(ctx, otherControlPlanes(spec)) != "" {
+	if etcd.FirstListening(ctx, etcd.Network{}, otherControlPlanes(spec)) != "" {
 		return true, nil
 	}
-	endpoint := kubeadm.WithPort(spec.APIServerEndpoint)
+	endpoint := state.WithPort(spec.APIServerEndpoint)
 	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", endpoint)
 	if errors.As(err, new(*net.DNSError)) || errors.Is(err, syscall.ENETUNREACH) {
 		return false, fmt.Errorf("spec.apiServerEndpoint: it can't be told whether a cluster exists there: %w", err)
@@ -133,5 +133,5 @@ func clusterExists(ctx context.Context, spec v1alpha1.MonoKSConfigSpec) (bool, e
 func (n *node) joinsEtcd() bool { return n.joins.Load() && !n.isWorker() }
 
 func (n *node) joinEtcd(ctx context.Context) error {
-	return n.cluster.Load().JoinEtcd(ctx, func() error { return n.startKubelet(ctx) })
+	return n.cluster.Load().Join().Etcd(ctx, func() error { return n.startKubelet(ctx) })
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/remote"
 	"monok8s.io/monok8s/status"
 )
@@ -33,9 +33,7 @@ func (n *node) serveRemoteControl(ctx context.Context) error {
 	server := &remote.Server{
 		Program: self, Plan: n.Plan, Memory: paths.Run + "/remote", Disk: paths.State + "/remote", Spare: 256 << 20,
 		Credential: func() ([]byte, tls.Certificate, error) {
-			cluster := kubeadm.Cluster{Root: "/", Spec: n.spec()}
-			cluster.Spec.NodeName = n.name()
-			return cluster.OwnCredential()
+			return pki.NodeCredential("/", n.spec().ClusterKeys, n.name())
 		},
 	}
 	server.Sweep()

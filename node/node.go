@@ -29,6 +29,8 @@ import (
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/etcd"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/remote"
 	"monok8s.io/monok8s/status"
@@ -223,6 +225,6 @@ func localUpdater() (upgrade.Updater, error) {
 func readCluster() upgrade.ClusterState {
 	cluster := kubeadm.Cluster{Root: "/"}
 	return upgrade.ClusterState{
-		ControlPlane: kubeadm.ControlPlaneVersion("/"), HasOthers: cluster.HasOthers(), EtcdSize: cluster.Etcd().Size(),
+		ControlPlane: state.Root("/").ControlPlaneVersion(), HasOthers: cluster.Root.Journal().HasOthers(), EtcdSize: etcd.DataOf(cluster.Root).Size(),
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/status"
@@ -33,7 +33,7 @@ var leased = netcfg.State{Hostname: "Box", Address: netip.MustParsePrefix("192.0
 func TestAFormedNodeKeepsItsNameAndAddress(t *testing.T) {
 	fresh := completeSpec(v1alpha1.MonoKSConfigSpec{}, nil, leased, "")
 	assert.Equal(t, []string{"box", "192.0.2.20"}, []string{fresh.NodeName, fresh.APIServerAdvertiseAddress})
-	formed := completeSpec(v1alpha1.MonoKSConfigSpec{}, &kubeadm.Identity{NodeName: "edge-1", Address: "192.0.2.10"}, leased, "")
+	formed := completeSpec(v1alpha1.MonoKSConfigSpec{}, &state.Identity{NodeName: "edge-1", Address: "192.0.2.10"}, leased, "")
 	assert.Equal(t, []string{"edge-1", "192.0.2.10"}, []string{formed.NodeName, formed.APIServerAdvertiseAddress})
 }
 

@@ -38,7 +38,7 @@ func (n *node) watchNodes(ctx context.Context) error {
 	}
 	return n.whenChanged(ctx, n.nodes, "following the cluster's nodes", func() error {
 		cluster, state, nodes := n.cluster.Load(), *n.network.Load(), kube.Cached[*corev1.Node](n.nodes)
-		noted := cluster.NoteOthers(len(nodes) > 1)
+		noted := cluster.Root.Journal().SetOthers(len(nodes) > 1)
 		if !routed {
 			return noted
 		}

@@ -16,7 +16,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/retry"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/status"
 )
 
@@ -30,7 +30,7 @@ const (
 // startPublishing puts the node's labels, annotations and MonoKSConfig in the
 // cluster, and keeps them so.
 func (n *node) startPublishing(ctx context.Context) error {
-	n.installID = n.cluster.Load().InstallID()
+	n.installID = n.cluster.Load().Root.Journal().InstallID()
 	if err := n.publish(ctx, n.report()); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (n *node) publish(ctx context.Context, report status.Report) error {
 	if err != nil {
 		return err
 	}
-	patch := patchMetadata(node.ObjectMeta, n.cluster.Load().OwnLabels(), n.spec().NodeAnnotations)
+	patch := patchMetadata(node.ObjectMeta, n.cluster.Load().Kubelet().Labels(), n.spec().NodeAnnotations)
 	if committed := committedVersion(report); node.Annotations[releaseAnnotation] != committed {
 		patch.Annotations[releaseAnnotation] = &committed
 	}
@@ -108,8 +108,8 @@ func (n *node) mirrorStatus(old v1alpha1.MonoKSConfigStatus, r status.Report, ge
 		Version: committedVersion(r), Board: r.Board, InstallID: n.installID, ActiveSlot: r.Slot, Slots: v1alpha1.SlotVersions{A: r.SlotA, B: r.SlotB},
 	}
 	if members := n.members.Load(); members != nil {
-		next.ControlPlane = v1alpha1.ControlPlaneStatus{Version: kubeadm.ControlPlaneVersion("/").String(), EtcdMembers: *members}
-		if to := n.cluster.Load().UpgradedTo(); !to.IsZero() {
+		next.ControlPlane = v1alpha1.ControlPlaneStatus{Version: state.Root("/").ControlPlaneVersion().String(), EtcdMembers: *members}
+		if to := n.cluster.Load().Upgrade().UpgradedTo(); !to.IsZero() {
 			next.ControlPlane.UpgradedTo = to.String()
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/uptime"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 // atOnce are the config's fields that take effect with no step, or that nothing reads after the cluster is formed.
@@ -74,7 +74,7 @@ func (n *node) followConfig(ctx context.Context) {
 func (n *node) reconfigure(next *v1alpha1.MonoKSConfig) {
 	err := n.takeConfig(config.Choice{Config: next})
 	if old := n.cluster.Load(); old != nil {
-		formed, readErr := kubeadm.ReadIdentity("/")
+		formed, readErr := state.Root("/").Journal().Identity()
 		spec := completeSpec(next.Spec, formed, *n.network.Load(), n.runtime.Endpoint)
 		if err = errors.Join(err, readErr); readErr == nil {
 			spec.APIServerAdvertiseAddress = old.Spec.APIServerAdvertiseAddress // That is settleIdentity's to change.

@@ -13,6 +13,7 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -25,13 +26,13 @@ func noPodsYet() bool {
 func (n *node) repairFiles(ctx context.Context) error {
 	cluster := n.cluster.Load()
 	defer n.renewCertificates(ctx)
-	if err := cluster.TakePatch(); err != nil {
+	if err := cluster.Setup().ApplyCorrectedPatch(); err != nil {
 		return err
 	}
 	if !noPodsYet() {
-		return errors.Join(cluster.Repair(ctx), cluster.RepairClientCertificate())
+		return errors.Join(cluster.Repair().Run(ctx), cluster.Kubelet().RepairClientCertificate())
 	}
-	if err := errors.Join(cluster.Sweep(), cluster.Repair(ctx)); err != nil {
+	if err := errors.Join(cluster.Root.RemoveTempFiles(), cluster.Repair().Run(ctx)); err != nil {
 		return err
 	}
 	// The addresses of the last boot's pods are all free, and a cut may have left
@@ -41,7 +42,7 @@ func (n *node) repairFiles(ctx context.Context) error {
 			return err
 		}
 	}
-	return cluster.RepairKubelet(n.release.Version, n.updater.Trial())
+	return cluster.Kubelet().Repair(n.release.Version, n.updater.Trial())
 }
 
 func (n *node) stopPod(ctx context.Context, name string) error {
@@ -53,7 +54,9 @@ func (n *node) stopPod(ctx context.Context, name string) error {
 	return n.containers.StopStaticPod(ctx, name)
 }
 
-func (n *node) checkEtcdData(context.Context) error { return n.cluster.Load().CheckEtcd(noPodsYet()) }
+func (n *node) checkEtcdData(context.Context) error {
+	return n.cluster.Load().Repair().CheckEtcdData(noPodsYet())
+}
 
 // awaitAPIServer says at once if etcd is why there is none, and takes back a
 // control plane that is all that a fallback has left of a failed upgrade.
@@ -69,15 +72,15 @@ func (n *node) awaitAPIServer() func(context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		if err := n.containers.StaticPodRuns(ctx, "etcd"); errors.Is(err, cri.ErrCrashing) {
-			return retry.Permanent(cluster.AdviseRestore(err))
+			return retry.Permanent(cluster.Backups().Advise(err))
 		}
-		if !cluster.Ahead() || n.updater.Trial() {
+		if !cluster.Upgrade().Ahead() || n.updater.Trial() {
 			return fault
 		}
 		if _, err := cluster.Etcd().Healthy(ctx); err != nil || etcdWellSince == 0 {
 			etcdWellSince = uptime.Now()
 		} else if uptime.Now()-etcdWellSince > n.patience(2*time.Minute) {
-			n.say("      The API server of %s doesn't work, though etcd does", kubeadm.ControlPlaneVersion("/"))
+			n.say("      The API server of %s doesn't work, though etcd does", state.Root("/").ControlPlaneVersion())
 			n.controlPlane.Lock()
 			defer n.controlPlane.Unlock()
 			return errors.Join(fault, n.undoUpgrade(ctx))
@@ -94,7 +97,7 @@ func (n *node) keepGoodFiles() {
 	}
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
-	if err := n.cluster.Load().KeepGood(); err != nil {
+	if err := n.cluster.Load().Repair().SaveGoodFiles(); err != nil {
 		n.say("      The control plane's files could not be copied: %s", err)
 	}
 }

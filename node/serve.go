@@ -54,7 +54,7 @@ func (n *node) upgradeAddons(ctx context.Context, to, done string) error {
 	n.controlPlane.Lock()
 	defer n.controlPlane.Unlock()
 	n.say("Taking kube-proxy and CoreDNS to %s", to)
-	if err := n.cluster.Load().UpgradeAddons(ctx); err != nil {
+	if err := n.cluster.Load().Upgrade().Addons(ctx); err != nil {
 		return err
 	}
 	return n.annotate(ctx, kube.Annotations{turn.AddonsDone: to})
@@ -108,7 +108,7 @@ func (n *node) offerKeys(ctx context.Context, offer *corev1.Secret, last *upload
 	if last.offer == offer.ResourceVersion && uptime.Now()-last.at < time.Hour {
 		return nil
 	}
-	err := n.cluster.Load().UploadKeys(ctx, string(offer.Data[kubeadm.KeyOfOffer]))
+	err := n.cluster.Load().Setup().UploadKeys(ctx, string(offer.Data[kubeadm.KeyOfOffer]))
 	if err == nil {
 		*last = upload{offer.ResourceVersion, uptime.Now()}
 	}

@@ -99,7 +99,7 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 	if err := n.updater.GrantRetry(ctx, uptime.Now()+healthyFor); err != nil {
 		return err
 	}
-	if err := n.cluster.Load().AfterRestore(func() error { return n.pauseUpgrades(ctx) }); err != nil {
+	if err := n.cluster.Load().Root.Journal().AfterRestore(func() error { return n.pauseUpgrades(ctx) }); err != nil {
 		return fmt.Errorf("pausing upgrades after the restore: %w", err)
 	}
 	updater := n.updater
@@ -107,7 +107,7 @@ func (n *node) startUpgrades(ctx context.Context) (err error) {
 		return err
 	}
 	if !n.isWorker() {
-		controller, err := n.cluster.Load().ClientAs(v1alpha1.ControllerUser)
+		controller, err := n.cluster.Load().API().As(v1alpha1.ControllerUser)
 		if err != nil {
 			return err
 		}

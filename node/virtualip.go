@@ -34,7 +34,7 @@ func (n *node) shareVirtualIP(ctx context.Context) error {
 		return fmt.Errorf("spec.virtualIP: %w", err)
 	}
 	// kubeadm needs the address to set up RBAC, and a busy API server lets this group go first.
-	client, err := n.cluster.Load().ClientAs("monok8s:virtual-ip", "system:masters")
+	client, err := n.cluster.Load().API().As("monok8s:virtual-ip", "system:masters")
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/backup"
 	"monok8s.io/monok8s/node"
 )
 
@@ -34,7 +34,7 @@ func newEtcdRestore() *cobra.Command {
 	}, node.Restore, "Rebooting to restore %s, a backup of Kubernetes %s as of %s\n")
 }
 
-func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (kubeadm.Backup, error), format string) *cobra.Command {
+func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (backup.Backup, error), format string) *cobra.Command {
 	out := addOutputFlag(cmd)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -1,89 +1,84 @@
-// Package etcd talks to the node's own etcd member and its peers, and replaces its data.
+// Package etcd talks to the node's etcd member and its peers, and owns the member's data folder.
 package etcd
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	"io"
 	"net"
-	"path/filepath"
+	"slices"
+	"sync"
+	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"k8s.io/client-go/util/cert"
+
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-const clientPort, peerPort, loopback = "2379", "2380", "127.0.0.1"
+// The ports on which a member listens.
+const (
+	ClientPort = "2379"
+	PeerPort   = "2380"
+)
 
-// Member is the etcd that kubeadm has set up on this node.
-type Member struct {
-	// PKI is the folder of etcd's certificates, and Dir that of its data.
-	PKI, Dir      string
-	Name, Address string
+const (
+	loopback     = "127.0.0.1"
+	probeTimeout = 5 * time.Second
+)
+
+// Client reaches etcd's members. An address is a host and a port.
+type Client interface {
+	// Connect returns a connection that uses the client certificate under root. It makes no request.
+	Connect(root state.Root, address string) (Conn, error)
+	// Probe returns nil if something listens at address. It sends nothing.
+	Probe(ctx context.Context, address string) error
 }
 
-func (m Member) peerURL() string { return "https://" + net.JoinHostPort(m.Address, peerPort) }
+// Conn is a gRPC connection to one member.
+type Conn interface {
+	grpc.ClientConnInterface
+	Close() error
+}
 
-func (m Member) dial(host string) (*grpc.ClientConn, error) {
-	own, err := tls.LoadX509KeyPair(filepath.Join(m.PKI, "healthcheck-client.crt"), filepath.Join(m.PKI, "healthcheck-client.key"))
+// Network is the Client that uses TCP.
+type Network struct{}
+
+// Connect implements Client.
+func (Network) Connect(root state.Root, address string) (Conn, error) {
+	dir := root.Path(state.PKIDir + "/etcd")
+	own, err := tls.LoadX509KeyPair(dir+"/healthcheck-client.crt", dir+"/healthcheck-client.key")
 	if err != nil {
 		return nil, err
 	}
-	roots, err := cert.NewPool(filepath.Join(m.PKI, "ca.crt"))
+	roots, err := cert.NewPool(dir + "/ca.crt")
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: roots}
-	return grpc.NewClient("passthrough:///"+net.JoinHostPort(host, clientPort), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	secure := credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{own}, RootCAs: roots})
+	return grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(secure))
 }
 
-// Healthy returns the member's version if it has a quorum and no alarm.
-func (m Member) Healthy(ctx context.Context) (version string, err error) {
-	conn, err := m.dial(loopback)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	status, err := etcdserverpb.NewMaintenanceClient(conn).Status(ctx, &etcdserverpb.StatusRequest{})
-	if err == nil {
-		_, err = etcdserverpb.NewKVClient(conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health")})
-	}
-	if err != nil {
-		return "", fmt.Errorf("etcd doesn't answer: %w", err)
-	}
-	if len(status.Errors) > 0 {
-		return "", fmt.Errorf("etcd is not well: %s", status.Errors[0])
-	}
-	return status.Version, nil
-}
-
-// Snapshot writes what `etcdctl snapshot save` would: the database, then its SHA-256.
-func (m Member) Snapshot(ctx context.Context, w io.Writer) error {
-	conn, err := m.dial(loopback)
+// Probe implements Client.
+func (Network) Probe(ctx context.Context, address string) error {
+	conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	stream, err := etcdserverpb.NewMaintenanceClient(conn).Snapshot(ctx, &etcdserverpb.SnapshotRequest{})
-	hash, last := sha256.New(), []byte(nil)
-	for err == nil {
-		var part *etcdserverpb.SnapshotResponse
-		if part, err = stream.Recv(); err == nil {
-			hash.Write(last)
-			last = part.Blob
-			_, err = w.Write(last)
-		}
+	return conn.Close()
+}
+
+// FirstListening returns the first of hosts that listens on etcd's peer port, or "". It needs no credential, and
+// also finds a member that has no quorum.
+func FirstListening(ctx context.Context, client Client, hosts []string) string {
+	listens := make([]bool, len(hosts))
+	var probes sync.WaitGroup
+	for i, host := range hosts {
+		probes.Go(func() { listens[i] = client.Probe(ctx, net.JoinHostPort(host, PeerPort)) == nil })
 	}
-	if !errors.Is(err, io.EOF) {
-		return fmt.Errorf("taking a snapshot of etcd: %w", err)
+	probes.Wait()
+	if i := slices.Index(listens, true); i >= 0 {
+		return hosts[i]
 	}
-	if !bytes.Equal(hash.Sum(nil), last) {
-		return errors.New("etcd's snapshot doesn't match its checksum")
-	}
-	return nil
+	return ""
 }

@@ -1,86 +1,82 @@
 package etcd
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-func (m Member) path(name string) string { return filepath.Join(m.Dir, name) }
+// What a data folder holds.
+const (
+	memberDir = "member"
+	database  = memberDir + "/snap/db"
+	walDir    = memberDir + "/wal"
+	// restoringDir is where etcdutl writes, and replacedDir keeps the data from before the last restore.
+	restoringDir, replacedDir = "restoring", "replaced"
+	// unusedMark exists while the data comes from a restore and etcd has not run on it.
+	unusedMark = "restored"
+)
 
-// Size returns that of the database, or 0 if there is none.
-func (m Member) Size() int64 {
-	info, err := os.Stat(m.path("member/snap/db"))
+// Data is a member's data folder.
+type Data struct{ dir string }
+
+// DataOf returns the data folder of the node under root.
+func DataOf(root state.Root) Data { return Data{root.Path(state.EtcdDir)} }
+
+func (d Data) path(name string) string { return filepath.Join(d.dir, name) }
+
+func (d Data) has(name string) bool {
+	_, err := os.Stat(d.path(name))
+	return err == nil
+}
+
+// Size returns the size of the database, or 0 if there is none.
+func (d Data) Size() int64 {
+	info, err := os.Stat(d.path(database))
 	if err != nil {
 		return 0
 	}
 	return info.Size()
 }
 
-// CheckData finds the losses after which etcd would start, but as a new and empty cluster.
-func (m Member) CheckData() error {
-	if m.Size() == 0 {
-		return fmt.Errorf("etcd's database %s is missing or empty", m.path("member/snap/db"))
+// Check finds the losses after which etcd would start, but as a new and empty cluster.
+func (d Data) Check() error {
+	if d.Size() == 0 {
+		return fmt.Errorf("etcd's database %s is missing or empty", d.path(database))
 	}
-	if logs, _ := filepath.Glob(m.path("member/wal/*.wal")); len(logs) == 0 { // The pattern is valid.
-		return fmt.Errorf("etcd's log in %s is missing", m.path("member/wal"))
+	if logs, _ := filepath.Glob(d.path(walDir + "/*.wal")); len(logs) == 0 { // The pattern is valid.
+		return fmt.Errorf("etcd's log in %s is missing", d.path(walDir))
 	}
 	return nil
 }
 
+// Sync flushes the folder.
+func (d Data) Sync() error { return durable.SyncTree(d.dir) }
+
 // Wipe removes the data of a member that is not running.
-func (m Member) Wipe() error { return durable.RemoveAll(m.path("member")) }
+func (d Data) Wipe() error { return durable.RemoveAll(d.path(memberDir)) }
 
-// Restore replaces the data of a member that is not running, and keeps what it
-// had until the next time. It may be repeated after a power cut. The revision goes
-// up by bump, so that nobody's cache of a later one passes for current. The
-// result is a new cluster of one, which no earlier member takes for its own.
-func (m Member) Restore(ctx context.Context, etcdutl, snapshot string, bump int, beforeSwap func() error) error {
-	next := m.path("restoring")
-	if err := errors.Join(durable.MkdirAll(m.Dir), os.RemoveAll(next)); err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(next) }() // The next restore tries again.
-	_, err := command.Run(ctx, etcdutl, "snapshot", "restore", snapshot, "--data-dir", next,
-		"--name", m.Name, "--initial-cluster", m.Name+"="+m.peerURL(), "--initial-advertise-peer-urls", m.peerURL(),
-		"--initial-cluster-token", rand.Text(), "--bump-revision", fmt.Sprint(bump), "--mark-compacted")
-	if err == nil {
-		err = durable.SyncTree(next)
-	}
-	if err == nil {
-		err = beforeSwap()
-	}
-	if err != nil {
-		return err
-	}
-	if err := m.setAside(); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(filepath.Join(next, "member"), m.path("member")), durable.Sync(m.Dir))
-}
+// MarkUsed must be called between a restore and etcd's start. The next restore then keeps a copy of the data.
+func (d Data) MarkUsed() error { return durable.RemoveAll(d.path(unusedMark)) }
 
-// unusedMark says that the data is a restore's, on which etcd has not run.
-const unusedMark = "restored"
-
-// setAside doesn't let a repeated restore take the first one's result for what it is to keep.
-func (m Member) setAside() error {
-	_, noData := os.Stat(m.path("member"))
-	if _, used := os.Stat(m.path(unusedMark)); used != nil && noData == nil {
-		if err := errors.Join(os.RemoveAll(m.path("replaced")), os.Rename(m.path("member"), m.path("replaced"))); err != nil {
+// swapInRestored replaces the member's data with what etcdutl has written, and keeps the old data. When a restore
+// is repeated after a power cut, the first attempt's result doesn't replace that copy.
+func (d Data) swapInRestored() error {
+	if d.has(memberDir) && !d.has(unusedMark) {
+		err := errors.Join(os.RemoveAll(d.path(replacedDir)), os.Rename(d.path(memberDir), d.path(replacedDir)))
+		if err != nil {
 			return err
 		}
 	}
-	if err := durable.WriteFile(m.path(unusedMark), nil, 0o600); err != nil {
+	if err := durable.WriteFile(d.path(unusedMark), nil, 0o600); err != nil {
 		return err
 	}
-	return m.Wipe()
+	if err := d.Wipe(); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(d.path(restoringDir+"/"+memberDir), d.path(memberDir)), durable.Sync(d.dir))
 }
-
-// Release must come between a restore and etcd's start.
-func (m Member) Release() error { return durable.RemoveAll(m.path(unusedMark)) }

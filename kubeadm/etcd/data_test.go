@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,21 +10,25 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// The cluster tier runs the real etcdutl.
-const etcdutl = "#!/bin/sh\nmkdir -p $5/member && echo $3 >$5/member/db\n"
-
 func TestARestoreThatIsRepeatedKeepsWhatTheFirstReplaced(t *testing.T) {
-	m, program := Member{Dir: t.TempDir()}, filepath.Join(t.TempDir(), "etcdutl")
-	require.NoError(t, durable.WriteFile(program, []byte(etcdutl), 0o755))
-	require.NoError(t, durable.WriteFile(m.path("member/db"), []byte("live\n"), 0o600))
-	restore := func(snapshot string) string {
-		require.NoError(t, m.Restore(t.Context(), program, snapshot, 1, func() error { return nil }))
-		now, _ := os.ReadFile(m.path("member/db"))
-		kept, _ := os.ReadFile(m.path("replaced/db"))
-		return string(now) + string(kept)
+	d := Data{t.TempDir()}
+	require.NoError(t, durable.WriteFile(d.path(database), []byte("live"), 0o600))
+	restore := func(content string) (now, kept string) {
+		require.NoError(t, durable.WriteFile(d.path(restoringDir+"/"+database), []byte(content), 0o600))
+		require.NoError(t, d.swapInRestored())
+		nowData, err := os.ReadFile(d.path(database))
+		require.NoError(t, err)
+		keptData, err := os.ReadFile(d.path(replacedDir + "/snap/db"))
+		require.NoError(t, err)
+		return string(nowData), string(keptData)
 	}
-	assert.Equal(t, "first\nlive\n", restore("first"))
-	assert.Equal(t, "first\nlive\n", restore("first"))
-	require.NoError(t, m.Release())
-	assert.Equal(t, "second\nfirst\n", restore("second"))
+	for range 2 {
+		now, kept := restore("first")
+		assert.Equal(t, "first", now)
+		assert.Equal(t, "live", kept)
+	}
+	require.NoError(t, d.MarkUsed())
+	now, kept := restore("second")
+	assert.Equal(t, "second", now)
+	assert.Equal(t, "first", kept)
 }

@@ -1,4 +1,5 @@
-package kubeadm
+// Package backup owns a cluster's backups: their file format, the ones that a node takes by itself, and restoring one.
+package backup
 
 import (
 	"archive/tar"
@@ -20,11 +21,12 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// BackupFormat is the version of a backup: a tar under zstd, of backup.json,
-// then the files of pki/, then etcd.db.
-const BackupFormat = 1
+// Format is the version of a backup file: a zstd-compressed tar of backup.json, the files of pki/, and etcd.db, in
+// that order.
+const Format = 1
 
 const (
 	headerEntry   = "backup.json"
@@ -40,10 +42,10 @@ type Backup struct {
 	// Kubernetes and Etcd are the versions that wrote the snapshot.
 	Kubernetes version.Version        `json:"kubernetes"`
 	Etcd       version.Version        `json:"etcd"`
-	Identity   Identity               `json:"identity"`
+	Identity   state.Identity         `json:"identity"`
 	Config     *v1alpha1.MonoKSConfig `json:"config"`
 
-	pki fileSet
+	pki state.FileSet
 }
 
 func (b Backup) write(w io.Writer, snapshot *io.SectionReader) error {
@@ -72,27 +74,27 @@ func (b Backup) write(w io.Writer, snapshot *io.SectionReader) error {
 	return errors.Join(err, archive.Close(), packed.Close())
 }
 
-// ReadBackup checks all of a backup, and copies etcd's snapshot to a writer.
-func ReadBackup(name string, snapshot io.Writer) (Backup, error) {
+// Read checks a whole backup file, and copies etcd's snapshot to a writer.
+func Read(name string, snapshot io.Writer) (Backup, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return Backup{}, err
 	}
 	defer file.Close()
-	b, err := readBackup(file, snapshot)
+	b, err := read(file, snapshot)
 	if err != nil {
 		return Backup{}, fmt.Errorf("%s can't be read as a backup from `ctl etcd snapshot`: %w", name, err)
 	}
 	return b, nil
 }
 
-func readBackup(r io.Reader, snapshot io.Writer) (Backup, error) {
+func read(r io.Reader, snapshot io.Writer) (Backup, error) {
 	unpacked, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20))
 	if err != nil {
 		return Backup{}, err
 	}
 	defer unpacked.Close()
-	b, archive := Backup{pki: fileSet{}}, tar.NewReader(unpacked)
+	b, archive := Backup{pki: state.FileSet{}}, tar.NewReader(unpacked)
 	for range maxEntries {
 		entry, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -101,27 +103,27 @@ func readBackup(r io.Reader, snapshot io.Writer) (Backup, error) {
 			return b, err
 		}
 		if entry.Name != snapshotEntry {
-			if err := b.take(entry, archive); err != nil {
+			if err := b.readEntry(entry, archive); err != nil {
 				return b, err
 			}
 			continue
 		}
-		if b.Config == nil || b.Kubernetes.IsZero() || b.pki[caCert] == nil {
+		if b.Config == nil || b.Kubernetes.IsZero() || b.pki[state.CACert] == nil {
 			return b, errors.New("it lacks its config, its version or the cluster's CA")
 		}
 		if _, err := io.Copy(snapshot, archive); err != nil {
 			return b, err
 		}
-		_, err = io.Copy(io.Discard, unpacked) // Its checksum is at the end.
+		_, err = io.Copy(io.Discard, unpacked) // zstd's checksum is at the end.
 		return b, err
 	}
 	return b, errors.New("it has no " + snapshotEntry)
 }
 
-// take passes over an entry that it doesn't know.
-func (b *Backup) take(entry *tar.Header, content io.Reader) error {
+// readEntry adds the header or a pki file to b. It skips any other entry.
+func (b *Backup) readEntry(entry *tar.Header, content io.Reader) error {
 	name := path.Join(paths.Kubernetes, entry.Name)
-	if entry.Name != headerEntry && !strings.HasPrefix(name, pkiDir+"/") || entry.Typeflag != tar.TypeReg {
+	if entry.Name != headerEntry && !strings.HasPrefix(name, state.PKIDir+"/") || entry.Typeflag != tar.TypeReg {
 		return nil
 	}
 	if entry.Size > maxSmallEntry {
@@ -132,8 +134,8 @@ func (b *Backup) take(entry *tar.Header, content io.Reader) error {
 		b.pki[name] = data
 		return err
 	}
-	if err = json.Unmarshal(data, b); b.Format > BackupFormat {
-		return fmt.Errorf("it has format %d, and this ctl reads %d; use a newer one", b.Format, BackupFormat)
+	if err = json.Unmarshal(data, b); b.Format > Format {
+		return fmt.Errorf("it has format %d, and this ctl reads %d; use a newer one", b.Format, Format)
 	} else if err != nil || b.Format < 1 {
 		return errors.New("its " + headerEntry + " is damaged") // The decoder's message could quote a secret.
 	}
@@ -142,14 +144,14 @@ func (b *Backup) take(entry *tar.Header, content io.Reader) error {
 
 // Fits returns why a control plane can't run on the backup's data, or nil.
 func (b Backup) Fits(k image.Kubernetes) error {
-	etcd, err := versionIn(k.Images.Etcd)
+	etcd, err := state.ImageVersion(k.Images.Etcd)
 	if err != nil {
 		return err
 	}
 	behind := k.Version.Minor - b.Kubernetes.Minor
 	if behind < 0 || behind > 1 || etcd.Minor < b.Etcd.Minor {
-		return fmt.Errorf("the backup is of Kubernetes %s with etcd %s, which %s with etcd %s can't take over; it needs the same minors, or the next",
-			b.Kubernetes, b.Etcd, k.Version, etcd)
+		return fmt.Errorf("the backup is of Kubernetes %s with etcd %s, which %s with etcd %s can't take over; "+
+			"it needs the same minors, or the next", b.Kubernetes, b.Etcd, k.Version, etcd)
 	}
 	return nil
 }

@@ -1,19 +1,18 @@
-package kubeadm
+package state
 
 import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// Identity is the settings that went into the cluster's certificates and
-// objects when it was formed.
+// Identity holds the settings that went into the cluster's certificates and objects, and so can't change.
 type Identity struct {
 	NodeName          string               `json:"nodeName"`
 	Address           string               `json:"address"`
@@ -34,34 +33,60 @@ type Identity struct {
 	NoKubeProxy       bool                 `json:"noKubeProxy,omitempty"`
 	// Patch is a hash of the config's kubeadmPatch.
 	Patch string `json:"patch,omitempty"`
-	// Joined is what the cluster had when this node joined it. It wins over the node's own.
+	// Joined holds the cluster's settings from when this node joined. They win over the node's own.
 	Joined *Settings `json:"joined,omitempty"`
 
-	// unfinished says that a mistake in the patch may be what holds the node up.
+	// unfinished is set until the last phase is done. Until then, a mistake in the patch can be corrected.
 	unfinished bool
 }
 
-// Complete returns spec with what the node is known by, and with its cluster's settings.
+// Settings are the part of kubeadm's ClusterConfiguration that a joining node must share.
+type Settings struct {
+	ClusterName          string `json:"clusterName"`
+	ControlPlaneEndpoint string `json:"controlPlaneEndpoint,omitempty"`
+	Networking           struct {
+		DNSDomain     string `json:"dnsDomain"`
+		PodSubnet     string `json:"podSubnet"`
+		ServiceSubnet string `json:"serviceSubnet"`
+	} `json:"networking"`
+	APIServer struct {
+		CertSANs []string `json:"certSANs,omitempty"`
+	} `json:"apiServer,omitzero"`
+}
+
+// WithPort adds the API server's port to an endpoint that has no port.
+func WithPort(endpoint string) string {
+	if _, _, err := net.SplitHostPort(endpoint); err != nil {
+		return net.JoinHostPort(endpoint, "6443")
+	}
+	return endpoint
+}
+
+// Complete returns spec with the node's name and address, and with the settings of the cluster that it joined.
 func (id Identity) Complete(spec v1alpha1.MonoKSConfigSpec) v1alpha1.MonoKSConfigSpec {
 	spec.NodeName, spec.APIServerAdvertiseAddress = id.NodeName, id.Address
 	if s := id.Joined; s != nil {
-		spec.ClusterName, spec.ClusterDomain, spec.SubjectAltNames = s.ClusterName, s.Networking.DNSDomain, s.APIServer.CertSANs
+		spec.ClusterName, spec.ClusterDomain = s.ClusterName, s.Networking.DNSDomain
+		spec.SubjectAltNames = s.APIServer.CertSANs
 		spec.PodSubnet, spec.PodSubnetIPv6, _ = strings.Cut(s.Networking.PodSubnet, ",")
 		spec.ServiceSubnet, spec.ServiceSubnetIPv6, _ = strings.Cut(s.Networking.ServiceSubnet, ",")
 	}
 	return spec
 }
 
-// mayMoveTo admits any endpoint for a worker. A control plane takes a virtual IP if its cluster had no endpoint.
-func (id Identity) mayMoveTo(spec v1alpha1.MonoKSConfigSpec) bool {
+// mayChangeEndpoint is always true for a worker. A control plane may only give a virtual IP to a cluster that had no
+// endpoint.
+func (id Identity) mayChangeEndpoint(spec v1alpha1.MonoKSConfigSpec) bool {
 	had := id.Endpoint
 	if id.Joined != nil {
 		had = id.Joined.ControlPlaneEndpoint
 	}
-	return id.Role == v1alpha1.RoleWorker || had == "" && spec.VirtualIP != "" && WithPort(spec.APIServerEndpoint) == WithPort(spec.VirtualIP)
+	toVirtualIP := spec.VirtualIP != "" && WithPort(spec.APIServerEndpoint) == WithPort(spec.VirtualIP)
+	return id.Role == v1alpha1.RoleWorker || had == "" && toVirtualIP
 }
 
-func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
+// IdentityOf returns the identity of a node that forms a cluster with spec.
+func IdentityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 	patch := ""
 	if spec.KubeadmPatch != "" {
 		patch = fmt.Sprintf("%.6x", sha256.Sum256([]byte(spec.KubeadmPatch)))
@@ -88,36 +113,9 @@ func identityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 	}
 }
 
-// ReadIdentity returns the identity of the node under root, or nil if it hasn't
-// begun to form or join a cluster.
-func ReadIdentity(root string) (*Identity, error) {
-	r, err := journalAt(root).Load()
-	if r.Identity != nil {
-		r.Identity.unfinished = !slices.Contains(r.Done, kubeletFinalized)
-	}
-	return r.Identity, err
-}
-
-// TakePatch has the phases that a corrected kubeadmPatch can mend run again. Certificates stay as they are.
-func (c Cluster) TakePatch() error {
-	id, err := ReadIdentity(c.Root)
-	patch := identityOf(c.Spec).Patch
-	if id == nil || !id.unfinished || id.Patch == patch {
-		return err
-	}
-	names := []string{"control-plane", kubeletPhase.name, "upload-config", "addon"}
-	if id.Joined == nil {
-		names = append(names, etcdPhase.name)
-	}
-	if err := c.forget(names...); err != nil {
-		return err
-	}
-	return c.updateJournal(func(r *record) { r.Identity.Patch = patch })
-}
-
 // Admit returns an error for each setting of spec that the cluster can't follow.
 func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
-	next := identityOf(spec)
+	next := IdentityOf(spec)
 	var errs []error
 	fixed := func(field, was, now string) {
 		if was != now {
@@ -142,17 +140,20 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 	fixed("podSubnetIPv6", id.PodSubnetIPv6, next.PodSubnetIPv6)
 	fixed("serviceSubnetIPv6", id.ServiceSubnetIPv6, next.ServiceSubnetIPv6)
 	if id.Complete(spec).PodSubnetIPv6 != "" && spec.Network.ManagementIPv6CIDR == "" {
-		errs = append(errs, errors.New("spec.network.managementIPv6CIDR: the cluster is dual-stack, so the node must keep an IPv6 address"))
+		errs = append(errs, errors.New("spec.network.managementIPv6CIDR: "+
+			"the cluster is dual-stack, so the node must keep an IPv6 address"))
 	}
 	fixed("disableKubeProxy", strconv.FormatBool(id.NoKubeProxy), strconv.FormatBool(next.NoKubeProxy))
 	if id.Patch != next.Patch && !id.unfinished {
-		errs = append(errs, errors.New("spec.kubeadmPatch: can't change once the cluster is formed; change it back, or erase the node with `ctl reset`"))
+		errs = append(errs, errors.New("spec.kubeadmPatch: can't change once the cluster is formed; "+
+			"change it back, or erase the node with `ctl reset`"))
 	}
-	if !id.mayMoveTo(spec) {
+	if !id.mayChangeEndpoint(spec) {
 		fixed("apiServerEndpoint", id.Endpoint, next.Endpoint)
 	}
 	fixed("subjectAltNames", strings.Join(id.SubjectAltNames, ","), strings.Join(next.SubjectAltNames, ","))
-	fixed("kubeProxyNodePortAddresses", strings.Join(id.NodePortAddresses, ","), strings.Join(next.NodePortAddresses, ","))
+	fixed("kubeProxyNodePortAddresses",
+		strings.Join(id.NodePortAddresses, ","), strings.Join(next.NodePortAddresses, ","))
 	fixed("cniPlugin", id.cniPlugin(), next.cniPlugin())
 	fixed("allowSchedulingOnControlPlane", strconv.FormatBool(id.Schedulable), strconv.FormatBool(next.Schedulable))
 	fixed("slowHardware", strconv.FormatBool(id.SlowHardware), strconv.FormatBool(next.SlowHardware))
