@@ -1,0 +1,132 @@
+package kubeadmtest
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/kubeadm/state"
+)
+
+func (c *Cluster) connect(config *rest.Config) (*kube.Client, error) {
+	through := transport{c, rest.CopyConfig(config)}
+	return kube.New(&rest.Config{Host: config.Host, BearerToken: config.BearerToken, Transport: through, QPS: -1})
+}
+
+// transport passes a request to the API if an API server runs at its host, and each side trusts the other.
+type transport struct {
+	cluster *Cluster
+	config  *rest.Config
+}
+
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	leave := t.cluster.enter()
+	_, err := t.cluster.reach(t.config)
+	leave()
+	if errors.Is(err, errAnonymous) && path.Base(r.URL.Path) == "cluster-info" {
+		err = nil
+	}
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		status := refusal.Status()
+		status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+		return &http.Response{
+			StatusCode: int(status.Code), Header: http.Header{"Content-Type": {"application/json"}},
+			Body: io.NopCloser(bytes.NewReader(toJSON(status))), Request: r,
+		}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return t.cluster.API.RoundTrip(r)
+}
+
+var errAnonymous = apierrors.NewUnauthorized("the request has no credential")
+
+// reach returns the node whose API server answers a client.
+func (c *Cluster) reach(config *rest.Config) (*Node, error) {
+	host := hostOf(config.Host)
+	server := c.serverAt(host)
+	if server == nil {
+		return nil, fmt.Errorf("dial %s: %w", config.Host, syscall.ECONNREFUSED)
+	}
+	if !config.Insecure {
+		ca := dataOrFile(config.CAData, config.CAFile)
+		if err := verify(server.read(pkiFile("apiserver.crt")), ca, host); err != nil {
+			return nil, &tls.CertificateVerificationError{Err: err}
+		}
+	}
+	if !server.etcdWorks() {
+		return nil, apierrors.NewInternalError(errors.New("etcd doesn't answer"))
+	}
+	switch cert := dataOrFile(config.CertData, config.CertFile); {
+	case config.BearerToken != "":
+		return server, c.checkToken(config.BearerToken)
+	case len(cert) == 0:
+		return nil, errAnonymous
+	case verify(cert, server.read(state.CACert), "") != nil:
+		return nil, apierrors.NewUnauthorized("the certificate is not valid")
+	}
+	return server, nil
+}
+
+// serverAt takes a host that is no node's address for a load balancer, in front of the servers that have its name.
+func (c *Cluster) serverAt(host string) *Node {
+	if n := c.nodeAt(state.APIServerPod, host); n != nil {
+		return n
+	}
+	for _, n := range c.nodes {
+		cert, err := keys.Certificate(n.read(pkiFile("apiserver.crt")))
+		if err == nil && cert.VerifyHostname(host) == nil && n.running(state.APIServerPod) != nil && n.etcdWorks() {
+			return n
+		}
+	}
+	return nil
+}
+
+func dataOrFile(data []byte, file string) []byte {
+	if len(data) == 0 {
+		data, _ = os.ReadFile(file) // Without the file there is no credential.
+	}
+	return data
+}
+
+func verify(certificate, ca []byte, host string) error {
+	cert, err := keys.Certificate(certificate)
+	if err != nil {
+		return err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	_, err = cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	return err
+}
+
+func (c *Cluster) checkToken(token string) error {
+	id, secret, _ := strings.Cut(token, ".")
+	secrets := c.API.Client().Secrets(metav1.NamespaceSystem)
+	stored, err := secrets.Get(context.Background(), "bootstrap-token-"+id, metav1.GetOptions{})
+	if err != nil {
+		return apierrors.NewUnauthorized("the token is unknown")
+	}
+	value := func(key string) string { return string(stored.Data[key]) + stored.StringData[key] }
+	end, err := time.Parse(time.RFC3339, value("expiration"))
+	if expired := err == nil && time.Now().After(end); expired || value("token-secret") != secret {
+		return apierrors.NewUnauthorized("the token is wrong, or has expired")
+	}
+	return nil
+}

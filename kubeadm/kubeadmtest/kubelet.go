@@ -1,0 +1,165 @@
+package kubeadmtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm/keys"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/supervise"
+)
+
+// kubelet is a running kubelet.
+type kubelet struct {
+	args    []string
+	version string
+	// reported is set once it has made its Node Ready.
+	reported bool
+	renewAt  time.Time
+}
+
+// kubeletSettings is the kubelet's config file. The fake kubeadm adds the version that the kubelet then reports.
+type kubeletSettings struct {
+	Kind    string `json:"kind"`
+	Version string `json:"kubeletVersion"`
+}
+
+// StartKubelet starts the kubelet, unless it runs.
+func (n *Node) StartKubelet(service supervise.Service) error {
+	defer n.cluster.enter()()
+	if n.kubelet != nil {
+		return nil
+	}
+	var settings kubeletSettings
+	text, err := os.ReadFile(flag(service.Args, "config"))
+	if err := errors.Join(err, yaml.Unmarshal(text, &settings)); err != nil {
+		return fmt.Errorf("the kubelet's config file: %w", err)
+	}
+	n.kubelet = &kubelet{args: service.Args, version: settings.Version}
+	n.cluster.settle()
+	return nil
+}
+
+// StopKubelet stops the kubelet. Its pods keep running.
+func (n *Node) StopKubelet() {
+	defer n.cluster.enter()()
+	n.kubelet = nil
+}
+
+// syncNode does the kubelet's work on the API. After a failure, the next call tries again.
+func (n *Node) syncNode() {
+	k := n.kubelet
+	if k == nil || k.reported && time.Now().Before(k.renewAt) {
+		return
+	}
+	if server, err := n.keepCertificate(); err == nil && !k.reported {
+		k.reported = n.reportReady(server) == nil
+	}
+}
+
+// keepCertificate gets the kubelet a client certificate if it needs one, and returns the API server that accepts it.
+func (n *Node) keepCertificate() (server *Node, err error) {
+	own, missing := pki.KubeletCredential(n.Root)
+	kubeconfig := state.KubeletKubeconfig
+	if missing != nil && flag(n.kubelet.args, "bootstrap-kubeconfig") != "" {
+		kubeconfig = state.BootstrapKubeconfig
+	}
+	config, err := kube.ReadKubeconfig(n.Root.Path(kubeconfig))
+	if err != nil {
+		return nil, err
+	}
+	if missing == nil {
+		config.CertData, config.CertFile = nil, n.Root.Path(state.KubeletCert)
+		n.kubelet.renewAt = own.Leaf.NotAfter.Add(-keys.Year / 5)
+	}
+	if server, err = n.cluster.reach(config); err != nil || time.Now().Before(n.kubelet.renewAt) {
+		return server, err
+	}
+	if err := n.storeCertificate(server); err != nil || kubeconfig == state.KubeletKubeconfig {
+		return server, err
+	}
+	text := kubeconfigText(&rest.Config{Host: config.Host, TLSClientConfig: rest.TLSClientConfig{
+		CAData: config.CAData, CertData: n.read(state.KubeletCert), KeyData: n.read(state.KubeletCert),
+	}})
+	return server, n.write(state.KubeletKubeconfig, text)
+}
+
+func (n *Node) storeCertificate(signer *Node) error {
+	cert, key, err := pki.Sign(signer.Root, keys.Node(flag(n.kubelet.args, "hostname-override")), keys.Year)
+	if err != nil {
+		return err
+	}
+	name := "kubelet-client-" + time.Now().Format("2006-01-02-15-04-05") + ".pem"
+	link := n.Root.Path(state.KubeletCert)
+	return errors.Join(
+		n.write(path.Join(path.Dir(state.KubeletCert), name), append(cert, key...)),
+		os.RemoveAll(link), os.Symlink(name, link))
+}
+
+// reportReady registers the Node if it is missing, and writes its status.
+func (n *Node) reportReady(server *Node) error {
+	ctx, nodes, args := context.Background(), n.cluster.API.Client().Nodes(), n.kubelet.args
+	name := flag(args, "hostname-override")
+	_, err := nodes.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = nodes.Create(ctx, n.newNode(name, server), metav1.CreateOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	status := corev1.NodeStatus{
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		NodeInfo:   corev1.NodeSystemInfo{BootID: n.bootID, KubeletVersion: n.kubelet.version},
+	}
+	for address := range strings.SplitSeq(flag(args, "node-ip"), ",") {
+		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
+	}
+	patch := toJSON(map[string]any{"status": status})
+	_, err = nodes.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+// newNode also does the controller manager's part, which is to give the Node its pod subnets.
+func (n *Node) newNode(name string, server *Node) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	node.Labels = must(labels.ConvertSelectorToLabelsMap(flag(n.kubelet.args, "node-labels")))
+	node.Labels[corev1.LabelHostname] = name
+	if key, effect, found := strings.Cut(flag(n.kubelet.args, "register-with-taints"), ":"); found {
+		node.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffect(effect)}}
+	}
+	if manager := server.pods[state.ControllerManagerPod]; manager != nil {
+		for subnet := range strings.SplitSeq(manager.flag("cluster-cidr"), ",") {
+			node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, nthSubnet(subnet, n.cluster.podSubnets))
+		}
+		node.Spec.PodCIDR = node.Spec.PodCIDRs[0]
+		n.cluster.podSubnets++
+	}
+	return node
+}
+
+// nthSubnet returns one /24 of an IPv4 subnet, or one /64 of an IPv6 subnet.
+func nthSubnet(subnet string, index int) string {
+	address, bits := netip.MustParsePrefix(subnet).Addr().AsSlice(), 24
+	if len(address) > 4 {
+		bits = 64
+	}
+	address[bits/8-1] += byte(index)
+	first, _ := netip.AddrFromSlice(address)
+	return netip.PrefixFrom(first, bits).String()
+}
