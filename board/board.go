@@ -20,36 +20,35 @@ const QEMU = "qemu-aarch64"
 //go:embed *.yaml
 var files embed.FS
 
-// Board is all that differs between machines.
+// Board holds the settings that differ between machines.
 type Board struct {
 	Name string `yaml:"-"`
 	// Arch is a GOARCH.
 	Arch string `yaml:"arch"`
-	// HostKernel is for a machine that has neither a kernel nor a U-Boot of its own.
-	// Of the fields below it has only SlotMiB.
+	// HostKernel marks a machine that has no kernel or U-Boot of its own. Of the fields below, it uses only SlotMiB.
 	HostKernel bool `yaml:"hostKernel"`
 	// Console is the value of the kernel's console= argument.
 	Console    string   `yaml:"console"`
 	KernelArgs []string `yaml:"kernelArgs"`
 	// DeviceTree names the kernel's .dtb file. Without one, the kernel gets U-Boot's own.
 	DeviceTree string `yaml:"deviceTree"`
-	// Modules are the kernel modules that it takes to reach the disk.
+	// Modules are the kernel modules that are needed to reach the disk.
 	Modules []string `yaml:"modules"`
-	// Drivers are the other modules: network, clock.
+	// Drivers are the other kernel modules, such as those of the network and the clock.
 	Drivers []string `yaml:"drivers"`
-	// Watchdog is a driver too, but is loaded in the initramfs, so that it guards the whole boot.
+	// Watchdog is the watchdog's driver. The initramfs loads it, so that it covers the whole boot.
 	Watchdog string `yaml:"watchdog"`
 	// SlotMiB is the size of each slot. It is fixed at install, so it bounds every later release.
 	SlotMiB int64 `yaml:"slotMiB"`
 	UBoot   UBoot `yaml:"uboot"`
 }
 
-// UBoot is what the boot script and the installer must know of the board's U-Boot.
+// UBoot describes the board's U-Boot, for the boot script and the installer.
 type UBoot struct {
 	// Interface and Device name the disk, as in "mmc 0".
 	Interface string `yaml:"interface"`
 	Device    int    `yaml:"device"`
-	// ScratchAddress starts a MiB of RAM that the script may use.
+	// ScratchAddress is the start of one MiB of RAM that the boot script may use.
 	ScratchAddress    uint64 `yaml:"scratchAddress"`
 	KernelAddress     uint64 `yaml:"kernelAddress"`
 	InitramfsAddress  uint64 `yaml:"initramfsAddress"`
@@ -88,7 +87,7 @@ func (b Board) CommandLine() string {
 	return strings.Join(append([]string{"console=" + b.Console}, b.KernelArgs...), " ")
 }
 
-// Check finds the mistakes that would otherwise show only on the machine.
+// Check reports mistakes in a board's file that would otherwise show only when the machine boots.
 func (b Board) Check() error {
 	var errs []error
 	need := func(ok bool, problem string) {
@@ -112,7 +111,7 @@ func (b Board) Check() error {
 	return errors.Join(errs...)
 }
 
-// fits reports whether size bytes at one of the addresses stay clear of the others.
+// fits reports whether size bytes at address overlap no other load address.
 func (u UBoot) fits(address, size uint64) bool {
 	all := []uint64{u.ScratchAddress, u.KernelAddress, u.InitramfsAddress, u.DeviceTreeAddress}
 	inside := slices.DeleteFunc(all, func(a uint64) bool { return a < address || a >= address+size })

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The part of a disk that belongs to the firmware. An install writes all around it.
+// The part of a disk that belongs to the firmware. An install never writes there.
 const (
 	FirmwareStart = 4 << 10
 	FirmwareEnd   = 32 << 20
@@ -23,19 +23,19 @@ type Medium string
 
 // The media.
 const (
-	// Disk is the one that monok8s is installed on.
+	// Disk is the disk that monok8s is installed on.
 	Disk Medium = "disk"
 	// NOR is the board's flash chip.
 	NOR Medium = "nor"
 )
 
-// Place is where an environment may be.
+// Place is one possible location of the environment.
 type Place struct {
 	Name   string `yaml:"name"`
 	Medium Medium `yaml:"medium"`
-	// Offset counts from the start of the disk or chip, however Linux divides that.
+	// Offset is from the start of the whole disk or chip, not of a partition.
 	Offset int64 `yaml:"offset"`
-	// KernelArg, if set, is what this environment alone passes to the recovery system.
+	// KernelArg, if set, is a kernel argument that only this environment passes to the recovery system.
 	KernelArg string `yaml:"kernelArg"`
 }
 

@@ -76,8 +76,8 @@ setenv mks_save '
 
 # Boots mks_slot, and returns only if it can't. A release brings its own kernel
 # arguments and load addresses; those here serve a U-Boot that can't import them.
-# RAM outlasts a reboot, so the last kernel's header is wiped, or it would vouch
-# for an empty file.
+# RAM outlasts a reboot, so the last kernel's header is wiped, or an empty file
+# would pass for a kernel.
 setenv mks_boot '
 	if test ${mks_slot} = A; then setenv mks_part {{Device}}:3; else setenv mks_part {{Device}}:4; fi
 	setenv mks_args "{{Args}}"
@@ -193,7 +193,7 @@ else
 	run mks_boot
 fi
 
-# The fault may pass, and nobody is there to answer a prompt.
+# Reset: the fault may be temporary, and nobody is there to answer a prompt.
 echo "monok8s: neither slot starts, resetting in 10 seconds. If this repeats, install again."
 sleep 10
 reset

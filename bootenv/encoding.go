@@ -18,15 +18,15 @@ const (
 	none = "none"
 )
 
-// variables are all that a copy holds, in the order in which U-Boot exports them.
+// variables are the names in a copy of the boot state, in the order in which U-Boot exports them.
 var variables = []string{"mks_committed", "mks_format", "mks_memo", "mks_reason", "mks_sequence", "mks_trial", "mks_tries"}
 
-// word is what passes through U-Boot's shell unharmed.
-var word = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.,:_-]{0,127})?$`)
+// shellSafe matches the values that U-Boot's shell leaves unchanged.
+var shellSafe = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.,:_-]{0,127})?$`)
 
-func storable(text string) bool { return word.MatchString(text) && text != none }
+func storable(text string) bool { return shellSafe.MatchString(text) && text != none }
 
-// check is the rule for a valid state. The boot script has the same one.
+// check returns an error if the state is not valid. The boot script applies the same rule.
 func (s State) check() error {
 	switch {
 	case s.Committed != A && s.Committed != B:
@@ -42,8 +42,7 @@ func (s State) check() error {
 	return nil
 }
 
-// encode gives the bytes that U-Boot's "env export -c" gives: a CRC, then
-// NUL-terminated name=value pairs, then zeros.
+// encode returns the same bytes as U-Boot's "env export -c": a CRC, NUL-terminated name=value pairs, and zeros.
 func (s State) encode() ([]byte, error) {
 	if err := s.check(); err != nil {
 		return nil, err
@@ -97,7 +96,8 @@ func decode(block []byte) (State, error) {
 		Reason:    Reason(text("mks_reason")),
 		Memo:      text("mks_memo"),
 	}
-	// The script takes any text for these, such as one set by hand. It must not block the next write.
+	// The boot script accepts any text in these two, such as a value set by hand. A value that encode would refuse
+	// must not block the next write.
 	if !storable(string(s.Reason)) {
 		s.Reason = "unreadable"
 	}
@@ -108,7 +108,7 @@ func decode(block []byte) (State, error) {
 	s.Sequence, _ = strconv.ParseUint(env["mks_sequence"], 16, 64)
 	s.Tries, _ = strconv.Atoi(env["mks_tries"])
 	if strconv.FormatUint(s.Sequence, 16) != env["mks_sequence"] || strconv.Itoa(s.Tries) != env["mks_tries"] {
-		return State{}, fmt.Errorf("sequence %q or tries %q is no plain number", env["mks_sequence"], env["mks_tries"])
+		return State{}, fmt.Errorf("sequence %q or tries %q is not a plain number", env["mks_sequence"], env["mks_tries"])
 	}
 	if err := s.check(); err != nil {
 		return State{}, err

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Note is what the boot script couldn't record in the boot state, and so passes
-// to the kernel as monok8s.note.
+// Note is a problem that the boot script could not record in the boot state. The script passes it to the kernel as
+// monok8s.note.
 type Note string
 
 // The notes.
@@ -35,7 +35,7 @@ func (n Note) UpgradesOff() bool {
 	return n == NoSetexpr || n == NoEnvImport || n == NoBlockRead || n == NoRunOrTest
 }
 
-// Explain puts the note in words.
+// Explain describes the note for a user.
 func (n Note) Explain() string {
 	switch n {
 	case NoSetexpr:
@@ -54,7 +54,7 @@ func (n Note) Explain() string {
 	return fmt.Sprintf("the boot script noted %q", string(n))
 }
 
-// KernelArg returns the last value that the command line gives name.
+// KernelArg returns the last value of name in the kernel's command line.
 func KernelArg(commandLine, name string) (value string) {
 	for arg := range strings.FieldsSeq(commandLine) {
 		if given, ok := strings.CutPrefix(arg, name+"="); ok {

@@ -18,7 +18,7 @@ const ScriptFormat = 1
 // ScriptName is the script's name on the boot partition.
 const ScriptName = "boot.scr"
 
-// loaders are the commands that may read ext4. All three lead to one driver.
+// loaders are the U-Boot commands that can read ext4. All three use the same driver.
 const loaders = "ext4load load ext2load"
 
 //go:embed boot.cmd
@@ -33,8 +33,8 @@ func Script(b board.Board) ([]byte, error) {
 	return scriptImage(text), nil
 }
 
-// KernelArgs returns the content of a slot's paths.KernelArgs: all that a
-// release can change about how the script starts it.
+// KernelArgs returns the content of a slot's paths.KernelArgs. That file is the only way for a release to change how
+// the boot script starts it.
 func KernelArgs(b board.Board) []byte {
 	text := fmt.Appendf(nil, "mks_args=%s\nmks_kernel_at=%#x\nmks_initramfs_at=%#x\n",
 		commandLine(b), b.UBoot.KernelAddress, b.UBoot.InitramfsAddress)
@@ -55,14 +55,14 @@ func scriptText(b board.Board) (string, error) {
 	if b.Arch != "arm64" {
 		return "", fmt.Errorf("board %s: the boot script starts only arm64 kernels, not %s", b.Name, b.Arch)
 	}
-	return compact(blanks(b).Replace(scriptTemplate)), nil
+	return compact(placeholders(b).Replace(scriptTemplate)), nil
 }
 
-// hex spells a number as U-Boot reads it.
+// hex formats a number for U-Boot.
 func hex(n uint64) string { return fmt.Sprintf("%#x", n) }
 
-// blanks fills those of boot.cmd.
-func blanks(b board.Board) *strings.Replacer {
+// placeholders returns the values of the {{names}} in boot.cmd.
+func placeholders(b board.Board) *strings.Replacer {
 	const sector = 512
 	u := b.UBoot
 	// An export clears as many bytes as U-Boot's own environment has, so its buffer comes last.

@@ -50,7 +50,7 @@ const (
 	ReasonCancelled  Reason = "cancelled"
 )
 
-// Explain puts the reason in words. A trial that ended with NoReason ran out of tries.
+// Explain describes the reason for a user. A trial that ended with NoReason ran out of tries.
 func (r Reason) Explain() string {
 	switch r {
 	case NoReason:
@@ -77,15 +77,15 @@ func (r Reason) Explain() string {
 
 // State decides which slot boots. The zero State stands for no valid state.
 type State struct {
-	// Sequence rises with each write, and tells the newer copy from the older.
+	// Sequence increases with each write. The copy with the higher number is the newer one.
 	Sequence  uint64 `json:"sequence"`
 	Committed Slot   `json:"committed"`
 	Trial     Slot   `json:"trial"`
 	// Tries is how many more times Trial will boot. It is 0 during the last one.
 	Tries  int    `json:"tries"`
 	Reason Reason `json:"reason"`
-	// Memo is a word that a release wants to find again without the data
-	// partition. The script and the methods of State carry it unchanged.
+	// Memo is a short string that a release can read back without the data partition. The boot script and the methods
+	// of State never change it.
 	Memo string `json:"memo,omitempty"`
 }
 
@@ -97,7 +97,7 @@ func (s State) Next() (Slot, State) {
 	case s.Committed == NoSlot:
 		return A, s.guess(A)
 	case s.Reason == ReasonGuessed:
-		// A slot that works settles the guess, so the last one didn't work.
+		// A slot that boots successfully clears ReasonGuessed, so the last guess must have failed.
 		return s.Committed.Other(), s.guess(s.Committed.Other())
 	case s.Trial == NoSlot || s.Tries == 0:
 		return s.Committed, s
@@ -118,7 +118,7 @@ func (s State) Arm(slot Slot) State {
 	return s
 }
 
-// Commit makes the slot on trial the committed one. With no trial it settles a guess.
+// Commit makes the slot on trial the committed one. With no trial, it confirms a guessed slot.
 func (s State) Commit() State {
 	if s.Trial != NoSlot {
 		s.Committed = s.Trial
@@ -126,13 +126,13 @@ func (s State) Commit() State {
 	return s.Clear()
 }
 
-// Fail ends the trial. Trial stays, so that the committed slot can tell what failed and why.
+// Fail ends the trial. It leaves Trial set, so that the committed slot can report which slot failed and why.
 func (s State) Fail(reason Reason) State {
 	s.Tries, s.Reason = 0, reason
 	return s
 }
 
-// Clear forgets the trial and the reason.
+// Clear removes the trial and the reason.
 func (s State) Clear() State {
 	s.Trial, s.Tries, s.Reason = NoSlot, 0, NoReason
 	return s

@@ -50,15 +50,15 @@ func (s Store) Copies() ([]State, error) {
 	return valid, nil
 }
 
-// Write saves state under the next sequence number, whatever was there.
+// Write saves state with the next sequence number, even if no valid copy exists.
 func (s Store) Write(state State) error {
 	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
 		return readCopies(f, s.Offset).replace(f, s.Offset, state)
 	})
 }
 
-// Update saves what change makes of the state, with other writers locked out.
-// If both copies already say that, nothing is written.
+// Update applies change to the state and saves the result, with other writers locked out. If both copies already hold
+// the result, it writes nothing.
 func (s Store) Update(change func(State) (State, error)) error {
 	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
 		c := readCopies(f, s.Offset)
@@ -70,7 +70,7 @@ func (s Store) Update(change func(State) (State, error)) error {
 			return err
 		}
 		if c[0].err == nil && c[0].state == state && c[1].state == state {
-			// They may have come from the page cache of a writer that died before its flush.
+			// The copies may be only in the page cache, if their writer died before it flushed them.
 			return f.Sync()
 		}
 		return c.replace(f, s.Offset, state)
@@ -100,7 +100,7 @@ func (s Store) locked(mode, lock int, use func(*os.File) error) error {
 	return use(f)
 }
 
-// copies holds what was found in each place. An invalid copy has the zero State.
+// copies holds the result of reading each copy. An invalid copy has the zero State.
 type copies [2]struct {
 	state State
 	err   error
@@ -135,8 +135,8 @@ type device interface {
 	Sync() error
 }
 
-// replace writes the older copy first, so that a torn write loses nothing, and
-// then the newer, so that rot in one can't bring back an old state.
+// replace writes the older copy first, so that a torn write loses nothing. Then it writes the newer copy, so that
+// later corruption of one copy can't bring back an old state.
 func (c copies) replace(d device, offset int64, state State) error {
 	newest := c.newest()
 	state.Sequence = c[newest].state.Sequence + 1

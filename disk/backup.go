@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// An install leaves a backup in slot B, which is empty until the first upgrade,
-// after that slot's blank first block. A mark in the bootstate partition says so.
+// An install stores a backup in slot B, which is empty until the first upgrade. The backup starts after the slot's
+// blank first block. A mark in the bootstate partition records its size.
 const (
 	backupMark       = "monok8s: slot B holds a backup of %d bytes\n"
 	backupMarkOffset = newDataMarkOffset + blockSize
@@ -38,14 +38,14 @@ func (l Layout) BackupSize() (size int64) {
 	return size
 }
 
-// TakeBackup gives keep the backup that the install left, if any. Once that has
-// succeeded it is wiped, as it holds the cluster's keys.
-func (l Layout) TakeBackup(keep func(io.Reader) error) error {
+// TakeBackup passes the backup that the install left, if any, to save. Once save has succeeded, it wipes the backup,
+// which holds the cluster's keys.
+func (l Layout) TakeBackup(save func(io.Reader) error) error {
 	size := l.BackupSize()
 	if size == 0 {
 		return nil
 	}
-	err := l.view(l.SlotB, func(r *io.SectionReader) error { return keep(io.NewSectionReader(r, blockSize, size)) })
+	err := l.view(l.SlotB, func(r *io.SectionReader) error { return save(io.NewSectionReader(r, blockSize, size)) })
 	if err == nil {
 		err = l.write(l.BootState, backupMarkOffset, make([]byte, sectorSize))
 	}

@@ -19,16 +19,15 @@ import (
 
 const prepareTimeout = 30 * time.Minute
 
-// PrepareData makes the data partition ready to mount, as large as the disk
-// allows. It formats the partition only if Install or OrderFormat marked it as new. It needs
-// e2fsprogs, and returns the layout as it then is.
+// PrepareData makes the data partition ready to mount, and grows it to fill the disk. It formats the partition only
+// if Install or OrderFormat marked it as new. It needs e2fsprogs, and returns the updated layout.
 func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	if l.Data.Device == "" {
 		return l, fmt.Errorf("the kernel has no device for the data partition of %s", l.Path)
 	}
-	// A node with less room than it could have is better than none, here and below.
+	// A failure to grow, here or below, must not stop the boot: the node still works with less room.
 	if err := l.growPartition(); err != nil {
 		slog.Warn("could not grow the data partition", "cause", err)
 	}
@@ -44,7 +43,8 @@ func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
 	return l, nil
 }
 
-// growPartition also mends a damaged copy of the table. Most boots write nothing.
+// growPartition extends the data partition to the end of the disk, and repairs a damaged copy of the table. On most
+// boots it writes nothing.
 func (l *Layout) growPartition() error {
 	f, size, err := openSized(l.Path, os.O_RDWR)
 	if err != nil {
@@ -75,7 +75,7 @@ func (l *Layout) growPartition() error {
 	return nil
 }
 
-// dataIsNew takes a mark that can't be read as none, which formats nothing.
+// dataIsNew reports whether the data partition is marked for formatting. An unreadable mark counts as absent.
 func (l Layout) dataIsNew() bool {
 	found := make([]byte, len(newDataMark))
 	err := l.view(l.BootState, func(r *io.SectionReader) error {
@@ -85,7 +85,7 @@ func (l Layout) dataIsNew() bool {
 	return err == nil && bytes.Equal(found, []byte(newDataMark))
 }
 
-// OrderFormat has the next PrepareData erase the data partition.
+// OrderFormat makes the next PrepareData erase the data partition.
 func (l Layout) OrderFormat() error {
 	mark := make([]byte, blockSize)
 	copy(mark, newDataMark)
@@ -111,16 +111,16 @@ func checkData(ctx context.Context, device string) error {
 	return nil
 }
 
-// repair does for an ext4 what is safe without a person.
+// repair fixes the errors in an ext4 file system that are safe to fix unattended.
 func repair(ctx context.Context, device string) error {
-	if err := mendSuperblock(device); err != nil {
+	if err := repairSuperblock(device); err != nil {
 		slog.Warn("could not check a file system's superblock", "device", device, "cause", err)
 	}
 	report, err := command.Run(ctx, "e2fsck", "-p", device)
 	if err == nil {
 		return nil
 	}
-	// Statuses 1 to 3 say that all it found is repaired.
+	// Exit statuses 1 to 3 mean that e2fsck repaired every error that it found.
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 && exit.ExitCode() < 4 {
 		slog.Warn("repaired a file system", "device", device, "report", string(report))
 		return nil

@@ -66,7 +66,7 @@ func TestDamagedDataIsRepairedOrLeftButNeverFormatted(t *testing.T) {
 	assert.Equal(t, make([]byte, 4096), readAt(t, l.Data.Device, 0, 4096))
 }
 
-func TestSuperblockTornByAPowerCutIsMended(t *testing.T) {
+func TestSuperblockTornByAPowerCutIsRepaired(t *testing.T) {
 	for _, sector := range []int64{1024, 1536} {
 		l := prepare(t, withDataDevice(t, install(t, disk.InstallOptions{})))
 		whole := readAt(t, l.Data.Device, 1024, 1024)
@@ -94,7 +94,7 @@ func TestDataDoesntGrowOverAUsersPartition(t *testing.T) {
 	assert.Contains(t, tool(t, "sgdisk", "--verify", l.Path), "No problems found")
 }
 
-func TestTornTableIsMended(t *testing.T) {
+func TestTornTableIsRepaired(t *testing.T) {
 	l := withDataDevice(t, install(t, disk.InstallOptions{}))
 	whole := readAt(t, l.Path, 0, 4096)
 	writeAt(t, l.Path, 0, make([]byte, 4096))
@@ -102,7 +102,7 @@ func TestTornTableIsMended(t *testing.T) {
 	assert.Equal(t, whole, readAt(t, l.Path, 0, 4096))
 }
 
-func TestBootDiskIsToldFromAnotherNodes(t *testing.T) {
+func TestBootDiskIsDistinguishedFromAnotherNodes(t *testing.T) {
 	ours, other := install(t, disk.InstallOptions{}), install(t, disk.InstallOptions{})
 	blank := t.TempDir() + "/blank"
 	writeAt(t, blank, mib, []byte{0})

@@ -25,14 +25,14 @@ func sysFolder(f *os.File) string {
 	return fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
 }
 
-// sysNumber returns 0 for an attribute that isn't there.
+// sysNumber reads a numeric sysfs attribute. It returns 0 if the attribute is missing.
 func sysNumber(path string) int64 {
 	text, _ := os.ReadFile(path)
 	n, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	return n
 }
 
-// deviceNode undoes sysfs's spelling of a slash.
+// deviceNode returns the /dev path of a name in sysfs, which writes a slash as "!".
 func deviceNode(name string) string { return "/dev/" + strings.ReplaceAll(name, "!", "/") }
 
 // partitionDevices returns the nodes of a disk's partitions by their offsets.
@@ -71,7 +71,7 @@ func claimDevice(path string) (*os.File, int64, error) {
 
 func checkDevice(f *os.File) error {
 	path, folder := f.Name(), sysFolder(f)
-	// A partition taken for a disk would get a table that nothing reads.
+	// Without sysfs, a partition could be mistaken for a disk, and get a table that nothing reads.
 	if _, err := os.Stat(folder); err != nil {
 		return fmt.Errorf("can't tell whether %s is a whole disk; run: mount -t sysfs sys /sys", path)
 	}
@@ -86,7 +86,7 @@ func checkDevice(f *os.File) error {
 	case sysNumber(folder+"/ro") != 0:
 		return fmt.Errorf("%s is read-only", path)
 	}
-	// A loop device makes no claim.
+	// O_EXCL doesn't detect a loop device that is backed by the disk.
 	return checkNoLoop(append(slices.Collect(maps.Values(partitionDevices(f))), path)...)
 }
 
@@ -102,7 +102,7 @@ func checkFileIdle(f *os.File) error {
 func checkNoLoop(paths ...string) error {
 	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // Only a malformed pattern fails.
 	for _, loop := range loops {
-		name, _ := os.ReadFile(loop) // One that has gone backs nothing.
+		name, _ := os.ReadFile(loop) // A loop device that has just been detached has no backing file.
 		for _, path := range paths {
 			if image.SameFile(strings.TrimSuffix(string(name), "\n"), path) {
 				return fmt.Errorf("%s is in use as %s; unmount and detach that first", path, deviceNode(strings.Split(loop, "/")[3]))
@@ -115,11 +115,11 @@ func checkNoLoop(paths ...string) error {
 // dropCache makes the next read of what has been flushed come from the device.
 func dropCache(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
 
-// announceTable has the kernel read a device's new table. If it won't, as for
-// some loop devices, the disk is no less whole.
-func announceTable(f *os.File) { _ = unix.IoctlSetInt(int(f.Fd()), unix.BLKRRPART, 0) }
+// rereadTable asks the kernel to read a device's new partition table. It ignores a refusal, which some loop devices
+// give, because the disk is complete either way.
+func rereadTable(f *os.File) { _ = unix.IoctlSetInt(int(f.Fd()), unix.BLKRRPART, 0) }
 
-// ChangePartition tells the kernel of one partition, which works while others are mounted.
+// ChangePartition adds, resizes or deletes one partition in the kernel. That works while others are mounted.
 func ChangePartition(f *os.File, operation int32, p Partition) error {
 	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
 	arg := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}

@@ -14,4 +14,4 @@ func claimDevice(path string) (*os.File, int64, error) {
 func partitionDevices(*os.File) map[int64]string { return nil }
 func checkFileIdle(*os.File) error               { return nil }
 func dropCache(*os.File) error                   { return nil }
-func announceTable(*os.File)                     {}
+func rereadTable(*os.File)                       {}

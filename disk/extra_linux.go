@@ -15,53 +15,54 @@ import (
 	"monok8s.io/monok8s/internal/command"
 )
 
-// Extra is a further disk with ext4, by its device or its serial number.
+// Extra is an additional disk with ext4, identified by its device or its serial number.
 type Extra struct {
 	Device, Serial string
 }
 
-// Prepare returns the disk's device, ready to mount. It formats a disk that is blank, and no other.
-// own is the node's own disk, if it has one.
+// Prepare returns the disk's device, ready to mount. It formats the disk only if it is blank. own is the node's boot
+// disk, if it has one.
 func (e Extra) Prepare(ctx context.Context, own Layout) (device string, err error) {
 	if device, err = e.Find(); err != nil {
 		return "", err
 	}
 	for _, taken := range []string{own.Path, own.Boot.Device, own.BootState.Device, own.SlotA.Device, own.SlotB.Device, own.Data.Device} {
 		if taken != "" && (Number(taken) == Number(device) || strings.HasPrefix(device, taken+"boot")) {
-			return "", fmt.Errorf("%s is of the node's own disk", device)
+			return "", fmt.Errorf("%s is part of the node's own disk", device)
 		}
 	}
-	found, err := lookAt(device)
+	found, err := inspect(device)
 	switch {
 	case err != nil:
 		return "", err
 	case found.ext4 && found.busy:
-		return device, nil // A pod has kept it since it was last mounted, and it can't be checked meanwhile.
-	case found.ext4 && found.tagged:
-		return device, errors.Join(tag(device, false), checkExtra(ctx, device))
+		return device, nil // A pod still has it mounted, so it can't be checked now.
+	case found.ext4 && found.marked:
+		return device, errors.Join(setFormattingMark(device, false), checkExtra(ctx, device))
 	case found.ext4:
 		return device, checkExtra(ctx, device)
-	case found.busy || !found.blank && !found.tagged:
+	case found.busy || !found.blank && !found.marked:
 		return "", fmt.Errorf("%s has something on it that is not ext4, so it is left alone; name a partition with ext4, or zero its first and last MiB to have it formatted", device)
 	}
-	if err := tag(device, true); err != nil {
+	if err := setFormattingMark(device, true); err != nil {
 		return "", err
 	}
 	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0", device, fmt.Sprint((found.size-mib)>>10, "k")); err != nil {
 		return "", fmt.Errorf("formatting %s: %w", device, err)
 	}
-	return device, tag(device, false)
+	return device, setFormattingMark(device, false)
 }
 
-// formatting ends a disk from before mke2fs until after it. On the disk itself, it can't be taken for another's.
-const formatting = "monok8s is formatting this disk\n"
+// formattingMark is at the end of a disk while mke2fs runs, so that an interrupted format starts again. It is stored
+// on the disk itself, so it can't be applied to the wrong disk.
+const formattingMark = "monok8s is formatting this disk\n"
 
 type contents struct {
 	size                      int64
-	busy, ext4, blank, tagged bool
+	busy, ext4, blank, marked bool
 }
 
-func lookAt(device string) (found contents, err error) {
+func inspect(device string) (found contents, err error) {
 	f, size, err := openSized(device, os.O_RDONLY|unix.O_EXCL)
 	if found.busy = errors.Is(err, unix.EBUSY); found.busy {
 		f, size, err = openSized(device, os.O_RDONLY)
@@ -77,18 +78,18 @@ func lookAt(device string) (found contents, err error) {
 	_, headErr := f.ReadAt(head, 0)
 	_, tailErr := f.ReadAt(tail, size-mib)
 	_, notExt4 := ext4Size(f)
-	found.size, found.ext4, found.blank, found.tagged = size, notExt4 == nil, isZero(head) && isZero(tail), bytes.HasSuffix(tail, []byte(formatting))
+	found.size, found.ext4, found.blank, found.marked = size, notExt4 == nil, isZero(head) && isZero(tail), bytes.HasSuffix(tail, []byte(formattingMark))
 	return found, errors.Join(headErr, tailErr)
 }
 
-func tag(device string, set bool) error {
+func setFormattingMark(device string, set bool) error {
 	f, size, err := openSized(device, os.O_RDWR|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
-	text := make([]byte, len(formatting))
+	text := make([]byte, len(formattingMark))
 	if set {
-		copy(text, formatting)
+		copy(text, formattingMark)
 	}
 	_, err = f.WriteAt(text, size-int64(len(text)))
 	return errors.Join(err, f.Sync(), f.Close())
@@ -103,7 +104,7 @@ func checkExtra(ctx context.Context, device string) error {
 	return nil
 }
 
-// Number returns the kernel's for a block device, or 0.
+// Number returns the device number of a block device, or 0 for anything else.
 func Number(device string) uint64 {
 	var stat unix.Stat_t
 	if unix.Stat(device, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFBLK {
@@ -132,7 +133,7 @@ func (e Extra) Find() (string, error) {
 	return "", fmt.Errorf("%q is no disk, or more than one; this machine has: %s", e.Device+e.Serial, strings.Join(seen, ", "))
 }
 
-// serialOf knows virtio's, NVMe's and MMC's, and SCSI's, which has a header.
+// serialOf returns the serial number of a virtio, NVMe, MMC or SCSI disk. SCSI's file starts with a header.
 func serialOf(dir string) string {
 	for _, name := range []string{"serial", "device/serial", "device/vpd_pg80"} {
 		if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil {

@@ -31,8 +31,8 @@ func (l Layout) BootFiles(want func(name string) bool) (files []File, err error)
 	return files, nil
 }
 
-// ReplaceConfig leaves the boot script and files on the boot partition, and
-// nothing else. It is for a disk that no node runs from: it isn't safe against a power cut.
+// ReplaceConfig replaces everything on the boot partition but the boot script with files. It isn't safe against a
+// power cut, so use it only on a disk that no node runs from.
 func ReplaceConfig(path string, files []File) error {
 	l, err := Read(path)
 	if err != nil {
@@ -65,7 +65,7 @@ const (
 // longNameOffsets are the places of a long-name entry's 13 characters.
 var longNameOffsets = [...]int{1, 3, 5, 7, 9, 14, 16, 18, 20, 22, 24, 28, 30}
 
-// bootSector and dirEntry are as on the disk.
+// bootSector and dirEntry have the on-disk layout.
 type bootSector struct {
 	Jump                        [3]byte
 	Maker                       [8]byte
@@ -108,7 +108,7 @@ func (b bootSector) dataAt() int64 {
 
 func (b bootSector) size() int64 { return b.bytes(max(int64(b.Sectors16), int64(b.Sectors32))) }
 
-// isFAT16 goes by the number of clusters, which alone tells the kinds of FAT apart.
+// isFAT16 checks the number of clusters, which is what distinguishes the kinds of FAT.
 func (b bootSector) isFAT16() bool {
 	if b.Signature != 0xaa55 || b.clusterSize() == 0 || b.Tables == 0 || b.TableSectors == 0 {
 		return false

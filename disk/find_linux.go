@@ -39,7 +39,7 @@ func Find(ctx context.Context, commandLine string) (l Layout, err error) {
 }
 
 func wholeDisks() []string {
-	entries, _ := os.ReadDir("/sys/block") // No list reads as no disk.
+	entries, _ := os.ReadDir("/sys/block") // A missing folder means that there is no disk.
 	var disks []string
 	for _, e := range entries {
 		if sysNumber("/sys/block/"+e.Name()+"/size") > 0 {
@@ -49,8 +49,8 @@ func wholeDisks() []string {
 	return disks
 }
 
-// choose takes monok8s.disk as the GUID of the disk or of one of its
-// partitions, because most builds of U-Boot can read only the second kind.
+// choose picks the boot disk. monok8s.disk may be the GUID of the disk or of one of its partitions, because most
+// builds of U-Boot can read only a partition's.
 func choose(disks []string, commandLine string) (Layout, error) {
 	if len(disks) == 0 {
 		return Layout{}, errors.New("the kernel sees no disk; the board's modules may lack its driver")
@@ -75,5 +75,5 @@ func choose(disks []string, commandLine string) (Layout, error) {
 	case 1:
 		return found[0], nil
 	}
-	return Layout{}, fmt.Errorf("%s and %s could both be it; remove one of them", found[0].Path, found[1].Path)
+	return Layout{}, fmt.Errorf("%s and %s could both be the boot disk; remove one of them", found[0].Path, found[1].Path)
 }

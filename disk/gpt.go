@@ -50,7 +50,7 @@ func randomGUID() guid { return toGUID(uuid.New()) }
 
 func (g guid) String() string { return uuid.UUID(toGUID(g)).String() }
 
-// header and entry are as on the disk. Places are in sectors.
+// header and entry have the on-disk layout. Positions are in sectors.
 type header struct {
 	Signature                         [8]byte
 	Revision, Size, CRC, _            uint32
@@ -153,13 +153,13 @@ func (t table) grown(diskSize int64) table {
 	return t
 }
 
-// piece is some bytes and their place on the disk.
+// piece is a run of bytes and its offset on the disk.
 type piece struct {
 	at   int64
 	data []byte
 }
 
-// pieces come in an order that leaves one whole copy wherever writing stops.
+// pieces returns the table's writes, in an order that leaves one valid copy wherever writing stops.
 func (t table) pieces() []piece {
 	entries := encode(t.entries)
 	primary := t.header
@@ -182,7 +182,7 @@ func (t table) pieces() []piece {
 	return append(pieces, piece{mbrOffset, mbr})
 }
 
-// write touches only what differs, so it also mends a damaged copy.
+// write writes only the pieces that differ from the disk's, which also repairs a damaged copy.
 func (t table) write(f *os.File) error {
 	for _, p := range t.pieces() {
 		old := make([]byte, len(p.data))

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// newDataMark is the only permission to format the data partition. It is kept
-	// in the bootstate partition, where a half-done mke2fs can't have erased it.
+	// newDataMark must be present for the data partition to be formatted. It is in the bootstate partition, where an
+	// interrupted mke2fs can't erase it.
 	newDataMark       = "monok8s: the data partition is new\n"
 	newDataMarkOffset = 2 * bootenv.CopyDistance
 )
@@ -32,21 +32,20 @@ type InstallOptions struct {
 	Size int64
 	// Config goes on the boot partition.
 	Config []File
-	// Backup, if set, is left for the first boot to take.
+	// Backup, if set, is stored on the disk for the first boot to restore.
 	Backup *io.SectionReader
 	// CheckRelease, if set, may refuse the release by its manifest.
 	CheckRelease func(image.Manifest) error
-	// CheckBoard, if set, is told the release's board before the long read. Its error stops the install.
+	// CheckBoard, if set, is called with the release's board before the release is read. Its error stops the install.
 	CheckBoard func(board.Board) error
-	// Progress, if set, follows the reading of the release.
+	// Progress, if set, is called as the release is read.
 	Progress func(image.Progress)
-	// Confirm, if set, is asked last before a disk that may hold something is
-	// destroyed. Its error stops the install.
+	// Confirm, if set, is called just before a disk that may hold data is overwritten. Its error stops the install.
 	Confirm func(m image.Manifest, diskSize int64) error
 }
 
-// Install makes a disk that boots the release from slot A, and spares the
-// board's firmware. Until the whole release has been checked it changes nothing.
+// Install makes a disk that boots the release from slot A. It leaves the board's firmware as it is, and changes
+// nothing until the whole release has been checked.
 func Install(ctx context.Context, opts InstallOptions) (err error) {
 	if image.SameFile(opts.Disk, opts.Image) {
 		return fmt.Errorf("%s is the release itself, and can't also be the disk", opts.Disk)
@@ -94,7 +93,7 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 	return nil
 }
 
-// installPlan is all that goes on the disk, except the slot's bytes.
+// installPlan holds everything that goes on the disk, except the slot's bytes.
 type installPlan struct {
 	manifest   image.Manifest
 	board      board.Board
@@ -161,7 +160,7 @@ func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path stri
 	if err != nil {
 		return nil, err
 	}
-	// The plan rests on a manifest that nothing had verified.
+	// The plan was made from the manifest in the file's header, which was not yet verified.
 	m, err := readManifest(io.NewSectionReader(f, 0, size))
 	if want := p.manifest; err == nil && (m.Version != want.Version || m.Board != want.Board || *m.Verity != *want.Verity) {
 		err = errors.New("it isn't what the head of the file describes")
@@ -173,7 +172,7 @@ func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path stri
 	return f, nil
 }
 
-// write puts the table last, so that an install cut short leaves nothing that half boots.
+// write writes the partition table last, so that an interrupted install leaves a disk that doesn't boot at all.
 func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, backup *io.SectionReader) error {
 	if err := t.erase(); err != nil {
 		return err
@@ -181,7 +180,7 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, ba
 	l, blank := p.layout, make([]byte, blockSize)
 	for _, piece := range []piece{
 		{l.Boot.Offset, p.bootVolume},
-		// What an earlier install left must not outrank, or stand in for, this one.
+		// Wipe what an earlier install left, so that it can't be mistaken for part of this one.
 		{l.BootState.Offset, blank},
 		{l.BootState.Offset + bootenv.CopyDistance, blank},
 		{l.BootState.Offset + backupMarkOffset, blank},
@@ -206,13 +205,13 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, ba
 		return err
 	}
 	if t.device {
-		announceTable(t.File)
+		rereadTable(t.File)
 		return nil
 	}
 	return durable.Sync(filepath.Dir(t.Name()))
 }
 
-// copySlot writes slot at offset, and then compares it with what the device gives back.
+// copySlot writes slot at offset, and then reads it back from the device to compare.
 func copySlot(ctx context.Context, disk *os.File, offset int64, slot io.ReaderAt) error {
 	want, got := make([]byte, mib), make([]byte, mib)
 	each := func(do func(part []byte, at int64) error) error {
@@ -242,7 +241,7 @@ func copySlot(ctx context.Context, disk *os.File, offset int64, slot io.ReaderAt
 	return each(func(part []byte, at int64) error {
 		_, err := disk.ReadAt(got[:len(part)], at)
 		if err == nil && !bytes.Equal(got[:len(part)], part) {
-			return fmt.Errorf("it gave back other bytes than were written, near %d MiB; it may be worn out", at/mib)
+			return fmt.Errorf("reading it back gave different bytes than were written, near %d MiB; it may be worn out", at/mib)
 		}
 		return err
 	})

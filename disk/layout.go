@@ -75,7 +75,7 @@ func read(path string) (Layout, table, error) {
 	return l, t, nil
 }
 
-// Slot returns a slot's partition, or the zero Partition for what is no slot.
+// Slot returns a slot's partition, or the zero Partition if slot is neither A nor B.
 func (l Layout) Slot(slot bootenv.Slot) Partition {
 	switch slot {
 	case bootenv.A:
@@ -105,7 +105,7 @@ func (l *Layout) partitions() []*Partition {
 	return []*Partition{&l.Boot, &l.BootState, &l.SlotA, &l.SlotB, &l.Data}
 }
 
-// view lets use read one partition.
+// view calls use with a reader of one partition.
 func (l Layout) view(p Partition, use func(*io.SectionReader) error) error {
 	path, offset := l.Extent(p)
 	f, err := os.Open(path)

@@ -11,9 +11,9 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// MountSlot checks all of a slot that isn't running, and mounts it read-only.
-// The mount is in no folder, and lasts while the file is open, so that no crash
-// leaves the slot busy. Other processes reach it by the file's name.
+// MountSlot verifies the whole of a slot that isn't running, and mounts it read-only. The mount is detached and lasts
+// only while the returned file is open, so a crash can't leave the slot busy. Other processes reach it through the
+// file's name.
 func (l Layout) MountSlot(slot bootenv.Slot) (*os.File, error) {
 	m, err := l.Manifest(slot)
 	if err != nil {

@@ -15,12 +15,12 @@ import (
 	"monok8s.io/monok8s/image"
 )
 
-// readAheadKiB suits a slot's few large programs. At the kernel's 128, each waits for the disk and verity hundreds of times as it starts.
+// readAheadKiB suits the few large programs in a slot. With the kernel's default of 128, each would wait for the disk
+// and for verity hundreds of times as it starts.
 const readAheadKiB = "2048"
 
-// OpenSlot returns the device to mount a slot from, read-only. With verity the
-// kernel checks each read. A kernel that can't gets the slot's own partition,
-// which has been hashed once.
+// OpenSlot returns the device to mount a slot from, read-only. With dm-verity, the kernel checks each read. Without
+// it, OpenSlot hashes the slot once and returns the slot's own partition.
 func (l Layout) OpenSlot(slot bootenv.Slot) (device string, m image.Manifest, verity bool, err error) {
 	if m, err = l.Manifest(slot); err != nil {
 		return "", m, false, err
@@ -49,7 +49,7 @@ func mapVerity(name, device string, v image.Verity) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// The tree starts where the data ends, so one number of blocks says both.
+	// The tree starts where the data ends, so the same number is the data's size and the tree's offset.
 	blocks := v.DataSize / blockSize
 	err = control.LoadTable(name, []dm.Target{{
 		Type: "verity", Length: uint64(v.DataSize / sectorSize),
@@ -62,7 +62,7 @@ func mapVerity(name, device string, v image.Verity) (string, error) {
 	if err != nil {
 		return "", errors.Join(err, control.RemoveDevice(name))
 	}
-	// Names under /dev/mapper are udev's work, and a node has no udev.
+	// udev makes the names under /dev/mapper, and a node has no udev.
 	mapped := fmt.Sprintf("dm-%d", unix.Minor(number))
 	if err := os.WriteFile("/sys/block/"+mapped+"/queue/read_ahead_kb", []byte(readAheadKiB), 0o644); err != nil {
 		slog.Warn("could not set the slot's read-ahead", "cause", err)

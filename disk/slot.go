@@ -13,9 +13,8 @@ import (
 	"monok8s.io/monok8s/image"
 )
 
-// SealSlot makes a slot of the ext4 file at path, by appending its verity tree
-// and then m. It returns m as stored: with Verity, and with this package's
-// formats where m names none. The same inputs give the same bytes.
+// SealSlot turns the ext4 file at path into a slot, by appending its verity tree and then m. It returns m as stored:
+// with Verity set, and with this package's formats where m has none. The same inputs give the same bytes.
 func SealSlot(path string, m image.Manifest, key *image.PrivateKey) (image.Manifest, error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -33,7 +32,7 @@ func seal(f *os.File, m *image.Manifest, key *image.PrivateKey) error {
 	if err != nil {
 		return err
 	}
-	// A reader finds the manifest from the superblock, so the file must end where that says.
+	// A reader gets the manifest's offset from the size in the superblock, so the file must have that size.
 	size = roundUp(size, blockSize)
 	if err := f.Truncate(size); err != nil {
 		return err

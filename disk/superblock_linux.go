@@ -6,10 +6,10 @@ import (
 	"os"
 )
 
-// mendSuperblock rescues an ext4 superblock whose write a power cut tore. It
-// spans two sectors, with one checksum for both, and `e2fsck -p` gives up if that
-// is wrong. In case the cause was rot, the file system is marked for a full check.
-func mendSuperblock(device string) error {
+// repairSuperblock repairs an ext4 superblock whose write was torn by a power cut. The superblock spans two sectors
+// with one checksum, and `e2fsck -p` gives up if the checksum is wrong. The cause may also be corruption, so the file
+// system is marked for a full check.
+func repairSuperblock(device string) error {
 	const (
 		offset, size                       = 1024, 1024
 		magicAt, stateAt, featureAt, sumAt = 0x38, 0x3a, 0x64, size - 4
@@ -28,7 +28,7 @@ func mendSuperblock(device string) error {
 	if le.Uint16(super[magicAt:]) != magic || le.Uint32(super[featureAt:])&checksums == 0 || le.Uint32(super[sumAt:]) == sum() {
 		return nil
 	}
-	slog.Warn("a file system's superblock is torn; mending it")
+	slog.Warn("a file system's superblock is torn; repairing it")
 	super[stateAt] &^= clean
 	le.PutUint32(super[sumAt:], sum())
 	if _, err := f.WriteAt(super, offset); err != nil {

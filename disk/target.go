@@ -12,16 +12,16 @@ import (
 
 const defaultFileSize = 8 << 30
 
-// target is the device or image file that Install has to itself.
+// target is the device or image file that Install has opened exclusively.
 type target struct {
 	*os.File
-	// size is what it will have: a file is resized only when it is written.
+	// size is the final size. A file is resized only when it is written.
 	size int64
-	// created says that the file is ours to remove, and empty that it holds nothing to lose.
+	// created means that Install made the file, and may remove it. empty means that the file holds no data.
 	device, created, empty bool
 }
 
-// openTarget changes nothing that exists. A size of 0 keeps the one there is.
+// openTarget opens or creates the target, and doesn't modify an existing one. A size of 0 keeps its size.
 func openTarget(path string, size int64) (*target, error) {
 	info, err := os.Stat(path)
 	switch {
@@ -29,7 +29,7 @@ func openTarget(path string, size int64) (*target, error) {
 		if image.NamesDevice(path) {
 			return nil, fmt.Errorf("there is no device %s; if /proc/partitions lists it, run: mount -t devtmpfs dev /dev", path)
 		}
-		// The config may hold tokens, and the node's keys follow.
+		// The file is private: the config may hold tokens, and the node stores its keys on the disk later.
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		return &target{File: f, size: cmp.Or(size, defaultFileSize), created: true, empty: true}, err
 	case err != nil:
@@ -53,7 +53,7 @@ func openTarget(path string, size int64) (*target, error) {
 	return &target{File: f, size: size, device: true}, err
 }
 
-// erase makes the disk one that nothing boots, by wiping both GPT headers.
+// erase makes the disk unbootable, by wiping both GPT headers.
 func (t *target) erase() error {
 	if !t.device {
 		if err := t.Truncate(t.size); err != nil {

@@ -12,8 +12,8 @@ import (
 	"monok8s.io/monok8s/image"
 )
 
-// hashTree returns dm-verity's tree, top level first, over size bytes of r.
-// go-dmverity's own builds only on Linux, and releases are built elsewhere too.
+// hashTree returns dm-verity's tree over size bytes of r, top level first. The go-dmverity package has such a
+// function, but it compiles only on Linux, and releases are built on other systems too.
 func hashTree(r io.ReaderAt, size int64, salt []byte) (tree []byte, rootHash string, err error) {
 	level := bufio.NewReaderSize(io.NewSectionReader(r, 0, size), mib)
 	h, block := sha256.New(), make([]byte, blockSize)

@@ -10,13 +10,13 @@ import (
 // LeaveKey is Ctrl-].
 const LeaveKey = 0x1d
 
-// Attach joins a terminal to the serial line, until LeaveKey is read, the keys
-// run out or QEMU exits. It leaves a read of keys pending in the last case.
+// Attach connects a terminal to the serial line. It returns when LeaveKey is read, keys ends or QEMU exits. In the
+// last case, a read of keys is still pending.
 func (vm *VM) Attach(ctx context.Context, keys io.Reader, screen io.Writer) error {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	offset := vm.lastLineStart()
-	// The queue lets LeaveKey through while a hung guest takes nothing.
+	// The buffer lets LeaveKey be read even while a hung guest accepts no input.
 	typed := make(chan string, 4096)
 	go func() {
 		defer close(typed)
@@ -58,7 +58,7 @@ func (vm *VM) Attach(ctx context.Context, keys io.Reader, screen io.Writer) erro
 	}
 }
 
-// lastLineStart is where a user joins the log, so as to see the prompt.
+// lastLineStart returns the offset of the log's last line, so that a user who attaches sees the prompt.
 func (vm *VM) lastLineStart() int64 {
 	from := max(0, vm.logSize()-256)
 	tail, _ := vm.readLog(from) // The next read reports a missing log.

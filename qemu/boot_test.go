@@ -35,8 +35,8 @@ const dhcpWithServices = header + `  network:
   services:
     - name: sleeper
       command: [/usr/bin/busybox, sleep, "86400"]
-    - name: diarist
-      command: [/bin/sh, -c, "trap 'echo stopped >/var/diary; exit' TERM; echo started >/var/diary; busybox sleep 9999 & wait"]
+    - name: recorder
+      command: [/bin/sh, -c, "trap 'echo stopped >/var/recorded; exit' TERM; echo started >/var/recorded; busybox sleep 9999 & wait"]
     - name: quitter
       command: [/bin/sh, -c, "while [ ! -e /run/quit ]; do busybox sleep 1; done; exit 7"]
 `
@@ -115,7 +115,7 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 
 	sizeBefore := dataMiB(t, vm)
 	vm.Case("a poweroff leaves the data partition clean", func(t *testing.T) {
-		require.Equal(t, "started", vm.Shell("busybox cat /var/diary"))
+		require.Equal(t, "started", vm.Shell("busybox cat /var/recorded"))
 		require.True(t, dataNeedsRecovery(t, vm))
 		vm.PowerOff()
 		assert.False(t, dataNeedsRecovery(t, vm))
@@ -133,8 +133,8 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 		assert.Contains(t, vm.Shell("busybox cat /etc/resolv.conf"), "nameserver 10.0.2.3")
 	})
 
-	vm.Case("the poweroff let a service write its last words", func(t *testing.T) {
-		assert.Equal(t, "stopped", vm.Shell("busybox cat /var/diary"))
+	vm.Case("the poweroff let a service finish writing", func(t *testing.T) {
+		assert.Equal(t, "stopped", vm.Shell("busybox cat /var/recorded"))
 	})
 
 	vm.Case("data grows with the disk", func(t *testing.T) {

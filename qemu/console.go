@@ -23,14 +23,14 @@ var (
 	anyPrompt = regexp.MustCompile(`(monok8s>|#|=>) $`)
 	exitLine  = regexp.MustCompile(`(?m)^exit status (\d+)\n\z`)
 	escapes   = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[78c])|[\x00-\x08\x0b-\x1f\x7f]`)
-	// Our own questions' answers would crowd a tail.
-	jsonAnswers = regexp.MustCompile(`(?m)^\{\n(  .*\n)+\}$`)
-	// A key is one long run of base64, unless a kernel message cut it up.
+	// jsonOutput matches the output of our own status queries, which would fill up a Tail.
+	jsonOutput = regexp.MustCompile(`(?m)^\{\n(  .*\n)+\}$`)
+	// A private key is one long run of base64, unless a kernel message split it.
 	secrets = regexp.MustCompile(`(client-key-data"?: *)\S+|[A-Za-z0-9+/=]{100,}`)
 )
 
-// Console reads a VM's serial output in order, and types on its line. Each
-// Console has its own place in the output of one power-on.
+// Console reads a VM's serial output in order, and types on its serial line. Each Console has its own position in the
+// output of one power-on.
 type Console struct {
 	// Echo, if set, gets each line as it is read, without any secret in it.
 	Echo io.Writer
@@ -68,13 +68,13 @@ func (c *Console) Expect(ctx context.Context, pattern *regexp.Regexp) (before, m
 		if err != nil {
 			return text, "", err
 		}
-		c.take(data)
+		c.consume(data)
 	}
 }
 
-// take keeps an unfinished line raw, because a read can end within a terminal
-// control or a secret.
-func (c *Console) take(data []byte) {
+// consume adds data to the unread text. It keeps an unfinished line raw, because a read can end in the middle of a
+// terminal control or a secret.
+func (c *Console) consume(data []byte) {
 	c.offset += int64(len(data))
 	c.partial += string(data)
 	end := strings.LastIndexByte(c.partial, '\n') + 1
@@ -89,12 +89,12 @@ func (c *Console) take(data []byte) {
 	c.partial, c.matched = c.partial[end:], 0
 }
 
-// SkipToNow passes over all output so far.
+// SkipToNow skips all output so far.
 func (c *Console) SkipToNow() {
 	*c = Console{Echo: c.Echo, vm: c.vm, offset: c.vm.logSize()}
 }
 
-// SkipToThisBoot goes to the start of the boot that is under way.
+// SkipToThisBoot moves to the start of the current boot.
 func (c *Console) SkipToThisBoot() {
 	*c = Console{Echo: c.Echo, vm: c.vm}
 	log, _ := c.vm.readLog(0) // The next read reports a missing log.
@@ -103,8 +103,8 @@ func (c *Console) SkipToThisBoot() {
 	}
 }
 
-// Reclaim waits for this boot's prompt, and returns to it from whatever a user
-// left behind: half a line, a running command or a shell.
+// Reclaim waits for this boot's prompt. If a user left half a line, a running command or a shell, it gets back to the
+// prompt from there.
 func (c *Console) Reclaim(ctx context.Context) error {
 	c.SkipToThisBoot()
 	if _, _, err := c.Expect(ctx, Prompt); err != nil {
@@ -115,7 +115,7 @@ func (c *Console) Reclaim(ctx context.Context) error {
 		if err := c.Type(ctx, keys); err != nil {
 			return err
 		}
-		// A command that has no answer to Ctrl-C gets another.
+		// If a command ignores Ctrl-C, send it again.
 		brief, cancel := context.WithTimeout(ctx, 3*time.Second)
 		_, prompt, err := c.Expect(brief, anyPrompt)
 		cancel()
@@ -174,13 +174,12 @@ func (c *Console) Run(ctx context.Context, line string) (string, error) {
 	return output, err
 }
 
-// Tail returns the console's last lines, without any secret in them, and then
-// whatever QEMU itself has said.
+// Tail returns the console's last lines with secrets hidden, followed by QEMU's own output.
 func (vm *VM) Tail(lines int) string {
 	log, err := vm.readLog(0)
 	if err != nil {
 		return err.Error()
 	}
-	all := strings.Split(strings.TrimSpace(jsonAnswers.ReplaceAllString(redact(plain(string(log))), "{...}")), "\n")
+	all := strings.Split(strings.TrimSpace(jsonOutput.ReplaceAllString(redact(plain(string(log))), "{...}")), "\n")
 	return strings.TrimSpace(strings.Join(all[max(0, len(all)-lines):], "\n") + "\n" + vm.qemuOutput())
 }

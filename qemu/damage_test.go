@@ -28,14 +28,14 @@ func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 	require.NoError(t, key.Save(name))
 	signed := qemutest.Release{Version: "v1.36.3-r1", Flags: []string{"--key", name + ".key"}}
 	vm := qemutest.Boot(t, first, qemutest.Config("monok8s.yaml", header+fmt.Sprintf("  trustedReleaseKeys: [%s]\n", key.Public())))
-	committed := func(t *testing.T, slot bootenv.Slot, story string) {
+	committed := func(t *testing.T, slot bootenv.Slot, outcome string) {
 		t.Helper()
-		assert.Equal(t, story, vm.Status().Upgrade)
+		assert.Equal(t, outcome, vm.Status().Upgrade)
 		state := vm.BootState()
 		assert.Equal(t, bootenv.State{Committed: slot, Sequence: state.Sequence, Memo: state.Memo}, state)
 	}
 
-	vm.Case("a checksum is no stand-in for a signature", func(t *testing.T) {
+	vm.Case("a checksum doesn't replace a signature", func(t *testing.T) {
 		output, _ := vm.Try("ctl upgrade apply " + vm.Serve(first.File(t)) + " --checksum " + first.Checksum(t))
 		assert.Contains(t, output, "not signed")
 		output, _ = vm.Try("ctl rollback")
@@ -75,7 +75,7 @@ func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 
 	vm.Case("a boot state that is lost is repaired from the journal", func(t *testing.T) {
 		vm.PowerOff()
-		vm.FlipByte(ctl) // That mends it, so the wrong guess boots.
+		vm.FlipByte(ctl) // Flipping the byte again repairs slot A, so the wrong guess boots.
 		vm.FlipByte(bootenv.DiskOffset)
 		vm.FlipByte(bootenv.DiskOffset + bootenv.CopyDistance)
 		vm.PowerOn()

@@ -16,7 +16,7 @@ import (
 // PID 1 runs modprobe before it starts the agent, and never looks at its own file again.
 const modprobeThatSwapsCtl = "#!/bin/sh\nexec mount --bind /usr/local/bin/hang " + paths.Ctl + "\n"
 
-const hang = "#!/bin/sh\necho stuck in the mud >&2\nexec busybox sleep 86400\n"
+const hang = "#!/bin/sh\necho this program hangs >&2\nexec busybox sleep 86400\n"
 
 func TestBootAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 	t.Parallel()
@@ -27,7 +27,7 @@ func TestBootAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 	vm.Upgrade(agentHangs, "--health-timeout", "30s")
 	assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "on slot B (on trial)"))
 	assert.Equal(t, "v1.36.3-r6 rolled back: it did not become healthy in time: after 30s, its agent did not answer", vm.Status().Upgrade)
-	assert.Regexp(t, `(?s)v1.36.3-r6 on slot B.*stuck in the mud`, vm.Run("ctl logs init --failed"))
+	assert.Regexp(t, `(?s)v1.36.3-r6 on slot B.*this program hangs`, vm.Run("ctl logs init --failed"))
 	assert.Contains(t, vm.Run("ctl logs kernel --failed -n -1"), "monok8s.slot=B")
-	assert.NotContains(t, vm.Run("ctl logs init"), "stuck in the mud")
+	assert.NotContains(t, vm.Run("ctl logs init"), "this program hangs")
 }

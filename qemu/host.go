@@ -23,12 +23,12 @@ const (
 // Countdown is what U-Boot prints before it runs the boot script.
 const Countdown = "Hit any key to stop autoboot"
 
-// emulation names the Mono Gateway's core. QEMU's "max" adds pointer
-// authentication, which is slow to emulate. A control plane's translated code
-// outgrows the default cache of 1 GiB, and a full cache is thrown away whole.
+// emulation selects the Mono Gateway's CPU. QEMU's "max" adds pointer authentication, which is slow to emulate.
+// tb-size is raised because a control plane's translated code outgrows the default of 1 GiB, and QEMU discards the
+// whole cache when it is full.
 var emulation = []string{"-accel", "tcg,tb-size=2047", "-cpu", "cortex-a72"}
 
-// host is what this machine has for running a VM.
+// host holds the paths of this machine's QEMU and U-Boot.
 type host struct{ qemu, firmware string }
 
 func findHost(firmware string) (host, error) {
@@ -53,8 +53,8 @@ func (h host) machine(cpu []string) []string {
 	}, cpu...)
 }
 
-// cpu returns the arguments for the host's own processor where that can run
-// the guest. Having /dev/kvm doesn't prove it, least of all in another VM.
+// cpu returns the arguments for hardware acceleration if a test boot with it succeeds, and otherwise those for
+// emulation. That /dev/kvm exists doesn't prove that it works, especially inside another VM.
 func (h host) cpu(ctx context.Context) []string {
 	accelerator := map[string]string{"linux": "kvm", "darwin": "hvf"}[runtime.GOOS]
 	if native := []string{"-accel", accelerator, "-cpu", "host"}; runtime.GOARCH == "arm64" && h.boots(ctx, native, 5*time.Second) {
@@ -77,6 +77,6 @@ func (h host) boots(ctx context.Context, cpu []string, timeout time.Duration) bo
 		booted = strings.Contains(lines.Text(), Countdown)
 	}
 	cancel()
-	_ = cmd.Wait() // It was killed, or it failed, and booted says which.
+	_ = cmd.Wait() // booted has the outcome.
 	return booted
 }

@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/disk"
 )
 
-// QEMU's user network, and our two ways through it.
+// The addresses of QEMU's user-mode network.
 var (
 	subnet        = netip.MustParsePrefix("10.0.2.0/24")
 	gateway       = netip.MustParseAddr("10.0.2.2")
@@ -28,8 +28,8 @@ func (vm *VM) netdev(ctl string) string {
 	if vm.Online {
 		restrict = "off"
 	}
-	// guestfwd's other form carries one connection in all of QEMU's life. The
-	// command is split as a shell would, after QEMU has split its options at commas.
+	// guestfwd runs a command for each connection, because its other form supports only one connection per QEMU
+	// process. QEMU first splits its options at commas, and then splits the command as a shell would.
 	pipe := "'" + strings.ReplaceAll(ctl, "'", `'\''`) + "' vm pipe " + vm.ServeAddress.String()
 	return fmt.Sprintf("user,id=net,ipv6=off,restrict=%s,hostfwd=tcp:%s-%s:%d,guestfwd=tcp:%s:80-cmd:%s",
 		restrict, vm.APIAddress, vm.GuestAddress, apiPort, releaseServer, strings.ReplaceAll(pipe, ",", ",,"))
@@ -56,8 +56,8 @@ func listenOnLoopback(port uint16) (net.Listener, error) {
 	return net.Listen("tcp4", fmt.Sprintf("127.0.0.1:%d", port))
 }
 
-// guestAddress returns the address that the node on a disk will take. With an
-// error in its files, it keeps the config of its last boot, and so the address.
+// guestAddress returns the address that the node on a disk will use. If its config files have an error, the node
+// keeps the config of its last boot, and so its last address.
 func guestAddress(diskPath string, last netip.Addr) (netip.Addr, error) {
 	layout, err := disk.Read(diskPath)
 	if err != nil {

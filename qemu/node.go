@@ -15,12 +15,12 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-// askAgain covers a kernel message that lands in the middle of an answer.
-var askAgain = retry.Backoff{First: time.Second, Max: time.Second, Attempts: 3}
+// consoleRetry repeats a command whose output was interrupted by a kernel message.
+var consoleRetry = retry.Backoff{First: time.Second, Max: time.Second, Attempts: 3}
 
 // Status asks the node for its report. The console must be at its prompt.
 func (vm *VM) Status(ctx context.Context) (report status.Report, err error) {
-	err = askAgain.Do(ctx, func() error {
+	err = consoleRetry.Do(ctx, func() error {
 		output, err := vm.Console().Run(ctx, "ctl status -o json")
 		_, object, found := strings.Cut(output, "{")
 		if !found {
@@ -35,7 +35,7 @@ func (vm *VM) Status(ctx context.Context) (report status.Report, err error) {
 // Kubeconfig returns the node's admin kubeconfig, made to work on the host. The
 // console must be at its prompt.
 func (vm *VM) Kubeconfig(ctx context.Context) (kubeconfig []byte, err error) {
-	err = askAgain.Do(ctx, func() error {
+	err = consoleRetry.Do(ctx, func() error {
 		output, err := vm.Console().Run(ctx, "ctl kubeconfig")
 		if err != nil {
 			return fmt.Errorf("ctl kubeconfig: %w: %s", err, redact(strings.TrimSpace(output)))
@@ -46,8 +46,8 @@ func (vm *VM) Kubeconfig(ctx context.Context) (kubeconfig []byte, err error) {
 	return kubeconfig, err
 }
 
-// errGarbled says no more than this, since a parser's error may quote the key.
-var errGarbled = errors.New("the kubeconfig did not come over the console whole")
+// errGarbled replaces the parser's error, which may quote the private key.
+var errGarbled = errors.New("the kubeconfig was garbled on its way over the console")
 
 func (vm *VM) forHost(output string) ([]byte, error) {
 	kubeconfig, err := clientcmd.Load([]byte(output))

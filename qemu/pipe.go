@@ -17,8 +17,8 @@ type stream interface {
 	CloseWrite() error
 }
 
-// Pipe joins one connection from the guest, which QEMU hands over as a socket,
-// to a loopback port of the host. It returns once both sides have finished.
+// Pipe forwards one connection from the guest, which QEMU passes as a socket, to a loopback port of the host. It
+// returns once both sides have finished.
 func Pipe(ctx context.Context, socket *os.File, address netip.AddrPort) error {
 	if !address.Addr().IsLoopback() {
 		return fmt.Errorf("%s is not a loopback address", address)
@@ -32,8 +32,8 @@ func Pipe(ctx context.Context, socket *os.File, address netip.AddrPort) error {
 	if !ok {
 		return errors.New("this command is for QEMU to run, on a stream socket")
 	}
-	// The socket is also standard error. Closed, it keeps our errors from
-	// reaching the guest as if they were the server's answer.
+	// The socket is also standard error. Closing it keeps our errors from reaching the guest as part of the server's
+	// response.
 	defer func() { _ = guest.CloseWrite() }()
 
 	conn, err = (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address.String())
@@ -45,15 +45,15 @@ func Pipe(ctx context.Context, socket *os.File, address netip.AddrPort) error {
 	defer context.AfterFunc(ctx, hangUp)()
 	defer server.Close()
 
-	// Leaving when the server is done would reset the guest's socket if it had
-	// anything unread, and with it would go the end of the response.
+	// Wait for both directions. Exiting with unread data would reset the guest's socket, and the guest would lose the
+	// end of the response.
 	done := make(chan error, 2)
 	go func() { done <- forward(guest, server) }()
 	go func() { done <- forward(server, guest) }()
 	return errors.Join(<-done, <-done)
 }
 
-// forward copies one direction to its end, and passes the end on.
+// forward copies one direction until EOF, and then closes the destination for writing.
 func forward(to, from stream) error {
 	_, err := io.Copy(to, from)
 	return errors.Join(err, to.CloseWrite())

@@ -63,11 +63,12 @@ type recording struct {
 type stage struct {
 	name     string
 	from, to int
-	// marks are the writes in it that all depends on.
+	// marks are the writes in the stage that decide its outcome.
 	marks []int
 }
 
-// pick returns how many entries come before a cut. Chance alone would seldom hit a mark.
+// pick returns how many entries come before a cut. Half of the cuts follow a mark, which a uniform choice would
+// seldom hit.
 func (s stage) pick(random *rand.Rand) int {
 	if len(s.marks) > 0 && random.IntN(2) == 0 {
 		return s.marks[random.IntN(len(s.marks))] + 1
@@ -134,7 +135,7 @@ func (r recording) cutAndBoot(t *testing.T, count int, random *rand.Rand) {
 		_, err := file.ReadAt(slot, r.layout.SlotB.Offset)
 		require.NoError(t, err)
 		// The cut may have torn the first block itself, which verity refuses.
-		require.True(t, bytes.Equal(r.slot[4096:], slot[4096:]), "slot B looks whole, and isn't")
+		require.True(t, bytes.Equal(r.slot[4096:], slot[4096:]), "slot B has a manifest, but its content is incomplete")
 	}
 
 	vm.PowerOn()

@@ -2,8 +2,7 @@ package qemu
 
 import "syscall"
 
-// processAttributes gives QEMU a session of its own, out of reach of the
-// terminal's Ctrl-C and hang-up.
+// processAttributes gives QEMU its own session, so that the terminal's Ctrl-C and hang-up don't reach it.
 func processAttributes(killWithParent bool) *syscall.SysProcAttr {
 	attributes := &syscall.SysProcAttr{Setsid: true}
 	if killWithParent {

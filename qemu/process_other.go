@@ -4,8 +4,8 @@ package qemu
 
 import "syscall"
 
-// processAttributes can only tether QEMU to the terminal here, by leaving it
-// in this process's group.
+// processAttributes approximates KillWithParent: QEMU stays in this process's group, so it gets the terminal's
+// signals.
 func processAttributes(killWithParent bool) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: !killWithParent}
 }

@@ -65,7 +65,7 @@ func dialSocket(ctx context.Context, path string) (*net.UnixConn, error) {
 // receive returns the log from offset on, waiting until there is any.
 func (vm *VM) receive(ctx context.Context, offset int64) ([]byte, error) {
 	for {
-		// Asked first, so that QEMU's last output is read after it has gone.
+		// Check before reading, so that QEMU's last output is still read after it has exited.
 		stopped := vm.checkRunning()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -95,7 +95,7 @@ func (vm *VM) readLog(offset int64) ([]byte, error) {
 	return io.ReadAll(f)
 }
 
-// logSize is 0 for a missing log, which the next read reports.
+// logSize returns 0 for a missing log. The next read reports that error.
 func (vm *VM) logSize() int64 {
 	info, err := os.Stat(vm.path(consoleLog))
 	if err != nil {

@@ -20,11 +20,11 @@ var noNetwork = qemutest.Release{Version: "v1.36.3-r7", Files: map[string]string
 
 func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	t.Parallel()
-	hasty, err := board.Get("qemu-aarch64")
+	shortWatchdog, err := board.Get("qemu-aarch64")
 	require.NoError(t, err)
-	hasty.KernelArgs = append(hasty.KernelArgs, "monok8s.watchdog=20s")
+	shortWatchdog.KernelArgs = append(shortWatchdog.KernelArgs, "monok8s.watchdog=20s")
 	initExits := qemutest.Release{Version: "v1.36.3-r4", Files: map[string]string{paths.Ctl: "#!/bin/sh\nexit 1\n"}}
-	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(hasty))}}
+	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(shortWatchdog))}}
 	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans four boots.
 
 	vm.Case("an init that exits falls back", func(t *testing.T) {
@@ -38,7 +38,7 @@ func TestSoakReleasesThatExitOrHang(t *testing.T) {
 
 	vm.Case("an init that hangs is ended by the watchdog, once", func(t *testing.T) {
 		vm.StartTrialFromHost(initHangs)
-		assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "stuck in the mud"))
+		assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "this program hangs"))
 		assert.Equal(t, "v1.36.3-r5 rolled back: "+bootenv.ReasonWatchdog.Explain(), vm.Status().Upgrade)
 	})
 

@@ -37,7 +37,7 @@ type Options struct {
 	Firmware string
 	// Ctl is a ctl for the host. QEMU runs its `vm pipe` for each connection to ServeURL.
 	Ctl string
-	// KillWithParent ends QEMU when this process ends, however it does. It needs Linux.
+	// KillWithParent kills QEMU when this process ends, for any reason. It needs Linux.
 	KillWithParent bool
 	// LogWrites records each write to the disk, and each flush, at WriteLogPath.
 	LogWrites bool
@@ -62,7 +62,7 @@ func Start(ctx context.Context, opts Options) (*VM, error) {
 	}
 	vm, err := readRecord(dir)
 	if err != nil {
-		vm = &VM{Dir: dir} // The record only spares the user a change of ports.
+		vm = &VM{Dir: dir} // Without the record, the VM only gets new ports.
 	}
 	if vm.Running() {
 		return nil, fmt.Errorf("a VM is running in %s already", dir)
@@ -117,8 +117,7 @@ func (vm *VM) devices(opts Options) []string {
 	}
 }
 
-// newConsoleLog makes the log before QEMU would, for the sake of its mode: an
-// admin's key passes over the console.
+// newConsoleLog creates the log before QEMU does, to make it private: an admin's key passes over the console.
 func (vm *VM) newConsoleLog() error {
 	if err := os.Rename(vm.path(consoleLog), vm.path(previousConsole)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -126,8 +125,7 @@ func (vm *VM) newConsoleLog() error {
 	return os.WriteFile(vm.path(consoleLog), nil, 0o600)
 }
 
-// launch starts QEMU and waits until it serves the console. Only a taken port
-// is worth another attempt.
+// launch starts QEMU and waits until it serves the console. Every error but errPortTaken is permanent.
 func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, killWithParent bool) error {
 	log, err := os.Create(vm.path(qemuLog))
 	if err != nil {
@@ -140,9 +138,10 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, killWithParent bool) er
 	defer cancel()
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
-		// The tether is to the thread that forked, so that one must last.
+		// Linux sends the parent-death signal when the forking thread ends, so keep this thread until QEMU exits.
 		runtime.LockOSThread()
-		// A thread that ended with this goroutine would take other children with it.
+		// Unlock it afterwards. A locked thread ends with its goroutine, which would kill other children of the
+		// thread.
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		started <- err
@@ -164,18 +163,18 @@ func (vm *VM) launch(ctx context.Context, cmd *exec.Cmd, killWithParent bool) er
 	}
 	_ = cmd.Process.Kill() // It has most likely exited.
 	<-exited
-	words := vm.qemuOutput()
-	if strings.Contains(words, "host forwarding rule") {
-		return fmt.Errorf("%w: %s", errPortTaken, words)
+	output := vm.qemuOutput()
+	if strings.Contains(output, "host forwarding rule") {
+		return fmt.Errorf("%w: %s", errPortTaken, output)
 	}
-	if words != "" {
-		err = errors.New(words)
+	if output != "" {
+		err = errors.New(output)
 	}
 	return retry.Permanent(fmt.Errorf("QEMU did not start (%s): %w", cmd.ProcessState, err))
 }
 
 // qemuOutput returns what QEMU itself has printed.
 func (vm *VM) qemuOutput() string {
-	words, _ := os.ReadFile(vm.path(qemuLog)) // They only add to an error.
-	return strings.TrimSpace(string(words))
+	output, _ := os.ReadFile(vm.path(qemuLog)) // The output only adds detail to an error.
+	return strings.TrimSpace(string(output))
 }

@@ -43,7 +43,7 @@ type UpOptions struct {
 	Config []config.File
 	// Kubeconfig is written if the release has Kubernetes.
 	Kubeconfig string
-	// Progress gets the console's output and what Up is doing.
+	// Progress receives the console's output and Up's own messages.
 	Progress io.Writer
 }
 
@@ -67,7 +67,7 @@ func Up(ctx context.Context, opts UpOptions) (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	node, err := vm.awaitNode(ctx, opts, attached)
+	node, err := vm.waitForNode(ctx, opts, attached)
 	switch {
 	case err == nil:
 		return node, nil
@@ -92,9 +92,9 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 	}
 	defer held.Close()
 
-	afresh := fmt.Sprintf("To start afresh, which destroys the node's data: ctl vm down --dir %s; rm %s", opts.Dir, DiskPath(opts.Dir))
+	resetHint := fmt.Sprintf("To start afresh, which destroys the node's data: ctl vm down --dir %s; rm %s", opts.Dir, DiskPath(opts.Dir))
 	if vm, err := Open(opts.Dir); err == nil {
-		fmt.Fprintf(opts.Progress, "The VM in %s is running already, and keeps its release, config, size and network.\n%s\n", opts.Dir, afresh)
+		fmt.Fprintf(opts.Progress, "The VM in %s is running already, and keeps its release, config, size and network.\n%s\n", opts.Dir, resetHint)
 		return vm, true, nil
 	} else if !errors.Is(err, ErrNotRunning) {
 		return nil, false, err
@@ -106,7 +106,7 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 		fmt.Fprintf(opts.Progress, "Installing %s on %s.\n", opts.Image, DiskPath(opts.Dir))
 		err = install(ctx, opts)
 	} else if err == nil {
-		fmt.Fprintf(opts.Progress, "Booting %s as it is, with the release and config that it has.\n%s\n", DiskPath(opts.Dir), afresh)
+		fmt.Fprintf(opts.Progress, "Booting %s as it is, with the release and config that it has.\n%s\n", DiskPath(opts.Dir), resetHint)
 	}
 	if err != nil {
 		return nil, false, err
@@ -115,8 +115,8 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 	return vm, false, err
 }
 
-// lockFolder makes dir, private since the disk holds the cluster's keys, and
-// keeps a second Up out of it until the result is closed.
+// lockFolder creates dir, and locks out a second Up until the result is closed. The folder is private, because the
+// disk holds the cluster's keys.
 func lockFolder(ctx context.Context, dir string) (io.Closer, error) {
 	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755); err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func lockFolder(ctx context.Context, dir string) (io.Closer, error) {
 	return held, err
 }
 
-// install gives the disk its name last, so that half a disk is never booted.
+// install writes the disk under a temporary name, so that a half-written disk is never booted.
 func install(ctx context.Context, opts UpOptions) error {
 	files := opts.Config
 	if len(files) == 0 {
@@ -159,8 +159,8 @@ func install(ctx context.Context, opts UpOptions) error {
 	return os.Rename(unfinished, path)
 }
 
-func (vm *VM) awaitNode(ctx context.Context, opts UpOptions, attached bool) (Node, error) {
-	report, err := vm.awaitReady(ctx, opts.Progress, attached)
+func (vm *VM) waitForNode(ctx context.Context, opts UpOptions, attached bool) (Node, error) {
+	report, err := vm.waitForReady(ctx, opts.Progress, attached)
 	if err != nil {
 		return Node{}, err
 	}
@@ -179,8 +179,8 @@ func (vm *VM) awaitNode(ctx context.Context, opts UpOptions, attached bool) (Nod
 	return node, durable.WriteFile(opts.Kubeconfig, kubeconfig, 0o600)
 }
 
-// awaitReady copies the console to progress until the node says that it's Ready.
-func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (status.Report, error) {
+// waitForReady copies the console to progress until the node says that it's Ready.
+func (vm *VM) waitForReady(ctx context.Context, progress io.Writer, ask bool) (status.Report, error) {
 	console := vm.Console()
 	console.Echo = progress
 	if ask {
@@ -204,8 +204,8 @@ func (vm *VM) awaitReady(ctx context.Context, progress io.Writer, ask bool) (sta
 	}
 }
 
-// refuseOtherBoard spares the wait for a release that can't boot here. What else
-// is wrong with the file is left to the install, as a disk that exists needs none.
+// refuseOtherBoard fails early for a release that can't boot in QEMU. It leaves other problems with the file to the
+// install, because an existing disk doesn't need the file.
 func refuseOtherBoard(ctx context.Context, release string) error {
 	if m, err := image.Peek(ctx, release); err == nil && m != nil && m.Board != "" && m.Board != board.QEMU {
 		return fmt.Errorf("%s is for the board %s; a VM takes a release for %s", image.Redact(release), m.Board, board.QEMU)

@@ -1,6 +1,5 @@
-// Package qemu runs a node in QEMU, through real U-Boot, and talks to its
-// serial console. All that belongs to one VM is in one folder. The package's
-// tests are the boot tier.
+// Package qemu runs a node in QEMU, through real U-Boot, and talks to its serial console. Each VM keeps all its files
+// in one folder. The package's tests with the e2e build tag are the boot tier.
 package qemu
 
 import (
@@ -104,8 +103,8 @@ func (vm *VM) checkRunning() error {
 	return err
 }
 
-// pid asks the kernel who holds the lock that QEMU keeps on its pid file. The
-// number in the file would do until QEMU is killed and another process gets it.
+// pid returns the process that holds the lock on QEMU's pid file. The number in the file is not used, because another
+// process may get that number after QEMU is killed.
 func (vm *VM) pid() (int, error) {
 	f, err := os.Open(vm.path(pidFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -159,7 +158,7 @@ func (vm *VM) Down(ctx context.Context, timeout time.Duration) (orderly bool, er
 	asking, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if console := vm.Console(); console.Reclaim(asking) == nil && console.Type(asking, "poweroff\r") == nil {
-		_ = vm.Wait(asking) // Running tells the outcome.
+		_ = vm.Wait(asking) // Running reports the outcome below.
 	}
 	if !vm.Running() {
 		return true, nil

@@ -1,6 +1,5 @@
-// Package rootfs builds a release: a base cut down to what a node needs, ctl,
-// and the Kubernetes payload, as one sealed slot. It needs no privileges, and
-// the same inputs give the same bytes.
+// Package rootfs builds a release: a base that is pruned to what a node needs, ctl, and the Kubernetes payload, as
+// one sealed slot. It needs no privileges, and the same inputs give the same bytes.
 package rootfs
 
 import (
@@ -36,7 +35,7 @@ type Options struct {
 	// Out is the release file. A folder that exists, or a path that ends in a
 	// slash, gets a file of the usual name.
 	Out string
-	// Overlay is a folder of files to lay over the slot, last of all.
+	// Overlay is a folder of files that are copied over the slot as the last step.
 	Overlay string
 
 	// Base names the distribution: by default debian, or what Rootfs says it is.
@@ -45,7 +44,7 @@ type Options struct {
 	Mirror, RepoKeys string
 	// Rootfs is a root file system as a tar, in place of the base's packages.
 	Rootfs string
-	// Tools are tars or folders, laid over the base in order before it is cut down.
+	// Tools are tars or folders that are copied over the base, in order, before it is pruned.
 	Tools []string
 	// Kernel, KernelConfig and DTB are files, and Modules a folder or a tar, in place of the base's.
 	Kernel, KernelConfig, Modules, DTB string
@@ -56,7 +55,7 @@ type Options struct {
 	Images    []string
 
 	image.PackOptions
-	// Log is told of each step, if it is not nil.
+	// Log, if not nil, gets a line for each step.
 	Log io.Writer
 }
 
@@ -80,7 +79,7 @@ type builder struct {
 	board    board.Board
 	payload  payload.Builder
 	overlay  tree.Tree
-	workload ownWorkload
+	workload userWorkload
 }
 
 // Build writes a release file and returns its manifest.
@@ -99,7 +98,7 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {
 		return image.Manifest{}, err
 	}
-	// A folder that can't be written should not take a long build to find out.
+	// Create the file now, so that an unwritable folder fails before the long build.
 	out := b.OutPath(m)
 	raw, err := scratchFile(out)
 	if err != nil {
@@ -108,17 +107,17 @@ func Build(ctx context.Context, o Options) (image.Manifest, error) {
 	defer func() { _ = os.Remove(raw.Name()) }()
 	defer raw.Close()
 
-	cut, err := b.cutBase(ctx)
+	pruned, err := b.pruneBase(ctx)
 	if err != nil {
 		return image.Manifest{}, err
 	}
-	slot := cut.Files
-	m.Base = cut.Name
-	if err := b.addSystem(ctx, cut, m); err != nil {
+	slot := pruned.Files
+	m.Base = pruned.Name
+	if err := b.addSystem(ctx, pruned, m); err != nil {
 		return image.Manifest{}, err
 	}
 	if b.Kube != "" {
-		takeOverlaysCtl(slot, b.overlay)
+		applyOverlayCtl(slot, b.overlay)
 		m.Runtime = runtimeOf(slot)
 		if m.Kubernetes, err = b.addKubernetes(ctx, slot, m.Runtime); err != nil {
 			return image.Manifest{}, err
@@ -178,7 +177,7 @@ func newBuilder(o Options) (b builder, err error) {
 	return b, nil
 }
 
-// scratchFile is beside the release, because the temporary folder is often small.
+// scratchFile creates a temporary file beside the release, because the system's temporary folder is often small.
 func scratchFile(out string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(out), 0o755); err != nil {
 		return nil, err

@@ -121,12 +121,12 @@ func TestCRIOIsTheRuntimeWhereverThereIsOne(t *testing.T) {
 	for _, name := range crioTools {
 		require.NoError(t, os.Symlink("/usr/bin/crun", filepath.Join(tools, "bin", name)))
 	}
-	cut := func(runtime string, tools ...string) (base.Cut, error) {
-		return must(newBuilder(Options{Board: testBoard, Source: "..", Kube: "1.36", Runtime: runtime, Tools: tools})).cutBase(t.Context())
+	pruned := func(runtime string, tools ...string) (base.Pruned, error) {
+		return must(newBuilder(Options{Board: testBoard, Source: "..", Kube: "1.36", Runtime: runtime, Tools: tools})).pruneBase(t.Context())
 	}
-	assert.Equal(t, crio, runtimeOf(must(cut("", tools)).Files))
-	assert.Equal(t, containerd, runtimeOf(must(cut(containerd, tools)).Files))
-	_, err := cut(crio)
+	assert.Equal(t, crio, runtimeOf(must(pruned("", tools)).Files))
+	assert.Equal(t, containerd, runtimeOf(must(pruned(containerd, tools)).Files))
+	_, err := pruned(crio)
 	assert.ErrorContains(t, err, "no program crio\n  no program conmon\n  no program pinns\n")
 }
 

@@ -18,10 +18,9 @@ import (
 // imageBin is where kubeadm's DaemonSet expects kube-proxy. Its static pods use PATH.
 const imageBin = "/usr/local/bin/"
 
-// bindsLowPorts is CAP_NET_BIND_SERVICE, permitted and effective, as a file
-// capability. A process that isn't root loses its pod's capabilities at exec
-// unless its file has them too. containerd 2 opens a pod's low ports to all,
-// but that is a setting, and other runtimes don't.
+// bindsLowPorts is CAP_NET_BIND_SERVICE, permitted and effective, as a file capability. A process that isn't root
+// loses its pod's capabilities at exec unless its file has them too. containerd 2 lets any process in a pod bind low
+// ports, but only by default, and other runtimes don't.
 const bindsLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // imagePrograms are the binaries that go into container images.
@@ -55,7 +54,7 @@ func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) e
 	add(refs.ControllerManager, "", imageBin+"kube-controller-manager", kube)
 	add(refs.Scheduler, "", imageBin+"kube-scheduler", kube)
 
-	// The node's own iptables, so that the two can always read each other's rules.
+	// kube-proxy gets the node's own iptables, so that each can read the other's rules.
 	files, err := base.Tools(slot, b.board.Arch, firewallTools...)
 	errs = append(errs, err)
 	add(refs.Proxy, "", imageBin+"kube-proxy", kube, checked(layout.Layer(files)))

@@ -78,7 +78,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 	b := must(newBuilder(Options{Board: testBoard, Source: ".."}))
 	slot := must(base.Get(t.Context(), base.Inputs{Kube: "1.36"}, needs(b.board, true, ""), io.Discard)).Files
 	assert.Equal(t, containerd, runtimeOf(slot))
-	for _, name := range conveniences {
+	for _, name := range optionalApplets {
 		assert.Len(t, slot.Glob("/usr/*bin/"+name), 1, "Debian lacks none")
 	}
 	program := func(name string) tree.Node { return tree.Program([]byte("the " + name + " binary")) }
@@ -88,7 +88,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 	}
 	slot[paths.Ctl] = program("checkout's")
 	overlay := tree.Tree{"/bin/ctl": program("ctl")}
-	takeOverlaysCtl(slot, overlay)
+	applyOverlayCtl(slot, overlay)
 	require.NoError(t, b.addImages(slot, refs, imagePrograms{
 		kube: program("kube"), etcd: program("etcd"), etcdutl: program("etcdutl"), coreDNS: program("coredns"), pause: program("pause"),
 	}))

@@ -12,8 +12,8 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// makeInitramfs names the modules so that they sort in load order. It doesn't
-// compress: a small change to ctl then stays a small change to the release.
+// makeInitramfs returns the initramfs, with the modules named so that they sort in load order. It is not compressed,
+// so that a small change to ctl stays a small change to the release.
 func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
 	records := []cpio.Record{
 		cpio.Directory("dev", 0o755),
@@ -32,7 +32,7 @@ func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
 	if err := cpio.WriteRecords(w, records); err != nil {
 		return nil, err
 	}
-	// On a block's boundary, ctl has the same chunks here as in the slot, and a node fetches them once.
+	// Start ctl on a block boundary. It then has the same chunks here as in the slot, and a node fetches them once.
 	const block, header = 4096, 116 // with a name of four letters
 	fill := make([]byte, block-(archive.Len()+2*header)%block)
 	if err := cpio.WriteRecords(w, []cpio.Record{cpio.StaticFile("fill", string(fill), 0o644), cpio.StaticFile("init", string(ctl), 0o755)}); err != nil {

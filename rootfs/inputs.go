@@ -28,24 +28,24 @@ func (b builder) checkInputs() error {
 	return b.inputs().Check()
 }
 
-// cutBase makes every check that needs nothing compiled.
-func (b builder) cutBase(ctx context.Context) (base.Cut, error) {
-	cut, err := base.Get(ctx, b.inputs(), needs(b.board, b.Kube != "", b.Runtime), b.Log)
+// pruneBase fetches and prunes the base. It also makes every check that is possible before anything is compiled.
+func (b builder) pruneBase(ctx context.Context) (base.Pruned, error) {
+	pruned, err := base.Get(ctx, b.inputs(), needs(b.board, b.Kube != "", b.Runtime), b.Log)
 	if err != nil {
-		return cut, err
+		return pruned, err
 	}
-	for _, warning := range cut.Warnings {
+	for _, warning := range pruned.Warnings {
 		fmt.Fprintf(b.Log, "Warning: %s\n", warning)
 	}
-	for _, name := range cut.Files.Names() {
-		if mount := hiddenBy(name, cut.Files[name]); mount != "" {
-			return cut, fmt.Errorf("a tool needs %s, which would be hidden, because a node mounts %s over the slot's", name, mount)
+	for _, name := range pruned.Files.Names() {
+		if mount := hiddenBy(name, pruned.Files[name]); mount != "" {
+			return pruned, fmt.Errorf("a tool needs %s, which would be hidden, because a node mounts %s over the slot's", name, mount)
 		}
 	}
-	return cut, checkLoadable(cut.Files, b.board)
+	return pruned, checkLoadable(pruned.Files, b.board)
 }
 
-// runtimeOf can go by the slot, because the cut keeps CRI-O only if it is to be used.
+// runtimeOf returns the slot's container runtime. Pruning keeps CRI-O only if it is to be used.
 func runtimeOf(slot tree.Tree) string {
 	if base.HasTool(slot, crio) {
 		return crio

@@ -19,8 +19,8 @@ var (
 
 	// The supervisor starts each service through sh, and kubeadm runs cp.
 	nodeApplets = strings.Fields("busybox modprobe sh cp")
-	// conveniences are for the console's shell and for users' services.
-	conveniences = strings.Fields(`
+	// optionalApplets are for the console's shell and for users' services.
+	optionalApplets = strings.Fields(`
 		awk base64 basename cat chmod chown clear cmp cut date dd df diff dirname dmesg du echo env expr false find
 		free grep gunzip gzip head hexdump hostname id ip kill killall less ln ls lsmod mkdir mkfifo mknod mktemp mv nc
 		netstat nslookup od pidof ping printf ps pwd readlink realpath rm rmdir rmmod sed seq setsid sha256sum
@@ -29,8 +29,8 @@ var (
 )
 
 var (
-	// slotModules are wanted before there is a modprobe, or before anything would ask for them.
-	// Nothing ever asks for sha2-ce, and dm-verity makes do with a far slower hash.
+	// slotModules are loaded by the initramfs, because they are needed before modprobe is available, or because
+	// nothing would load them. Without sha2-ce, dm-verity silently uses a far slower hash.
 	slotModules = []string{"ext4", "overlay", "sha2-ce", "dm-verity", "unix", "ipv6"}
 
 	nodeModulesUnder = strings.Fields(`
@@ -48,20 +48,20 @@ var (
 		fs/binfmt_misc. fs/btrfs/ fs/ceph/ fs/configfs/ fs/erofs/ fs/fuse/ fs/nfs/ fs/smb/client/ fs/squashfs/ fs/xfs/`)
 )
 
-// needs leaves out of a release without Kubernetes what only a cluster uses.
-// With no runtime named, it takes CRI-O if the base has it.
+// needs returns what a release requires of its base. A release without Kubernetes leaves out what only a cluster
+// uses. With no runtime named, CRI-O is kept if the base has it.
 func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 	n := base.Needs{
-		Arch:         b.Arch,
-		Tools:        slices.Concat(nodeTools, firewallTools),
-		Applets:      nodeApplets,
-		Conveniences: conveniences,
-		HostKernel:   b.HostKernel,
-		Features:     nodeFeatures,
-		Modules:      b.Modules,
-		Drivers:      slices.Concat(b.Drivers, strings.Fields(b.Watchdog)),
-		ModulesUnder: nodeModulesUnder,
-		DeviceTree:   b.DeviceTree,
+		Arch:            b.Arch,
+		Tools:           slices.Concat(nodeTools, firewallTools),
+		Applets:         nodeApplets,
+		OptionalApplets: optionalApplets,
+		HostKernel:      b.HostKernel,
+		Features:        nodeFeatures,
+		Modules:         b.Modules,
+		Drivers:         slices.Concat(b.Drivers, strings.Fields(b.Watchdog)),
+		ModulesUnder:    nodeModulesUnder,
+		DeviceTree:      b.DeviceTree,
 	}
 	if !kubernetes {
 		return n
@@ -73,7 +73,7 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 	case crio:
 		n.Tools = slices.Concat(n.Tools, crioTools)
 	case "":
-		n.Suites = [][]string{crioTools}
+		n.ToolGroups = [][]string{crioTools}
 	}
 	return n
 }

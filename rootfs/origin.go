@@ -11,8 +11,8 @@ import (
 	"monok8s.io/monok8s/internal/command"
 )
 
-// origin returns a checkout's revision and the time that stands for its build:
-// SOURCE_DATE_EPOCH, or else the commit's. The clock would change the bytes.
+// origin returns a checkout's revision and its build time, which is SOURCE_DATE_EPOCH or else the commit's time. The
+// current time would make builds differ.
 func origin(ctx context.Context, source string) (revision, built string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -21,7 +21,7 @@ func origin(ctx context.Context, source string) (revision, built string, err err
 		return strings.TrimSpace(string(out)), err
 	}
 	revision, seconds := "unknown", "0"
-	// An unpacked archive of the source has no history, and builds all the same.
+	// A source archive has no git history, and must still build.
 	if head, err := git("log", "-1", "--no-show-signature", "--format=%H %ct"); err == nil {
 		revision, seconds, _ = strings.Cut(head, " ")
 		if changes, _ := git("status", "--porcelain"); changes != "" {

@@ -18,7 +18,7 @@ func hiddenBy(place string, node tree.Node) string {
 	return ""
 }
 
-// applyOverlay refuses the files that could not take effect on a node.
+// applyOverlay copies the overlay into the slot. It refuses files that would have no effect on a node.
 func applyOverlay(slot, overlay tree.Tree) error {
 	_, hasImages := slot[paths.SlotImages]
 	for _, name := range overlay.Names() {
@@ -36,8 +36,8 @@ func applyOverlay(slot, overlay tree.Tree) error {
 	return nil
 }
 
-// takeOverlaysCtl lays that one file early, because the controller's image shares it.
-func takeOverlaysCtl(slot, overlay tree.Tree) {
+// applyOverlayCtl copies the overlay's ctl ahead of its other files, because the controller's image contains ctl.
+func applyOverlayCtl(slot, overlay tree.Tree) {
 	for _, name := range overlay.Names() {
 		if slot.Place(name) == paths.Ctl {
 			slot[paths.Ctl] = overlay[name]

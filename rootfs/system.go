@@ -19,8 +19,8 @@ import (
 // mountPoints are covered by other file systems on a running node.
 var mountPoints = slices.Concat(paths.Persistent, []string{paths.DataMount, "/dev", "/proc", "/run", "/sys", "/tmp"})
 
-// addSystem adds ctl and all else that a base needs in order to boot as a node.
-func (b builder) addSystem(ctx context.Context, cut base.Cut, m image.Manifest) error {
+// addSystem adds ctl and the other files that a base needs to boot as a node.
+func (b builder) addSystem(ctx context.Context, pruned base.Pruned, m image.Manifest) error {
 	fmt.Fprintf(b.Log, "Building ctl %s\n", m.Version)
 	ctl, err := b.payload.Ctl(ctx, buildinfo.Stamps(m.Version, m.Revision, m.BuildTime)...)
 	if err != nil {
@@ -31,7 +31,7 @@ func (b builder) addSystem(ctx context.Context, cut base.Cut, m image.Manifest) 
 	var modules []*kmod.Module
 	if !b.board.HostKernel {
 		var drivers []string
-		if modules, drivers, err = b.pickModules(cut); err != nil {
+		if modules, drivers, err = b.pickModules(pruned); err != nil {
 			return err
 		}
 		files["/etc/modules"] = lines(drivers...)
@@ -42,13 +42,13 @@ func (b builder) addSystem(ctx context.Context, cut base.Cut, m image.Manifest) 
 		return err
 	}
 	files[paths.Initramfs] = tree.File(initramfs)
-	return cut.Files.Merge(files)
+	return pruned.Files.Merge(files)
 }
 
 // pickModules returns the modules of the initramfs, and the names of those that init loads in the slot.
-func (b builder) pickModules(cut base.Cut) (early []*kmod.Module, drivers []string, err error) {
-	kernel := kmod.Open(cut.Files, cut.Modules)
-	// The cut has refused or warned of those that the kernel lacks.
+func (b builder) pickModules(pruned base.Pruned) (early []*kmod.Module, drivers []string, err error) {
+	kernel := kmod.Open(pruned.Files, pruned.Modules)
+	// Pruning has already reported the modules that the kernel lacks.
 	present := func(names []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !kernel.Has(name) })
 	}
@@ -80,7 +80,7 @@ func skeleton(m image.Manifest) tree.Tree {
 	return files
 }
 
-// accounts is the C library's view of users and names, for a node and for a container.
+// accounts returns the files that the C library needs to look up users and hosts, on a node or in a container.
 func accounts() tree.Tree {
 	return tree.Tree{
 		"/etc/passwd":        lines("root:*:0:0:root:/root:/bin/sh", "nobody:*:65534:65534:nobody:/:/bin/false"),

@@ -10,34 +10,34 @@ import (
 	"monok8s.io/monok8s/workload"
 )
 
-// ownWorkload is what the user's release runs on its cluster.
-type ownWorkload struct {
+// userWorkload is the user's own manifests and images in a release.
+type userWorkload struct {
 	manifests workload.Set
-	images    oci.Own
+	images    oci.UserImages
 }
 
-// readWorkload checks all that it can, so that a mistake shows before the long build.
-func readWorkload(manifestsDir string, imageTars []string, arch string) (w ownWorkload, err error) {
+// readWorkload reads and checks the workload, so that a mistake shows before the long build.
+func readWorkload(manifestsDir string, imageTars []string, arch string) (w userWorkload, err error) {
 	if manifestsDir != "" {
 		if w.manifests, err = workload.Read(manifestsDir); err != nil {
 			return w, fmt.Errorf("--manifests: %w", err)
 		}
-		// Taken at its word, a wrong folder would delete the last release's objects.
+		// An empty set would delete the last release's objects, and is more likely a wrong folder.
 		if w.manifests.Len() == 0 {
 			return w, fmt.Errorf("--manifests: %s has no objects in files named *.yaml, *.yml or *.json; for a release without any, leave the flag out", manifestsDir)
 		}
 	}
-	if w.images, err = oci.ReadOwn(imageTars, arch); err != nil {
+	if w.images, err = oci.ReadUserImages(imageTars, arch); err != nil {
 		return w, fmt.Errorf("--images: %w", err)
 	}
 	return w, nil
 }
 
-func (w ownWorkload) empty() bool { return w.manifests.Len() == 0 && w.images.Empty() }
+func (w userWorkload) empty() bool { return w.manifests.Len() == 0 && w.images.Empty() }
 
-// addTo needs a layout that has the control plane's images already.
-func (w ownWorkload) addTo(slot tree.Tree, layout *oci.Layout) error {
-	if err := layout.AddOwn(w.images); err != nil {
+// addTo adds the workload to a slot. The layout must already have the control plane's images.
+func (w userWorkload) addTo(slot tree.Tree, layout *oci.Layout) error {
+	if err := layout.AddUserImages(w.images); err != nil {
 		return fmt.Errorf("--images: %w", err)
 	}
 	files := tree.Tree{}

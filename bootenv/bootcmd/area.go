@@ -9,7 +9,7 @@ import (
 	"os"
 )
 
-// area is the bytes of a file or device that hold an environment.
+// area is the range of a file or device that holds an environment.
 type area struct {
 	path         string
 	offset, size int64
@@ -26,7 +26,7 @@ func (a area) blocks() (start, size int64) {
 	return start, (a.offset+a.size+unit-1)/unit*unit - start
 }
 
-// readBlocks returns all that a write would replace, and the environment's part of that.
+// readBlocks returns the erase blocks that a write would replace, and the environment's part of them.
 func (a area) readBlocks() (whole, inner []byte, err error) {
 	f, err := os.Open(a.path)
 	if err != nil {
@@ -55,7 +55,7 @@ func (a area) checkWritable() error {
 	return nil
 }
 
-// writeBlocks also reads back, because protected or worn flash may take a write and drop it.
+// writeBlocks writes the blocks and reads them back, because protected or worn flash may accept a write and drop it.
 func (a area) writeBlocks(whole []byte) error {
 	f, err := os.OpenFile(a.path, os.O_RDWR, 0)
 	if err != nil {
@@ -79,7 +79,7 @@ func (a area) writeBlocks(whole []byte) error {
 	}
 	got, _, err := a.readBlocks()
 	if err == nil && !bytes.Equal(got, whole) {
-		return errors.New("it gave back other bytes than were written")
+		return errors.New("reading it back gave different bytes than were written")
 	}
 	return err
 }

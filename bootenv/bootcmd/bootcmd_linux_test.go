@@ -64,7 +64,7 @@ func (r recovery) flash(name string, start, length int, variables string) {
 	r.store("/dev/"+name, at-start, variables)
 }
 
-func (r recovery) spoil(device string) {
+func (r recovery) corrupt(device string) {
 	r.write(device, strings.Replace(string(r.read(device)), "zeta", "beta", 1))
 }
 
@@ -121,13 +121,13 @@ func TestThePlaceInUseIsFoundAndNeverGuessed(t *testing.T) {
 		"both say eMMC":        {commandLine: "boot_medium=emmc", config: "/dev/mmcblk0\t0x300000 0x2000", want: "/dev/mmcblk0 at 0x300000"},
 		"they agree":           {commandLine: "boot_medium=qspi", config: "/dev/mtdblock2 0 0x2000", want: "/dev/mtd2 at 0x0"},
 		"they disagree":        {commandLine: "boot_medium=emmc", config: "/dev/mtd2 0 0x2000", refusal: "says emmc, and /etc/fw_env.config says nor"},
-		"another's offset":     {config: "/dev/mtd1 0 0x2000", refusal: "no place where"},
-		"another's size":       {config: "/dev/mtd2 0 0x4000", refusal: "no place where"},
-		"another's disk":       {config: "/dev/sda 0x300000 0x2000", refusal: "no place where"},
+		"another's offset":     {config: "/dev/mtd1 0 0x2000", refusal: "not a place where"},
+		"another's size":       {config: "/dev/mtd2 0 0x4000", refusal: "not a place where"},
+		"another's disk":       {config: "/dev/sda 0x300000 0x2000", refusal: "not a place where"},
 		"two copies":           {config: "/dev/mtd2 0 0x2000\n/dev/mtd2 0x10000 0x2000\n", refusal: "single copy"},
 		"nothing tells":        {config: "# none\n", refusal: "more than one is valid"},
-		"only NOR is valid":    {prepare: func(r *recovery) { r.spoil("/dev/mmcblk0") }, want: "/dev/mtd2 at 0x0"},
-		"neither is valid":     {prepare: func(r *recovery) { r.spoil("/dev/mmcblk0"); r.spoil("/dev/mtd2") }, refusal: "each has a wrong CRC"},
+		"only NOR is valid":    {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0") }, want: "/dev/mtd2 at 0x0"},
+		"neither is valid":     {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0"); r.corrupt("/dev/mtd2") }, refusal: "each has a wrong CRC"},
 		"NOR can't be seen":    {prepare: func(r *recovery) { r.write("/sys/class/mtd/mtd2/type", "nand") }, refusal: "nor can't be read"},
 		"the user knows":       {commandLine: "boot_medium=emmc", prepare: func(r *recovery) { r.Place = "nor" }, want: "/dev/mtd2 at 0x0"},
 		"the user mistypes":    {prepare: func(r *recovery) { r.Place = "qspi" }, refusal: "only nor or emmc"},
@@ -166,8 +166,8 @@ func TestThePlaceInUseIsFoundAndNeverGuessed(t *testing.T) {
 }
 
 func TestWhatIsInDoubtIsRefused(t *testing.T) {
-	for cause, spoil := range map[string]func(*recovery){
-		"CRC is wrong":           func(r *recovery) { r.spoil("/dev/mmcblk0") },
+	for cause, corrupt := range map[string]func(*recovery){
+		"CRC is wrong":           func(r *recovery) { r.corrupt("/dev/mmcblk0") },
 		"of another format":      func(r *recovery) { r.store("/dev/mmcblk0", at, stock, "-r") },
 		`no variable "recovery"`: func(r *recovery) { r.store("/dev/mmcblk0", at, "bootcmd=run other\n") },
 		"too full":               func(r *recovery) { r.store("/dev/mmcblk0", at, "recovery="+strings.Repeat("x", size-32)+"\n") },
@@ -177,7 +177,7 @@ func TestWhatIsInDoubtIsRefused(t *testing.T) {
 	} {
 		r := newRecovery(t)
 		r.Place = "emmc"
-		spoil(&r)
+		corrupt(&r)
 		_, err := Plan(r.Options)
 		assert.ErrorContains(t, err, cause)
 	}

@@ -1,8 +1,8 @@
-// Package bootcmd makes the one change that monok8s ever makes to U-Boot's own
-// environment: at install, it has bootcmd start the boot script.
+// Package bootcmd sets U-Boot's bootcmd at install, so that it starts the boot script. This is the only change that
+// monok8s makes to U-Boot's own environment.
 //
-// The environment has a single copy, and a board that finds it damaged stops at
-// a prompt. So whatever is in doubt is refused.
+// The environment has a single copy, and a board that finds it damaged stops at a prompt. So the package refuses to
+// write whenever it is unsure.
 package bootcmd
 
 import (
@@ -16,15 +16,15 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// Options say whose environment to change.
+// Options identify the environment to change.
 type Options struct {
 	Board board.Board
 	// Disk is the device or image file that is being installed.
 	Disk string
-	// Root is that of the system which runs on the board. It is empty for an
-	// image file, which has nothing to do with the machine that makes it.
+	// Root is the root folder of the system that runs on the board. It is empty when Disk is an image file, because
+	// the machine that makes an image is not the board.
 	Root string
-	// Place names one of the board's places. Without it, the system must tell.
+	// Place names one of the board's places. If it is empty, Plan works it out from the running system.
 	Place string
 }
 
@@ -41,15 +41,14 @@ type Change struct {
 
 var runsVariable = regexp.MustCompile(`\brun ([\w-]+)`)
 
-// Plan finds the environment that U-Boot uses, and checks all that can be
-// checked without writing.
+// Plan finds the environment that U-Boot uses and checks it. It writes nothing.
 func Plan(o Options) (*Change, error) {
 	u := o.Board.UBoot
 	switch {
 	case u.Bootcmd == "":
 		return nil, fmt.Errorf("the U-Boot of %s finds the boot script by itself, so there is no bootcmd to set", o.Board.Name)
 	case len(u.Environment.Places) == 0:
-		return nil, fmt.Errorf("ctl doesn't know where %s keeps U-Boot's environment; %s", o.Board.Name, byHand(u.Bootcmd))
+		return nil, fmt.Errorf("ctl doesn't know where %s keeps U-Boot's environment; %s", o.Board.Name, manualSteps(u.Bootcmd))
 	}
 	place, err := o.choose()
 	if err != nil {
@@ -70,7 +69,7 @@ func (c *Change) prepare(o Options, place board.Place) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.area, err)
 	}
-	// This also tells the board's environment from some other machine's.
+	// This check also catches the environment of some other machine.
 	for _, match := range runsVariable.FindAllStringSubmatch(c.New, -1) {
 		if env.get(match[1]) == "" {
 			return fmt.Errorf("it has no variable %q for the new bootcmd to fall back on; restore the vendor's environment first", match[1])
@@ -88,8 +87,8 @@ func (c *Change) prepare(o Options, place board.Place) (err error) {
 // Where names the device and the offset.
 func (c *Change) Where() string { return c.area.String() }
 
-// Apply writes the environment and reads it back, unless bootcmd is right already.
-// It takes no context, because nothing is worse than stopping halfway.
+// Apply writes the environment and reads it back, unless bootcmd is already correct. It takes no context, because
+// stopping halfway would leave the board unable to boot.
 func (c *Change) Apply() error {
 	if c.Old == c.New {
 		return nil
@@ -99,17 +98,19 @@ func (c *Change) Apply() error {
 		err = errors.New("something else changed it during the install")
 	}
 	if err != nil {
-		return fmt.Errorf("U-Boot's environment in %s was left alone: %w; %s", c.area, err, byHand(c.New))
+		return fmt.Errorf("U-Boot's environment in %s was left alone: %w; %s", c.area, err, manualSteps(c.New))
 	}
 	copy(inner, c.after)
-	// After a failed write there is nothing more to lose.
+	// A failed write may have damaged the environment already, so a retry can only help.
 	if err := (retry.Backoff{Attempts: 3}).Do(context.Background(), func() error { return c.area.writeBlocks(whole) }); err != nil {
 		return fmt.Errorf("U-Boot's environment in %s may be damaged, which would stop the board at U-Boot's prompt; restore it before you reboot: %w", c.area, err)
 	}
 	return nil
 }
 
-// Typed returns the lines that set bootcmd at U-Boot's prompt.
-func Typed(bootcmd string) string { return "  setenv bootcmd '" + bootcmd + "'\n  saveenv" }
+// PromptCommands returns the lines that set bootcmd at U-Boot's prompt.
+func PromptCommands(bootcmd string) string { return "  setenv bootcmd '" + bootcmd + "'\n  saveenv" }
 
-func byHand(bootcmd string) string { return "type this at U-Boot's prompt instead:\n" + Typed(bootcmd) }
+func manualSteps(bootcmd string) string {
+	return "type this at U-Boot's prompt instead:\n" + PromptCommands(bootcmd)
+}

@@ -16,11 +16,11 @@ import (
 // toolsConfig is where fw_printenv looks for the environment.
 const toolsConfig = "/etc/fw_env.config"
 
-// ErrWhichPlace means that Options.Place has to settle it.
+// ErrWhichPlace means that the caller must set Options.Place.
 var ErrWhichPlace = errors.New("can't tell which of U-Boot's environments is in use")
 
-// choose only ever picks among the board's places: on a machine that is not the
-// board, toolsConfig would lead to that machine's environment.
+// choose returns the place that U-Boot reads. It picks only among the board's places: on a machine that is not the
+// board, toolsConfig would point to that machine's environment.
 func (o Options) choose() (board.Place, error) {
 	places := o.Board.UBoot.Environment.Places
 	if o.Place != "" {
@@ -42,10 +42,10 @@ func (o Options) choose() (board.Place, error) {
 // candidates returns at most one place.
 func (o Options) candidates(places []board.Place) ([]board.Place, error) {
 	if o.Root == "" {
-		return o.theOnlyValid(keep(places, func(p board.Place) bool { return p.Medium == board.Disk }))
+		return o.onlyValid(filter(places, func(p board.Place) bool { return p.Medium == board.Disk }))
 	}
 	commandLine, _ := os.ReadFile(filepath.Join(o.Root, "/proc/cmdline")) // Without it, the kernel names none.
-	booted := keep(places, func(p board.Place) bool { return slices.Contains(strings.Fields(string(commandLine)), p.KernelArg) })
+	booted := filter(places, func(p board.Place) bool { return slices.Contains(strings.Fields(string(commandLine)), p.KernelArg) })
 	configured, err := o.configured(places)
 	switch {
 	case err != nil:
@@ -53,16 +53,17 @@ func (o Options) candidates(places []board.Place) ([]board.Place, error) {
 	case len(booted) > 1:
 		return nil, errors.New("the kernel's arguments name more than one")
 	case len(booted) == 0:
-		// One recovery system may serve every firmware with the same file, so that alone proves nothing.
-		return o.theOnlyValid(places)
+		// toolsConfig alone proves nothing, because one recovery system may be used with every firmware.
+		return o.onlyValid(places)
 	case len(configured) > 0 && configured[0] != booted[0]:
 		return nil, fmt.Errorf("the kernel's %s says %s, and %s says %s", booted[0].KernelArg, booted[0].Name, toolsConfig, configured[0].Name)
 	}
 	return booted, nil
 }
 
-// theOnlyValid rules a place out only when it has seen that U-Boot would refuse what is there.
-func (o Options) theOnlyValid(places []board.Place) ([]board.Place, error) {
+// onlyValid returns the one place with a valid environment. A place that can't be read is an error, because it may be
+// valid too.
+func (o Options) onlyValid(places []board.Place) ([]board.Place, error) {
 	if len(places) < 2 {
 		return places, nil
 	}
@@ -117,7 +118,7 @@ func (o Options) configured(places []board.Place) ([]board.Place, error) {
 			}
 		}
 	}
-	return nil, fmt.Errorf("%q is no place where %s keeps one", strings.Join(lines[0], " "), o.Board.Name)
+	return nil, fmt.Errorf("%q is not a place where %s keeps its environment", strings.Join(lines[0], " "), o.Board.Name)
 }
 
 func (o Options) isAt(p board.Place, device string, offset int64) bool {
@@ -130,7 +131,7 @@ func (o Options) isAt(p board.Place, device string, offset int64) bool {
 	return errNamed == nil && errDisk == nil && os.SameFile(named, disk) && offset == p.Offset
 }
 
-// load returns what is at a place, valid or not.
+// load returns the bytes at a place, whether or not they are a valid environment.
 func (o Options) load(p board.Place) (area, []byte, error) {
 	size := o.Board.UBoot.Environment.Size
 	switch {
@@ -144,7 +145,7 @@ func (o Options) load(p board.Place) (area, []byte, error) {
 	return loadNOR(o.Root, p.Offset, size)
 }
 
-func keep(places []board.Place, want func(board.Place) bool) []board.Place {
+func filter(places []board.Place, want func(board.Place) bool) []board.Place {
 	return slices.DeleteFunc(slices.Clone(places), func(p board.Place) bool { return !want(p) })
 }
 

@@ -14,7 +14,7 @@ func flashControl(f *os.File, request uintptr, start, size int64) (uintptr, unix
 	return answer, errno
 }
 
-// checkErasable takes a chip that can't say whether it is locked as one that isn't.
+// checkErasable returns an error for a locked chip. A chip that can't report its lock counts as unlocked.
 func checkErasable(f *os.File, start, size int64) error {
 	switch locked, errno := flashControl(f, unix.MEMISLOCKED, start, size); {
 	case errno == unix.ENOTTY:

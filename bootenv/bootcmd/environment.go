@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-var errInvalid = errors.New("its CRC is wrong, so it is missing, damaged or of another format; ctl won't invent one, so restore the vendor's")
+var errInvalid = errors.New("its CRC is wrong, so it is missing, damaged or of another format; ctl won't create one, so restore the vendor's")
 
 // environment keeps each name=value as it was found, in order.
 type environment struct {
@@ -20,7 +20,7 @@ type environment struct {
 	filler byte
 }
 
-// parse takes a CRC, NUL-terminated pairs, one more NUL, and filler.
+// parse decodes a CRC, NUL-terminated pairs, one more NUL, and filler.
 func parse(block []byte) (environment, error) {
 	data := block[crc32.Size:]
 	if binary.LittleEndian.Uint32(block) != crc32.ChecksumIEEE(data) {
@@ -35,7 +35,7 @@ func parse(block []byte) (environment, error) {
 	return env, nil
 }
 
-// get takes the last of several values, as U-Boot does.
+// get returns a variable's value. If there are several, the last one counts, as in U-Boot.
 func (e environment) get(name string) string {
 	for _, pair := range slices.Backward(e.pairs) {
 		if value, ok := strings.CutPrefix(pair, name+"="); ok {
@@ -45,7 +45,7 @@ func (e environment) get(name string) string {
 	return ""
 }
 
-// with returns the stored form, with one variable set.
+// with returns the encoded environment, with one variable set.
 func (e environment) with(name, value string) ([]byte, error) {
 	pairs := slices.Clone(e.pairs)
 	for i, pair := range pairs {

@@ -12,25 +12,25 @@ import (
 	"strings"
 )
 
-// norPart is a NOR chip, or a partition of one. Their numbers and labels change
-// with the firmware's version, so only their extents count.
+// norPart is a NOR chip, or a partition of one. Their numbers and labels change with the firmware's version, so they
+// are identified by offset and size.
 type norPart struct {
 	name                   string
 	start, size, eraseSize int64
 }
 
-// norParts returns the smallest first.
+// norParts lists the NOR chips and their partitions, smallest first.
 func norParts(root string) []norPart {
 	var parts []norPart
 	folder := filepath.Join(root, "/sys/class/mtd")
-	entries, _ := os.ReadDir(folder) // No list reads as no flash.
+	entries, _ := os.ReadDir(folder) // A missing folder means that there is no flash.
 	for _, e := range entries {
 		text := func(name string) string {
 			data, _ := os.ReadFile(filepath.Join(folder, e.Name(), name)) // A whole chip has no offset.
 			return strings.TrimSpace(string(data))
 		}
 		number := func(name string) int64 {
-			n, _ := strconv.ParseInt(text(name), 10, 64) // What is missing is 0.
+			n, _ := strconv.ParseInt(text(name), 10, 64) // A missing attribute counts as 0.
 			return n
 		}
 		if text("type") == "nor" && number("erasesize") > 0 {
@@ -41,7 +41,8 @@ func norParts(root string) []norPart {
 	return parts
 }
 
-// loadNOR goes through the smallest partition that holds the bytes, where a mistake can do least.
+// loadNOR reads a range of NOR flash. It uses the smallest partition that holds the range, which limits the damage of
+// a wrong write.
 func loadNOR(root string, offset, size int64) (found area, block []byte, err error) {
 	for _, part := range norParts(root) {
 		if offset < part.start || offset+size > part.start+part.size {

@@ -18,8 +18,8 @@ const (
 	EnvironmentSize   = 8 << 10
 )
 
-// StockGateway makes a disk image like the Mono Gateway's eMMC. Random bytes stand
-// for its firmware, around an environment of the given name=value lines.
+// StockGateway makes a disk image like the Mono Gateway's eMMC. Its firmware is random bytes, around an environment
+// with the given name=value lines.
 func StockGateway(t testing.TB, path, variables string) {
 	t.Helper()
 	text := filepath.Join(t.TempDir(), "environment")

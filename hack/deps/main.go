@@ -18,7 +18,7 @@ import (
 )
 
 // need is a Debian or Ubuntu package, with a program or file that shows it is there.
-type need struct{ pkg, proof string }
+type need struct{ pkg, evidence string }
 
 var (
 	forDebianBase = []need{
@@ -29,7 +29,7 @@ var (
 		{"qemu-system-arm", "qemu-system-aarch64"},
 		{"u-boot-qemu", "/usr/lib/u-boot/qemu_arm64/u-boot.bin"},
 	}
-	// Tests check our formats against other people's tools.
+	// Tests check our formats against independent tools.
 	forTest = slices.Concat(forDebianBase, forVM, []need{
 		{"cryptsetup-bin", "veritysetup"},
 		{"dosfstools", "fsck.fat"},
@@ -108,9 +108,9 @@ func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
 
 func missing(needs []need) (packages []string) {
 	for _, n := range needs {
-		_, err := exec.LookPath(n.proof)
-		if strings.HasPrefix(n.proof, "/") {
-			_, err = os.Stat(n.proof)
+		_, err := exec.LookPath(n.evidence)
+		if strings.HasPrefix(n.evidence, "/") {
+			_, err = os.Stat(n.evidence)
 		}
 		if err != nil {
 			packages = append(packages, n.pkg)

@@ -88,9 +88,9 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Mani
 		File     string
 		Manifest image.Manifest
 	}
-	// ctl picks the name, so in dir itself a second release could replace the first.
-	apart := filepath.Join(dir, "building")
-	args := append([]string{"image", "build", "--board", r.board(), "--source", d.source, "--out", apart + "/", "-o", "json"}, r.flags.Args()...)
+	// Build in a subfolder: ctl picks the file's name, so in dir a second release could replace the first.
+	buildDir := filepath.Join(dir, "building")
+	args := append([]string{"image", "build", "--board", r.board(), "--source", d.source, "--out", buildDir + "/", "-o", "json"}, r.flags.Args()...)
 	result, err := command.Command{Name: d.ctl, Args: args, Log: d.log}.Run(ctx)
 	if err != nil {
 		return built.Manifest, err
@@ -103,7 +103,7 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Mani
 	if err := os.Rename(built.File, filepath.Join(dir, name)); err != nil {
 		return built.Manifest, err
 	}
-	if err := os.Remove(apart); err != nil {
+	if err := os.Remove(buildDir); err != nil {
 		return built.Manifest, err
 	}
 	_, err = command.Run(ctx, d.ctl, "catalog", "add", filepath.Join(dir, "catalog"+r.suffix+".yaml"), filepath.Join(dir, name), "--url", name, "--stable")

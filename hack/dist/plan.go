@@ -19,8 +19,8 @@ type release struct {
 
 func (r release) board() string { return cmp.Or(r.flags.Value("board"), board.QEMU) }
 
-// plan returns the stock release, and before it the one that flags describe if
-// that is another: it is the likelier to fail.
+// plan returns the releases to build: the one that flags describe, and the stock release if that differs. The stock
+// release comes last, because it is less likely to fail.
 func plan(flags buildflags.List) []release {
 	given, stock := release{flags: flags}, release{flags: flags.Only("kube", "version", "key")}
 	if flags.FetchesDebian() {
@@ -39,7 +39,7 @@ func plan(flags buildflags.List) []release {
 	return []release{given, stock}
 }
 
-// leftOut says, for each board without a release, what would add one.
+// leftOut returns a note for each board that gets no release, which says how to add one.
 func leftOut(releases []release) (notes []string, err error) {
 	for _, name := range board.Names() {
 		if slices.ContainsFunc(releases, func(r release) bool { return r.board() == name }) {

@@ -19,7 +19,7 @@ import (
 	"monok8s.io/monok8s/qemu"
 )
 
-// Options describe one demonstration.
+// Options describe one run of the demo.
 type Options struct {
 	// Image is the release file to upgrade to.
 	Image string
@@ -36,13 +36,13 @@ const (
 	releasePath = "/release.img.zst"
 )
 
-// Run returns nil once the upgrade is Completed. A later Run takes up an
-// upgrade that is under way, and replaces one that failed.
+// Run returns nil once the upgrade is Completed. A later Run resumes an upgrade that is under way, and replaces one
+// that failed.
 func Run(ctx context.Context, vm *qemu.VM, opts Options) error {
 	if _, err := exec.LookPath(opts.Kubectl); err != nil {
 		return fmt.Errorf("%w; name a kubectl with --kubectl", err)
 	}
-	k := kubectl{Options: opts, cache: filepath.Join(vm.Dir, "kubectl-cache"), pause: 4 * time.Second}
+	k := kubectl{Options: opts, cache: filepath.Join(vm.Dir, "kubectl-cache"), interval: 4 * time.Second}
 	if err := k.checkKubeconfig(ctx, "https://"+vm.APIAddress.String()); err != nil {
 		return err
 	}
@@ -70,9 +70,9 @@ func Run(ctx context.Context, vm *qemu.VM, opts Options) error {
 	switch cause := context.Cause(ctx); {
 	case err == nil:
 	case errors.Is(cause, qemu.ErrNotRunning):
-		return errors.New("the VM stopped during the upgrade; after `ctl vm up`, this command takes it up again")
+		return errors.New("the VM stopped during the upgrade; after `ctl vm up`, this command resumes it")
 	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted; the OSUpgrade stays, and this command takes it up again")
+		return errors.New("interrupted; the OSUpgrade stays, and this command resumes it")
 	}
 	return err
 }
@@ -89,8 +89,8 @@ func serve(address, path string) (*http.Server, error) {
 	return server, nil
 }
 
-// manifest uses a catalog, since only that carries the index's checksum, with
-// which the node fetches no more than it lacks.
+// manifest returns the OSUpgrade. It uses a catalog, because only a catalog carries the index's checksum, which lets
+// the node fetch only the chunks that it lacks.
 func manifest(release image.Info, url string) string {
 	return fmt.Sprintf(`apiVersion: monok8s.io/v1alpha1
 kind: OSUpgrade
@@ -115,12 +115,12 @@ var (
 	banner  = regexp.MustCompile(`monok8s v\S+ on slot`)
 )
 
-// relayConsole shows what the node prints, which is all there is to see while
-// its API is away. It leaves out the firmware's part of a boot.
+// relayConsole copies the node's console to w, which shows progress while the API server is down. It leaves out the
+// firmware's part of a boot.
 func relayConsole(ctx context.Context, vm *qemu.VM, w io.Writer) error {
 	var text strings.Builder
 	console := vm.Console()
-	console.Echo = &text // What is echoed has no secrets.
+	console.Echo = &text // Echo hides secrets.
 	console.SkipToNow()
 	for firmware := false; ; text.Reset() {
 		if _, _, err := console.Expect(ctx, newline); err != nil {

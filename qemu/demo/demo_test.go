@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// scripted answers each look with the next line of a file, and then keeps to the last.
+// scripted is a kubectl that answers each poll with the next line of a file, and then repeats the last line.
 const scripted = `#!/bin/sh
 cd "$(dirname "$0")"
 case "$*" in
@@ -27,11 +27,11 @@ esac
 `
 
 const (
-	nothing = `{"items":[]}`
-	away    = "away"
+	nothing     = `{"items":[]}`
+	unreachable = "away"
 )
 
-func seen(observedGeneration int, phase, nodePhase, failure string) string {
+func listing(observedGeneration int, phase, nodePhase, failure string) string {
 	return fmt.Sprintf(`{"items":[`+
 		`{"kind":"OSUpgrade","metadata":{"name":"demo","uid":"new","generation":2},"status":{"observedGeneration":%d,"phase":%q}},`+
 		`{"kind":"OSUpgradeProgress","spec":{"nodeName":"earlier","sourceRef":{"uid":"old"}},"status":{"phase":"failed"}},`+
@@ -40,18 +40,18 @@ func seen(observedGeneration int, phase, nodePhase, failure string) string {
 		observedGeneration, phase, nodePhase, failure)
 }
 
-func kubectlThatSees(t *testing.T, looks ...string) (kubectl, *strings.Builder) {
+func kubectlThatPrints(t *testing.T, polls ...string) (kubectl, *strings.Builder) {
 	t.Helper()
 	dir, screen := t.TempDir(), new(strings.Builder)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(scripted), 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "looks"), []byte(strings.Join(looks, "\n")+"\n"), 0o644))
-	return kubectl{Options: Options{Kubectl: filepath.Join(dir, "kubectl"), Out: screen, Progress: screen}, pause: time.Millisecond}, screen
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "looks"), []byte(strings.Join(polls, "\n")+"\n"), 0o644))
+	return kubectl{Options: Options{Kubectl: filepath.Join(dir, "kubectl"), Out: screen, Progress: screen}, interval: time.Millisecond}, screen
 }
 
 func TestEachPhaseIsShownOnceAcrossTheReboot(t *testing.T) {
-	downloading := seen(2, "RollingOut", "downloading", "")
-	k, screen := kubectlThatSees(t, away, nothing, downloading, downloading, away, away, away,
-		seen(2, "RollingOut", "verifying", ""), seen(2, "Completed", "completed", ""))
+	downloading := listing(2, "RollingOut", "downloading", "")
+	k, screen := kubectlThatPrints(t, unreachable, nothing, downloading, downloading, unreachable, unreachable, unreachable,
+		listing(2, "RollingOut", "verifying", ""), listing(2, "Completed", "completed", ""))
 	require.NoError(t, k.upgrade(t.Context(), "kind: OSUpgrade\n"))
 	assert.Equal(t, 3, strings.Count(screen.String(), "$ kubectl get osu,osup"), screen)
 	assert.Equal(t, 1, strings.Count(screen.String(), "doesn't answer"), screen)
@@ -61,36 +61,36 @@ func TestEachPhaseIsShownOnceAcrossTheReboot(t *testing.T) {
 }
 
 func TestFailureGivesTheNodesCause(t *testing.T) {
-	k, _ := kubectlThatSees(t, nothing, seen(2, "Failed", "failed", "wrong checksum"))
+	k, _ := kubectlThatPrints(t, nothing, listing(2, "Failed", "failed", "wrong checksum"))
 	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "vm: wrong checksum")
 }
 
 func TestSecondRunReplacesAFailedUpgrade(t *testing.T) {
-	k, screen := kubectlThatSees(t, seen(2, "Failed", "failed", ""), seen(2, "Completed", "completed", ""))
+	k, screen := kubectlThatPrints(t, listing(2, "Failed", "failed", ""), listing(2, "Completed", "completed", ""))
 	require.NoError(t, k.upgrade(t.Context(), ""))
 	assert.Regexp(t, `(?s)did delete.*did apply`, screen.String())
 }
 
 func TestCompletionOfAnEarlierSpecDoesNotCount(t *testing.T) {
-	stale := seen(1, "Completed", "completed", "")
-	k, _ := kubectlThatSees(t, stale, stale, seen(2, "Rejected", "rejected", "a downgrade"))
+	stale := listing(1, "Completed", "completed", "")
+	k, _ := kubectlThatPrints(t, stale, stale, listing(2, "Rejected", "rejected", "a downgrade"))
 	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "Rejected")
 }
 
 func TestDeletedUpgradeEndsTheDemo(t *testing.T) {
-	k, _ := kubectlThatSees(t, nothing)
+	k, _ := kubectlThatPrints(t, nothing)
 	assert.ErrorContains(t, k.upgrade(t.Context(), ""), "deleted")
 }
 
 func TestNodeThatNeverReturnsEndsAtTheDeadline(t *testing.T) {
-	k, _ := kubectlThatSees(t, away)
+	k, _ := kubectlThatPrints(t, unreachable)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	assert.ErrorIs(t, k.follow(ctx), context.DeadlineExceeded)
 }
 
 func TestKubeconfigOfAnotherClusterIsRefused(t *testing.T) {
-	k, _ := kubectlThatSees(t)
+	k, _ := kubectlThatPrints(t)
 	assert.NoError(t, k.checkKubeconfig(t.Context(), "https://127.0.0.1:1"))
 	assert.ErrorContains(t, k.checkKubeconfig(t.Context(), "https://127.0.0.1:2"), "the VM is at https://127.0.0.1:2")
 }

@@ -10,16 +10,16 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// kubectl runs the user's own commands.
+// kubectl runs the same commands that a user would.
 type kubectl struct {
 	Options
 	cache string
-	// pause is between looks at the API. Each costs an emulated node a TLS handshake.
-	pause time.Duration
+	// interval is the time between polls of the API. Each poll costs an emulated node a TLS handshake.
+	interval time.Duration
 }
 
-// settling bounds the wait for an API that should be there already.
-const settling = 5 * time.Minute
+// applyTimeout limits the wait for an API server that should be up already.
+const applyTimeout = 5 * time.Minute
 
 func (k kubectl) run(ctx context.Context, stdin string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -31,7 +31,7 @@ func (k kubectl) run(ctx context.Context, stdin string, args ...string) ([]byte,
 	}.Run(ctx)
 }
 
-// show is run for a command that the user should see, with its output.
+// show runs a command, and prints it with its output.
 func (k kubectl) show(ctx context.Context, stdin string, args ...string) error {
 	output, err := k.run(ctx, stdin, args...)
 	if err != nil {
@@ -44,7 +44,7 @@ func (k kubectl) show(ctx context.Context, stdin string, args ...string) error {
 	return nil
 }
 
-// checkKubeconfig keeps the upgrade away from any cluster but the VM's.
+// checkKubeconfig makes sure that the upgrade goes to the VM's cluster and no other.
 func (k kubectl) checkKubeconfig(ctx context.Context, want string) error {
 	server, err := k.run(ctx, "", "config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}")
 	if err != nil {
@@ -56,7 +56,7 @@ func (k kubectl) checkKubeconfig(ctx context.Context, want string) error {
 	return nil
 }
 
-func (k kubectl) look(ctx context.Context) (view, error) {
+func (k kubectl) poll(ctx context.Context) (view, error) {
 	list, err := k.run(ctx, "", "get", "osu,osup", "-n", namespace, "-o", "json")
 	if err != nil {
 		return view{}, err
@@ -65,14 +65,14 @@ func (k kubectl) look(ctx context.Context) (view, error) {
 }
 
 func (k kubectl) upgrade(ctx context.Context, manifest string) error {
-	applying, cancel := context.WithTimeout(ctx, settling)
+	applying, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
-	told := false
-	err := retry.Every(k.pause).Do(applying, func() error {
+	reported := false
+	err := retry.Every(k.interval).Do(applying, func() error {
 		err := k.apply(applying, manifest)
-		if err != nil && !told && ctx.Err() == nil {
-			fmt.Fprintf(k.Progress, "Trying again for up to %s: %v\n", settling, err)
-			told = true
+		if err != nil && !reported && ctx.Err() == nil {
+			fmt.Fprintf(k.Progress, "Trying again for up to %s: %v\n", applyTimeout, err)
+			reported = true
 		}
 		return err
 	})
@@ -83,7 +83,7 @@ func (k kubectl) upgrade(ctx context.Context, manifest string) error {
 }
 
 func (k kubectl) apply(ctx context.Context, manifest string) error {
-	before, err := k.look(ctx)
+	before, err := k.poll(ctx)
 	if err != nil {
 		return err
 	}
@@ -95,12 +95,12 @@ func (k kubectl) apply(ctx context.Context, manifest string) error {
 	return k.show(ctx, manifest, "apply", "-f", "-")
 }
 
-// follow shows each change of phase. No failure of kubectl ends it, because the
-// API server goes down with its node.
+// follow prints each change of phase. It keeps going when kubectl fails, because the API server goes down when its
+// node reboots.
 func (k kubectl) follow(ctx context.Context) error {
-	start, shown, away := time.Now(), "", false
+	start, shown, unreachable := time.Now(), "", false
 	for {
-		now, err := k.look(ctx)
+		now, err := k.poll(ctx)
 		if err == nil && now.phases() != shown {
 			if err = k.show(ctx, "", "get", "osu,osup", "-n", namespace); err == nil {
 				shown = now.phases()
@@ -113,11 +113,11 @@ func (k kubectl) follow(ctx context.Context) error {
 				fmt.Fprintf(k.Out, "\nCompleted after %s. %s\n", time.Since(start).Round(time.Second), now.summary())
 				return nil
 			}
-		} else if !away && ctx.Err() == nil {
+		} else if !unreachable && ctx.Err() == nil {
 			fmt.Fprintln(k.Progress, "\nThe API server doesn't answer, as when its node reboots. Waiting for it.")
 		}
-		away = err != nil
-		if stop := retry.Sleep(ctx, k.pause); stop != nil && away {
+		unreachable = err != nil
+		if stop := retry.Sleep(ctx, k.interval); stop != nil && unreachable {
 			return fmt.Errorf("the upgrade did not end (%w); it was last seen as %q, and then: %w", stop, shown, err)
 		} else if stop != nil {
 			return fmt.Errorf("the upgrade did not end (%w); it is %q: %s", stop, shown, now.causes())

@@ -12,7 +12,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// view is one look at our OSUpgrade, which may be absent, and at its nodes.
+// view is the result of one poll: the demo's OSUpgrade, which may be absent, and its nodes' progress.
 type view struct {
 	upgrade v1alpha1.OSUpgrade
 	nodes   []v1alpha1.OSUpgradeProgress
@@ -41,7 +41,7 @@ func parse(data []byte) (v view, err error) {
 	return v, err
 }
 
-// phase is empty while the status is about an earlier spec.
+// phase returns "" while the status still describes an earlier spec.
 func (v view) phase() v1alpha1.UpgradePhase {
 	if v.upgrade.Status.ObservedGeneration != v.upgrade.Generation {
 		return ""

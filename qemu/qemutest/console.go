@@ -154,9 +154,8 @@ func (vm *VM) Reboot() string {
 	return vm.untilReboot("ctl reboot")
 }
 
-// Upgrade has the node fetch a release with `ctl upgrade apply`, and returns
-// once it has rebooted to try it. The profile is fast unless flags name another:
-// the others make way for every test that shares the host's disk.
+// Upgrade runs `ctl upgrade apply` with a release, and returns once the node has rebooted to try it. It uses the fast
+// profile unless flags name another: the other profiles back off whenever any test uses the host's disk.
 func (vm *VM) Upgrade(release Release, flags ...string) {
 	vm.t.Helper()
 	vm.untilReboot(strings.Join(append([]string{"ctl upgrade apply --profile fast", vm.Serve(release.File(vm.t)), "--checksum", release.Checksum(vm.t)}, flags...), " "))

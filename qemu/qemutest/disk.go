@@ -36,7 +36,7 @@ func (vm *VM) ReplaceConfig(name, content string) {
 	require.NoError(vm.t, disk.ReplaceConfig(vm.DiskPath(), []disk.File{{Name: name, Data: []byte(content)}}))
 }
 
-// GrowDisk is what copying the image of a VM that is off to a larger disk does.
+// GrowDisk enlarges the disk of a VM that is off, as copying its image to a larger disk does.
 func (vm *VM) GrowDisk(by int64) {
 	vm.t.Helper()
 	info, err := os.Stat(vm.DiskPath())
@@ -44,8 +44,8 @@ func (vm *VM) GrowDisk(by int64) {
 	require.NoError(vm.t, os.Truncate(vm.DiskPath(), info.Size()+by))
 }
 
-// StartTrialFromHost switches the VM off, puts a release on trial from the host, and switches
-// it on. That is quicker than Upgrade, but the journal knows nothing of it.
+// StartTrialFromHost powers the VM off, flashes a release from the host, puts it on trial, and powers the VM on. That
+// is quicker than Upgrade, but leaves no record in the journal.
 func (vm *VM) StartTrialFromHost(release Release) {
 	vm.t.Helper()
 	vm.PowerOff()

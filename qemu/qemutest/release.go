@@ -22,7 +22,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// built holds what this test run has made, and the failures, which aren't repeated.
+// built caches what this test run has built. It also caches failures, so that a failed build isn't repeated.
 var built = struct {
 	sync.Mutex
 	dir  string
@@ -87,9 +87,9 @@ type Release struct {
 	Board string
 	// Kube is the Kubernetes minor, such as "1.36", or empty for none.
 	Kube string
-	// Files are laid over the slot's own: each path with its content.
+	// Files maps paths in the slot to the content that replaces or adds them.
 	Files map[string]string
-	// Flags are further ones for `ctl image build --quick`. A relative path starts at the top of the checkout.
+	// Flags are extra flags for `ctl image build --quick`. A relative path starts at the top of the checkout.
 	Flags []string
 }
 

@@ -24,7 +24,7 @@ type VM struct {
 	served  *http.ServeMux
 	urls    int
 
-	// These are of the latest power-on.
+	// These fields belong to the latest power-on.
 	machine *qemu.VM
 	console *qemu.Console // how far WaitFor has read
 	server  *http.Server
@@ -42,7 +42,7 @@ func Config(name, content string) Option {
 // Memory sets the RAM, in MiB.
 func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib } }
 
-// CPUs sets how many there are. One is the cheapest to emulate.
+// CPUs sets the number of processors. One is the cheapest to emulate.
 func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
 
 // Timeout sets how long each wait may take.
@@ -68,7 +68,7 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 	return vm
 }
 
-// Blank returns a VM of the size for a release, with no disk yet.
+// Blank returns a VM that is sized for a release, and has no disk yet.
 func Blank(t *testing.T, release Release, options ...Option) *VM {
 	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}, timeout: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
@@ -96,7 +96,7 @@ func (vm *VM) Case(name string, test func(t *testing.T)) {
 	Case(&vm.t, name, test)
 }
 
-// Case runs a subtest of *current, and has *current be that subtest meanwhile.
+// Case runs a subtest of *current. While it runs, *current points to the subtest.
 func Case(current **testing.T, name string, test func(t *testing.T)) {
 	parent := *current
 	parent.Helper()
@@ -140,8 +140,8 @@ func (vm *VM) PowerOn() {
 	go func(server *http.Server) { _ = server.Serve(listener) }(vm.server) // It ends with PowerCut's Close.
 }
 
-// skipCountdowns saves two seconds of each boot. `boot` runs what the countdown
-// would have, and a key that comes too late is an empty line to the node.
+// skipCountdowns skips U-Boot's two-second countdown at each boot: it presses a key, and then types `boot`. A key
+// that comes too late reaches the node as an empty line.
 func skipCountdowns(ctx context.Context, console *qemu.Console) {
 	keys := map[string]string{qemu.Countdown: "\r", "=> ": "boot\r"}
 	pattern := regexp.MustCompile(qemu.Countdown + `|(?m:^=> )`)
@@ -177,5 +177,5 @@ func (vm *VM) PowerOff() {
 	require.NoError(vm.t, vm.machine.Wait(ctx))
 }
 
-// Machine returns the launcher's view of the latest power-on.
+// Machine returns the qemu.VM of the latest power-on.
 func (vm *VM) Machine() *qemu.VM { return vm.machine }

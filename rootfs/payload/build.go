@@ -16,17 +16,17 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/cache"
 )
 
-// program is the recipe for one binary.
+// program describes how to build one binary.
 type program struct {
-	module  string // a folder beside this package
-	variant string // a folder of module's whose go.mod is used, if the source serves several versions
-	pkg     string
-	name    string
-	version string
-	tags    []string // beside commonTag
-	stamps  []string // for the linker's -X
-	links   []string // further names for the binary
-	cold    string   // how long two cores take with an empty Go build cache
+	module    string // a folder beside this package
+	variant   string // a folder of module's whose go.mod is used, if the source serves several versions
+	pkg       string
+	name      string
+	version   string
+	tags      []string // beside commonTag
+	stamps    []string // for the linker's -X
+	links     []string // further names for the binary
+	buildTime string   // how long two cores take with an empty Go build cache
 }
 
 func (b Builder) os() string   { return cmp.Or(b.OS, "linux") }
@@ -36,7 +36,7 @@ func (b Builder) moduleDir(module string) string {
 	return filepath.Join(b.Source, "rootfs", "payload", module)
 }
 
-// goCommand pins the settings that would let the user's environment change the bytes.
+// goCommand returns a go command with fixed settings, so that the user's environment can't change the output.
 func (b Builder) goCommand(dir string, args ...string) command.Command {
 	return command.Command{Name: "go", Args: args, Dir: dir, Env: []string{
 		"CGO_ENABLED=0", "GOOS=" + b.os(), "GOARCH=" + b.arch(), "GOAMD64=v1", "GOARM64=v8.0",
@@ -53,7 +53,7 @@ const commonTag = "grpcnotrace"
 // The linker would drop the debugging data, so the compiler doesn't write it.
 var compilerFlags = []string{"-trimpath", "-gcflags=all=-dwarf=false"}
 
-// goBuild returns the command that builds p in dir, but for its last arguments.
+// goBuild returns the command that builds p in dir. The caller adds the output and the package.
 func (b Builder) goBuild(dir string, p program) command.Command {
 	ldflags := "-s -w"
 	for _, stamp := range p.stamps {
@@ -83,8 +83,8 @@ func (b Builder) build(ctx context.Context, p program) (string, error) {
 	key := cache.Key(slices.Concat([]string{files, string(toolchain), p.pkg}, build.Args, build.Env, p.links)...)
 	dir, err := cache.Entry(ctx, fmt.Sprintf("payload/%s-%s-%s-%s", p.name, b.os(), b.arch(), key), func(dir string) error {
 		if b.Log != nil {
-			fmt.Fprintf(b.Log, "Building %s for %s/%s (about %s the first time)\n",
-				strings.TrimSpace(p.name+" "+p.version), b.os(), b.arch(), p.cold)
+			fmt.Fprintf(b.Log, "Building %s for %s/%s (%s the first time)\n",
+				strings.TrimSpace(p.name+" "+p.version), b.os(), b.arch(), p.buildTime)
 		}
 		build.Args = append(build.Args, "-o", filepath.Join(dir, p.name), p.pkg)
 		if _, err := build.Run(ctx); err != nil {
@@ -107,12 +107,12 @@ func (b Builder) build(ctx context.Context, p program) (string, error) {
 func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err error) {
 	// ctl changes with every edit, so an entry for each would fill the cache.
 	// The go command leaves an output that is up to date alone.
-	err = cache.Borrow(ctx, "ctl-"+b.os()+"-"+b.arch(), func(dir string) error {
+	err = cache.WithFolder(ctx, "ctl-"+b.os()+"-"+b.arch(), func(dir string) error {
 		path := filepath.Join(dir, "ctl")
 		build := b.goBuild(b.Source, program{stamps: stamps})
 		build.Args = append(build.Args, "-o", path, "./cmd/ctl")
 		if _, err := build.Run(ctx); err != nil {
-			// Half a file could pass for a whole one that is up to date.
+			// The go command could mistake a half-written file for one that is up to date.
 			_ = os.Remove(path)
 			return fmt.Errorf("building ctl: %w", err)
 		}
@@ -122,7 +122,7 @@ func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err 
 	return binary, err
 }
 
-// hashFiles sums up a module, without its other variants. Its go.sum stands for all that it depends on.
+// hashFiles hashes a module's files, without its other variants. Its go.sum covers its dependencies.
 func hashFiles(dir, variant string) (string, error) {
 	sum, files := sha256.New(), os.DirFS(dir)
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {

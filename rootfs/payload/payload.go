@@ -29,7 +29,7 @@ var etcdModules = map[string]string{"1.35": "etcd-3.6", "1.36": "etcd-3.6", "1.3
 // Minors lists the Kubernetes minors that can be built.
 func Minors() []string { return slices.Sorted(maps.Keys(etcdModules)) }
 
-// KubeCommands are the names that the multi-call binary answers to.
+// KubeCommands are the commands in the multi-call binary.
 var KubeCommands = []string{
 	"kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubeadm", "kubectl", "kubelet",
 }
@@ -40,7 +40,7 @@ type Builder struct {
 	Source string    // the checkout
 	Arch   string    // as GOARCH; "" is this machine's
 	OS     string    // as GOOS; "" is linux
-	Log    io.Writer // is told of each build that isn't cached; may be nil
+	Log    io.Writer // gets a line for each build that isn't cached; may be nil
 }
 
 // KubernetesVersion returns the full version of a minor, such as "1.36".
@@ -70,12 +70,12 @@ func etcdModule(minor string) (string, error) {
 
 // Kubernetes returns the multi-call binary. Beside it is a link for each of KubeCommands.
 func (b Builder) Kubernetes(ctx context.Context, minor string) (string, error) {
-	return b.buildKubernetes(ctx, minor, program{name: "kube", pkg: ".", links: KubeCommands, cold: "9 minutes"})
+	return b.buildKubernetes(ctx, minor, program{name: "kube", pkg: ".", links: KubeCommands, buildTime: "about 8 minutes"})
 }
 
 // Kubectl returns kubectl alone.
 func (b Builder) Kubectl(ctx context.Context, minor string) (string, error) {
-	return b.buildKubernetes(ctx, minor, program{name: "kubectl", pkg: "./kubectl", cold: "3 minutes"})
+	return b.buildKubernetes(ctx, minor, program{name: "kubectl", pkg: "./kubectl", buildTime: "about 3 minutes"})
 }
 
 func (b Builder) buildKubernetes(ctx context.Context, minor string, p program) (string, error) {
@@ -89,19 +89,19 @@ func (b Builder) buildKubernetes(ctx context.Context, minor string, p program) (
 			pkg+".gitVersion="+v.String(),
 			pkg+".gitMajor="+strconv.Itoa(v.Major),
 			pkg+".gitMinor="+strconv.Itoa(v.Minor),
-			pkg+".gitCommit=") // A module has none, and the default is a template.
+			pkg+".gitCommit=") // A module has no commit, and the default is a placeholder.
 	}
 	return b.build(ctx, p)
 }
 
 // Etcd returns the etcd that goes with a Kubernetes minor.
 func (b Builder) Etcd(ctx context.Context, minor string) (string, error) {
-	return b.buildEtcd(ctx, minor, program{name: "etcd", pkg: etcdServer, cold: "a minute"})
+	return b.buildEtcd(ctx, minor, program{name: "etcd", pkg: etcdServer, buildTime: "about a minute"})
 }
 
 // Etcdutl returns the snapshot tool of the same version as Etcd.
 func (b Builder) Etcdutl(ctx context.Context, minor string) (string, error) {
-	return b.buildEtcd(ctx, minor, program{name: "etcdutl", pkg: "go.etcd.io/etcd/etcdutl/v3", cold: "a few seconds"})
+	return b.buildEtcd(ctx, minor, program{name: "etcdutl", pkg: "go.etcd.io/etcd/etcdutl/v3", buildTime: "a few seconds"})
 }
 
 const (
@@ -125,12 +125,12 @@ func (b Builder) CoreDNS(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return b.build(ctx, program{module: "coredns", name: "coredns", pkg: ".", version: v, cold: "2 minutes"})
+	return b.build(ctx, program{module: "coredns", name: "coredns", pkg: ".", version: v, buildTime: "about 2 minutes"})
 }
 
 // Pause returns the program that holds a pod's namespaces open.
 func (b Builder) Pause(ctx context.Context) (string, error) {
-	return b.build(ctx, program{module: "pause", name: "pause", pkg: ".", cold: "a few seconds"})
+	return b.build(ctx, program{module: "pause", name: "pause", pkg: ".", buildTime: "a few seconds"})
 }
 
 // Containerd returns containerd and its shim, each in a file of its proper name.
@@ -141,7 +141,7 @@ func (b Builder) Containerd(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return b.buildEach(ctx, program{
-		module: "containerd", version: v, cold: "2 minutes",
+		module: "containerd", version: v, buildTime: "about 2 minutes",
 		tags:   []string{"no_btrfs", "no_devmapper", "no_zfs", "no_tracing", "urfave_cli_no_docs"},
 		stamps: []string{upstream + "/version.Version=" + v},
 	}, upstream+"/cmd/", "containerd", "containerd-shim-runc-v2")
@@ -155,7 +155,7 @@ func (b Builder) CNIPlugins(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return b.buildEach(ctx, program{
-		module: "cni", version: v, cold: "10 seconds",
+		module: "cni", version: v, buildTime: "about 10 seconds",
 		stamps: []string{upstream + "/pkg/utils/buildversion.BuildVersion=" + v},
 	}, upstream+"/plugins/", "main/bridge", "ipam/host-local", "main/loopback", "meta/portmap")
 }
@@ -169,7 +169,7 @@ func (b Builder) buildEach(ctx context.Context, p program, prefix string, pkgs .
 			return nil, err
 		}
 		paths = append(paths, path)
-		p.cold = "a few seconds" // The first one compiled what they share.
+		p.buildTime = "a few seconds" // The first one compiled what they share.
 	}
 	return paths, nil
 }
@@ -190,7 +190,7 @@ func (b Builder) Images(ctx context.Context, minor string) (image.Images, error)
 		return image.Images{}, err
 	}
 	b.OS, b.Arch = runtime.GOOS, runtime.GOARCH
-	lister, err := b.buildKubernetes(ctx, minor, program{name: "kubeadm-images", pkg: "./images", cold: "2 minutes"})
+	lister, err := b.buildKubernetes(ctx, minor, program{name: "kubeadm-images", pkg: "./images", buildTime: "about 2 minutes"})
 	if err != nil {
 		return image.Images{}, err
 	}

@@ -1,5 +1,5 @@
-// Package buildflags reads the flags for `ctl image build` that the Makefile
-// makes of its variables. Which flags there are is for ctl to check.
+// Package buildflags parses the flags for `ctl image build` that the Makefile builds from its variables. It accepts
+// any flag name; ctl checks them.
 package buildflags
 
 import (

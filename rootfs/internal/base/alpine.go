@@ -4,7 +4,7 @@ package base
 var Alpine = Source{
 	Distribution: "alpine",
 	Suite:        "v3.24",
-	// Left to itself, apk gives the kernel the firmware of every device there is.
+	// Without linux-firmware-none, apk installs the firmware of every device.
 	KernelPackages: []string{"linux-lts", "linux-firmware-none"},
 	Packages: []string{
 		"alpine-baselayout-data", // /etc/protocols and /etc/services, for iptables

@@ -25,7 +25,7 @@ type apk struct {
 
 var apkArch = map[string]string{"arm64": "aarch64", "amd64": "x86_64"}
 
-func (a apk) plan(suite string, packages []string, o Order) (job, error) {
+func (a apk) plan(suite string, packages []string, o Request) (job, error) {
 	arch, ok := apkArch[o.Arch]
 	if !ok {
 		return job{}, fmt.Errorf("there is no Alpine base for %s", o.Arch)
@@ -49,7 +49,7 @@ func (a apk) plan(suite string, packages []string, o Order) (job, error) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(keepUnpacked(entry, root, o.Kube), os.RemoveAll(in.work))
+		return errors.Join(saveUnpacked(entry, root, o.Kube), os.RemoveAll(in.work))
 	}
 	return job{inputs: slices.Concat([]string{suite, o.Kube}, packages, repos.inputs, keys.inputs), run: run}, nil
 }
@@ -78,8 +78,8 @@ func (a apkAdd) command(asRoot bool) command.Command {
 		"add", "--initdb", "--no-scripts", "--no-cache", "--no-progress",
 		"--root", a.root(), "--arch", a.arch, "--keys-dir", a.keys, "--repositories-file", a.repositories(),
 	}
-	// This is the one spelling of apk 3's --usermode that apk 2 knows too.
-	// apk 3 demands it of a user, and refuses it of root.
+	// --no-chown is the only name for apk 3's --usermode that apk 2 knows too. apk 3 requires it of a user, and
+	// refuses it from root.
 	if !asRoot {
 		args = append(args, "--no-chown")
 	}
@@ -91,13 +91,14 @@ func (a apkAdd) unpack(ctx context.Context, repositories []string) (tree.Tree, e
 	if err := os.MkdirAll(a.root(), 0o755); err != nil {
 		return nil, err
 	}
-	// Given a folder there, apk 2 as root mounts /proc on it, which stays if apk is killed.
+	// Make proc a file. If it were a folder, apk 2 as root would mount /proc on it, and the mount would stay if apk
+	// were killed.
 	if err := os.WriteFile(filepath.Join(a.root(), "proc"), nil, 0o644); err != nil {
 		return nil, err
 	}
 	// Netfilter has files, such as libxt_mark.so and libxt_MARK.so, that differ only in case.
 	if _, err := os.Stat(filepath.Join(a.root(), "PROC")); err == nil {
-		return nil, errors.New("the build cache ignores the case of names, which Alpine's packages can't bear; set MONOK8S_CACHE to a folder that doesn't")
+		return nil, errors.New("Alpine's packages need a case-sensitive file system, and the build cache is not on one; set MONOK8S_CACHE to a folder that is")
 	}
 	if err := os.WriteFile(a.repositories(), []byte(strings.Join(repositories, "\n")+"\n"), 0o600); err != nil {
 		return nil, err
@@ -109,7 +110,7 @@ func (a apkAdd) unpack(ctx context.Context, repositories []string) (tree.Tree, e
 	if exit := new(exec.ExitError); err != nil && !errors.As(err, &exit) {
 		return nil, err
 	}
-	if err := judgeAPK(err != nil, stderr.String()+string(stdout)); err != nil {
+	if err := checkAPKOutput(err != nil, stderr.String()+string(stdout)); err != nil {
 		return nil, err
 	}
 	// As root, apk makes devices, which a tree can't hold.
@@ -119,13 +120,13 @@ func (a apkAdd) unpack(ctx context.Context, repositories []string) (tree.Tree, e
 	return tree.ReadDir(a.root())
 }
 
-// apkChatter matches the lines of a run that goes well. Among them is apk 2's
-// complaint that a user can't give folders to root.
-var apkChatter = regexp.MustCompile(`^(fetch |\( *\d+/\d+\) |OK: |ERROR: \d+ errors updating directory permissions|$)`)
+// apkProgress matches the lines that a successful run prints. One is apk 2's complaint that a user can't give folders
+// to root.
+var apkProgress = regexp.MustCompile(`^(fetch |\( *\d+/\d+\) |OK: |ERROR: \d+ errors updating directory permissions|$)`)
 
-// judgeAPK refuses any signature that apk didn't like. For an index, apk 2 only
-// warns and goes on, and then may fail for packages that it can't find.
-func judgeAPK(failed bool, output string) error {
+// checkAPKOutput explains a failure of apk, and fails on any bad signature. For an index with a bad signature, apk 2
+// only warns, and may then fail because it can't find the packages.
+func checkAPKOutput(failed bool, output string) error {
 	advice := "--mirror names another source"
 	cause, _, _ := strings.Cut(output, "ERROR: unable to select packages")
 	switch {
@@ -138,21 +139,20 @@ func judgeAPK(failed bool, output string) error {
 	case strings.Contains(output, "no such package"):
 		advice = "the base needs both main and community of a branch that has these packages; " + advice
 	}
-	var said strings.Builder
+	var details strings.Builder
 	for line := range strings.Lines(output) {
-		if line = strings.TrimRight(line, " \n"); !apkChatter.MatchString(line) {
-			said.WriteString("  " + line + "\n")
+		if line = strings.TrimRight(line, " \n"); !apkProgress.MatchString(line) {
+			details.WriteString("  " + line + "\n")
 		}
 	}
-	return fmt.Errorf("apk could not fetch the Alpine base:\n%s%s", &said, advice)
+	return fmt.Errorf("apk could not fetch the Alpine base:\n%s%s", &details, advice)
 }
 
-// apkState is where apk writes of its own accord, with times, paths and owners of
-// this machine. A slot takes nothing from there.
+// apkState matches apk's own files, which hold times, paths and owners of this machine. A slot takes none of them.
 var apkState = regexp.MustCompile(`^/(proc|etc/apk|(usr/)?lib/apk|tmp|var)(/|$)`)
 
-// keepUnpacked fills a cache entry from what apk unpacked.
-func keepUnpacked(entry string, root tree.Tree, kube string) error {
+// saveUnpacked fills a cache entry from what apk unpacked.
+func saveUnpacked(entry string, root tree.Tree, kube string) error {
 	installed, _ := root.Read("/lib/apk/db/installed")
 	if warning := crioSkew(installed, kube); warning != "" {
 		if err := os.WriteFile(filepath.Join(entry, warnings), []byte(warning), 0o644); err != nil {
@@ -169,7 +169,8 @@ func keepUnpacked(entry string, root tree.Tree, kube string) error {
 
 var crioMinor = regexp.MustCompile(`(?m)^P:cri-o\nV:(\d+\.\d+)`)
 
-// crioSkew only warns, since a branch of Alpine has one CRI-O and may offer no match.
+// crioSkew returns a warning if CRI-O's minor differs from Kubernetes'. It is not an error, because a branch of
+// Alpine has only one CRI-O.
 func crioSkew(installed []byte, kube string) string {
 	found := crioMinor.FindSubmatch(installed)
 	if found == nil || string(found[1]) == kube {

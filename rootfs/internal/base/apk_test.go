@@ -65,7 +65,7 @@ func TestAlpineMirrorIsARootABranchOrOneRepository(t *testing.T) {
 	}
 }
 
-func TestAlpineHostLendsItsRepositoriesAndItsKeysForTheTarget(t *testing.T) {
+func TestAlpineHostProvidesItsRepositoriesAndItsKeysForTheTarget(t *testing.T) {
 	own := folderOf(t, anIndex, "")
 	host := folderOf(t,
 		"etc/apk/repositories", "/media/cdrom/apks\n#https://off.example.test\n\nhttps://example.test/main\n@edge https://example.test/edge\n"+own,
@@ -82,7 +82,7 @@ func TestAlpineHostLendsItsRepositoriesAndItsKeysForTheTarget(t *testing.T) {
 
 func TestAlpineCacheKeyCoversWhatChangesTheBase(t *testing.T) {
 	inputs := func(index, keyName, key string, kernel bool, kube string) []string {
-		o := Order{Arch: "arm64", Mirror: folderOf(t, anIndex, index), Keys: folderOf(t, keyName, key), Kernel: kernel, Kube: kube}
+		o := Request{Arch: "arm64", Mirror: folderOf(t, anIndex, index), Keys: folderOf(t, keyName, key), Kernel: kernel, Kube: kube}
 		job, err := apk{}.plan("v9", Alpine.packages(o), o)
 		require.NoError(t, err)
 		return job.inputs
@@ -102,7 +102,7 @@ func TestAlpineFetchSaysWhatToDo(t *testing.T) {
 	source := Alpine
 	source.Installer = apk{Host: t.TempDir()}
 	mirror, keys := folderOf(t, anIndex, ""), folderOf(t, "a.pub", aKey)
-	for want, o := range map[string]Order{
+	for want, o := range map[string]Request{
 		"give --mirror an Alpine mirror's URL":  {Keys: keys},
 		"neither a URL nor a folder":            {Mirror: mirror + "/absent", Keys: keys},
 		"neither a folder nor an http or https": {Mirror: "ftp://example.test", Keys: keys},
@@ -136,17 +136,17 @@ func TestAPKRunsNoScriptsAndIgnoresThisMachinesSettings(t *testing.T) {
 	assert.Contains(t, add.command(true).Env, "APK_CONFIG=/dev/null")
 }
 
-func TestAPKsFailureIsBlamedOnItsCause(t *testing.T) {
+func TestAPKsFailureNamesItsCause(t *testing.T) {
 	const (
 		fine      = "fetch https://example.test/aarch64/APKINDEX.tar.gz\n( 1/20) Installing musl (1.2.5-r0)\nERROR: 9 errors updating directory permissions\n"
 		untrusted = "WARNING: opening /repo: UNTRUSTED signature\n"
 		missing   = "ERROR: unable to select packages:\n  cri-o (no such package):\n"
 	)
-	assert.NoError(t, judgeAPK(false, fine))
-	assert.ErrorContains(t, judgeAPK(true, fine+missing), "base:\n  ERROR: unable to select packages:\n    cri-o (no such package):\nthe base needs both")
-	assert.ErrorContains(t, judgeAPK(true, untrusted+missing), "/repo: UNTRUSTED signature\nnone of the keys signed")
-	assert.ErrorContains(t, judgeAPK(true, "ERROR: No space left on device\n"), "No space left")
-	assert.ErrorContains(t, judgeAPK(false, "WARNING: opening /repo: BAD signature\n"+fine), "the repository is damaged", "though apk went on")
+	assert.NoError(t, checkAPKOutput(false, fine))
+	assert.ErrorContains(t, checkAPKOutput(true, fine+missing), "base:\n  ERROR: unable to select packages:\n    cri-o (no such package):\nthe base needs both")
+	assert.ErrorContains(t, checkAPKOutput(true, untrusted+missing), "/repo: UNTRUSTED signature\nnone of the keys signed")
+	assert.ErrorContains(t, checkAPKOutput(true, "ERROR: No space left on device\n"), "No space left")
+	assert.ErrorContains(t, checkAPKOutput(false, "WARNING: opening /repo: BAD signature\n"+fine), "the repository is damaged", "though apk went on")
 }
 
 func TestUnpackedAlpineKeepsNothingOfTheRun(t *testing.T) {
@@ -156,7 +156,7 @@ func TestUnpackedAlpineKeepsNothingOfTheRun(t *testing.T) {
 			require.NoError(t, root.Put(name, tree.File([]byte(run))))
 		}
 		require.NoError(t, root.Put("/lib/apkovl", tree.File([]byte("from a package"))))
-		require.NoError(t, keepUnpacked(entry, root, ""))
+		require.NoError(t, saveUnpacked(entry, root, ""))
 		tar, err := os.ReadFile(filepath.Join(entry, archive))
 		require.NoError(t, err)
 		return tar

@@ -20,8 +20,8 @@ const apkIndex = "APKINDEX.tar.gz"
 
 // apkRepositories are where packages come from.
 type apkRepositories struct {
-	// inputs stand for them in the cache. A folder counts by its signed index,
-	// which covers its packages, and a server by its URL, so that a warm cache needs no network.
+	// inputs identify the repositories in the cache key. A folder is identified by its signed index, which covers its
+	// packages. A server is identified by its URL, so that a warm cache needs no network.
 	inputs []string
 	// list returns the lines of apk's repositories file.
 	list func(context.Context) ([]string, error)
@@ -120,7 +120,7 @@ func folderRepositories(dir, suite, arch string) (apkRepositories, error) {
 	for i, repository := range found {
 		found[i] = filepath.Join(dir, repository)
 	}
-	return listed(found, arch)
+	return usableRepositories(found, arch)
 }
 
 func (a apk) hostRepositories(arch string) (apkRepositories, error) {
@@ -136,7 +136,7 @@ func (a apk) hostRepositories(arch string) (apkRepositories, error) {
 			lines = append(lines, line)
 		}
 	}
-	repos, err := listed(lines, arch)
+	repos, err := usableRepositories(lines, arch)
 	if err == nil && repos.inputs == nil {
 		err = fmt.Errorf("the Alpine base needs a repository, and %s names none for %s; "+
 			"give --mirror an Alpine mirror's URL, such as https://mirror.example.com/alpine, or a folder", file, arch)
@@ -144,8 +144,8 @@ func (a apk) hostRepositories(arch string) (apkRepositories, error) {
 	return repos, err
 }
 
-// listed leaves out a folder with no index for arch, such as this machine's boot medium.
-func listed(lines []string, arch string) (apkRepositories, error) {
+// usableRepositories leaves out any folder that has no index for arch, such as this machine's boot medium.
+func usableRepositories(lines []string, arch string) (apkRepositories, error) {
 	var kept, inputs []string
 	for _, line := range lines {
 		input := line
@@ -166,9 +166,9 @@ func listed(lines []string, arch string) (apkRepositories, error) {
 
 // apkKeys are the keys that apk may trust.
 type apkKeys struct {
-	// dir is absolute, since apk would look for another in the new root.
+	// dir is absolute, because apk would resolve a relative path in the new root.
 	dir string
-	// inputs have the names too, by which a signature finds its key.
+	// inputs identify the keys in the cache key. They include the file names, by which a signature finds its key.
 	inputs []string
 }
 

@@ -1,7 +1,6 @@
-// Package base gets a root file system and a kernel, and cuts them down to what
-// a node needs. It keeps what is asked for and what that depends on, so whatever
-// else the packages bring stays out. Only the fetching knows one distribution
-// from another: all else is searched for.
+// Package base gets a root file system and a kernel, and prunes them to what a node needs. It keeps only what is
+// asked for and its dependencies. Only the fetching depends on the distribution; everything else is found by
+// searching the files.
 package base
 
 import (
@@ -18,32 +17,32 @@ const CABundle = "/etc/ssl/certs/ca-certificates.crt"
 
 var caBundles = []string{CABundle, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 
-// caPieces are what an install script would have made a bundle of.
-const caPieces = "/usr/share/ca-certificates/mozilla/*.crt"
+// caFiles are the certificates that the package's install script would have joined into a bundle.
+const caFiles = "/usr/share/ca-certificates/mozilla/*.crt"
 
-// Needs is what a release wants of any base.
+// Needs lists what a release requires of any base.
 type Needs struct {
 	Arch string
-	// Tools are programs on the node's PATH for which BusyBox won't do.
+	// Tools are programs on the node's PATH for which BusyBox's version is not enough.
 	Tools []string
-	// Applets are those for which it will.
+	// Applets are programs that BusyBox may provide.
 	Applets []string
-	// Conveniences are applets that a base may lack.
-	Conveniences []string
-	// Suites are more tools, wanted if the base has the first of them.
-	Suites [][]string
+	// OptionalApplets are applets that a base may lack.
+	OptionalApplets []string
+	// ToolGroups are groups of further tools. A group is required if the base has its first tool.
+	ToolGroups [][]string
 
-	// HostKernel leaves out the kernel, and all below.
+	// HostKernel leaves out the kernel. The fields below are then ignored.
 	HostKernel bool
 	Features   []Feature
-	// Modules are kernel modules by name. A kernel may lack Drivers, with a
-	// warning, and ModulesUnder, which are prefixes of paths.
+	// Modules and Drivers are kernel modules by name, and ModulesUnder are prefixes of modules' paths. A missing one
+	// of Modules is an error, and a missing one of Drivers is a warning.
 	Modules, Drivers, ModulesUnder []string
 	DeviceTree                     string
 }
 
-// Cut is a base with only what a node needs.
-type Cut struct {
+// Pruned is a base with only what a node needs.
+type Pruned struct {
 	Files tree.Tree `json:"-"`
 	// Name is the distribution's, as in os-release.
 	Name string
@@ -52,22 +51,22 @@ type Cut struct {
 	Warnings []string
 }
 
-// cutter copies from a whole root file system, and goes on past what is
-// missing, so that one error can name it all.
-type cutter struct {
-	Cut
+// pruner copies what is needed from a whole root file system. It continues when something is missing, so that one
+// error can list every problem.
+type pruner struct {
+	Pruned
 	whole    tree.Tree
 	arch     string
 	problems []string
-	// lacking are the libraries already named in problems.
-	lacking map[string]bool
+	// missing are the libraries already named in problems.
+	missing map[string]bool
 }
 
-func newCutter(whole tree.Tree, arch string) *cutter {
-	return &cutter{Cut: Cut{Files: tree.Tree{}}, whole: whole, arch: arch, lacking: map[string]bool{}}
+func newPruner(whole tree.Tree, arch string) *pruner {
+	return &pruner{Pruned: Pruned{Files: tree.Tree{}}, whole: whole, arch: arch, missing: map[string]bool{}}
 }
 
-func (c *cutter) problem(format string, args ...any) {
+func (c *pruner) problem(format string, args ...any) {
 	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
 		if !slices.Contains(c.problems, line) {
 			c.problems = append(c.problems, line)
@@ -75,17 +74,17 @@ func (c *cutter) problem(format string, args ...any) {
 	}
 }
 
-func (c *cutter) check(err error) {
+func (c *pruner) check(err error) {
 	if err != nil {
 		c.problem("%v", err)
 	}
 }
 
-func (c *cutter) warn(format string, args ...any) {
+func (c *pruner) warn(format string, args ...any) {
 	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (c *cutter) err() error {
+func (c *pruner) err() error {
 	if len(c.problems) == 0 {
 		return nil
 	}
@@ -94,35 +93,35 @@ func (c *cutter) err() error {
 		strings.Join(c.problems, "\n  "))
 }
 
-// cut returns what n asks for of a root file system and the user's parts.
-func cut(root tree.Tree, p parts, n Needs) (Cut, error) {
+// prune returns the files that n asks for, from a root file system and the user's parts.
+func prune(root tree.Tree, p parts, n Needs) (Pruned, error) {
 	whole := emptyRoot()
-	if _, err := lay(whole, root); err != nil {
-		return Cut{}, err
+	if _, err := applyLayer(whole, root); err != nil {
+		return Pruned{}, err
 	}
-	c := newCutter(whole, n.Arch)
+	c := newPruner(whole, n.Arch)
 	c.Name = distribution(whole)
-	var brought []string
+	var fromUser []string
 	for _, tools := range p.tools {
-		programs, err := layTools(whole, tools)
+		programs, err := applyTools(whole, tools)
 		if err != nil {
-			return Cut{}, fmt.Errorf("%s: %w", tools.name, err)
+			return Pruned{}, fmt.Errorf("%s: %w", tools.name, err)
 		}
-		brought = append(brought, programs...)
+		fromUser = append(fromUser, programs...)
 	}
-	c.copyPrograms(n, brought)
+	c.copyPrograms(n, fromUser)
 	c.bundleCertificates()
 	if !n.HostKernel {
 		c.copyKernel(p, n)
 	}
-	// Scripts and the kernel itself name programs and modules by these.
+	// Scripts and the kernel use these paths for programs and modules.
 	for _, dir := range []string{"/bin", "/sbin", "/lib"} {
 		c.check(c.Files.Copy(whole, dir))
 	}
-	return c.Cut, c.err()
+	return c.Pruned, c.err()
 }
 
-func (c *cutter) bundleCertificates() {
+func (c *pruner) bundleCertificates() {
 	for _, name := range caBundles {
 		if bundle, _ := c.whole.Read(name); bytes.Contains(bundle, []byte("BEGIN CERTIFICATE")) {
 			c.check(c.Files.Put(CABundle, tree.File(bundle)))
@@ -130,12 +129,12 @@ func (c *cutter) bundleCertificates() {
 		}
 	}
 	var bundle []byte
-	for _, name := range c.whole.Glob(caPieces) {
+	for _, name := range c.whole.Glob(caFiles) {
 		pem, _ := c.whole.Read(name)
 		bundle = append(append(bundle, pem...), '\n')
 	}
 	if bundle == nil {
-		c.problem("no CA certificates, at %s or %s", CABundle, caPieces)
+		c.problem("no CA certificates, at %s or %s", CABundle, caFiles)
 	}
 	c.check(c.Files.Put(CABundle, tree.File(bundle)))
 }

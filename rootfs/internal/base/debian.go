@@ -26,8 +26,8 @@ var Debian = Source{
 
 type mmdebstrap struct{}
 
-// plan leaves the choice of an empty mirror to mmdebstrap.
-func (mmdebstrap) plan(suite string, packages []string, o Order) (job, error) {
+// plan lets mmdebstrap choose the mirror if the request names none.
+func (mmdebstrap) plan(suite string, packages []string, o Request) (job, error) {
 	if o.Keys != "" {
 		return job{}, errors.New("--repo-keys is for the Alpine base; Debian's packages are checked with the keys that this machine's apt trusts")
 	}

@@ -25,7 +25,7 @@ func archOf(machine elf.Machine) string {
 	return machine.String()
 }
 
-// object is what a loader reads of a program or a library.
+// object holds the parts of an ELF file that the dynamic loader reads.
 type object struct {
 	machine        elf.Machine
 	loader         string
@@ -57,7 +57,7 @@ func parseObject(data []byte) (object, error) {
 	return o, errors.Join(errs...)
 }
 
-// libc names the C library that a library was linked with, if that shows.
+// libc returns the C library that a library was linked with, or "" if it names none.
 func (o object) libc() string {
 	switch {
 	case slices.Contains(o.needed, "libc.so.6"):

@@ -15,7 +15,7 @@ import (
 // archive is the file in a cache entry that holds a root file system.
 const archive = "root.tar"
 
-// warnings is a file that an entry may have, for every build that uses it to print.
+// warnings is an optional file in a cache entry. Every build that uses the entry prints it.
 const warnings = "warnings"
 
 // Source says which of a distribution's packages make a base, and what fetches them.
@@ -29,8 +29,8 @@ type Source struct {
 	Installer       installer
 }
 
-// Order is what one build asks of a Source.
-type Order struct {
+// Request is what one build asks of a Source.
+type Request struct {
 	Arch string
 	// Mirror is a repository's URL or folder, and Keys a folder of the public
 	// keys that sign it. Either may be empty, for this machine's own.
@@ -43,13 +43,13 @@ type Order struct {
 
 // An installer drives a distribution's package tool.
 type installer interface {
-	// plan checks an order, and needs neither the tool nor the network.
-	plan(suite string, packages []string, o Order) (job, error)
+	// plan checks a request. It needs neither the package tool nor the network.
+	plan(suite string, packages []string, o Request) (job, error)
 }
 
 // A job unpacks packages, and runs none of their scripts.
 type job struct {
-	// inputs are all that is known to change the result.
+	// inputs are the values that affect the result. They make up the cache key.
 	inputs []string
 	// run fills a cache entry.
 	run func(ctx context.Context, entry string) error
@@ -57,7 +57,7 @@ type job struct {
 
 // Fetch returns a folder of the cache that holds the whole base as its archive.
 // The packages are fetched only once.
-func (s Source) Fetch(ctx context.Context, o Order, log io.Writer) (entry string, err error) {
+func (s Source) Fetch(ctx context.Context, o Request, log io.Writer) (entry string, err error) {
 	job, err := s.Installer.plan(s.Suite, s.packages(o), o)
 	if err != nil {
 		return "", err
@@ -78,7 +78,7 @@ func (s Source) Fetch(ctx context.Context, o Order, log io.Writer) (entry string
 	return entry, nil
 }
 
-func (s Source) packages(o Order) []string {
+func (s Source) packages(o Request) []string {
 	packages := slices.Clone(s.Packages)
 	if o.Kernel {
 		packages = slices.Insert(packages, 0, s.KernelPackages...)

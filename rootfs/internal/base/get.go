@@ -17,12 +17,12 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// recipe is part of a cut's name in the cache, and the version of its files.
-// Raise it when the code makes something else of the same inputs and Needs.
-const recipe = "3"
+// cacheVersion is part of a pruned base's cache key. Raise it when the code produces different files from the same
+// inputs and Needs.
+const cacheVersion = "3"
 
-// facts is the file of a cache entry that holds the rest of a Cut.
-const facts = "cut.json"
+// metadataFile is the file in a cache entry that holds every field of a Pruned but Files.
+const metadataFile = "cut.json"
 
 // Inputs are where a base comes from, named as the flags of image build are. Any may be empty.
 type Inputs struct {
@@ -57,47 +57,47 @@ func named(name string) (Source, error) {
 	return Source{}, fmt.Errorf("unknown base %q; debian and alpine can be fetched, and --rootfs takes any other", name)
 }
 
-// Get returns the base, cut down to n. Its error names everything that is missing.
-// Packages are fetched once and then come from the cache, as does the result.
-func Get(ctx context.Context, in Inputs, n Needs, log io.Writer) (Cut, error) {
+// Get returns the base, pruned to n. Its error lists everything that is missing. Both the fetched packages and the
+// result are cached.
+func Get(ctx context.Context, in Inputs, n Needs, log io.Writer) (Pruned, error) {
 	p, err := in.read()
 	if err != nil {
-		return Cut{}, err
+		return Pruned{}, err
 	}
 	digests, err := p.digests()
 	if err != nil {
-		return Cut{}, err
+		return Pruned{}, err
 	}
 	name, folder, root := in.Base, "rootfs", func() (tree.Tree, error) { return readRootfs(p.rootfs) }
 	if p.rootfs == nil {
 		b, err := named(in.Base)
 		if err != nil {
-			return Cut{}, err
+			return Pruned{}, err
 		}
-		whole, err := b.Fetch(ctx, Order{Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube}, log)
+		whole, err := b.Fetch(ctx, Request{Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube}, log)
 		if err != nil {
-			return Cut{}, err
+			return Pruned{}, err
 		}
-		// Inside the whole base's entry, a cut goes when that is removed to get newer packages.
+		// The result is stored inside the whole base's entry, so that removing that entry removes it too.
 		name, folder, root = b.Distribution, filepath.Base(whole), func() (tree.Tree, error) { return read(whole) }
 	}
-	key := cache.Key(append(digests, recipe, fmt.Sprintf("%#v", n))...)
+	key := cache.Key(append(digests, cacheVersion, fmt.Sprintf("%#v", n))...)
 	entry, err := cache.Entry(ctx, "base/"+folder+"/pruned-"+key, func(dir string) error {
 		fmt.Fprintf(log, "Pruning %s\n", cmp.Or(in.Rootfs, name))
 		whole, err := root()
 		if err != nil {
 			return err
 		}
-		c, err := cut(whole, p, n)
+		c, err := prune(whole, p, n)
 		if err != nil {
 			return err
 		}
 		return c.write(dir)
 	})
 	if err != nil {
-		return Cut{}, err
+		return Pruned{}, err
 	}
-	c, err := readCut(entry)
+	c, err := readPruned(entry)
 	c.Name = cmp.Or(name, c.Name)
 	return c, err
 }
@@ -113,15 +113,15 @@ func readRootfs(in *input) (tree.Tree, error) {
 	return root, nil
 }
 
-func (c Cut) write(dir string) error {
+func (c Pruned) write(dir string) error {
 	return errors.Join(
-		durable.Write(filepath.Join(dir, facts), 0o644, func(f *os.File) error { return json.NewEncoder(f).Encode(c) }),
+		durable.Write(filepath.Join(dir, metadataFile), 0o644, func(f *os.File) error { return json.NewEncoder(f).Encode(c) }),
 		durable.Write(filepath.Join(dir, archive), 0o644, func(f *os.File) error { return c.Files.WriteTar(f) }),
 	)
 }
 
-func readCut(entry string) (c Cut, err error) {
-	data, err := os.ReadFile(filepath.Join(entry, facts))
+func readPruned(entry string) (c Pruned, err error) {
+	data, err := os.ReadFile(filepath.Join(entry, metadataFile))
 	if err == nil {
 		err = json.Unmarshal(data, &c)
 	}

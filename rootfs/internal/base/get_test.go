@@ -28,7 +28,7 @@ func savedAs(t *testing.T, dir, name string, data []byte, mode fs.FileMode) stri
 	return file
 }
 
-func TestCutDependsOnContentAlone(t *testing.T) {
+func TestPrunedBaseDependsOnContentAlone(t *testing.T) {
 	var cuts [][]byte
 	for method, mode := range map[string]fs.FileMode{"": 0o755, ".gz": 0o700, ".xz": 0o750, ".zst": 0o600} {
 		t.Setenv("MONOK8S_CACHE", t.TempDir())
@@ -44,19 +44,19 @@ func TestCutDependsOnContentAlone(t *testing.T) {
 	}
 }
 
-func TestCacheNeverServesAnOldCut(t *testing.T) {
+func TestCacheNeverServesAnOldResult(t *testing.T) {
 	t.Setenv("MONOK8S_CACHE", t.TempDir())
 	dir, n := t.TempDir(), needing("tool")
 	n.Drivers = []string{"toaster"}
 	in := Inputs{Rootfs: savedAs(t, dir, "root", tarOf(t, splitMusl(t, nil)), 0o644), Tools: []string{filepath.Join(dir, "tools")}}
-	get := func() (Cut, bool) {
+	get := func() (Pruned, bool) {
 		var log bytes.Buffer
 		c, err := Get(t.Context(), in, n, &log)
 		require.NoError(t, err)
 		return c, log.Len() == 0
 	}
 	for _, text := range []string{"1", "2"} {
-		tool := madeUpELF{text: text}.node().Data
+		tool := fakeELF{text: text}.node().Data
 		savedAs(t, dir, "tools/bin/tool", tool, 0o755)
 		c, _ := get()
 		assert.Equal(t, tool, contentOf(c.Files, "/bin/tool"))

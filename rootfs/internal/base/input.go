@@ -11,8 +11,8 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// input is a file or a folder of the user's. It is read once, so the cache's
-// key and the cut can't come from different content.
+// input is a file or a folder that the user gave. It is read once, so that the cache key and the result always come
+// from the same content.
 type input struct {
 	// name is for messages only.
 	name   string
@@ -63,7 +63,7 @@ func (in Inputs) read() (parts, error) {
 	return p, errors.Join(errs...)
 }
 
-// digests stand for the content of each part, and not for where it lies.
+// digests returns a hash of each part's content. The parts' paths don't affect it.
 func (p parts) digests() ([]string, error) {
 	var digests []string
 	for _, part := range append([]*input{p.rootfs, p.kernel, p.config, p.modules, p.dtb}, p.tools...) {

@@ -14,7 +14,7 @@ import (
 
 var kernelPatterns = []string{"/boot/vmlinuz*", "/boot/Image*", modulesDir + "/*/vmlinuz"}
 
-func (c *cutter) copyKernel(p parts, n Needs) {
+func (c *pruner) copyKernel(p parts, n Needs) {
 	if n.DeviceTree != "" {
 		c.copyDeviceTree(p.dtb, n.DeviceTree)
 	}
@@ -33,14 +33,14 @@ func (c *cutter) copyKernel(p parts, n Needs) {
 	c.copyModules(kernel.Release, c.copyConfig(kernel, file, p), p.modules, n)
 }
 
-func (c *cutter) file(name string) *input {
+func (c *pruner) file(name string) *input {
 	if data, ok := c.whole.Read(name); ok {
 		return &input{name: name, data: data}
 	}
 	return nil
 }
 
-func (c *cutter) findKernel() *input {
+func (c *pruner) findKernel() *input {
 	for _, pattern := range kernelPatterns {
 		var names []string
 		for _, name := range c.whole.Glob(pattern) {
@@ -60,9 +60,9 @@ func (c *cutter) findKernel() *input {
 	return nil
 }
 
-// copyConfig returns a config without options if there is none to be had.
-func (c *cutter) copyConfig(kernel vmlinuz.Kernel, from *input, p parts) vmlinuz.Config {
-	// By this name kubeadm's preflight finds it.
+// copyConfig finds the kernel's config and copies it. If there is none, it returns a config without options.
+func (c *pruner) copyConfig(kernel vmlinuz.Kernel, from *input, p parts) vmlinuz.Config {
+	// kubeadm's preflight check looks for this name.
 	name := "/boot/config-" + kernel.Release
 	candidates := []*input{p.config}
 	if embedded, ok := kernel.EmbeddedConfig(); ok {
@@ -87,7 +87,7 @@ func (c *cutter) copyConfig(kernel vmlinuz.Kernel, from *input, p parts) vmlinuz
 	return vmlinuz.Config{}
 }
 
-func (c *cutter) copyDeviceTree(file *input, name string) {
+func (c *pruner) copyDeviceTree(file *input, name string) {
 	if file == nil {
 		// Every distribution has its own folder for them, and some keep the vendors' folders.
 		for _, place := range c.whole.Names() {

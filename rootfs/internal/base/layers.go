@@ -10,9 +10,8 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// mergedDirs are links into /usr in every slot, whatever the base makes of
-// them. So /bin/sh and /usr/bin/sh are both there, and tools from a system of
-// one kind can be laid over a base of the other.
+// mergedDirs are links into /usr in every slot, even if the base has them as folders. So /bin/sh and /usr/bin/sh both
+// exist, and tools from a system with a merged /usr work on a base without one, and the reverse.
 var mergedDirs = []string{"/bin", "/sbin", "/lib", "/lib64"}
 
 func emptyRoot() tree.Tree {
@@ -45,7 +44,7 @@ func mergeUsr(layer tree.Tree) tree.Tree {
 				target = path.Join(path.Dir(name), target)
 			}
 			if inUsr(target) == place {
-				continue // It joined the two halves.
+				continue // After the merge, this link would point to itself.
 			}
 			if place != name && strings.Contains(node.Link, "/") || slices.Contains(mergedDirs, name) {
 				node.Link = inUsr(target)
@@ -57,8 +56,8 @@ func mergeUsr(layer tree.Tree) tree.Tree {
 		default:
 			node.Mode = 0o644
 		}
-		// Of a name in both halves, /usr's is the later and wins, as it does on
-		// PATH. But a link, mostly to BusyBox, gives way to the thing itself.
+		// If a name is both inside and outside /usr, the one in /usr wins, as it does on PATH. But a real file always
+		// wins over a link, which is usually one to BusyBox.
 		if earlier, ok := merged[place]; !ok || earlier.Link != "" && !linksToBusyBox(node) || node.Link == "" {
 			merged[place] = node
 		}
@@ -68,8 +67,8 @@ func mergeUsr(layer tree.Tree) tree.Tree {
 
 func linksToBusyBox(node tree.Node) bool { return path.Base(node.Link) == "busybox" }
 
-// lay puts a layer over whole, and returns the places that it filled.
-func lay(whole, layer tree.Tree) ([]string, error) {
+// applyLayer copies a layer over whole, and returns the paths that it wrote.
+func applyLayer(whole, layer tree.Tree) ([]string, error) {
 	layer = mergeUsr(layer)
 	var places []string
 	for _, name := range layer.Names() {
@@ -90,13 +89,14 @@ func lay(whole, layer tree.Tree) ([]string, error) {
 	return places, nil
 }
 
-// layTools also makes each program of the layer the one that PATH finds, and returns their names.
-func layTools(whole tree.Tree, tools *input) ([]string, error) {
+// applyTools applies a layer of tools, and makes each of its programs the one that PATH finds. It returns their
+// names.
+func applyTools(whole tree.Tree, tools *input) ([]string, error) {
 	layer, err := tools.tree()
 	if err != nil {
 		return nil, err
 	}
-	places, err := lay(whole, layer)
+	places, err := applyLayer(whole, layer)
 	if err != nil {
 		return nil, err
 	}
@@ -116,9 +116,9 @@ func layTools(whole tree.Tree, tools *input) ([]string, error) {
 			programs = append(programs, name)
 			end, links := whole.Resolve(program)
 			for _, earlier := range toolDirs[:i] {
-				rival := whole.Place(path.Join(earlier, name))
-				if _, ok := whole.Read(rival); ok && rival != end && !slices.Contains(links, rival) {
-					whole[rival] = tree.Link(program)
+				shadowing := whole.Place(path.Join(earlier, name))
+				if _, ok := whole.Read(shadowing); ok && shadowing != end && !slices.Contains(links, shadowing) {
+					whole[shadowing] = tree.Link(program)
 				}
 			}
 		}
@@ -128,7 +128,7 @@ func layTools(whole tree.Tree, tools *input) ([]string, error) {
 
 var osReleaseID = regexp.MustCompile(`(?m)^ID=["']?([a-z0-9._-]{1,64})["']?\s*$`)
 
-// distribution has the default that os-release(5) gives.
+// distribution returns the ID in os-release, or the default that os-release(5) gives.
 func distribution(root tree.Tree) string {
 	for _, name := range []string{"/etc/os-release", "/usr/lib/os-release"} {
 		text, _ := root.Read(name)

@@ -10,16 +10,16 @@ import (
 
 const glibc, musl = "glibc", "musl"
 
-// partOfMusl are the libraries that musl's loader answers for itself.
+// partOfMusl matches the libraries that musl's loader provides itself.
 var partOfMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
 
-// process follows a loader as it starts one program. A slot may hold programs
-// of both C libraries, each of which has its own folders and rules.
+// process simulates the dynamic loader as it starts one program. A slot may hold programs for both C libraries, and
+// each library has its own search folders and rules.
 type process struct {
-	*cutter
+	*pruner
 	libc string
 	dirs []string
-	// loaded are the files of the libraries, by name. One that is missing has none.
+	// loaded maps each library's name to its file, or to "" if it is missing.
 	loaded map[string]string
 }
 
@@ -27,12 +27,12 @@ type process struct {
 type loading struct {
 	object
 	file, origin string
-	// inherited are the folders that those who need it pass on.
+	// inherited are the search folders passed down from the files that need this one.
 	inherited []string
 }
 
-// copyProgram copies a program and all that it takes to start it.
-func (c *cutter) copyProgram(program string) {
+// copyProgram copies a program, with its interpreter or its loader and libraries.
+func (c *pruner) copyProgram(program string) {
 	end, _ := c.whole.Resolve(program)
 	_, seen := c.Files[end]
 	c.copyRunnable(program)
@@ -55,7 +55,7 @@ func (c *cutter) copyProgram(program string) {
 	}
 }
 
-func (c *cutter) copyRunnable(name string) {
+func (c *pruner) copyRunnable(name string) {
 	end, _ := c.whole.Resolve(name)
 	node := c.whole[end]
 	node.Mode = 0o755
@@ -63,7 +63,7 @@ func (c *cutter) copyRunnable(name string) {
 	c.check(c.Files.Copy(c.whole, name))
 }
 
-func (c *cutter) copyInterpreter(line []string, script string) {
+func (c *pruner) copyInterpreter(line []string, script string) {
 	if len(line) > 1 && path.Base(line[0]) == "env" {
 		c.copyInterpreter(line[:1], script)
 		line = []string{"/usr/bin/" + line[1]}
@@ -81,7 +81,7 @@ func (c *cutter) copyInterpreter(line []string, script string) {
 	}
 }
 
-func (c *cutter) open(file string) (object, bool) {
+func (c *pruner) open(file string) (object, bool) {
 	data, _ := c.whole.Read(file)
 	o, err := parseObject(data)
 	if err != nil {
@@ -95,11 +95,11 @@ func (c *cutter) open(file string) (object, bool) {
 	return o, true
 }
 
-func (c *cutter) newProcess(o object, program string) process {
+func (c *pruner) newProcess(o object, program string) process {
 	// A slot has no ld.so.cache, so glibc looks only in the folders that it was built with.
-	p := process{cutter: c, libc: glibc, loaded: map[string]string{path.Base(o.loader): o.loader}}
+	p := process{pruner: c, libc: glibc, loaded: map[string]string{path.Base(o.loader): o.loader}}
 	loader, _ := c.whole.Read(o.loader)
-	p.dirs = builtInto(loader, "/usr/lib/"+machines[o.machine].triplet, "/usr/lib64", "/usr/lib")
+	p.dirs = compiledInDirs(loader, "/usr/lib/"+machines[o.machine].triplet, "/usr/lib64", "/usr/lib")
 	if name, ok := strings.CutSuffix(path.Base(o.loader), ".so.1"); ok && strings.HasPrefix(name, "ld-musl-") {
 		p.libc, p.dirs = musl, []string{"/lib", "/usr/local/lib", "/usr/lib"}
 		file := path.Join(path.Dir(path.Dir(o.loader)), "etc", name+".path")
@@ -109,16 +109,16 @@ func (c *cutter) newProcess(o object, program string) process {
 		}
 	}
 	if _, ok := c.whole.Read(o.loader); !ok {
-		c.lack(o.loader, "no loader %s (%s), which %s needs", o.loader, p.libc, program)
+		c.reportMissing(o.loader, "no loader %s (%s), which %s needs", o.loader, p.libc, program)
 	} else if _, ok := c.open(o.loader); ok {
 		c.copyRunnable(o.loader)
 	}
 	return p
 }
 
-// builtInto returns the folders that a glibc loader names, which differ between
-// distributions. One that names none is given the benefit of the doubt.
-func builtInto(loader []byte, dirs ...string) []string {
+// compiledInDirs returns those of dirs that appear in a glibc loader, which differ between distributions. If none
+// appears, it returns them all.
+func compiledInDirs(loader []byte, dirs ...string) []string {
 	named := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !bytes.Contains(loader, []byte(dir+"/\x00")) })
 	if len(named) == 0 {
 		return dirs
@@ -126,10 +126,10 @@ func builtInto(loader []byte, dirs ...string) []string {
 	return named
 }
 
-// lack names a library only once, since a hundred files may need it.
-func (c *cutter) lack(library, format string, args ...any) {
-	if !c.lacking[library] {
-		c.lacking[library] = true
+// reportMissing reports a missing library once, although a hundred files may need it.
+func (c *pruner) reportMissing(library, format string, args ...any) {
+	if !c.missing[library] {
+		c.missing[library] = true
 		c.problem(format, args...)
 	}
 }
@@ -146,7 +146,7 @@ func (p process) load(first loading) {
 			}
 			file := p.find(dirs, name)
 			if p.loaded[name] = file; file == "" {
-				p.lack(p.libc+name, "no library %s (%s), which %s needs", name, p.libc, by.file)
+				p.reportMissing(p.libc+name, "no library %s (%s), which %s needs", name, p.libc, by.file)
 			} else if o, ok := p.copyLibrary(file, by.file); ok {
 				queue = append(queue, loading{object: o, file: file, origin: path.Dir(file), inherited: passed})
 			}
@@ -189,7 +189,7 @@ func (p process) copyLibrary(file, neededBy string) (object, bool) {
 		return o, false
 	}
 	if libc := o.libc(); libc != "" && libc != p.libc {
-		p.lack(p.libc+path.Base(file), "no library %s (%s), which %s needs: %s is built for %s", path.Base(file), p.libc, neededBy, file, libc)
+		p.reportMissing(p.libc+path.Base(file), "no library %s (%s), which %s needs: %s is built for %s", path.Base(file), p.libc, neededBy, file, libc)
 		return o, false
 	}
 	p.check(p.Files.Copy(p.whole, file))

@@ -17,9 +17,9 @@ const modulesDir = "/usr/lib/modules"
 
 // Feature is an option of the kernel's config.
 type Feature struct {
-	// Option has no CONFIG_ before it.
+	// Option is the name without the CONFIG_ prefix.
 	Option string
-	// Module is what the option makes when it is "m". Without one it must be built in.
+	// Module is the module that the option builds when it is "m". Without one, the option must be built in.
 	Module  string
 	Purpose string
 	// Optional turns its absence from an error into a warning.
@@ -44,7 +44,7 @@ func moduleFiles(from tree.Tree, top, release string) (tree.Tree, error) {
 	dirs := slices.Sorted(maps.Keys(folders))
 	i := slices.IndexFunc(dirs, func(dir string) bool { return path.Base(dir) == release })
 	if i < 0 {
-		// The name doesn't tell, but the modules themselves will.
+		// No folder is named for the release. Take one without a version; each module's own version is checked later.
 		i = slices.IndexFunc(dirs, func(dir string) bool { return !looksLikeRelease.MatchString(path.Base(dir)) })
 	}
 	switch {
@@ -67,7 +67,7 @@ func releaseDir(from tree.Tree, name, top string) string {
 	return top
 }
 
-func (c *cutter) findModules(given *input, release string) (tree.Tree, error) {
+func (c *pruner) findModules(given *input, release string) (tree.Tree, error) {
 	if given == nil {
 		return moduleFiles(c.whole, modulesDir, release)
 	}
@@ -82,11 +82,11 @@ func (c *cutter) findModules(given *input, release string) (tree.Tree, error) {
 	return files, err
 }
 
-func (c *cutter) copyModules(release string, config vmlinuz.Config, given *input, n Needs) {
+func (c *pruner) copyModules(release string, config vmlinuz.Config, given *input, n Needs) {
 	c.Modules = path.Join(modulesDir, release)
 	files, err := c.findModules(given, release)
 	if err != nil && given == nil && config.Options["MODULES"] == "n" {
-		err = nil // They are those of the base's own kernel, and this one needs none.
+		err = nil // The modules belong to the base's kernel, and this kernel needs none.
 	}
 	c.check(err)
 	before := len(c.problems)
@@ -118,7 +118,7 @@ func (c *cutter) copyModules(release string, config vmlinuz.Config, given *input
 		}
 	}
 	for _, name := range n.Drivers {
-		// Another kernel may have another name for it, or none, and a node without it can still be looked at.
+		// Only warn: another kernel may use another name, and a node without this driver still boots.
 		if kernel.Has(name) {
 			c.check(kernel.Pick(name))
 		} else {
@@ -140,7 +140,7 @@ func (c *cutter) copyModules(release string, config vmlinuz.Config, given *input
 	c.check(c.Files.Merge(kernel.Files()))
 }
 
-func (c *cutter) checkFeature(f Feature, value string, kernel *kmod.Kernel) {
+func (c *pruner) checkFeature(f Feature, value string, kernel *kmod.Kernel) {
 	report := c.problem
 	if f.Optional {
 		report = c.warn

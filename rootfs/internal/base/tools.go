@@ -28,13 +28,13 @@ var multiCall = map[string]string{
 	"fsck.ext4": "e2fsck", "mkfs.ext4": "mke2fs",
 }
 
-// companions are files that a program reads if they are there, and can do without.
-var companions = map[string][]string{
+// optionalFiles are files that a program reads if they are there, and can do without.
+var optionalFiles = map[string][]string{
 	xtables:  {"/etc/protocols", "/etc/services"},
 	"mke2fs": {"/etc/mke2fs.conf"},
 }
 
-// protocols stands in for a base's own: under glibc, nft knows no protocol by name without it.
+// protocols is used if the base has no /etc/protocols. Under glibc, nft needs that file for protocol names.
 const protocols = "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\nipv6-icmp 58 IPv6-ICMP\nsctp 132 SCTP\n"
 
 // onlyBusyBox are the applets that no other program may replace. kmod can't read a slot's module index.
@@ -42,14 +42,14 @@ var onlyBusyBox = []string{"busybox", "modprobe"}
 
 // Tools returns programs on the PATH of from, with all that they need to run.
 func Tools(from tree.Tree, arch string, tools ...string) (tree.Tree, error) {
-	c := newCutter(maps.Clone(from), arch)
+	c := newPruner(maps.Clone(from), arch)
 	for _, tool := range tools {
 		c.copyTool(tool)
 	}
 	return c.Files, c.err()
 }
 
-// HasTool says whether root has a program that is more than BusyBox's likeness of it.
+// HasTool reports whether root has the real program, and not just BusyBox's applet of that name.
 func HasTool(root tree.Tree, name string) bool { return findTool(root, name) != "" }
 
 func findTool(root tree.Tree, name string) string {
@@ -61,7 +61,8 @@ func findTool(root tree.Tree, name string) string {
 	return ""
 }
 
-// isTool goes by the content, because an applet may be a hard link.
+// isTool reports whether a program exists and is not BusyBox. It checks the content, because an applet may be a hard
+// link.
 func isTool(root tree.Tree, program string) bool {
 	data, ok := root.Read(program)
 	return ok && applets(data) == nil
@@ -73,7 +74,7 @@ func applets(program []byte) (names []string) {
 	if !bytes.Contains(program, []byte("BusyBox v")) {
 		return nil
 	}
-	// The first names can also be found on their own, among the shell's.
+	// The start of the table also appears among the shell's built-ins, so take the longest match.
 	for _, rest := range bytes.Split(program, []byte("[\x00[[\x00"))[1:] {
 		table := []string{"[["}
 		for name := range bytes.SplitSeq(rest, []byte{0}) {
@@ -89,23 +90,23 @@ func applets(program []byte) (names []string) {
 	return names
 }
 
-// copyPrograms takes an applet from BusyBox unless the user brought the real program.
-func (c *cutter) copyPrograms(n Needs, brought []string) {
+// copyPrograms copies the tools and applets. An applet comes from BusyBox unless the user gave the real program.
+func (c *pruner) copyPrograms(n Needs, fromUser []string) {
 	tools := slices.Clone(n.Tools)
-	for _, suite := range n.Suites {
-		if HasTool(c.whole, suite[0]) {
-			tools = append(tools, suite...)
+	for _, group := range n.ToolGroups {
+		if HasTool(c.whole, group[0]) {
+			tools = append(tools, group...)
 		}
 	}
 	for _, tool := range tools {
 		c.copyTool(tool)
 	}
 	busybox, has := c.findBusyBox()
-	for _, name := range slices.Concat(n.Applets, n.Conveniences) {
+	for _, name := range slices.Concat(n.Applets, n.OptionalApplets) {
 		replaceable := !slices.Contains(onlyBusyBox, name)
 		switch {
 		case slices.Contains(tools, name):
-		case slices.Contains(has, name) && (!replaceable || !slices.Contains(brought, name)):
+		case slices.Contains(has, name) && (!replaceable || !slices.Contains(fromUser, name)):
 			c.copyAs(appletPlace(name), busybox)
 		case replaceable && HasTool(c.whole, name):
 			c.copyTool(name)
@@ -125,7 +126,7 @@ func appletPlace(name string) string {
 	return "/usr/bin/" + name
 }
 
-func (c *cutter) findBusyBox() (program string, has []string) {
+func (c *pruner) findBusyBox() (program string, has []string) {
 	for _, dir := range searchPath {
 		data, _ := c.whole.Read(path.Join(dir, "busybox"))
 		if has = applets(data); has != nil {
@@ -135,14 +136,14 @@ func (c *cutter) findBusyBox() (program string, has []string) {
 	return "", nil
 }
 
-func (c *cutter) copyTool(tool string) {
+func (c *pruner) copyTool(tool string) {
 	name := tool
 	if program, ok := multiCall[tool]; ok {
 		name = program
 	}
 	program := findTool(c.whole, name)
 	if program == "" {
-		c.problem("no program %s%s", name, c.whyNot(name))
+		c.problem("no program %s%s", name, c.missingToolHint(name))
 		return
 	}
 	dir := path.Dir(program)
@@ -150,7 +151,7 @@ func (c *cutter) copyTool(tool string) {
 		dir = "/usr/bin"
 	}
 	c.copyAs(path.Join(dir, tool), program)
-	for _, file := range companions[name] {
+	for _, file := range optionalFiles[name] {
 		if data, ok := c.whole.Read(file); ok {
 			c.check(c.Files.Put(file, tree.File(data)))
 		} else if file == "/etc/protocols" {
@@ -159,7 +160,7 @@ func (c *cutter) copyTool(tool string) {
 	}
 }
 
-func (c *cutter) whyNot(name string) string {
+func (c *pruner) missingToolHint(name string) string {
 	if name == xtables {
 		return " (iptables, with the nftables backend)"
 	}
@@ -170,7 +171,7 @@ func (c *cutter) whyNot(name string) string {
 }
 
 // copyAs copies a program, with a link to it at name.
-func (c *cutter) copyAs(name, program string) {
+func (c *pruner) copyAs(name, program string) {
 	c.copyProgram(program)
 	end, links := c.whole.Resolve(program)
 	if place := c.whole.Place(name); place != end && !slices.Contains(links, place) {

@@ -18,7 +18,7 @@ func TestGlibcToolsOverAMuslBase(t *testing.T) {
 		"/usr/bin/mount": mount, "/usr/local/bin/ip": ip, "/usr/bin/crun": crun, "/usr/sbin/modprobe": glibcProgram("libkmod.so.2"),
 		"/usr/sbin/e2fsck": tree.Link("/bin/busybox"), multiarch + "libz.so.1": library("libc.so.6"), multiarch + "libunused.so": library(""),
 	})
-	c := mustCut(t, root, parts{tools: []*input{tools}}, needing("mount", "fsck.ext4", "crun"))
+	c := mustPrune(t, root, parts{tools: []*input{tools}}, needing("mount", "fsck.ext4", "crun"))
 
 	assert.Equal(t, "alpine", c.Name)
 	for name, want := range map[string]tree.Node{"mount": mount, "ip": ip, "crun": crun, "fsck.ext4": root["/sbin/e2fsck"], "sh": root["/bin/busybox"]} {
@@ -39,7 +39,7 @@ func TestGlibcToolsOverAMuslBase(t *testing.T) {
 
 func TestEachLoaderHasItsOwnRules(t *testing.T) {
 	withPath := func(loader, rpath, runpath, needs string) tree.Node {
-		return madeUpELF{loader: loader, needs: needs, rpath: rpath, runpath: runpath}.node()
+		return fakeELF{loader: loader, needs: needs, rpath: rpath, runpath: runpath}.node()
 	}
 	for name, test := range map[string]struct {
 		program tree.Node
@@ -59,7 +59,7 @@ func TestEachLoaderHasItsOwnRules(t *testing.T) {
 		"what is loaded serves all":    {withPath(glibcLoader, "", "/own", "liba.so libb.so"), tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}, ""},
 		"the other libc's library":     {glibcProgram("libz.so.1"), nil, "/usr/lib/libz.so.1 is built for musl"},
 		"no loader":                    {withPath("/lib/ld-other.so", "", "", ""), nil, "no loader /lib/ld-other.so"},
-		"another architecture":         {madeUpELF{machine: elf.EM_X86_64}.node(), nil, "/usr/bin/tool is built for amd64, and the board is arm64"},
+		"another architecture":         {fakeELF{machine: elf.EM_X86_64}.node(), nil, "/usr/bin/tool is built for amd64, and the board is arm64"},
 		"a script":                     {textFile("#!/opt/perl -w\n"), tree.Tree{"/opt/perl": muslProgram("")}, ""},
 		"a script for BusyBox":         {textFile("#!/bin/sh\n"), nil, ""},
 		"no interpreter":               {textFile("#!/bin/bash\n"), nil, "no interpreter /bin/bash, which /usr/bin/tool needs"},
@@ -67,7 +67,7 @@ func TestEachLoaderHasItsOwnRules(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tools := mergedGlibc(t, tree.Tree{"/usr/bin/tool": test.program})
-			c, err := cut(splitMusl(t, test.files), parts{tools: []*input{tools}}, needing("tool"))
+			c, err := prune(splitMusl(t, test.files), parts{tools: []*input{tools}}, needing("tool"))
 			if test.problem != "" {
 				assert.ErrorContains(t, err, test.problem)
 				return
@@ -79,7 +79,7 @@ func TestEachLoaderHasItsOwnRules(t *testing.T) {
 	}
 }
 
-func TestIptablesCanBeTakenAgainFromTheCutOfEitherLibc(t *testing.T) {
+func TestIptablesCanBeTakenAgainFromThePrunedBaseOfEitherLibc(t *testing.T) {
 	root := splitMusl(t, tree.Tree{
 		"/sbin/" + xtables: muslProgram("libxtables.so.12"), "/sbin/iptables": tree.Link("xtables-legacy-multi"),
 		"/usr/lib/libxtables.so.12": library(muslLibc), "/usr/lib/xtables/libxt_mark.so": library("libz.so.1"),
@@ -96,7 +96,7 @@ func TestIptablesCanBeTakenAgainFromTheCutOfEitherLibc(t *testing.T) {
 		{nil, []string{muslLoader, "/lib/libz.so.1"}, "/usr/lib/xtables/libxt_mark.so"},
 		{[]*input{tools}, []string{glibcLoader}, multiarch + "xtables/libxt_mark.so"},
 	} {
-		image, err := Tools(mustCut(t, root, parts{tools: test.tools}, needing("iptables")).Files, "arm64", "iptables")
+		image, err := Tools(mustPrune(t, root, parts{tools: test.tools}, needing("iptables")).Files, "arm64", "iptables")
 		require.NoError(t, err)
 		for _, name := range append(test.has, test.extension, "/usr/sbin/iptables", "/etc/protocols") {
 			assert.NotEmpty(t, contentOf(image, name), name)
@@ -106,24 +106,24 @@ func TestIptablesCanBeTakenAgainFromTheCutOfEitherLibc(t *testing.T) {
 	}
 }
 
-func TestSuiteIsTakenOnlyWithItsFirstTool(t *testing.T) {
+func TestToolGroupIsTakenOnlyWithItsFirstTool(t *testing.T) {
 	n := needing()
-	n.Suites = [][]string{{"crio", "conmon"}}
+	n.ToolGroups = [][]string{{"crio", "conmon"}}
 	conmon := tree.Tree{"/usr/libexec/podman/conmon": muslProgram("")}
-	assert.False(t, HasTool(mustCut(t, splitMusl(t, conmon), parts{}, n).Files, "conmon"))
+	assert.False(t, HasTool(mustPrune(t, splitMusl(t, conmon), parts{}, n).Files, "conmon"))
 
-	_, err := cut(splitMusl(t, tree.Tree{"/usr/bin/crio": muslProgram("")}), parts{}, n)
+	_, err := prune(splitMusl(t, tree.Tree{"/usr/bin/crio": muslProgram("")}), parts{}, n)
 	assert.ErrorContains(t, err, "no program conmon")
 
 	conmon["/usr/bin/crio"] = muslProgram("")
-	assert.NotEmpty(t, contentOf(mustCut(t, splitMusl(t, conmon), parts{}, n).Files, "/usr/bin/conmon"))
+	assert.NotEmpty(t, contentOf(mustPrune(t, splitMusl(t, conmon), parts{}, n).Files, "/usr/bin/conmon"))
 }
 
 func TestCertificatesInPiecesAreBundled(t *testing.T) {
 	root := splitMusl(t, tree.Tree{
 		CABundle: textFile(""), "/usr/share/ca-certificates/mozilla/a.crt": textFile("A"), "/usr/share/ca-certificates/mozilla/b.crt": textFile("B"),
 	})
-	assert.Equal(t, "A\nB\n", string(mustCut(t, root, parts{}, needing()).Files[CABundle].Data))
+	assert.Equal(t, "A\nB\n", string(mustPrune(t, root, parts{}, needing()).Files[CABundle].Data))
 }
 
 func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
 	n.Applets, n.Modules, n.DeviceTree = []string{"cp"}, []string{"mmc_block"}, "toaster.dtb"
 	n.Features = append(n.Features,
 		Feature{Option: "MEMCG", Purpose: "limits"}, Feature{Option: "TMPFS", Purpose: "/run"}, Feature{Option: "VETH", Module: "veth", Purpose: "pods"})
-	_, err := cut(root, parts{}, n)
+	_, err := prune(root, parts{}, n)
 	require.Error(t, err)
 	for _, missing := range []string{
 		"no program crio", "no program mount (BusyBox's is not enough)", "no program losetup", "no applet cp", "libmnl.so.0",
@@ -150,12 +150,12 @@ func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
 }
 
 func TestGlibcLooksOnlyInTheFoldersThatItsLoaderNames(t *testing.T) {
-	assert.Equal(t, []string{"/usr/lib64"}, builtInto([]byte("/lib64/\x00/usr/lib64/\x00"), "/usr/lib64", "/usr/lib"))
+	assert.Equal(t, []string{"/usr/lib64"}, compiledInDirs([]byte("/lib64/\x00/usr/lib64/\x00"), "/usr/lib64", "/usr/lib"))
 }
 
 func TestARuntimesOwnHelperWinsOverTheBases(t *testing.T) {
 	crun := glibcProgram("")
 	tools := mergedGlibc(t, tree.Tree{"/usr/libexec/crio/crun": crun})
-	c := mustCut(t, splitMusl(t, tree.Tree{"/usr/bin/crun": muslProgram("")}), parts{tools: []*input{tools}}, needing("crun"))
+	c := mustPrune(t, splitMusl(t, tree.Tree{"/usr/bin/crun": muslProgram("")}), parts{tools: []*input{tools}}, needing("crun"))
 	assert.Equal(t, crun.Data, contentOf(c.Files, "/usr/bin/crun"))
 }

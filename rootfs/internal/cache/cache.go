@@ -1,5 +1,4 @@
-// Package cache keeps what is slow to make, outside the checkout, so that
-// clones and builds that run side by side share it.
+// Package cache stores slow build results outside the checkout, so that clones and concurrent builds share them.
 package cache
 
 import (
@@ -28,14 +27,13 @@ func Root() (string, error) {
 	return filepath.Join(dir, "monok8s"), nil
 }
 
-// Key stands for all the inputs of an entry, in its name.
+// Key hashes all the inputs of an entry, for use in its name.
 func Key(inputs ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", inputs)))
 }
 
-// Entry returns the folder of that name. If there is none, fill makes its
-// content first, in one process at a time. An entry appears whole or not at
-// all, and never changes, so it is read without a lock.
+// Entry returns the cache folder of that name. If it doesn't exist, fill creates its content first, in one process at
+// a time. An entry appears atomically and never changes, so it is read without a lock.
 func Entry(ctx context.Context, name string, fill func(dir string) error) (string, error) {
 	root, err := Root()
 	if err != nil {
@@ -63,9 +61,9 @@ func Entry(ctx context.Context, name string, fill func(dir string) error) (strin
 	})
 }
 
-// Borrow lends use the folder of that name, as its last borrower left it.
-// Others wait until use returns.
-func Borrow(ctx context.Context, name string, use func(dir string) error) error {
+// WithFolder calls use with the cache folder of that name, which keeps its content between calls. Other callers wait
+// until use returns.
+func WithFolder(ctx context.Context, name string, use func(dir string) error) error {
 	root, err := Root()
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ func (k *Kernel) Files() tree.Tree {
 	for _, m := range k.Picked() {
 		files[k.dir+"/"+m.Path] = tree.File(m.Data)
 		deps = fmt.Appendf(deps, "%s:", m.Path)
-		// modprobe loads a line from its end.
+		// modprobe loads the modules of a line from last to first.
 		for _, needed := range slices.Backward(k.order(m.depends, func(m *Module) []string { return m.depends })) {
 			deps = fmt.Appendf(deps, " %s", needed.Path)
 		}

@@ -22,7 +22,7 @@ const BuiltinList = "modules.builtin"
 
 var moduleFile = regexp.MustCompile(`\.ko(\.gz|\.xz|\.zst)?$`)
 
-// Reads says whether Open has a use for a file.
+// Reads reports whether Open uses a file.
 func Reads(file string) bool { return moduleFile.MatchString(file) || path.Base(file) == BuiltinList }
 
 // Module is one loadable module.
@@ -45,7 +45,7 @@ type Kernel struct {
 	dir     string
 	files   map[string]string // by module name
 	builtin map[string]bool
-	// builtinText is the list of them, as modprobe reads it.
+	// builtinText is the list of built-in modules, as modprobe reads it.
 	builtinText []byte
 	// picked holds only what was asked for: unpacking every module takes a minute.
 	picked map[string]*Module
@@ -66,10 +66,10 @@ func Open(root tree.Tree, dir string) *Kernel {
 	return k
 }
 
-// ListsBuiltin says whether the kernel came with the list of its built-in modules.
+// ListsBuiltin reports whether the kernel came with the list of its built-in modules.
 func (k *Kernel) ListsBuiltin() bool { return len(k.builtinText) > 0 }
 
-// AddBuiltin adds to that list, so that modprobe doesn't fail for a module that is there already.
+// AddBuiltin adds a module to the list of built-in modules, so that modprobe doesn't fail for it.
 func (k *Kernel) AddBuiltin(name string) {
 	if !k.Has(name) {
 		k.builtin[moduleName(name)] = true
@@ -77,7 +77,7 @@ func (k *Kernel) AddBuiltin(name string) {
 	}
 }
 
-// Has says whether a module is loadable or built in.
+// Has reports whether a module is loadable or built in.
 func (k *Kernel) Has(name string) bool {
 	return k.builtin[moduleName(name)] || k.files[moduleName(name)] != ""
 }
@@ -112,9 +112,8 @@ func (k *Kernel) pick(names []string, why string) error {
 	return errors.Join(errs...)
 }
 
-// PickUnder adds whatever modules have a path in the kernel's source, such as
-// "net/bridge/" or "fs/nls/nls_utf8", that starts with one of the prefixes.
-// It adds each that lies in no folder, since nothing tells what that is for.
+// PickUnder adds the modules whose path in the kernel's source starts with one of the prefixes, such as "net/bridge/"
+// or "fs/nls/nls_utf8". It also adds every module that is in no subfolder, because its purpose is unknown.
 func (k *Kernel) PickUnder(prefixes ...string) error {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(k.files)) {

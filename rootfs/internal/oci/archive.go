@@ -27,17 +27,17 @@ type image struct {
 	ref, source      string
 	manifest, config blob
 	layers           []blob
-	// indexes led to the manifest. A pod may pin their digests.
+	// indexes are the indexes that point to the manifest. A pod may pin their digests.
 	indexes []blob
 }
 
-// saved is the content of an archive, and the architecture wanted from it.
-type saved struct {
+// imageArchive is the content of an archive, and the architecture wanted from it.
+type imageArchive struct {
 	files tree.Tree
 	arch  string
 }
 
-// errPlatform is the fault of an image that is sound, but for other machines.
+// errPlatform is the error for a valid image of another platform.
 var errPlatform = errors.New("it is for another platform")
 
 var errNoName = errors.New("it has no name, so no pod could ask for it; save it by name, " +
@@ -48,7 +48,7 @@ func readArchive(path, arch string) (images []image, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := saved{files, arch}
+	s := imageArchive{files, arch}
 	// Docker and containerd write both lists. Only the OCI one has the original manifests.
 	if _, ok := files["/oci-layout"]; ok {
 		images, err = s.ociImages()
@@ -84,7 +84,7 @@ func readFiles(path string) (tree.Tree, error) {
 }
 
 // checkConfig returns the digests of the layers' uncompressed forms.
-func (s saved) checkConfig(data []byte, layers int) ([]v1.Hash, error) {
+func (s imageArchive) checkConfig(data []byte, layers int) ([]v1.Hash, error) {
 	var config struct {
 		v1.Platform
 		RootFS v1.RootFS `json:"rootfs"`
@@ -104,7 +104,7 @@ func (s saved) checkConfig(data []byte, layers int) ([]v1.Hash, error) {
 	return config.RootFS.DiffIDs, nil
 }
 
-func (s saved) wrongPlatform(has string) error {
+func (s imageArchive) wrongPlatform(has string) error {
 	return fmt.Errorf("%w: the archive has %s, and the board needs linux/%s; pull or build it with --platform linux/%[3]s",
 		errPlatform, has, s.arch)
 }

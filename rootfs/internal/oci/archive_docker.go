@@ -28,9 +28,9 @@ type dockerEntry struct {
 var hexDigest = regexp.MustCompile(`[0-9a-f]{64}`)
 
 // dockerImages reads Docker's older format. It has no manifests, so each image gets a new one.
-func (s saved) dockerImages() (images []image, err error) {
+func (s imageArchive) dockerImages() (images []image, err error) {
 	var entries []dockerEntry
-	data, _ := s.files.Read(dockerList) // The caller saw it.
+	data, _ := s.files.Read(dockerList) // The caller checked that it exists.
 	if err := decode("manifest.json", data, &entries); err != nil {
 		return nil, fmt.Errorf(`it is not what "docker save" writes: %w`, err)
 	}
@@ -55,7 +55,7 @@ func (s saved) dockerImages() (images []image, err error) {
 	return images, nil
 }
 
-func (s saved) assemble(entry dockerEntry) (image, error) {
+func (s imageArchive) assemble(entry dockerEntry) (image, error) {
 	data, err := s.file(entry.Config)
 	if err != nil {
 		return image{}, err
@@ -81,8 +81,9 @@ func (s saved) assemble(entry dockerEntry) (image, error) {
 	return found, err
 }
 
-// layer stays under gzip, which saves room in the slot and which every runtime reads.
-func (s saved) layer(name string, diffID v1.Hash) (blob, error) {
+// layer returns a layer's blob. A gzipped layer stays compressed, which saves room in the slot; every runtime reads
+// gzip.
+func (s imageArchive) layer(name string, diffID v1.Hash) (blob, error) {
 	data, err := s.file(name)
 	if err != nil {
 		return blob{}, err
@@ -98,7 +99,7 @@ func (s saved) layer(name string, diffID v1.Hash) (blob, error) {
 	return layer, nil
 }
 
-func (s saved) file(name string) ([]byte, error) {
+func (s imageArchive) file(name string) ([]byte, error) {
 	data, ok := s.files.Read(name)
 	if !ok {
 		return nil, fmt.Errorf("the archive lacks %s; save the image again", name)

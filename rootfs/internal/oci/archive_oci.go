@@ -28,9 +28,9 @@ func decode(what string, data []byte, into any) error {
 }
 
 // ociImages reads an OCI image layout.
-func (s saved) ociImages() (images []image, err error) {
+func (s imageArchive) ociImages() (images []image, err error) {
 	var index v1.IndexManifest
-	data, _ := s.files.Read("/index.json") // If it is missing, so is its content.
+	data, _ := s.files.Read("/index.json") // decode reports a missing file.
 	if err := decode("index.json", data, &index); err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (i image) has(digest string) bool {
 }
 
 // resolve follows a descriptor to the image for the board.
-func (s saved) resolve(d v1.Descriptor) (found image, err error) {
+func (s imageArchive) resolve(d v1.Descriptor) (found image, err error) {
 	top, err := s.blob(d)
 	if err != nil {
 		return image{}, err
@@ -124,14 +124,14 @@ func (s saved) resolve(d v1.Descriptor) (found image, err error) {
 }
 
 // choose takes the board's entry of a multi-platform index.
-func (s saved) choose(list blob) (image, error) {
+func (s imageArchive) choose(list blob) (image, error) {
 	var index v1.IndexManifest
 	if err := decode("its index", list.data, &index); err != nil {
 		return image{}, err
 	}
 	var others []string
 	for _, entry := range index.Manifests {
-		// An index comes whole, but with only the platforms that were pulled.
+		// The index lists every platform, but the archive holds only those that were pulled.
 		if _, present := s.files[savedPath(entry)]; !present {
 			continue
 		}
@@ -151,7 +151,7 @@ func (s saved) choose(list blob) (image, error) {
 
 func savedPath(d v1.Descriptor) string { return "/blobs/" + d.Digest.Algorithm + "/" + d.Digest.Hex }
 
-func (s saved) blob(d v1.Descriptor) (blob, error) {
+func (s imageArchive) blob(d v1.Descriptor) (blob, error) {
 	data, ok := s.files.Read(savedPath(d))
 	if !ok {
 		return blob{}, fmt.Errorf("the archive lacks blob %s; pull the image with --platform linux/%s, and save it again", d.Digest, s.arch)

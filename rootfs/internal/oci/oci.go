@@ -37,7 +37,7 @@ func (l *Layout) Layer(files tree.Tree) (v1.Descriptor, error) {
 	return l.add(types.OCIUncompressedLayer, blob), nil
 }
 
-// SplicedLayer adds a layer whose file of that name is stored only once, as the slot's inSlot.
+// SplicedLayer adds a layer in which the file called name is not stored: the seed registry reads it from inSlot.
 func (l *Layout) SplicedLayer(files tree.Tree, name, inSlot string) (v1.Descriptor, error) {
 	blob, err := archive(files)
 	if err != nil {

@@ -50,7 +50,7 @@ func ReadTar(r io.Reader) (Tree, error) {
 			}
 		case tar.TypeReg, tar.TypeCont, tar.TypeGNUSparse:
 			if header.Size > maxFileSize {
-				return nil, fmt.Errorf("%s is %d MiB, which no slot holds", header.Name, header.Size>>20)
+				return nil, fmt.Errorf("%s is %d MiB, which is too large for a slot", header.Name, header.Size>>20)
 			}
 			node.Data = make([]byte, header.Size)
 			if _, err := io.ReadFull(archive, node.Data); err != nil {
@@ -99,8 +99,8 @@ func ReadSome(dir string, keep func(name string, kind fs.FileMode) bool) (Tree, 
 	})
 }
 
-// WriteTar writes the tree in order. Every time in it is the same in every
-// release, so that what didn't change has the same bytes and isn't fetched again.
+// WriteTar writes the tree in order. All timestamps are fixed, so that an unchanged file has the same bytes in every
+// release and isn't fetched again.
 func (t Tree) WriteTar(w io.Writer) error {
 	archive := tar.NewWriter(w)
 	for _, name := range t.Names() {

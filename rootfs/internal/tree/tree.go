@@ -1,5 +1,5 @@
-// Package tree holds a root file system in memory. That takes no privileges,
-// and nothing of the machine that builds it (owner, umask, clock) gets in.
+// Package tree holds a root file system in memory. That needs no privileges, and keeps the build machine's owner,
+// umask and clock out of the result.
 package tree
 
 import (
@@ -119,7 +119,7 @@ func (t Tree) Merge(other Tree) error {
 	return nil
 }
 
-// Copy takes what name leads to in from, and the links on the way.
+// Copy copies the node that name leads to in from, and the links on the way.
 func (t Tree) Copy(from Tree, name string) error {
 	end, links := from.Resolve(name)
 	if node, ok := from[end]; !ok || node.Link != "" {

@@ -1,5 +1,5 @@
-// Package unpack reads what may be compressed with gzip, xz or zstd. It goes by
-// the content, since names such as vmlinuz don't tell.
+// Package unpack reads data that may be compressed with gzip, xz or zstd. It detects the format from the content,
+// because names such as vmlinuz don't show it.
 package unpack
 
 import (

@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/unpack"
 )
 
-// Kernel is a plain Image, which is all that every U-Boot's booti can start.
+// Kernel is an uncompressed Image, the only format that booti can start in every U-Boot.
 type Kernel struct {
 	Image []byte
 	// Release is what uname -r prints.

@@ -23,28 +23,28 @@ import (
 )
 
 func TestTwoUnprivilegedBuildsInDifferentPlacesGiveTheSameBytes(t *testing.T) {
-	w := newWorkshop(t)
+	w := newBuildArea(t)
 	first := w.build(t, "one", "022", "UTC")
 	second := w.build(t, "some other/place", "077", "Asia/Kathmandu")
 	assert.Equal(t, first, second)
 }
 
-// workshop is a folder with all that a build needs, for a user who isn't root.
-// A build in it fetches nothing, and compiles next to nothing.
-type workshop struct {
+// buildArea is a folder with everything that a build needs, for a user who isn't root. A build in it fetches nothing,
+// and compiles almost nothing.
+type buildArea struct {
 	dir  string
 	user *syscall.Credential // nil is the test's own
 	// Where the user finds the test's own toolchain, modules and bases.
 	goRoot, modules, bases string
 }
 
-func newWorkshop(t *testing.T) workshop {
+func newBuildArea(t *testing.T) buildArea {
 	// The parent of t.TempDir lets no other user in.
 	dir, err := os.MkdirTemp("", "repeat-")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	require.NoError(t, os.Chmod(dir, 0o755))
-	w := workshop{dir: dir}
+	w := buildArea{dir: dir}
 	run := func(name string, args ...string) string {
 		out, err := command.Command{Name: name, Args: args, Dir: w.path("source")}.Run(t.Context())
 		require.NoError(t, err)
@@ -64,9 +64,9 @@ func newWorkshop(t *testing.T) workshop {
 	if os.Geteuid() == 0 {
 		const nobody = 65534
 		w.user = &syscall.Credential{Uid: nobody, Gid: nobody}
-		w.reveal(t, &w.goRoot, &w.modules, &w.bases, &goCacheSeen)
+		w.bindMount(t, &w.goRoot, &w.modules, &w.bases, &goCacheSeen)
 	}
-	w.borrow(t, goCache, "*/*", w.path("go-cache"), func(name, link string) error {
+	w.linkCache(t, goCache, "*/*", w.path("go-cache"), func(name, link string) error {
 		// There are tens of thousands, and a hard link is much the cheaper, where one can be made.
 		if os.Link(filepath.Join(goCache, name), link) == nil {
 			return nil
@@ -80,11 +80,11 @@ func buildArgs() []string {
 	return []string{"image", "build", "--quick", "--kube", "none", "--mirror", os.Getenv("MONOK8S_MIRROR")}
 }
 
-func (w workshop) path(name string) string { return filepath.Join(w.dir, name) }
+func (w buildArea) path(name string) string { return filepath.Join(w.dir, name) }
 
-// reveal makes folders below root's home, which others can't enter, appear in
-// the workshop. Only this test's thread and its children see the mounts.
-func (w workshop) reveal(t *testing.T, folders ...*string) {
+// bindMount makes folders below root's home, which other users can't enter, available at new paths. Only this test's
+// thread and its children see the mounts.
+func (w buildArea) bindMount(t *testing.T, folders ...*string) {
 	runtime.LockOSThread() // Never unlocked, so that the thread ends with the test.
 	require.NoError(t, syscall.Unshare(syscall.CLONE_NEWNS))
 	require.NoError(t, syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
@@ -98,8 +98,8 @@ func (w workshop) reveal(t *testing.T, folders ...*string) {
 	}
 }
 
-// borrow starts a cache of the user's own, with links to the files of another.
-func (w workshop) borrow(t *testing.T, from, pattern, to string, link func(name, link string) error) {
+// linkCache creates a cache that the user owns, filled with links to the files of another cache.
+func (w buildArea) linkCache(t *testing.T, from, pattern, to string, link func(name, link string) error) {
 	names, err := fs.Glob(os.DirFS(from), pattern)
 	require.NoError(t, err)
 	require.NotEmpty(t, names)
@@ -107,11 +107,11 @@ func (w workshop) borrow(t *testing.T, from, pattern, to string, link func(name,
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(to, name)), 0o755))
 		require.NoError(t, link(name, filepath.Join(to, name)))
 	}
-	w.handOver(t, to)
+	w.chownDirs(t, to)
 }
 
-// handOver gives the user the folders of a tree.
-func (w workshop) handOver(t *testing.T, root string) {
+// chownDirs makes the user the owner of every folder in a tree.
+func (w buildArea) chownDirs(t *testing.T, root string) {
 	if w.user == nil {
 		return
 	}
@@ -140,14 +140,14 @@ func copySource(t *testing.T, from, to string) {
 
 // build returns the checksum of a release made in a home, checkout and cache of
 // its own. That cache has only the base as it was fetched.
-func (w workshop) build(t *testing.T, place, umask, zone string) string {
+func (w buildArea) build(t *testing.T, place, umask, zone string) string {
 	home := w.path(place)
 	checkout, release := filepath.Join(home, "monok8s"), filepath.Join(home, "releases", umask+".img.zst")
 	copySource(t, w.path("source"), checkout)
-	w.borrow(t, w.bases, "debian-*/root.tar", filepath.Join(home, ".cache/monok8s/base"), func(name, link string) error {
+	w.linkCache(t, w.bases, "debian-*/root.tar", filepath.Join(home, ".cache/monok8s/base"), func(name, link string) error {
 		return os.Symlink(filepath.Join(w.bases, name), link)
 	})
-	w.handOver(t, home)
+	w.chownDirs(t, home)
 
 	args := append([]string{"-c", `umask "$0" && exec "$@"`, umask, w.path("ctl")}, buildArgs()...)
 	cmd := exec.CommandContext(t.Context(), "sh", append(args, "--out", release)...)

@@ -26,13 +26,13 @@ const (
 	release     = "6.12.1-0-test"
 )
 
-// madeUpELF has headers and no code. needs is separated by spaces, and modinfo by lines.
-type madeUpELF struct {
+// fakeELF has headers and no code. needs is separated by spaces, and modinfo by lines.
+type fakeELF struct {
 	machine                                      elf.Machine
 	loader, needs, rpath, runpath, modinfo, text string
 }
 
-func (e madeUpELF) node() tree.Node {
+func (e fakeELF) node() tree.Node {
 	add := func(to []byte, value any) []byte {
 		to, _ = binary.Append(to, binary.LittleEndian, value) // All are of a fixed size.
 		return to
@@ -67,17 +67,17 @@ func (e madeUpELF) node() tree.Node {
 }
 
 func muslProgram(needs string) tree.Node {
-	return madeUpELF{loader: muslLoader, needs: needs + " " + muslLibc}.node()
+	return fakeELF{loader: muslLoader, needs: needs + " " + muslLibc}.node()
 }
 
 func glibcProgram(needs string) tree.Node {
-	return madeUpELF{loader: glibcLoader, needs: needs + " libc.so.6"}.node()
+	return fakeELF{loader: glibcLoader, needs: needs + " libc.so.6"}.node()
 }
 
-func library(needs string) tree.Node { return madeUpELF{needs: needs}.node() }
+func library(needs string) tree.Node { return fakeELF{needs: needs}.node() }
 
 func module(depends string) tree.Node {
-	return madeUpELF{modinfo: "vermagic=" + release + " SMP aarch64\ndepends=" + depends}.node()
+	return fakeELF{modinfo: "vermagic=" + release + " SMP aarch64\ndepends=" + depends}.node()
 }
 
 func textFile(text string) tree.Node { return tree.File([]byte(text)) }
@@ -120,7 +120,7 @@ func filesOf(t *testing.T, trees ...tree.Tree) tree.Tree {
 
 // splitMusl is laid out as Alpine is.
 func splitMusl(t *testing.T, changes tree.Tree) tree.Tree {
-	busybox := madeUpELF{loader: muslLoader, needs: muslLibc, text: "BusyBox v1[\x00[[\x00\x00[\x00[[\x00ip\x00ls\x00modprobe\x00mount\x00sh\x00\x00"}
+	busybox := fakeELF{loader: muslLoader, needs: muslLibc, text: "BusyBox v1[\x00[[\x00\x00[\x00[[\x00ip\x00ls\x00modprobe\x00mount\x00sh\x00\x00"}
 	return filesOf(t, tree.Tree{
 		"/etc/os-release":    textFile("NAME=Some\nID=\"alpine\"\n"),
 		CABundle:             textFile("-----BEGIN CERTIFICATE-----"),
@@ -151,14 +151,14 @@ func mergedGlibc(t *testing.T, changes tree.Tree) *input {
 
 func needing(tools ...string) Needs {
 	return Needs{
-		Arch: "arm64", Tools: tools, Applets: []string{"busybox", "modprobe", "sh"}, Conveniences: []string{"ip", "emacs"},
+		Arch: "arm64", Tools: tools, Applets: []string{"busybox", "modprobe", "sh"}, OptionalApplets: []string{"ip", "emacs"},
 		Features: []Feature{{Option: "EXT4_FS", Module: "ext4", Purpose: "slots"}}, Modules: []string{"virtio_pci"},
 	}
 }
 
-func mustCut(t *testing.T, root tree.Tree, p parts, n Needs) Cut {
+func mustPrune(t *testing.T, root tree.Tree, p parts, n Needs) Pruned {
 	t.Helper()
-	c, err := cut(root, p, n)
+	c, err := prune(root, p, n)
 	require.NoError(t, err)
 	return c
 }

@@ -14,20 +14,20 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// Own holds the user's images, with every blob checked.
-type Own struct{ images []image }
+// UserImages holds the user's images, with every blob checked.
+type UserImages struct{ images []image }
 
 // Empty reports whether there are none.
-func (o Own) Empty() bool { return len(o.images) == 0 }
+func (o UserImages) Empty() bool { return len(o.images) == 0 }
 
-// ReadOwn reads the images for linux/arch from archives in Docker's format or
+// ReadUserImages reads the images for linux/arch from archives in Docker's format or
 // OCI's. The order of the archives doesn't matter.
-func ReadOwn(archives []string, arch string) (Own, error) {
+func ReadUserImages(archives []string, arch string) (UserImages, error) {
 	var all []image
 	for _, path := range archives {
 		images, err := readArchive(path, arch)
 		if err != nil {
-			return Own{}, fmt.Errorf("%s: %w", path, err)
+			return UserImages{}, fmt.Errorf("%s: %w", path, err)
 		}
 		for _, i := range images {
 			i.source = path
@@ -40,13 +40,13 @@ func ReadOwn(archives []string, arch string) (Own, error) {
 	for i := 1; i < len(all); i++ {
 		// Two tools may pack one image differently. Its config stays the same.
 		if a, b := all[i-1], all[i]; a.ref == b.ref && a.config.Digest != b.config.Digest {
-			return Own{}, fmt.Errorf("%s and %s have different images named %s; leave one out, or give it another tag", a.source, b.source, a.ref)
+			return UserImages{}, fmt.Errorf("%s and %s have different images named %s; leave one out, or give it another tag", a.source, b.source, a.ref)
 		}
 	}
-	return Own{all}, nil
+	return UserImages{all}, nil
 }
 
-// normalise returns a reference as the kubelet and a runtime spell it out.
+// normalise returns a reference in the full form that the kubelet and the runtimes use.
 func normalise(short string) (string, error) {
 	ref, err := name.ParseReference(short)
 	if err != nil {
@@ -58,12 +58,12 @@ func normalise(short string) (string, error) {
 	return ref.Name(), nil
 }
 
-// AddOwn adds the user's images, after the control plane's. Each manifest and
-// index also gets an entry with no name, which outlasts a tag that moves on.
-func (l *Layout) AddOwn(own Own) error {
+// AddUserImages adds the user's images, after the control plane's. Each manifest and index also gets an entry with no
+// name, so that its digest can still be pulled after a later release moves the tag.
+func (l *Layout) AddUserImages(user UserImages) error {
 	var refs []string
 	pins := map[v1.Hash]v1.Descriptor{}
-	for _, i := range own.images {
+	for _, i := range user.images {
 		for _, b := range slices.Concat(i.layers, i.indexes, []blob{i.config, i.manifest}) {
 			l.files[blobPath(b.Descriptor)] = tree.File(b.data)
 		}

@@ -99,13 +99,13 @@ func fileWith(t *testing.T, data []byte) string {
 func tarOf(t *testing.T, files tree.Tree) string { return fileWith(t, must(archive(files))) }
 
 func slotOf(archives ...string) (tree.Tree, error) {
-	own, err := ReadOwn(archives, "arm64")
+	user, err := ReadUserImages(archives, "arm64")
 	if err != nil {
 		return nil, err
 	}
 	slot, layout := tree.Tree{}, NewLayout("arm64")
 	must(0, layout.Image("example.com/pause:3", v1.Config{}))
-	if err := layout.AddOwn(own); err != nil {
+	if err := layout.AddUserImages(user); err != nil {
 		return nil, err
 	}
 	return slot, layout.AddTo(slot)
