@@ -14,7 +14,7 @@ import (
 	"monok8s.io/monok8s/disk"
 )
 
-// lacks says what becomes of a trial of B, with A committed, on a U-Boot without some commands.
+// lacks describes the outcome of a trial of B, with A committed, on a U-Boot without some commands.
 var lacks = []struct {
 	commands []string
 	boots    bootenv.Slot

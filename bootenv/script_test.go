@@ -25,7 +25,7 @@ var (
 	garbage = bytes.Repeat([]byte{0xff}, 4096)
 )
 
-// stored is a copy that holds s under a sequence number.
+// stored returns a copy of the boot state that holds s with a sequence number.
 func stored(t *testing.T, s bootenv.State, sequence uint64) []byte {
 	s.Sequence = sequence
 	block, err := bootenv.Encode(s)
@@ -37,7 +37,7 @@ func twice(t *testing.T, s bootenv.State) [2][]byte {
 	return [2][]byte{stored(t, s, s.Sequence), stored(t, s, s.Sequence)}
 }
 
-// edited has a right CRC over content that no monok8s writes.
+// edited returns a copy with a valid CRC over content that monok8s never writes.
 func edited(block []byte, from, to string) []byte {
 	out := make([]byte, len(block))
 	copy(out[4:], bytes.Replace(block[4:], []byte(from), []byte(to), 1))
@@ -193,7 +193,7 @@ func TestEveryScriptEverInstalledRunsATrialOfThisRelease(t *testing.T) {
 
 func TestScriptAndKernelArgsKeepTheirFormat(t *testing.T) {
 	b := qemuBoard(t)
-	b.KernelArgs = []string{"loglevel=3"} // A board's own arguments are no part of the format.
+	b.KernelArgs = []string{"loglevel=3"} // A board's own arguments are not part of the format.
 	text, err := bootenv.ScriptText(b)
 	require.NoError(t, err)
 	for name, got := range map[string]string{"script-1b.txt": text, "args-1.env": string(bootenv.KernelArgs(b))} {

@@ -144,7 +144,7 @@ func (m *machine) copies(t *testing.T) (copies [2][]byte) {
 	return copies
 }
 
-// damage is what can be wrong with a slot.
+// damage describes a fault in a slot.
 type damage string
 
 const (

@@ -69,7 +69,7 @@ func checkNames(files []File) error {
 	return nil
 }
 
-// shortAlias gives the nth file an 8.3 name that no other has.
+// shortAlias gives the nth file a unique 8.3 name.
 func shortAlias(name string, n int) [11]byte {
 	plain := func(r rune) rune {
 		if r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) {

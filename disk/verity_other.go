@@ -4,5 +4,5 @@ package disk
 
 import "monok8s.io/monok8s/bootenv"
 
-// Damaged is false where there is no dm-verity to say so.
+// Damaged always returns false, because only Linux has dm-verity.
 func Damaged(bootenv.Slot) bool { return false }

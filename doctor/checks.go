@@ -13,13 +13,14 @@ import (
 
 const day = 24 * time.Hour
 
-// checks return the zero Finding if they don't apply.
+// checks are in the order of Findings. A check that doesn't apply returns the zero Finding.
 var checks = []struct {
 	name  string
 	judge func(Facts) Finding
 }{
-	{"config", config}, {"disk", disk}, {"link", link}, {"address", address}, {"gateway", gateway}, {"dns", dns}, {"clock", clock},
-	{"certificates", certificates}, {"services", services}, {"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"boot", boot},
+	{"config", config}, {"disk", disk}, {"link", link}, {"address", address}, {"gateway", gateway}, {"dns", dns},
+	{"clock", clock}, {"certificates", certificates}, {"services", services}, {"runtime", runtime},
+	{"etcd", etcd}, {"api", api}, {"boot", boot},
 }
 
 func ok(format string, args ...any) Finding {
@@ -41,7 +42,7 @@ func (f Facts) stepError(name string) string {
 	return ""
 }
 
-// online is false if no check of another host can say anything new.
+// online reports whether the node has a link and an address. Without them, checks of other hosts are skipped.
 func (f Facts) online() bool { return f.Report.Network.Address != "" && !f.Report.Network.NoCarrier }
 
 func config(f Facts) Finding {
@@ -49,7 +50,8 @@ func config(f Facts) Finding {
 	case fault != "":
 		return fail("correct the file on the boot partition and reboot, or run: ctl config apply FILE", "%s", fault)
 	case f.Report.TryLeft > 0:
-		return warn("to keep it, run: ctl config confirm", "one is being tried, and is undone in %s", f.Report.TryLeft.Round(time.Second))
+		return warn("to keep it, run: ctl config confirm", "a new config is being tried, and is undone in %s",
+			f.Report.TryLeft.Round(time.Second))
 	case len(f.Report.Steps) == 0:
 		return Finding{}
 	}
@@ -62,7 +64,8 @@ func disk(f Facts) Finding {
 	room := fmt.Sprintf("%s of %s free", text.Bytes(d.Free), text.Bytes(d.Size))
 	switch {
 	case d.Unusable != "":
-		return fail("reboot, which checks it; if that doesn't help, the disk is worn out, or `ctl reset` erases it", "the data partition %s", d.Unusable)
+		return fail("reboot, which checks it; if that doesn't help, the disk is worn out, or `ctl reset` erases it",
+			"the data partition %s", d.Unusable)
 	case d.NoInodes:
 		return fail(advice, "the data partition is full: it has no room for more files")
 	case d.Free < d.Size/50:
@@ -81,22 +84,25 @@ func link(f Facts) Finding {
 	case network.Iface == "":
 		return Finding{}
 	case network.NoCarrier:
-		return fail("check its cable and the switch; `ctl net` shows which ports have one", "%s has no carrier", network.Iface)
+		return fail("check its cable and the switch; `ctl net` shows which ports have one",
+			"%s has no carrier", network.Iface)
 	}
 	return ok("%s has a carrier", network.Iface)
 }
 
 func address(f Facts) Finding {
 	network := f.Report.Network
+	validation := f.stepError("ValidateNodeIPAndAPIServerReachability")
 	switch {
 	case network.Iface == "" || network.NoCarrier:
 		return Finding{}
 	case network.Address == "":
 		return fail("check the DHCP server, or set spec.network.managementCIDR", "%s has lost its DHCP lease", network.Iface)
-	case f.stepError("ValidateNodeIPAndAPIServerReachability") != "":
-		return fail("the node goes on by itself once it has that address", "%s", f.stepError("ValidateNodeIPAndAPIServerReachability"))
+	case validation != "":
+		return fail("the boot continues once the node has that address", "%s", validation)
 	case f.Rival != "":
-		return fail("give that host another address, and keep this one out of the DHCP server's pool", "%s is also in use by %s", network.Address, f.Rival)
+		return fail("give that host another address, and keep this one out of the DHCP server's pool",
+			"%s is also in use by %s", network.Address, f.Rival)
 	}
 	return ok("%s", network.Address)
 }
@@ -108,7 +114,8 @@ func gateway(f Facts) Finding {
 	case router == "":
 		return ok("none, so only the node's own subnets can be reached")
 	case !f.GatewayAnswers:
-		return fail("check the router, the VLAN, and spec.network.managementGateway or the DHCP server", "%s doesn't answer", router)
+		return fail("check the router, the VLAN, and spec.network.managementGateway or the DHCP server",
+			"%s doesn't answer", router)
 	}
 	return ok("%s answers", f.Report.Network.Gateway)
 }
@@ -143,7 +150,7 @@ func clock(f Facts) Finding {
 	switch {
 	case f.NTP != nil && f.NTP.Err == nil && f.Offset.Abs() > 5*time.Second:
 		how := map[bool]string{true: "behind", false: "ahead of"}[f.Offset > 0]
-		return fail("the node corrects it within 15 minutes; with sharedKernel or under another init, set the system's",
+		return fail("the node corrects it within 15 minutes; with sharedKernel or under another init, set the host's clock",
 			"it says %s, which is %s %s %s", now, f.Offset.Abs().Round(time.Second), how, f.NTP.Name)
 	case f.Now.Before(f.Built):
 		return fail(advice, "it says %s, which is before the release was built", now)
@@ -157,7 +164,7 @@ func clock(f Facts) Finding {
 	return ok("%s, as %s says", now, f.NTP.Name)
 }
 
-func (c Certificate) endsSoon(now time.Time) bool {
+func (c Certificate) expiresSoon(now time.Time) bool {
 	left := c.NotAfter.Sub(now)
 	return left < 30*day || c.IsCA && left < 180*day
 }
@@ -167,29 +174,32 @@ func certificates(f Facts) Finding {
 		return Finding{}
 	}
 	first := slices.MinFunc(f.Certificates, func(a, b Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
-	if i := slices.IndexFunc(f.Certificates, func(c Certificate) bool { return c.endsSoon(f.Now) }); i >= 0 && !first.endsSoon(f.Now) {
-		first = f.Certificates[i]
+	// A CA gets an earlier warning, so it may be due even though another certificate expires first.
+	due := slices.IndexFunc(f.Certificates, func(c Certificate) bool { return c.expiresSoon(f.Now) })
+	if due >= 0 && !first.expiresSoon(f.Now) {
+		first = f.Certificates[due]
 	}
-	advice := "check the clock; a control plane renews it within a minute, and a worker at a reboot, if its token is good"
+	advice := "check the clock; a control plane renews it within a minute, and a worker at a reboot, if its token is valid"
 	if first.IsCA {
 		advice = "check the clock; a CA is not renewed, so form a new cluster and move the workloads there"
 	}
 	switch end := first.NotAfter.UTC().Format(time.DateOnly); {
 	case first.NotAfter.Before(f.Now):
 		return fail(advice, "%s expired on %s", first.Name, end)
-	case first.endsSoon(f.Now):
+	case first.expiresSoon(f.Now):
 		return warn(advice, "%s expires on %s", first.Name, end)
 	default:
-		return ok("the first to end is %s, on %s", first.Name, end)
+		return ok("the first to expire is %s, on %s", first.Name, end)
 	}
 }
 
 func services(f Facts) Finding {
 	var names []string
 	for _, s := range f.Report.Services {
-		if names = append(names, s.Name); s.Failing() {
+		names = append(names, s.Name)
+		if s.Failing() {
 			return fail(fmt.Sprintf("read `ctl logs %s`, and undo any change of its settings", s.Name),
-				"%s keeps stopping (%s); its last words: %s", s.Name, s.LastExit, cmp.Or(f.LastWords[s.Name], "none"))
+				"%s keeps stopping (%s); its last output: %s", s.Name, s.LastExit, cmp.Or(f.LastWords[s.Name], "none"))
 		}
 	}
 	if names == nil {
@@ -219,14 +229,16 @@ func etcd(f Facts) Finding {
 	}
 	switch {
 	case f.Etcd.Err != nil && len(f.Members) > 1 && 2*len(down) >= len(f.Members):
-		return fail("bring them back; if they are lost, switch off all but one control plane and run `ctl etcd restore` there",
+		return fail("bring them back; if they are lost, switch off all but one control plane and run "+
+			"`ctl etcd restore` there",
 			"it has no quorum: of %d members, these are down: %s", len(f.Members), strings.Join(down, ", "))
 	case f.Etcd.Err != nil:
 		return fail("`ctl status` says if its data is damaged, and `ctl support` has its log", "%s", f.Etcd.Err)
 	case down != nil:
-		return warn("bring them back, or run: ctl node remove NAME", "of %d members, these are down: %s", len(f.Members), strings.Join(down, ", "))
+		return warn("bring them back, or run: ctl node remove NAME",
+			"of %d members, these are down: %s", len(f.Members), strings.Join(down, ", "))
 	}
-	return ok("%d of %[1]d members are well", len(f.Members))
+	return ok("%d of %[1]d members are healthy", len(f.Members))
 }
 
 func api(f Facts) Finding {
@@ -241,7 +253,7 @@ func api(f Facts) Finding {
 func boot(f Facts) Finding {
 	r := f.Report
 	if len(r.Steps) == 0 && len(r.Problems) > 0 {
-		return fail("init starts it again; if it keeps ending, run `ctl rollback`", "%s", r.Problems[0])
+		return fail("init restarts it; if it keeps exiting, run `ctl rollback`", "%s", r.Problems[0])
 	}
 	for _, step := range r.Steps {
 		if step.State == status.Retrying {
@@ -249,7 +261,8 @@ func boot(f Facts) Finding {
 		}
 	}
 	if i := slices.IndexFunc(r.Steps, func(s status.Step) bool { return s.State != status.Done }); i >= 0 {
-		return warn("wait; `ctl status` follows it", "%s is not done: %s", r.Steps[i].Name, cmp.Or(r.Steps[i].Error, "it has no fault"))
+		return warn("wait; `ctl status` shows its progress",
+			"%s is not done: %s", r.Steps[i].Name, cmp.Or(r.Steps[i].Error, "no error so far"))
 	}
 	if len(r.Problems) > 0 {
 		return warn("`ctl status` lists each problem", "%s", strings.Join(r.Problems, "; "))

@@ -1,4 +1,4 @@
-// Package doctor judges what was found out about a node, and says what to do about each fault.
+// Package doctor checks the facts collected from a node, and gives advice for each fault.
 package doctor
 
 import (
@@ -11,53 +11,53 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-// Facts are all that Judge goes by. A nil Probe was not made, as the node has no such part, or not yet.
+// Facts are the input to Judge. A Probe is nil if the node doesn't run that part, or hasn't started it yet.
 type Facts struct {
 	Now, Built time.Time
 	Report     status.Report
-	// Rival is the MAC of another host that has the node's address.
+	// Rival is the MAC address of another host that uses the node's IP address.
 	Rival          string
 	GatewayAnswers bool
 	Nameservers    []Probe
-	// NTP names the server that says Offset is to be added to the clock.
+	// NTP is the time server that was queried. Offset is its time minus the node's.
 	NTP          *Probe
 	Offset       time.Duration
 	Certificates []Certificate
 	Disk         Disk
-	// LastWords has the end of the log of each service that is down.
+	// LastWords holds the end of the log of each service that is down.
 	LastWords map[string]string
-	// Etcd is whether the node's own member has a quorum.
+	// The Etcd probe fails if the node's own member has no quorum.
 	Runtime, Etcd, API *Probe
 	Members            []v1alpha1.EtcdMember
 }
 
-// Probe is one question to one server.
+// Probe is the result of one request to one server.
 type Probe struct {
 	Name string
 	Err  error
 }
 
-// Certificate is one of the node's.
+// Certificate describes one of the node's certificates.
 type Certificate struct {
 	Name                string
 	NotBefore, NotAfter time.Time
 	IsCA                bool
 }
 
-// Disk is the data partition.
+// Disk describes the data partition.
 type Disk struct {
 	Size, Free int64
 	NoInodes   bool
-	// Unusable says why nothing that is written there lasts.
+	// Unusable says why the partition can't store data, if it can't.
 	Unusable string
-	// Largest names the folders that take the most, if room is short.
+	// Largest names the largest folders. It is set only if space is short.
 	Largest string
 }
 
-// Short reports whether the kubelet evicts pods for want of room, as it does below a tenth.
+// Short reports whether less than a tenth is free, which makes the kubelet evict pods.
 func (d Disk) Short() bool { return d.Free < d.Size/10 }
 
-// State is how a check came out.
+// State is the result of a check.
 type State string
 
 // The states.
@@ -75,10 +75,10 @@ type Finding struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// Findings are in the order in which one fault causes the next.
+// Findings are ordered so that a fault comes before the faults that it may cause.
 type Findings []Finding
 
-// Judge makes every check that applies to the node.
+// Judge runs every check that applies to the node.
 func Judge(f Facts) (all Findings) {
 	for _, check := range checks {
 		if found := check.judge(f); found.State != "" {
@@ -89,7 +89,7 @@ func Judge(f Facts) (all Findings) {
 	return all
 }
 
-// Cause returns the first that failed, or nil.
+// Cause returns the first finding that failed, or nil.
 func (all Findings) Cause() *Finding {
 	for i := range all {
 		if all[i].State == Fail {
@@ -99,18 +99,18 @@ func (all Findings) Cause() *Finding {
 	return nil
 }
 
-// WriteText makes one write, of rows that fit a serial console.
+// WriteText writes the findings in a single write, wrapped to fit a serial console.
 func (all Findings) WriteText(w io.Writer) {
-	const margin, width, most = 19, 60, 12
+	const margin, width, maxRows = 19, 60, 12
 	var out strings.Builder
 	for _, found := range all {
 		state := string(found.State)
 		if found.State == Fail {
 			state = "FAIL"
 		}
-		lead, rows := fmt.Sprintf("%-5s %s", state, found.Check), status.Wrap(found.Detail, width, most)
+		lead, rows := fmt.Sprintf("%-5s %s", state, found.Check), status.Wrap(found.Detail, width, maxRows)
 		if found.Advice != "" {
-			rows = append(rows, status.Wrap("-> "+found.Advice, width, most)...)
+			rows = append(rows, status.Wrap("-> "+found.Advice, width, maxRows)...)
 		}
 		for _, row := range rows {
 			fmt.Fprintf(&out, "%-*s%s\n", margin, lead, row)

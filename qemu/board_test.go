@@ -27,10 +27,10 @@ import (
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
-// gatewayMemoryMiB makes QEMU's RAM reach past the gateway's load addresses, so they need no swap.
+// gatewayMemoryMiB makes QEMU's RAM cover the gateway's load addresses, so the test can leave them unchanged.
 const gatewayMemoryMiB = 2048
 
-// markedDeviceTree is QEMU's own, under a name that tells it from the one that U-Boot would pass on.
+// markedDeviceTree returns QEMU's device tree, renamed so that it differs from the one that U-Boot would pass on.
 func markedDeviceTree(t *testing.T) string {
 	path := t.TempDir() + "/dtb"
 	_, err := command.Run(t.Context(), "qemu-system-aarch64", "-machine", "virt,gic-version=max,dumpdtb="+path, "-cpu", "cortex-a72",

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// stoppedVM has printed log and exited.
+// stoppedVM returns a VM that has printed log and exited.
 func stoppedVM(t *testing.T, log string) *VM {
 	t.Helper()
 	vm := &VM{Dir: t.TempDir()}

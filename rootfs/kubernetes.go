@@ -13,7 +13,7 @@ import (
 
 // addKubernetes adds the payload: the node's programs and the cluster's images.
 func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime string) (*image.Kubernetes, error) {
-	// After one failure the rest is not built.
+	// After a failure, nothing more is built.
 	var err error
 	program := func(build func() (string, error)) (node tree.Node) {
 		var file string

@@ -19,7 +19,7 @@ const (
 	Degraded Phase = "Degraded"
 )
 
-// StepState is how far a boot step has come.
+// StepState is the progress of a boot step.
 type StepState string
 
 // The states of a step.
@@ -40,7 +40,7 @@ type Step struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Network is the management link's settings in force.
+// Network holds the current settings of the management link.
 type Network struct {
 	Hostname    string   `json:"hostname,omitempty"`
 	Iface       string   `json:"iface,omitempty"`
@@ -60,7 +60,7 @@ type Report struct {
 	// Kubernetes is empty for a release that has none.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	Board      string `json:"board,omitempty"`
-	// Slot is the running one. It is empty under another init.
+	// Slot is the running slot. It is empty under another init.
 	Slot string `json:"slot,omitempty"`
 	// SlotA and SlotB are the versions in the slots.
 	SlotA    string            `json:"slotA,omitempty"`
@@ -70,22 +70,23 @@ type Report struct {
 	Network  Network           `json:"network"`
 	Steps    []Step            `json:"steps,omitempty"`
 	Services []supervise.State `json:"services,omitempty"`
-	// Watchdog says whether one guards this boot, and if it ended the last.
+	// Watchdog says whether a watchdog is active in this boot, and whether it reset the last one.
 	Watchdog string `json:"watchdog,omitempty"`
 	// Upgrade is one line on the upgrade under way, or on how the last one ended.
 	Upgrade string `json:"upgrade,omitempty"`
-	// UpgradePhase and UpgradeTo are the same for a program.
+	// UpgradePhase and UpgradeTo give the same information to scripts.
 	UpgradePhase string `json:"upgradePhase,omitempty"`
 	UpgradeTo    string `json:"upgradeTo,omitempty"`
-	// ConfigError says why the config files are not in force.
+	// ConfigError says why the config files could not be applied.
 	ConfigError string `json:"configError,omitempty"`
 	// TryLeft is the time until a config that is being tried is undone.
 	TryLeft time.Duration `json:"tryLeftNanoseconds,omitempty"`
-	// Problems has the likeliest cause of the others first.
+	// Problems are ordered so that the likeliest root cause comes first.
 	Problems []string `json:"problems,omitempty"`
 }
 
-// Booted reports whether the agent has done every step, as a Degraded node's may have. A report without the agent has none.
+// Booted reports whether every boot step is done, which may also be true of a Degraded node. It is false for a report
+// made without the agent, which lists no steps.
 func (r Report) Booted() bool {
 	return len(r.Steps) > 0 && !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.State != Done })
 }

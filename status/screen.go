@@ -11,10 +11,10 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// columns leaves a terminal's last one free, as some wrap once it is filled.
+// The screen leaves the last of 80 columns free, because some terminals wrap as soon as it is filled.
 const columns, labelWidth = 79, 10
 
-// WriteScreen writes the report in one write, within 80 by 24 with a prompt below.
+// WriteScreen writes a summary in a single write. It fits an 80 by 24 terminal, with room for a prompt.
 func (r Report) WriteScreen(w io.Writer) {
 	var out strings.Builder
 	add := func(label string, rows int, parts ...string) {
@@ -27,12 +27,13 @@ func (r Report) WriteScreen(w io.Writer) {
 	network := r.Network
 	add("Node", 1, cmp.Or(r.Node, network.Hostname, "no name yet"), string(r.Phase))
 	add("Release", 1, r.Version, r.Board)
-	add("Address", 2, cmp.Or(with("", network.Address, " on "+network.Iface), "none"), network.IPv6Address, with("gateway ", network.Gateway, ""))
+	add("Address", 2, cmp.Or(surround("", network.Address, " on "+network.Iface), "none"),
+		network.IPv6Address, surround("gateway ", network.Gateway, ""))
 	add("Slots", 1, r.slot("A", r.SlotA), r.slot("B", r.SlotB))
 	add("Steps", 3, r.progress())
 	add("Services", 2, r.serviceStates()...)
 	add("Upgrade", 3, r.Upgrade)
-	add("Config", 1, r.trying())
+	add("Config", 1, r.configTrial())
 	if len(r.Problems) == 0 {
 		add("Problem", 1, "none")
 	} else {
@@ -44,7 +45,8 @@ func (r Report) WriteScreen(w io.Writer) {
 	fmt.Fprint(w, out.String()+"More: status, doctor, net, logs, help\n")
 }
 
-func with(before, text, after string) string {
+// surround returns text between before and after, or "" if text is empty.
+func surround(before, text, after string) string {
 	if text == "" {
 		return ""
 	}
@@ -65,17 +67,17 @@ func (r Report) slot(name, version string) string {
 }
 
 func (r Report) progress() string {
-	open := slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.State == Done })
-	text := fmt.Sprintf("%d of %d done", len(r.Steps)-len(open), len(r.Steps))
+	pending := slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.State == Done })
+	text := fmt.Sprintf("%d of %d done", len(r.Steps)-len(pending), len(r.Steps))
 	switch {
 	case len(r.Steps) == 0:
 		return ""
-	case len(open) == 0:
+	case len(pending) == 0:
 		return text
-	case open[0].State == Running: // It has no problem yet, but may say what it waits for.
-		return text + "; now " + open[0].Name + with(": ", open[0].Error, "")
+	case pending[0].State == Running: // A running step's Error may say what it is waiting for.
+		return text + "; now " + pending[0].Name + surround(": ", pending[0].Error, "")
 	}
-	return text + "; now " + open[0].Name
+	return text + "; now " + pending[0].Name
 }
 
 func (r Report) serviceStates() (states []string) {
@@ -89,18 +91,18 @@ func (r Report) serviceStates() (states []string) {
 	return states
 }
 
-func (r Report) trying() string {
+func (r Report) configTrial() string {
 	if r.TryLeft <= 0 {
 		return ""
 	}
 	return fmt.Sprintf("undone in %s, unless you run: ctl config confirm", r.TryLeft.Round(time.Second))
 }
 
-// Wrap breaks any text into printable rows, between words where it can. It cuts what doesn't fit.
-func Wrap(s string, width, most int) (rows []string) {
+// Wrap breaks text into at most maxRows printable rows, between words if possible. It truncates what doesn't fit.
+func Wrap(s string, width, maxRows int) (rows []string) {
 	rest := []rune(oneLine.Replace(text.Printable(strings.TrimSpace(s))))
 	for len(rest) > width {
-		if len(rows) == most-1 {
+		if len(rows) == maxRows-1 {
 			return append(rows, string(rest[:width-3])+"...")
 		}
 		end := width

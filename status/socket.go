@@ -16,8 +16,8 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// answerTime bounds one exchange: connect, and read one JSON Report.
-const answerTime = 10 * time.Second
+// exchangeTimeout limits one exchange: connect, and read one JSON Report.
+const exchangeTimeout = 10 * time.Second
 
 // ErrNoAgent means that nothing listens on the socket.
 var ErrNoAgent = errors.New("the agent is not running")
@@ -46,8 +46,8 @@ func Serve(ctx context.Context, socket string, report func() Report) error {
 		if err == nil {
 			go answer(conn, report)
 		} else if retry.Sleep(ctx, time.Second) == nil {
-			// Running out of descriptors passes, and is when a status is most wanted.
-			slog.Warn("status socket", "error", err)
+			// Keep serving: a shortage of file descriptors is temporary, and the status is most needed then.
+			slog.Warn("the status socket could not accept a connection", "error", err)
 		}
 	}
 	return nil
@@ -55,14 +55,14 @@ func Serve(ctx context.Context, socket string, report func() Report) error {
 
 func answer(conn net.Conn, report func() Report) {
 	defer conn.Close()
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(answerTime)), json.NewEncoder(conn).Encode(report())); err != nil {
-		slog.Debug("a status went unread", "error", err)
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(exchangeTimeout)), json.NewEncoder(conn).Encode(report())); err != nil {
+		slog.Debug("the client did not read the status", "error", err)
 	}
 }
 
 // Fetch asks the agent on socket for its report.
 func Fetch(ctx context.Context, socket string) (Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {

@@ -13,7 +13,7 @@ import (
 )
 
 // WriteText writes the report for a person. It makes one write, so that lines
-// from the console's other writers don't cut into it. Problems come last, where
+// from the console's other writers can't interrupt it. Problems come last, so that
 // they stay on the screen.
 func (r Report) WriteText(w io.Writer) {
 	var out strings.Builder
@@ -58,7 +58,7 @@ func (r Report) summary() (rows [][]string) {
 	add("Watchdog", r.Watchdog)
 	add("Hostname", r.Network.Hostname)
 	if r.Network.Address != "" {
-		source := "" // Under another init, the system may have leased it.
+		source := "" // Under another init, the agent can't tell whether the address is static.
 		if r.Network.DHCP {
 			source = " (DHCP)"
 		} else if r.Slot != "" {
@@ -71,7 +71,7 @@ func (r Report) summary() (rows [][]string) {
 	add("DNS", strings.Join(r.Network.Nameservers, ", "))
 	add("NTP", strings.Join(r.Network.TimeServers, ", "))
 	add("Upgrade", r.Upgrade)
-	add("Config", r.trying())
+	add("Config", r.configTrial())
 	return rows
 }
 
@@ -104,7 +104,7 @@ func (r Report) serviceRows() [][]string {
 
 var oneLine = strings.NewReplacer("\n", "; ", "\t", " ")
 
-// WriteTable lines up rows of any text.
+// WriteTable writes rows in aligned columns. It makes each cell one printable line.
 func WriteTable(out io.Writer, rows [][]string) {
 	var padded strings.Builder
 	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
@@ -114,7 +114,7 @@ func WriteTable(out io.Writer, rows [][]string) {
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	_ = table.Flush() // A strings.Builder takes every write.
+	_ = table.Flush() // Writing to a strings.Builder can't fail.
 	for line := range strings.Lines(padded.String()) {
 		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
 	}

@@ -16,20 +16,20 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// objectTimeout bounds the work on one object. It allows for an emulated board.
+// objectTimeout limits the requests for one object. It is long enough for an emulated board.
 const objectTimeout = 3 * time.Minute
 
 // Apply creates or updates each object of a YAML stream, in order, by forced
-// server-side apply. It waits for each CRD to be established. A stream that
-// can't be read changes nothing. Nor does one whose schema revision the cluster
-// has passed: after a fallback, that would prune the fields of the newer release.
+// server-side apply. It waits for each CRD to be established. It changes nothing
+// if the stream can't be parsed. It also changes nothing if the cluster has a newer
+// schema revision: after a fallback, that would prune the newer release's fields.
 func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 	objects, err := Parse(manifests)
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
-		if passed, err := c.hasNewer(ctx, object); err != nil || passed {
+		if newer, err := c.hasNewer(ctx, object); err != nil || newer {
 			return err
 		}
 	}
@@ -78,8 +78,8 @@ func (c *Client) ApplyObject(ctx context.Context, object Object, manager string)
 	return c.awaitEstablished(ctx, location)
 }
 
-// CheckCreate returns nil if the server would create the object, were its name
-// free. The server looks at the name last, after validation and admission.
+// CheckCreate returns nil if the server would accept the object, apart from a name
+// that is taken. The server checks the name last, after validation and admission.
 func (c *Client) CheckCreate(ctx context.Context, object Object) error {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
@@ -106,30 +106,31 @@ func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, err
 		err = c.getJSON(ctx, location, &live)
 	}
 	if err != nil {
-		return nil, unlessAbsent(err)
+		return nil, ignoreNotFound(err)
 	}
 	return &live.ObjectMeta, nil
 }
 
-// Delete starts to delete the object with that UID, if it is there, and what it owns.
+// Delete starts the deletion of the object with that UID, and of its dependents. A missing object is not an error.
 func (c *Client) Delete(ctx context.Context, ref Ref, uid types.UID) error {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
 	location, err := c.locate(ctx, ref)
 	if err != nil {
-		return unlessAbsent(err)
+		return ignoreNotFound(err)
 	}
-	// Left to the server, a Job's pods would be orphaned.
+	// The server's default policy would orphan a Job's pods.
 	options, err := json.Marshal(metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
 	if err != nil {
 		return err
 	}
-	return unlessAbsent(c.core.Delete().AbsPath(location).SetHeader("Content-Type", "application/json").Body(options).Do(ctx).Error())
+	request := c.core.Delete().AbsPath(location).SetHeader("Content-Type", "application/json").Body(options)
+	return ignoreNotFound(request.Do(ctx).Error())
 }
 
-func unlessAbsent(err error) error {
+func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) || errors.Is(err, errNoKind) {
 		return nil
 	}

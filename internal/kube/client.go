@@ -23,7 +23,7 @@ import (
 const fieldManager = "monok8s"
 
 // Client talks to one API server as one user. It sets no deadline of its own,
-// since that would cut watches short: each call's context carries one.
+// because that would end watches early. Each call's context must carry one.
 type Client struct {
 	core, own, coordination rest.Interface
 	parameters              runtime.ParameterCodec
@@ -99,7 +99,7 @@ func apiPath(group schema.GroupVersion) string {
 // Get returns the body at a path such as /readyz, which may have a query.
 func (c *Client) Get(ctx context.Context, path string) ([]byte, error) {
 	result := c.core.Get().RequestURI(path).Do(ctx)
-	body, _ := result.Raw() // Error gives the same failure, in the server's own words.
+	body, _ := result.Raw() // Error returns the same failure, with the server's message.
 	return body, result.Error()
 }
 
@@ -112,7 +112,8 @@ func (c *Client) Nodes() *gentype.ClientWithList[*corev1.Node, *corev1.NodeList]
 
 // Namespaces returns the client for Namespaces.
 func (c *Client) Namespaces() *gentype.ClientWithList[*corev1.Namespace, *corev1.NamespaceList] {
-	return gentype.NewClientWithList("namespaces", c.core, c.parameters, "", empty[corev1.Namespace], empty[corev1.NamespaceList])
+	return gentype.NewClientWithList("namespaces", c.core, c.parameters, "",
+		empty[corev1.Namespace], empty[corev1.NamespaceList])
 }
 
 // Pods returns the client for a namespace's Pods. Here and below, "" lists and
@@ -123,12 +124,14 @@ func (c *Client) Pods(namespace string) *gentype.ClientWithList[*corev1.Pod, *co
 
 // ConfigMaps returns the client for a namespace's ConfigMaps.
 func (c *Client) ConfigMaps(namespace string) *gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList] {
-	return gentype.NewClientWithList("configmaps", c.core, c.parameters, namespace, empty[corev1.ConfigMap], empty[corev1.ConfigMapList])
+	return gentype.NewClientWithList("configmaps", c.core, c.parameters, namespace,
+		empty[corev1.ConfigMap], empty[corev1.ConfigMapList])
 }
 
 // Secrets returns the client for a namespace's Secrets.
 func (c *Client) Secrets(namespace string) *gentype.ClientWithList[*corev1.Secret, *corev1.SecretList] {
-	return gentype.NewClientWithList("secrets", c.core, c.parameters, namespace, empty[corev1.Secret], empty[corev1.SecretList])
+	return gentype.NewClientWithList("secrets", c.core, c.parameters, namespace,
+		empty[corev1.Secret], empty[corev1.SecretList])
 }
 
 // Leases returns the client for a namespace's Leases.
@@ -136,30 +139,35 @@ func (c *Client) Leases(namespace string) *gentype.Client[*coordinationv1.Lease]
 	return gentype.NewClient("leases", c.coordination, c.parameters, namespace, empty[coordinationv1.Lease])
 }
 
-// Evict asks for a pod's deletion within its disruption budget.
+// Evict requests a pod's eviction, which respects its disruption budget.
 func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
-	body := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, "deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
-	// A budget's refusal may ask for another try, which is the caller's to make.
+	body := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, `+
+		`"deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
+	// When a budget refuses, the server may ask for a retry. The caller decides on that, not client-go.
 	return c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0).Do(ctx).Error()
 }
 
 // Events returns the client for a namespace's Events.
 func (c *Client) Events(namespace string) *gentype.ClientWithList[*corev1.Event, *corev1.EventList] {
-	return gentype.NewClientWithList("events", c.core, c.parameters, namespace, empty[corev1.Event], empty[corev1.EventList])
+	return gentype.NewClientWithList("events", c.core, c.parameters, namespace,
+		empty[corev1.Event], empty[corev1.EventList])
 }
 
 // Upgrades returns the client for a namespace's OSUpgrades.
 func (c *Client) Upgrades(namespace string) *gentype.ClientWithList[*v1alpha1.OSUpgrade, *v1alpha1.OSUpgradeList] {
-	return gentype.NewClientWithList("osupgrades", c.own, c.parameters, namespace, empty[v1alpha1.OSUpgrade], empty[v1alpha1.OSUpgradeList])
+	return gentype.NewClientWithList("osupgrades", c.own, c.parameters, namespace,
+		empty[v1alpha1.OSUpgrade], empty[v1alpha1.OSUpgradeList])
 }
 
 // Progresses returns the client for a namespace's OSUpgradeProgresses.
 func (c *Client) Progresses(namespace string) *gentype.ClientWithList[*v1alpha1.OSUpgradeProgress, *v1alpha1.OSUpgradeProgressList] {
-	return gentype.NewClientWithList("osupgradeprogresses", c.own, c.parameters, namespace, empty[v1alpha1.OSUpgradeProgress], empty[v1alpha1.OSUpgradeProgressList])
+	return gentype.NewClientWithList("osupgradeprogresses", c.own, c.parameters, namespace,
+		empty[v1alpha1.OSUpgradeProgress], empty[v1alpha1.OSUpgradeProgressList])
 }
 
 // Configs returns the client for a namespace's MonoKSConfigs.
 func (c *Client) Configs(namespace string) *gentype.ClientWithList[*v1alpha1.MonoKSConfig, *v1alpha1.MonoKSConfigList] {
-	return gentype.NewClientWithList("monoksconfigs", c.own, c.parameters, namespace, empty[v1alpha1.MonoKSConfig], empty[v1alpha1.MonoKSConfigList])
+	return gentype.NewClientWithList("monoksconfigs", c.own, c.parameters, namespace,
+		empty[v1alpha1.MonoKSConfig], empty[v1alpha1.MonoKSConfigList])
 }

@@ -14,14 +14,14 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// nudgeEvery is longer than the 5 s that one of several API servers may wait on purpose.
+// nudgeEvery is longer than the 5 s by which a cluster with several API servers delays establishing a CRD.
 const nudgeEvery = 10 * time.Second
 
 var errNotEstablished = errors.New("the API server has not established it")
 
-// awaitEstablished changes a CRD that is overdue. The API server accepts the
-// names in one write, and establishes the CRD when it sees that change. If it
-// stops in between, it does so only at another change, or five minutes after it starts.
+// awaitEstablished waits until a CRD is established, and annotates it if that takes too long. The API server accepts
+// the names in one write, and establishes the CRD when it sees that write. If the server stops in between, it
+// establishes the CRD only at the next change, or five minutes after it starts again.
 func (c *Client) awaitEstablished(ctx context.Context, location string) error {
 	since := time.Now()
 	return retry.Every(100*time.Millisecond).Do(ctx, func() error {
@@ -30,7 +30,8 @@ func (c *Client) awaitEstablished(ctx context.Context, location string) error {
 			return err
 		}
 		since = time.Now()
-		nudge := fmt.Appendf(nil, `{"metadata": {"annotations": {"monok8s.io/nudged": %q}}}`, since.UTC().Format(time.RFC3339))
+		nudge := fmt.Appendf(nil, `{"metadata": {"annotations": {"monok8s.io/nudged": %q}}}`,
+			since.UTC().Format(time.RFC3339))
 		return cmp.Or(c.core.Patch(types.MergePatchType).AbsPath(location).Body(nudge).Do(ctx).Error(), err)
 	})
 }
@@ -45,7 +46,8 @@ func (c *Client) established(ctx context.Context, location string) error {
 	if meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
 		return nil
 	}
-	if names := meta.FindStatusCondition(crd.Status.Conditions, "NamesAccepted"); names != nil && names.Status == metav1.ConditionFalse {
+	names := meta.FindStatusCondition(crd.Status.Conditions, "NamesAccepted")
+	if names != nil && names.Status == metav1.ConditionFalse {
 		return errors.New(names.Message)
 	}
 	return errNotEstablished

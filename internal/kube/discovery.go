@@ -17,7 +17,7 @@ import (
 
 var errNoKind = errors.New("the server has no such kind")
 
-// collection returns the path under which ref's version keeps objects like it.
+// collection returns the URL path of ref's resource, in ref's version and namespace.
 func (c *Client) collection(ctx context.Context, ref Ref) (string, error) {
 	group := ref.groupVersion()
 	location := path.Join(apiPath(group), group.String())
@@ -37,8 +37,8 @@ func (c *Client) collection(ctx context.Context, ref Ref) (string, error) {
 	return "", fmt.Errorf("%w in %s", errNoKind, ref.APIVersion)
 }
 
-// awaitKind is collection with patience: discovery lists a new CRD a moment
-// after it is established.
+// awaitKind calls collection, and retries while the kind is unknown: discovery lists
+// a new CRD only a moment after it is established.
 func (c *Client) awaitKind(ctx context.Context, ref Ref) (collection string, err error) {
 	err = retry.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second, Attempts: 8}.Do(ctx, func() (err error) {
 		if collection, err = c.collection(ctx, ref); errors.Is(err, errNoKind) {
@@ -46,7 +46,7 @@ func (c *Client) awaitKind(ctx context.Context, ref Ref) (collection string, err
 		}
 		return retry.Permanent(err)
 	})
-	// Permanent only ended the loop above. The caller may well try again.
+	// Permanent was only meant to end the loop above. Unwrap it, so that the caller can still retry.
 	if retry.IsPermanent(err) {
 		err = errors.Unwrap(err)
 	}
@@ -58,7 +58,7 @@ func (c *Client) locate(ctx context.Context, ref Ref) (string, error) {
 	collection, err := c.collection(ctx, ref)
 	if name := ref.groupVersion().Group; errors.Is(err, errNoKind) && name != "" {
 		var group metav1.APIGroup
-		if err := c.getJSON(ctx, path.Join("/apis", name), &group); unlessAbsent(err) != nil {
+		if err := c.getJSON(ctx, path.Join("/apis", name), &group); ignoreNotFound(err) != nil {
 			return "", err
 		}
 		for _, version := range group.Versions {

@@ -28,16 +28,16 @@ func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.
 			return client.Watch(ctx, options)
 		},
 	}, example, 0, cache.Indexers{})
-	_ = informer.SetTransform(func(object any) (any, error) { // It fails only once it runs.
+	_ = informer.SetTransform(func(object any) (any, error) { // It fails only on a running informer.
 		if meta, ok := object.(metav1.Object); ok {
-			meta.SetManagedFields(nil) // They are half of a small object.
+			meta.SetManagedFields(nil) // They take half of a small object's memory.
 		}
 		return object, nil
 	})
 	return informer
 }
 
-// Cached returns all that an informer holds, in no order. The objects are the
+// Cached returns all of an informer's objects, in no order. The objects are the
 // cache's own: copy one before changing it.
 func Cached[T runtime.Object](informer cache.SharedIndexInformer) []T {
 	var objects []T
@@ -55,8 +55,8 @@ func Lookup[T runtime.Object](informer cache.SharedIndexInformer, namespace, nam
 	return typed, ok
 }
 
-// Changes returns a channel that has a value whenever an informer's objects have
-// changed since the last was taken.
+// Changes returns a channel that is ready whenever an informer's objects have
+// changed since the last receive.
 func Changes(informer cache.SharedIndexInformer) (<-chan struct{}, error) {
 	changed := make(chan struct{}, 1)
 	notify := func(any) {
@@ -65,6 +65,10 @@ func Changes(informer cache.SharedIndexInformer) (<-chan struct{}, error) {
 		default:
 		}
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, after any) { notify(after) }, DeleteFunc: notify})
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    notify,
+		UpdateFunc: func(_, after any) { notify(after) },
+		DeleteFunc: notify,
+	})
 	return changed, err
 }

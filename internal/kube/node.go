@@ -8,13 +8,13 @@ import (
 // LabelControlPlane marks a control plane. A node can't set it for itself.
 const LabelControlPlane = "node-role.kubernetes.io/control-plane"
 
-// IsControlPlane goes by LabelControlPlane.
+// IsControlPlane reports whether a Node has LabelControlPlane.
 func IsControlPlane(node *corev1.Node) bool {
 	_, ok := node.Labels[LabelControlPlane]
 	return ok
 }
 
-// IsDown reports whether the cluster has found that a Node is not Ready.
+// IsDown reports whether a Node has a Ready condition that is not True.
 func IsDown(node *corev1.Node) bool {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -34,14 +34,17 @@ func AddressOf(node *corev1.Node) string {
 	return ""
 }
 
-// NewNodeInformer returns an informer of all Nodes, not yet running. Of a status,
-// which is most of a Node, it keeps the addresses, the kubelet's version and
-// whether it is Ready.
+// NewNodeInformer returns an informer of all Nodes, not yet running. To save memory,
+// it drops all of a Node's status but the addresses, the kubelet's version and
+// the Ready condition.
 func (c *Client) NewNodeInformer() cache.SharedIndexInformer {
 	informer := NewInformer(c.Nodes(), &corev1.Node{}, "")
-	_ = informer.SetTransform(func(object any) (any, error) { // It fails only once it runs.
+	_ = informer.SetTransform(func(object any) (any, error) { // It fails only on a running informer.
 		if node, ok := object.(*corev1.Node); ok {
-			slim := corev1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion}}
+			slim := corev1.NodeStatus{
+				Addresses: node.Status.Addresses,
+				NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion},
+			}
 			for _, condition := range node.Status.Conditions {
 				if condition.Type == corev1.NodeReady {
 					slim.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}

@@ -42,8 +42,8 @@ type Object struct {
 	annotations map[string]string
 }
 
-// Parse reads a stream of YAML or JSON documents as kubectl does, and gives a
-// list's items in its place. Its errors name the line.
+// Parse reads a stream of YAML or JSON documents as kubectl does, and replaces
+// each list with its items. Its errors name the line.
 func Parse(stream []byte) ([]Object, error) {
 	documents, err := yamlfile.Manifests(stream)
 	if err != nil {

@@ -11,13 +11,15 @@ import (
 
 // Patcher is any of Client's typed clients.
 type Patcher[T any] interface {
-	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte,
+		options metav1.PatchOptions, subresources ...string) (T, error)
 }
 
 // Change writes what differs between before and after. Like an update it fails
 // with a conflict if the object has changed since before. Unlike one it keeps
 // the fields that this release doesn't know.
-func Change[T metav1.Object](ctx context.Context, client Patcher[T], before, after T, subresource ...string) (changed T, err error) {
+func Change[T metav1.Object](ctx context.Context, client Patcher[T], before, after T,
+	subresource ...string) (changed T, err error) {
 	from, err := json.Marshal(before)
 	if err != nil {
 		return changed, err
@@ -26,7 +28,7 @@ func Change[T metav1.Object](ctx context.Context, client Patcher[T], before, aft
 	if err != nil {
 		return changed, err
 	}
-	// A version that seems to differ goes into the patch, where it is a precondition.
+	// Remove the resourceVersion from one side, so that it goes into the patch, where it is a precondition.
 	if from, err = jsonpatch.MergePatch(from, []byte(`{"metadata": {"resourceVersion": null}}`)); err != nil {
 		return changed, err
 	}
@@ -44,10 +46,10 @@ type MetadataPatch struct {
 	Annotations     map[string]*string `json:"annotations,omitempty"`
 }
 
-// Empty reports whether it changes nothing.
+// Empty reports whether the patch changes nothing.
 func (p MetadataPatch) Empty() bool { return len(p.Labels)+len(p.Annotations) == 0 }
 
-// PatchNode writes nothing for an empty patch.
+// PatchNode patches a Node's metadata. It makes no request for an empty patch.
 func (c *Client) PatchNode(ctx context.Context, node string, patch MetadataPatch) error {
 	if patch.Empty() {
 		return nil
@@ -59,14 +61,15 @@ func (c *Client) PatchNode(ctx context.Context, node string, patch MetadataPatch
 	return err
 }
 
-// Annotations are changes to an object's. An empty value removes its key.
+// Annotations are changes to an object's annotations. An empty value removes its key.
 type Annotations map[string]string
 
-// Annotate changes a Node's annotations, whatever else has changed.
+// Annotate changes a Node's annotations, with no precondition.
 func (c *Client) Annotate(ctx context.Context, node string, changes Annotations) error {
 	patch := MetadataPatch{Annotations: map[string]*string{}}
 	for key, value := range changes {
-		if patch.Annotations[key] = nil; value != "" {
+		patch.Annotations[key] = nil
+		if value != "" {
 			patch.Annotations[key] = &value
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// versionFile may lie beside the go.mod of Kubernetes or etcd. It holds the version that the programs report and
+// versionFile is an optional file beside the go.mod of Kubernetes or etcd. It holds the version that the programs report and
 // that their images are tagged with. It is for a source whose module version is not the one to report, such as a
 // commit between two releases.
 const versionFile = "VERSION"

@@ -10,7 +10,7 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/unpack"
 )
 
-// Config is the options that a kernel was built with.
+// Config holds the options that a kernel was built with.
 type Config struct {
 	Text []byte
 	// Options are by name, without CONFIG_. One that "is not set" is "n".
@@ -48,8 +48,8 @@ func (k Kernel) ParseConfig(data []byte, arch string) (Config, error) {
 }
 
 // BuildsIn guesses from a module's name whether it is built in, for a kernel
-// that came without its list. An option is mostly named for its module, with
-// more words: RTC_DRV_PL031 makes rtc-pl031.
+// that came without its list. An option's name usually contains its module's,
+// with more words: RTC_DRV_PL031 makes rtc-pl031.
 func (c Config) BuildsIn(module string) bool {
 	name := strings.ToUpper(strings.ReplaceAll(module, "-", "_"))
 	if value, ok := c.Options[name]; ok {
