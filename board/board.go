@@ -95,15 +95,18 @@ func (b Board) Check() error {
 			errs = append(errs, fmt.Errorf("board %s: %s", b.Name, problem))
 		}
 	}
-	need(b.Arch != "" && (b.HostKernel || b.Console != "" && b.UBoot.Interface != ""), "arch, console and uboot.interface are required")
+	need(b.Arch != "" && (b.HostKernel || b.Console != "" && b.UBoot.Interface != ""),
+		"arch, console and uboot.interface are required")
 	need(b.SlotMiB >= 1024, "slotMiB must be at least 1024")
 	if b.HostKernel {
 		return errors.Join(errs...)
 	}
-	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"), "console and kernelArgs can't hold what U-Boot's shell would interpret")
+	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"),
+		"console and kernelArgs can't hold what U-Boot's shell would interpret")
 	need((b.DeviceTree == "") == (b.UBoot.DeviceTreeAddress == 0), "deviceTree and uboot.deviceTreeAddress go together")
 	u := b.UBoot
-	need(u.ScratchAddress != 0 && u.KernelAddress != 0 && u.InitramfsAddress != 0, "uboot needs scratchAddress, kernelAddress and initramfsAddress")
+	need(u.ScratchAddress != 0 && u.KernelAddress != 0 && u.InitramfsAddress != 0,
+		"uboot needs scratchAddress, kernelAddress and initramfsAddress")
 	need(u.fits(u.ScratchAddress, 1<<20), "uboot.scratchAddress needs 1 MiB to itself")
 	need(u.fits(u.KernelAddress, 64<<20), "uboot.kernelAddress needs 64 MiB to itself")
 	need(u.fits(u.InitramfsAddress, 64<<20), "uboot.initramfsAddress needs 64 MiB to itself")

@@ -41,13 +41,16 @@ type Place struct {
 
 func (u UBoot) checkEnvironment(need func(ok bool, problem string)) {
 	e := u.Environment
-	need(!strings.ContainsAny(u.Bootcmd, "'\\\n\x00"), "uboot.bootcmd can't hold what a user couldn't type between single quotes")
+	need(!strings.ContainsAny(u.Bootcmd, "'\\\n\x00"),
+		"uboot.bootcmd can't hold what a user couldn't type between single quotes")
 	need((e.Size > 0) == (len(e.Places) > 0), "uboot.environment needs both a size and places")
 	need(len(e.Places) == 0 || u.Bootcmd != "", "uboot.environment is of no use without uboot.bootcmd")
 	for i, p := range e.Places {
 		repeats := func(o Place) bool { return o.Name == p.Name || o.KernelArg != "" && o.KernelArg == p.KernelArg }
-		need(p.Name != "" && !slices.ContainsFunc(e.Places[:i], repeats), "each of uboot.environment.places needs its own name and kernelArg")
-		need(p.Medium == NOR && p.Offset >= 0 || p.Medium == Disk && p.Offset >= FirmwareStart && p.Offset+e.Size <= FirmwareEnd,
+		need(p.Name != "" && !slices.ContainsFunc(e.Places[:i], repeats),
+			"each of uboot.environment.places needs its own name and kernelArg")
+		inFirmware := p.Offset >= FirmwareStart && p.Offset+e.Size <= FirmwareEnd
+		need(p.Medium == NOR && p.Offset >= 0 || p.Medium == Disk && inFirmware,
 			"the place "+p.Name+" must be on the medium nor, or on disk between 4 KiB and 32 MiB")
 	}
 }

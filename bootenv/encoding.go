@@ -19,7 +19,9 @@ const (
 )
 
 // variables are the names in a copy of the boot state, in the order in which U-Boot exports them.
-var variables = []string{"mks_committed", "mks_format", "mks_memo", "mks_reason", "mks_sequence", "mks_trial", "mks_tries"}
+var variables = []string{
+	"mks_committed", "mks_format", "mks_memo", "mks_reason", "mks_sequence", "mks_trial", "mks_tries",
+}
 
 // shellSafe matches the values that U-Boot's shell leaves unchanged.
 var shellSafe = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.,:_-]{0,127})?$`)

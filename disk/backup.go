@@ -32,7 +32,8 @@ func (l Layout) BackupSize() (size int64) {
 		_, err := r.ReadAt(mark, backupMarkOffset)
 		return err
 	})
-	if _, unmarked := fmt.Fscanf(bytes.NewReader(mark), backupMark, &size); err != nil || unmarked != nil || size < 0 || size > l.SlotB.Size-blockSize {
+	_, unmarked := fmt.Fscanf(bytes.NewReader(mark), backupMark, &size)
+	if err != nil || unmarked != nil || size < 0 || size > l.SlotB.Size-blockSize {
 		return 0
 	}
 	return size

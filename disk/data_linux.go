@@ -95,7 +95,8 @@ func (l Layout) OrderFormat() error {
 // formatData clears the mark after mke2fs has flushed and before anything is
 // stored, so a power cut can only repeat the formatting of an empty partition.
 func (l Layout) formatData(ctx context.Context) error {
-	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-L", "data", l.Data.Device); err != nil {
+	args := []string{"-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-L", "data", l.Data.Device}
+	if _, err := command.Run(ctx, "mke2fs", args...); err != nil {
 		return fmt.Errorf("format the data partition %s: %w", l.Data.Device, err)
 	}
 	if err := l.write(l.BootState, newDataMarkOffset, make([]byte, blockSize)); err != nil {
@@ -106,7 +107,8 @@ func (l Layout) formatData(ctx context.Context) error {
 
 func checkData(ctx context.Context, device string) error {
 	if err := repair(ctx, device); err != nil {
-		return fmt.Errorf("the data partition failed its check and was not formatted; repair it with \"e2fsck %s\": %w", device, err)
+		return fmt.Errorf("the data partition failed its check and was not formatted; repair it with \"e2fsck %s\": %w",
+			device, err)
 	}
 	return nil
 }

@@ -58,7 +58,8 @@ func partitionDevices(f *os.File) map[int64]string {
 func claimDevice(path string) (*os.File, int64, error) {
 	f, size, err := openSized(path, os.O_RDWR|unix.O_EXCL)
 	if errors.Is(err, unix.EBUSY) {
-		return nil, 0, fmt.Errorf("%s is mounted or otherwise in use; unmount its partitions, and stop any swap, RAID or LVM on them", path)
+		return nil, 0, fmt.Errorf("%s is mounted or otherwise in use; "+
+			"unmount its partitions, and stop any swap, RAID or LVM on them", path)
 	} else if err != nil {
 		return nil, 0, err
 	}
@@ -105,7 +106,8 @@ func checkNoLoop(paths ...string) error {
 		name, _ := os.ReadFile(loop) // A loop device that has just been detached has no backing file.
 		for _, path := range paths {
 			if image.SameFile(strings.TrimSuffix(string(name), "\n"), path) {
-				return fmt.Errorf("%s is in use as %s; unmount and detach that first", path, deviceNode(strings.Split(loop, "/")[3]))
+				return fmt.Errorf("%s is in use as %s; unmount and detach that first",
+					path, deviceNode(strings.Split(loop, "/")[3]))
 			}
 		}
 	}
@@ -122,7 +124,9 @@ func rereadTable(f *os.File) { _ = unix.IoctlSetInt(int(f.Fd()), unix.BLKRRPART,
 // ChangePartition adds, resizes or deletes one partition in the kernel. That works while others are mounted.
 func ChangePartition(f *os.File, operation int32, p Partition) error {
 	partition := unix.BlkpgPartition{Start: p.Offset, Length: p.Size, Pno: int32(p.Number)}
-	arg := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
+	arg := unix.BlkpgIoctlArg{
+		Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition)),
+	}
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&arg))); errno != 0 {
 		return fmt.Errorf("tell the kernel of partition %d: %w", p.Number, errno)
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 func claimDevice(path string) (*os.File, int64, error) {
-	return nil, 0, fmt.Errorf("only on Linux can ctl tell that %s is not in use; install to an image file and copy that to the device", path)
+	return nil, 0, fmt.Errorf("only on Linux can ctl tell that %s is not in use; "+
+		"install to an image file and copy that to the device", path)
 }
 
 func partitionDevices(*os.File) map[int64]string { return nil }

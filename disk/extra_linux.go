@@ -26,7 +26,10 @@ func (e Extra) Prepare(ctx context.Context, own Layout) (device string, err erro
 	if device, err = e.Find(); err != nil {
 		return "", err
 	}
-	for _, taken := range []string{own.Path, own.Boot.Device, own.BootState.Device, own.SlotA.Device, own.SlotB.Device, own.Data.Device} {
+	ownDevices := []string{
+		own.Path, own.Boot.Device, own.BootState.Device, own.SlotA.Device, own.SlotB.Device, own.Data.Device,
+	}
+	for _, taken := range ownDevices {
 		if taken != "" && (Number(taken) == Number(device) || strings.HasPrefix(device, taken+"boot")) {
 			return "", fmt.Errorf("%s is part of the node's own disk", device)
 		}
@@ -42,12 +45,14 @@ func (e Extra) Prepare(ctx context.Context, own Layout) (device string, err erro
 	case found.ext4:
 		return device, checkExtra(ctx, device)
 	case found.busy || !found.blank && !found.marked:
-		return "", fmt.Errorf("%s has something on it that is not ext4, so it is left alone; name a partition with ext4, or zero its first and last MiB to have it formatted", device)
+		return "", fmt.Errorf("%s has something on it that is not ext4, so it is left alone; "+
+			"name a partition with ext4, or zero its first and last MiB to have it formatted", device)
 	}
 	if err := setFormattingMark(device, true); err != nil {
 		return "", err
 	}
-	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0", device, fmt.Sprint((found.size-mib)>>10, "k")); err != nil {
+	size := fmt.Sprint((found.size-mib)>>10, "k") // The last MiB holds the mark.
+	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0", device, size); err != nil {
 		return "", fmt.Errorf("formatting %s: %w", device, err)
 	}
 	return device, setFormattingMark(device, false)
@@ -78,7 +83,10 @@ func inspect(device string) (found contents, err error) {
 	_, headErr := f.ReadAt(head, 0)
 	_, tailErr := f.ReadAt(tail, size-mib)
 	_, notExt4 := ext4Size(f)
-	found.size, found.ext4, found.blank, found.marked = size, notExt4 == nil, isZero(head) && isZero(tail), bytes.HasSuffix(tail, []byte(formattingMark))
+	found.size = size
+	found.ext4 = notExt4 == nil
+	found.blank = isZero(head) && isZero(tail)
+	found.marked = bytes.HasSuffix(tail, []byte(formattingMark))
 	return found, errors.Join(headErr, tailErr)
 }
 
@@ -130,7 +138,8 @@ func (e Extra) Find() (string, error) {
 	if len(found) == 1 {
 		return found[0], nil
 	}
-	return "", fmt.Errorf("%q is no disk, or more than one; this machine has: %s", e.Device+e.Serial, strings.Join(seen, ", "))
+	return "", fmt.Errorf("there is no disk that matches %q, or more than one; this machine has: %s",
+		e.Device+e.Serial, strings.Join(seen, ", "))
 }
 
 // serialOf returns the serial number of a virtio, NVMe, MMC or SCSI disk. SCSI's file starts with a header.

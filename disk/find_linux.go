@@ -27,7 +27,8 @@ func Find(ctx context.Context, commandLine string) (l Layout, err error) {
 		}
 		for _, p := range l.partitions() {
 			if p.Device == "" {
-				return fmt.Errorf("the kernel has no device for partition %d of %s; it needs CONFIG_EFI_PARTITION", p.Number, l.Path)
+				return fmt.Errorf("the kernel has no device for partition %d of %s; it needs CONFIG_EFI_PARTITION",
+					p.Number, l.Path)
 			}
 		}
 		return nil
@@ -63,7 +64,8 @@ func choose(disks []string, commandLine string) (Layout, error) {
 		switch {
 		case err != nil:
 			problems = append(problems, err)
-		case id == "" || t.header.ID.String() == id || slices.ContainsFunc(t.entries, func(e entry) bool { return e.ID.String() == id }):
+		case id == "" || t.header.ID.String() == id ||
+			slices.ContainsFunc(t.entries, func(e entry) bool { return e.ID.String() == id }):
 			found = append(found, l)
 		default:
 			problems = append(problems, fmt.Errorf("%s is a monok8s disk, but not %s", path, id))

@@ -69,7 +69,8 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 		}
 	}
 	// The last MiB is for the manifest.
-	scratch, err := makeScratch(t.scratchFolders(), p.manifest.Verity.DataSize+image.TreeSize(p.manifest.Verity.DataSize)+mib)
+	dataSize := p.manifest.Verity.DataSize
+	scratch, err := makeScratch(t.scratchFolders(), dataSize+image.TreeSize(dataSize)+mib)
 	if err != nil {
 		return err
 	}
@@ -110,7 +111,8 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 	case m == nil || m.Verity == nil:
 		return nil, errors.New(`the image is not a release that a node can boot; "ctl image build" makes one`)
 	case m.Formats.Disk != Format || m.Formats.BootState != bootenv.Format:
-		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d and %d; use the release's own ctl",
+		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d and %d; "+
+			"use the release's own ctl",
 			m.Version, m.Formats.Disk, m.Formats.BootState, Format, bootenv.Format)
 	}
 	b, err := board.Get(m.Board)
@@ -121,7 +123,8 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 		return nil, fmt.Errorf("%s is built for %q, and the board %s is %s", m.Version, m.Arch, b.Name, b.Arch)
 	}
 	if need := minDiskSize(b.SlotMiB * mib); diskSize < need {
-		return nil, fmt.Errorf("%s is too small: it has %d MiB, and %s needs at least %d MiB", opts.Disk, diskSize/mib, b.Name, need/mib)
+		return nil, fmt.Errorf("%s is too small: it has %d MiB, and %s needs at least %d MiB",
+			opts.Disk, diskSize/mib, b.Name, need/mib)
 	}
 	if size := m.Verity.DataSize; size > b.SlotMiB*mib {
 		return nil, fmt.Errorf("%s takes %d MiB, and a slot of %s holds %d", m.Version, size/mib, b.Name, b.SlotMiB)
@@ -162,7 +165,8 @@ func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path stri
 	}
 	// The plan was made from the manifest in the file's header, which was not yet verified.
 	m, err := readManifest(io.NewSectionReader(f, 0, size))
-	if want := p.manifest; err == nil && (m.Version != want.Version || m.Board != want.Board || *m.Verity != *want.Verity) {
+	want := p.manifest
+	if err == nil && (m.Version != want.Version || m.Board != want.Board || *m.Verity != *want.Verity) {
 		err = errors.New("it isn't what the head of the file describes")
 	}
 	if err != nil {

@@ -29,7 +29,12 @@ func (l Layout) MountSlot(slot bootenv.Slot) (*os.File, error) {
 	}
 	defer unix.Close(system)
 	mount := -1
-	if err = errors.Join(unix.FsconfigSetString(system, "source", p.Device), unix.FsconfigSetFlag(system, "ro"), unix.FsconfigCreate(system)); err == nil {
+	err = errors.Join(
+		unix.FsconfigSetString(system, "source", p.Device),
+		unix.FsconfigSetFlag(system, "ro"),
+		unix.FsconfigCreate(system),
+	)
+	if err == nil {
 		mount, err = unix.Fsmount(system, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_RDONLY)
 	}
 	if err != nil {

@@ -31,7 +31,8 @@ func makeScratch(parents []string, need int64) (string, error) {
 		}
 		problems = append(problems, fmt.Errorf("  %s: %w", parent, err))
 	}
-	return "", fmt.Errorf("it takes %d MiB to check the release before the disk is touched; make room, or for a device set TMPDIR to a folder that has it:\n%w",
+	return "", fmt.Errorf("it takes %d MiB to check the release before the disk is touched; "+
+		"make room, or for a device set TMPDIR to a folder that has it:\n%w",
 		roundUp(need, mib)/mib, errors.Join(problems...))
 }
 

@@ -25,7 +25,8 @@ func repairSuperblock(device string) error {
 		return err
 	}
 	sum := func() uint32 { return ^crc32.Checksum(super[:sumAt], crc32.MakeTable(crc32.Castagnoli)) }
-	if le.Uint16(super[magicAt:]) != magic || le.Uint32(super[featureAt:])&checksums == 0 || le.Uint32(super[sumAt:]) == sum() {
+	hasChecksum := le.Uint16(super[magicAt:]) == magic && le.Uint32(super[featureAt:])&checksums != 0
+	if !hasChecksum || le.Uint32(super[sumAt:]) == sum() {
 		return nil
 	}
 	slog.Warn("a file system's superblock is torn; repairing it")

@@ -26,7 +26,8 @@ func TestBootAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 
 	vm.Upgrade(agentHangs, "--health-timeout", "30s")
 	assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "on slot B (on trial)"))
-	assert.Equal(t, "v1.36.3-r6 rolled back: it did not become healthy in time: after 30s, its agent did not answer", vm.Status().Upgrade)
+	assert.Equal(t, "v1.36.3-r6 rolled back: it did not become healthy in time: after 30s, its agent did not answer",
+		vm.Status().Upgrade)
 	assert.Regexp(t, `(?s)v1.36.3-r6 on slot B.*this program hangs`, vm.Run("ctl logs init --failed"))
 	assert.Contains(t, vm.Run("ctl logs kernel --failed -n -1"), "monok8s.slot=B")
 	assert.NotContains(t, vm.Run("ctl logs init"), "this program hangs")

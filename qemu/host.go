@@ -57,7 +57,8 @@ func (h host) machine(cpu []string) []string {
 // emulation. That /dev/kvm exists doesn't prove that it works, especially inside another VM.
 func (h host) cpu(ctx context.Context) []string {
 	accelerator := map[string]string{"linux": "kvm", "darwin": "hvf"}[runtime.GOOS]
-	if native := []string{"-accel", accelerator, "-cpu", "host"}; runtime.GOARCH == "arm64" && h.boots(ctx, native, 5*time.Second) {
+	native := []string{"-accel", accelerator, "-cpu", "host"}
+	if runtime.GOARCH == "arm64" && h.boots(ctx, native, 5*time.Second) {
 		return native
 	}
 	return emulation

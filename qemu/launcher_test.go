@@ -35,7 +35,8 @@ func TestConsoleReadsOnFromItsLastMatch(t *testing.T) {
 }
 
 func TestAdminKeyIsNeverShown(t *testing.T) {
-	vm := stoppedVM(t, "    client-key-data: c2VjcmV0[ 9.1] a kernel message\r\n"+strings.Repeat("c2VjcmV0", 20)+"\r\nmonok8s> ")
+	vm := stoppedVM(t,
+		"    client-key-data: c2VjcmV0[ 9.1] a kernel message\r\n"+strings.Repeat("c2VjcmV0", 20)+"\r\nmonok8s> ")
 	var echo strings.Builder
 	console := vm.Console()
 	console.Echo = &echo

@@ -96,5 +96,6 @@ func addressFor(cidr string) (netip.Addr, error) {
 	default:
 		return address, nil
 	}
-	return netip.Addr{}, fmt.Errorf("spec.network.managementCIDR: %w; try %s/24, or leave it out for DHCP", err, firstLease)
+	return netip.Addr{}, fmt.Errorf("spec.network.managementCIDR: %w; try %s/24, or leave it out for DHCP",
+		err, firstLease)
 }

@@ -126,7 +126,8 @@ func (r recording) cutAndBoot(t *testing.T, count int, random *rand.Rand) {
 	require.NoError(t, err)
 	defer file.Close()
 	require.NoError(t, r.log.Replay(file, count, r.layout.Data.Offset, random))
-	t.Logf("A cut after %d of %d writes and flushes, of which %d are safe", count, len(r.log.Entries), r.log.Flushed(count))
+	t.Logf("A cut after %d of %d writes and flushes, of which %d are safe",
+		count, len(r.log.Entries), r.log.Flushed(count))
 
 	_, err = vm.Disk().State().Read()
 	require.NoError(t, err, "the cut took both copies of the boot state")

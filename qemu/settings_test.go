@@ -44,7 +44,8 @@ func TestBootClockKernelAndVLANSettings(t *testing.T) {
 	})
 
 	vm.Case("an empty line shows the summary", func(t *testing.T) {
-		vm.Eventually(func() error { // The console takes one that comes at once for a program's.
+		// The console ignores an empty line that comes right after its prompt, so send it until it counts.
+		vm.Eventually(func() error {
 			screen := vm.Run("")
 			if !strings.Contains(screen, "Problem   none") {
 				return fmt.Errorf("the console showed %q", screen)

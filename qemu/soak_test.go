@@ -45,7 +45,8 @@ func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	vm.Case("a release without a network is rolled back at the deadline", func(t *testing.T) {
 		vm.Upgrade(noNetwork, "--health-timeout", "1m")
 		vm.WaitForBoot("A")
-		assert.Contains(t, vm.Status().Upgrade, "v1.36.3-r7 rolled back: it did not become healthy in time: after 1m0s, ConfigureNetwork had not")
+		assert.Contains(t, vm.Status().Upgrade,
+			"v1.36.3-r7 rolled back: it did not become healthy in time: after 1m0s, ConfigureNetwork had not")
 		assert.Contains(t, vm.Run("ctl logs --failed"), "version=v1.36.3-r7")
 	})
 

@@ -76,7 +76,8 @@ func Up(ctx context.Context, opts UpOptions) (Node, error) {
 	case !vm.Running():
 		err = errors.New("QEMU exited before the node was Ready")
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("the node was not Ready in time; it is still running, and `ctl vm console --dir %s` attaches to it", opts.Dir)
+		err = fmt.Errorf("the node was not Ready in time; "+
+			"it is still running, and `ctl vm console --dir %s` attaches to it", opts.Dir)
 	}
 	return Node{}, fmt.Errorf("%w. The console ended with:\n%s", err, vm.Tail(25))
 }
@@ -92,9 +93,12 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 	}
 	defer held.Close()
 
-	resetHint := fmt.Sprintf("To start afresh, which destroys the node's data: ctl vm down --dir %s; rm %s", opts.Dir, DiskPath(opts.Dir))
+	resetHint := fmt.Sprintf("To start afresh, which destroys the node's data: ctl vm down --dir %s; rm %s",
+		opts.Dir, DiskPath(opts.Dir))
 	if vm, err := Open(opts.Dir); err == nil {
-		fmt.Fprintf(opts.Progress, "The VM in %s is running already, and keeps its release, config, size and network.\n%s\n", opts.Dir, resetHint)
+		fmt.Fprintf(opts.Progress,
+			"The VM in %s is running already, and keeps its release, config, size and network.\n%s\n",
+			opts.Dir, resetHint)
 		return vm, true, nil
 	} else if !errors.Is(err, ErrNotRunning) {
 		return nil, false, err
@@ -106,7 +110,8 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 		fmt.Fprintf(opts.Progress, "Installing %s on %s.\n", opts.Image, DiskPath(opts.Dir))
 		err = install(ctx, opts)
 	} else if err == nil {
-		fmt.Fprintf(opts.Progress, "Booting %s as it is, with the release and config that it has.\n%s\n", DiskPath(opts.Dir), resetHint)
+		fmt.Fprintf(opts.Progress, "Booting %s as it is, with the release and config that it has.\n%s\n",
+			DiskPath(opts.Dir), resetHint)
 	}
 	if err != nil {
 		return nil, false, err

@@ -79,7 +79,8 @@ func readRecord(dir string) (*VM, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if r.Format != recordFormat {
-		return nil, fmt.Errorf("%s has format %d, and this ctl reads %d; use the ctl that started the VM", path, r.Format, recordFormat)
+		return nil, fmt.Errorf("%s has format %d, and this ctl reads %d; use the ctl that started the VM",
+			path, r.Format, recordFormat)
 	}
 	r.Dir = dir // The folder may have moved.
 	return &r.VM, nil

@@ -198,7 +198,8 @@ func (b builder) seal(slot tree.Tree, raw *os.File, m image.Manifest) (image.Man
 		return m, err
 	}
 	if info.Size() > b.board.SlotMiB<<20 {
-		return m, fmt.Errorf("the release takes %d MiB, and a slot of %s holds %d", info.Size()>>20+1, b.board.Name, b.board.SlotMiB)
+		return m, fmt.Errorf("the release takes %d MiB, and a slot of %s holds %d",
+			info.Size()>>20+1, b.board.Name, b.board.SlotMiB)
 	}
 	return m, nil
 }

@@ -138,5 +138,6 @@ func TestOverlayFileUnderAMountPointIsRefused(t *testing.T) {
 func TestKernelThatWouldOverwriteTheInitramfsIsRefused(t *testing.T) {
 	b := board.Board{UBoot: board.UBoot{KernelAddress: 100, InitramfsAddress: 110}}
 	assert.NoError(t, checkLoadable(tree.Tree{paths.Kernel: tree.File(make([]byte, 10))}, b))
-	assert.ErrorContains(t, checkLoadable(tree.Tree{paths.Kernel: tree.File(make([]byte, 11))}, b), "/boot/kernel is 11 bytes")
+	assert.ErrorContains(t, checkLoadable(tree.Tree{paths.Kernel: tree.File(make([]byte, 11))}, b),
+		"/boot/kernel is 11 bytes")
 }

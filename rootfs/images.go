@@ -40,7 +40,9 @@ func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) e
 		return layer
 	}
 	add := func(ref, user, entrypoint string, layers ...v1.Descriptor) {
-		config := v1.Config{User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + paths.SearchPath}, WorkingDir: "/"}
+		config := v1.Config{
+			User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + paths.SearchPath}, WorkingDir: "/",
+		}
 		errs = append(errs, layout.Image(ref, config, layers...))
 	}
 

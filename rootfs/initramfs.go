@@ -35,7 +35,8 @@ func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
 	// Start ctl on a block boundary. It then has the same chunks here as in the slot, and a node fetches them once.
 	const block, header = 4096, 116 // with a name of four letters
 	fill := make([]byte, block-(archive.Len()+2*header)%block)
-	if err := cpio.WriteRecords(w, []cpio.Record{cpio.StaticFile("fill", string(fill), 0o644), cpio.StaticFile("init", string(ctl), 0o755)}); err != nil {
+	last := []cpio.Record{cpio.StaticFile("fill", string(fill), 0o644), cpio.StaticFile("init", string(ctl), 0o755)}
+	if err := cpio.WriteRecords(w, last); err != nil {
 		return nil, err
 	}
 	err := cpio.WriteTrailer(w)
@@ -52,7 +53,8 @@ func checkLoadable(slot tree.Tree, b board.Board) error {
 		data, _ := slot.Read(load.name)
 		for _, next := range []uint64{u.ScratchAddress, u.KernelAddress, u.InitramfsAddress, u.DeviceTreeAddress} {
 			if load.address != 0 && next > load.address && next-load.address < uint64(len(data)) {
-				return fmt.Errorf("%s is %d bytes, and the load addresses of %s leave it %d", load.name, len(data), b.Name, next-load.address)
+				return fmt.Errorf("%s is %d bytes, and the load addresses of %s leave it %d",
+					load.name, len(data), b.Name, next-load.address)
 			}
 		}
 	}

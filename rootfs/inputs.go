@@ -20,10 +20,12 @@ func (b builder) checkInputs() error {
 		return fmt.Errorf("unknown runtime %q; --runtime takes %s or %s", b.Runtime, crio, containerd)
 	}
 	if b.board.HostKernel && b.Kernel+b.KernelConfig+b.Modules+b.DTB != "" {
-		return fmt.Errorf("%s runs on its host's kernel, so --kernel, --kernel-config, --modules and --dtb would do nothing", b.board.Name)
+		return fmt.Errorf("%s runs on its host's kernel, "+
+			"so --kernel, --kernel-config, --modules and --dtb would do nothing", b.board.Name)
 	}
 	if b.DTB != "" && b.board.DeviceTree == "" {
-		return fmt.Errorf("%s boots with U-Boot's own device tree, so --dtb would do nothing; --board names another board", b.board.Name)
+		return fmt.Errorf("%s boots with U-Boot's own device tree, so --dtb would do nothing; "+
+			"--board names another board", b.board.Name)
 	}
 	return b.inputs().Check()
 }
@@ -39,7 +41,8 @@ func (b builder) pruneBase(ctx context.Context) (base.Pruned, error) {
 	}
 	for _, name := range pruned.Files.Names() {
 		if mount := hiddenBy(name, pruned.Files[name]); mount != "" {
-			return pruned, fmt.Errorf("a tool needs %s, which would be hidden, because a node mounts %s over the slot's", name, mount)
+			return pruned, fmt.Errorf("a tool needs %s, which would be hidden, because a node mounts %s over the slot's",
+				name, mount)
 		}
 	}
 	return pruned, checkLoadable(pruned.Files, b.board)

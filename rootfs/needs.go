@@ -11,11 +11,13 @@ import (
 const crio, containerd = "crio", "containerd"
 
 var (
-	firewallTools = strings.Fields("iptables iptables-restore iptables-save ip6tables ip6tables-restore ip6tables-save nft")
-	nodeTools     = strings.Fields("e2fsck mke2fs mount umount")
+	firewallTools = strings.Fields(`
+		iptables iptables-restore iptables-save ip6tables ip6tables-restore ip6tables-save nft`)
+	nodeTools = strings.Fields("e2fsck mke2fs mount umount")
 	// The kubelet and its volume plugins pass options that BusyBox's versions don't have.
-	clusterTools = strings.Fields("crun losetup blkid blockdev findmnt fsck fsck.ext4 mkfs.ext4 resize2fs dumpe2fs nsenter unshare")
-	crioTools    = strings.Fields("crio conmon pinns")
+	clusterTools = strings.Fields(`
+		crun losetup blkid blockdev findmnt fsck fsck.ext4 mkfs.ext4 resize2fs dumpe2fs nsenter unshare`)
+	crioTools = strings.Fields("crio conmon pinns")
 
 	// The supervisor starts each service through sh, and kubeadm runs cp.
 	nodeApplets = strings.Fields("busybox modprobe sh cp")
@@ -40,7 +42,8 @@ var (
 
 	// clusterModulesUnder are for the network and storage plugins that a user may bring.
 	clusterModulesUnder = strings.Fields(`
-		net/core/ net/ipv4/ net/ipv6/ net/netlink/ net/openvswitch/ net/packet/ net/sched/ net/sctp/ net/tls/ net/unix/ net/xfrm/
+		net/core/ net/ipv4/ net/ipv6/ net/netlink/ net/openvswitch/ net/packet/ net/sched/
+		net/sctp/ net/tls/ net/unix/ net/xfrm/
 		drivers/net/bonding/ drivers/net/geneve. drivers/net/ifb. drivers/net/ipvlan/ drivers/net/macvlan.
 		drivers/net/vrf. drivers/net/vxlan/ drivers/net/wireguard/
 		drivers/block/loop. drivers/block/nbd. drivers/block/rbd. drivers/md/dm- drivers/md/raid drivers/nvme/host/

@@ -24,10 +24,12 @@ func applyOverlay(slot, overlay tree.Tree) error {
 	for _, name := range overlay.Names() {
 		node, place := overlay[name], slot.Place(name)
 		if mount := hiddenBy(place, node); mount != "" {
-			return fmt.Errorf("%s would be hidden, because a node mounts %s over the slot's; put it elsewhere, such as /usr/local", name, mount)
+			return fmt.Errorf("%s would be hidden, because a node mounts %s over the slot's; "+
+				"put it elsewhere, such as /usr/local", name, mount)
 		}
 		if place == paths.Kube && hasImages {
-			return fmt.Errorf("%s is also part of the control plane's images, and can't be replaced; its links, such as /usr/bin/kubelet, can", name)
+			return fmt.Errorf("%s is also part of the control plane's images, and can't be replaced; "+
+				"its links, such as /usr/bin/kubelet, can", name)
 		}
 		if err := slot.Put(name, node); err != nil {
 			return err

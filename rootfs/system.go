@@ -56,13 +56,15 @@ func (b builder) pickModules(pruned base.Pruned) (early []*kmod.Module, drivers 
 	if err := kernel.PickUnder(""); err != nil {
 		return nil, nil, err
 	}
-	early, err = kernel.LoadOrder(present(slices.Concat(strings.Fields(b.board.Watchdog), b.board.Modules, slotModules))...)
+	earlyNames := slices.Concat(strings.Fields(b.board.Watchdog), b.board.Modules, slotModules)
+	early, err = kernel.LoadOrder(present(earlyNames)...)
 	return early, present(b.board.Drivers), err
 }
 
 func skeleton(m image.Manifest) tree.Tree {
 	files := accounts()
-	for _, dir := range slices.Concat(mountPoints, paths.Roomy, []string{"/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}) {
+	standardDirs := []string{"/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}
+	for _, dir := range slices.Concat(mountPoints, paths.Roomy, standardDirs) {
 		files[dir] = tree.Dir(0o755)
 	}
 	files["/root"] = tree.Dir(0o700)
@@ -83,9 +85,10 @@ func skeleton(m image.Manifest) tree.Tree {
 // accounts returns the files that the C library needs to look up users and hosts, on a node or in a container.
 func accounts() tree.Tree {
 	return tree.Tree{
-		"/etc/passwd":        lines("root:*:0:0:root:/root:/bin/sh", "nobody:*:65534:65534:nobody:/:/bin/false"),
-		"/etc/group":         lines("root:*:0:", "nogroup:*:65534:"),
-		"/etc/nsswitch.conf": lines("passwd: files", "group: files", "hosts: files dns", "protocols: files", "services: files"),
+		"/etc/passwd": lines("root:*:0:0:root:/root:/bin/sh", "nobody:*:65534:65534:nobody:/:/bin/false"),
+		"/etc/group":  lines("root:*:0:", "nogroup:*:65534:"),
+		"/etc/nsswitch.conf": lines("passwd: files", "group: files", "hosts: files dns",
+			"protocols: files", "services: files"),
 	}
 }
 

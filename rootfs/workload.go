@@ -24,7 +24,8 @@ func readWorkload(manifestsDir string, imageTars []string, arch string) (w userW
 		}
 		// An empty set would delete the last release's objects, and is more likely a wrong folder.
 		if w.manifests.Len() == 0 {
-			return w, fmt.Errorf("--manifests: %s has no objects in files named *.yaml, *.yml or *.json; for a release without any, leave the flag out", manifestsDir)
+			return w, fmt.Errorf("--manifests: %s has no objects in files named *.yaml, *.yml or *.json; "+
+				"for a release without any, leave the flag out", manifestsDir)
 		}
 	}
 	if w.images, err = oci.ReadUserImages(imageTars, arch); err != nil {

@@ -55,7 +55,8 @@ func Serve(ctx context.Context, socket string, report func() Report) error {
 
 func answer(conn net.Conn, report func() Report) {
 	defer conn.Close()
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(exchangeTimeout)), json.NewEncoder(conn).Encode(report())); err != nil {
+	err := errors.Join(conn.SetDeadline(time.Now().Add(exchangeTimeout)), json.NewEncoder(conn).Encode(report()))
+	if err != nil {
 		slog.Debug("the client did not read the status", "error", err)
 	}
 }

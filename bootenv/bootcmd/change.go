@@ -46,9 +46,11 @@ func Plan(o Options) (*Change, error) {
 	u := o.Board.UBoot
 	switch {
 	case u.Bootcmd == "":
-		return nil, fmt.Errorf("the U-Boot of %s finds the boot script by itself, so there is no bootcmd to set", o.Board.Name)
+		return nil, fmt.Errorf("the U-Boot of %s finds the boot script by itself, so there is no bootcmd to set",
+			o.Board.Name)
 	case len(u.Environment.Places) == 0:
-		return nil, fmt.Errorf("ctl doesn't know where %s keeps U-Boot's environment; %s", o.Board.Name, manualSteps(u.Bootcmd))
+		return nil, fmt.Errorf("ctl doesn't know where %s keeps U-Boot's environment; %s",
+			o.Board.Name, manualSteps(u.Bootcmd))
 	}
 	place, err := o.choose()
 	if err != nil {
@@ -72,7 +74,8 @@ func (c *Change) prepare(o Options, place board.Place) (err error) {
 	// This check also catches the environment of some other machine.
 	for _, match := range runsVariable.FindAllStringSubmatch(c.New, -1) {
 		if env.get(match[1]) == "" {
-			return fmt.Errorf("it has no variable %q for the new bootcmd to fall back on; restore the vendor's environment first", match[1])
+			return fmt.Errorf("it has no variable %q for the new bootcmd to fall back on; "+
+				"restore the vendor's environment first", match[1])
 		}
 	}
 	if c.Old = env.get("bootcmd"); c.Old == c.New {
@@ -102,8 +105,10 @@ func (c *Change) Apply() error {
 	}
 	copy(inner, c.after)
 	// A failed write may have damaged the environment already, so a retry can only help.
-	if err := (retry.Backoff{Attempts: 3}).Do(context.Background(), func() error { return c.area.writeBlocks(whole) }); err != nil {
-		return fmt.Errorf("U-Boot's environment in %s may be damaged, which would stop the board at U-Boot's prompt; restore it before you reboot: %w", c.area, err)
+	write := func() error { return c.area.writeBlocks(whole) }
+	if err := (retry.Backoff{Attempts: 3}).Do(context.Background(), write); err != nil {
+		return fmt.Errorf("U-Boot's environment in %s may be damaged, which would stop the board at U-Boot's prompt; "+
+			"restore it before you reboot: %w", c.area, err)
 	}
 	return nil
 }

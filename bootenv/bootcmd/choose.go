@@ -45,7 +45,8 @@ func (o Options) candidates(places []board.Place) ([]board.Place, error) {
 		return o.onlyValid(filter(places, func(p board.Place) bool { return p.Medium == board.Disk }))
 	}
 	commandLine, _ := os.ReadFile(filepath.Join(o.Root, "/proc/cmdline")) // Without it, the kernel names none.
-	booted := filter(places, func(p board.Place) bool { return slices.Contains(strings.Fields(string(commandLine)), p.KernelArg) })
+	kernelArgs := strings.Fields(string(commandLine))
+	booted := filter(places, func(p board.Place) bool { return slices.Contains(kernelArgs, p.KernelArg) })
 	configured, err := o.configured(places)
 	switch {
 	case err != nil:
@@ -56,7 +57,8 @@ func (o Options) candidates(places []board.Place) ([]board.Place, error) {
 		// toolsConfig alone proves nothing, because one recovery system may be used with every firmware.
 		return o.onlyValid(places)
 	case len(configured) > 0 && configured[0] != booted[0]:
-		return nil, fmt.Errorf("the kernel's %s says %s, and %s says %s", booted[0].KernelArg, booted[0].Name, toolsConfig, configured[0].Name)
+		return nil, fmt.Errorf("the kernel's %s says %s, and %s says %s",
+			booted[0].KernelArg, booted[0].Name, toolsConfig, configured[0].Name)
 	}
 	return booted, nil
 }
@@ -124,7 +126,9 @@ func (o Options) configured(places []board.Place) ([]board.Place, error) {
 func (o Options) isAt(p board.Place, device string, offset int64) bool {
 	if p.Medium == board.NOR {
 		name := strings.Replace(filepath.Base(device), "mtdblock", "mtd", 1)
-		return slices.ContainsFunc(norParts(o.Root), func(part norPart) bool { return part.name == name && part.start+offset == p.Offset })
+		return slices.ContainsFunc(norParts(o.Root), func(part norPart) bool {
+			return part.name == name && part.start+offset == p.Offset
+		})
 	}
 	named, errNamed := os.Stat(filepath.Join(o.Root, device))
 	disk, errDisk := os.Stat(o.Disk)

@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-var errInvalid = errors.New("its CRC is wrong, so it is missing, damaged or of another format; ctl won't create one, so restore the vendor's")
+var errInvalid = errors.New("its CRC is wrong, so it is missing, damaged or of another format; " +
+	"ctl won't create one, so restore the vendor's")
 
 // environment keeps each name=value as it was found, in order.
 type environment struct {

@@ -48,7 +48,8 @@ func loadNOR(root string, offset, size int64) (found area, block []byte, err err
 		if offset < part.start || offset+size > part.start+part.size {
 			continue
 		}
-		a := area{path: filepath.Join(root, "dev", part.name), offset: offset - part.start, size: size, eraseSize: part.eraseSize}
+		device := filepath.Join(root, "dev", part.name)
+		a := area{path: device, offset: offset - part.start, size: size, eraseSize: part.eraseSize}
 		_, content, err := a.readBlocks()
 		switch {
 		case err != nil:

@@ -37,7 +37,8 @@ func Ext4(t testing.TB, files ...disk.File) string {
 		require.NoError(t, os.WriteFile(root+f.Name, f.Data, 0o644))
 	}
 	// A user's PATH often lacks sbin.
-	_, err := command.Run(t.Context(), "/sbin/mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-d", root, path, "1M")
+	_, err := command.Run(t.Context(), "/sbin/mke2fs",
+		"-q", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-d", root, path, "1M")
 	require.NoError(t, err)
 	return path
 }

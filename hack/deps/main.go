@@ -53,7 +53,9 @@ func needsOf(target string, flags buildflags.List) (needs []need, known bool) {
 	if flags.FetchesDebian() {
 		needs = forDebianBase
 	}
-	needs, known = map[string][]need{"image": needs, "run": slices.Concat(needs, forVM), "test": forTest, "bench": forBench}[target]
+	needs, known = map[string][]need{
+		"image": needs, "run": slices.Concat(needs, forVM), "test": forTest, "bench": forBench,
+	}[target]
 	return needs, known
 }
 
@@ -87,15 +89,18 @@ func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
 		return nil
 	}
 	if _, err := exec.LookPath("apt-get"); err != nil {
-		return fmt.Errorf("packages are missing, and there is no apt-get to install them; Debian calls them: %s", strings.Join(packages, " "))
+		return fmt.Errorf("packages are missing, and there is no apt-get to install them; Debian calls them: %s",
+			strings.Join(packages, " "))
 	}
 	install := append([]string{"install", "-y", "--no-install-recommends"}, packages...)
 	if !root {
-		return fmt.Errorf("packages are missing; install them with:\n\n  sudo apt-get update && sudo apt-get %s", strings.Join(install, " "))
+		return fmt.Errorf("packages are missing; install them with:\n\n  sudo apt-get update && sudo apt-get %s",
+			strings.Join(install, " "))
 	}
 	fmt.Fprintln(log, "Installing", strings.Join(packages, " "))
 	for _, args := range [][]string{{"update"}, install} {
-		if _, err := (command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}).Run(ctx); err != nil {
+		apt := command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}
+		if _, err := apt.Run(ctx); err != nil {
 			return err
 		}
 	}

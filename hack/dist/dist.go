@@ -72,7 +72,8 @@ func (d dist) fill(ctx context.Context, dir string, releases []release) error {
 	for _, p := range d.platforms {
 		name := "ctl-" + p.os + "-" + p.arch
 		fmt.Fprintln(d.log, "Building", name)
-		program, err := payload.Builder{Source: d.source, OS: p.os, Arch: p.arch}.Ctl(ctx, buildinfo.Stamps(m.Version, m.Revision, m.BuildTime)...)
+		stamps := buildinfo.Stamps(m.Version, m.Revision, m.BuildTime)
+		program, err := payload.Builder{Source: d.source, OS: p.os, Arch: p.arch}.Ctl(ctx, stamps...)
 		if err != nil {
 			return err
 		}
@@ -90,7 +91,8 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Mani
 	}
 	// Build in a subfolder: ctl picks the file's name, so in dir a second release could replace the first.
 	buildDir := filepath.Join(dir, "building")
-	args := append([]string{"image", "build", "--board", r.board(), "--source", d.source, "--out", buildDir + "/", "-o", "json"}, r.flags.Args()...)
+	args := []string{"image", "build", "--board", r.board(), "--source", d.source, "--out", buildDir + "/", "-o", "json"}
+	args = append(args, r.flags.Args()...)
 	result, err := command.Command{Name: d.ctl, Args: args, Log: d.log}.Run(ctx)
 	if err != nil {
 		return built.Manifest, err
@@ -106,7 +108,8 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Mani
 	if err := os.Remove(buildDir); err != nil {
 		return built.Manifest, err
 	}
-	_, err = command.Run(ctx, d.ctl, "catalog", "add", filepath.Join(dir, "catalog"+r.suffix+".yaml"), filepath.Join(dir, name), "--url", name, "--stable")
+	catalog := filepath.Join(dir, "catalog"+r.suffix+".yaml")
+	_, err = command.Run(ctx, d.ctl, "catalog", "add", catalog, filepath.Join(dir, name), "--url", name, "--stable")
 	return built.Manifest, err
 }
 

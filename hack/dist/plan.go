@@ -26,7 +26,9 @@ func plan(flags buildflags.List) []release {
 	if flags.FetchesDebian() {
 		stock.flags = flags.Only("kube", "version", "key", "mirror")
 	}
-	asStock := append(buildflags.List{{Name: "board", Value: board.QEMU}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"}}, stock.flags...)
+	asStock := append(buildflags.List{
+		{Name: "board", Value: board.QEMU}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"},
+	}, stock.flags...)
 	if !slices.ContainsFunc(flags, func(f buildflags.Flag) bool { return !slices.Contains(asStock, f) }) {
 		return []release{stock}
 	}
@@ -56,7 +58,8 @@ func leftOut(releases []release) (notes []string, err error) {
 		if b.DeviceTree != "" {
 			needs, variables = needs+", and "+b.DeviceTree, variables+" DTB=FILE"
 		}
-		notes = append(notes, fmt.Sprintf("Left out %s, which needs %s:\n  make dist BOARD=%[1]s %[3]s", name, needs, variables))
+		notes = append(notes,
+			fmt.Sprintf("Left out %s, which needs %s:\n  make dist BOARD=%[1]s %[3]s", name, needs, variables))
 	}
 	return notes, nil
 }

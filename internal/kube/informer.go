@@ -17,7 +17,8 @@ type ListWatcher[List runtime.Object] interface {
 
 // NewInformer returns an informer, not yet running, for the objects of
 // example's type that match fieldSelector. An empty selector matches all.
-func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.Object, fieldSelector string) cache.SharedIndexInformer {
+func NewInformer[List runtime.Object](client ListWatcher[List], example runtime.Object,
+	fieldSelector string) cache.SharedIndexInformer {
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.FieldSelector = fieldSelector

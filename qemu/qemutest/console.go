@@ -137,7 +137,8 @@ func (vm *VM) Kubeconfig() string {
 
 // Serve returns a URL at which the guest gets a file of the host.
 func (vm *VM) Serve(path string) string {
-	return vm.ServeHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) })) + filepath.Base(path)
+	serve := func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) }
+	return vm.ServeHandler(http.HandlerFunc(serve)) + filepath.Base(path)
 }
 
 // ServeHandler returns a URL, ending in a slash, that the guest sees as the handler's root.
@@ -158,7 +159,9 @@ func (vm *VM) Reboot() string {
 // profile unless flags name another: the other profiles back off whenever any test uses the host's disk.
 func (vm *VM) Upgrade(release Release, flags ...string) {
 	vm.t.Helper()
-	vm.untilReboot(strings.Join(append([]string{"ctl upgrade apply --profile fast", vm.Serve(release.File(vm.t)), "--checksum", release.Checksum(vm.t)}, flags...), " "))
+	url := vm.Serve(release.File(vm.t))
+	words := []string{"ctl upgrade apply --profile fast", url, "--checksum", release.Checksum(vm.t)}
+	vm.untilReboot(strings.Join(append(words, flags...), " "))
 }
 
 var rebootOrFailure = regexp.MustCompile(qemu.FirmwareBanner.String() + `|^exit status \d+\n`)

@@ -51,7 +51,9 @@ func (vm *VM) StartTrialFromHost(release Release) {
 	vm.PowerOff()
 	layout, state := vm.Disk(), vm.BootState()
 	slot := layout.Slot(state.Committed.Other())
-	_, err := image.Flash(vm.t.Context(), image.FlashOptions{Source: release.File(vm.t), Dest: vm.DiskPath(), Offset: slot.Offset, Room: slot.Size})
+	_, err := image.Flash(vm.t.Context(), image.FlashOptions{
+		Source: release.File(vm.t), Dest: vm.DiskPath(), Offset: slot.Offset, Room: slot.Size,
+	})
 	require.NoError(vm.t, err)
 	require.NoError(vm.t, layout.State().Write(state.Arm(state.Committed.Other())))
 	vm.PowerOn()

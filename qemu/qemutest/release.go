@@ -75,7 +75,8 @@ func Ctl(t *testing.T) string {
 	source := checkout(t)
 	return once(t, "ctl", func(dir string) (string, error) {
 		path := filepath.Join(dir, "ctl")
-		_, err := command.Command{Name: "go", Args: []string{"build", "-ldflags=-s -w", "-o", path, "./cmd/ctl"}, Dir: source}.Run(t.Context())
+		args := []string{"build", "-ldflags=-s -w", "-o", path, "./cmd/ctl"}
+		_, err := command.Command{Name: "go", Args: args, Dir: source}.Run(t.Context())
 		return path, err
 	})
 }
@@ -100,7 +101,8 @@ func (r Release) File(t *testing.T) string {
 	build := command.Command{Name: Ctl(t), Dir: checkout(t)}
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		build.Args = append([]string{
-			"image", "build", "--quick", "--board", cmp.Or(r.Board, board.QEMU), "--kube", cmp.Or(r.Kube, "none"), "--version", r.Version, "--out", dir,
+			"image", "build", "--quick", "--board", cmp.Or(r.Board, board.QEMU), "--kube", cmp.Or(r.Kube, "none"),
+			"--version", r.Version, "--out", dir,
 			"--mirror", os.Getenv("MONOK8S_MIRROR"), // The Makefile's MIRROR.
 		}, r.Flags...)
 		overlay := filepath.Join(dir, "overlay")

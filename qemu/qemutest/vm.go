@@ -64,13 +64,15 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 	if vm.config == nil {
 		Config("monok8s.yaml", qemu.DefaultConfig)(vm)
 	}
-	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Config: vm.config}))
+	install := disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Config: vm.config}
+	require.NoError(t, disk.Install(t.Context(), install))
 	return vm
 }
 
 // Blank returns a VM that is sized for a release, and has no disk yet.
 func Blank(t *testing.T, release Release, options ...Option) *VM {
-	vm := &VM{t: t, options: qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}, timeout: 20 * time.Minute, served: http.NewServeMux()}
+	machine := qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}
+	vm := &VM{t: t, options: machine, timeout: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
 		vm.options.MemoryMiB, vm.timeout = 1024, 10*time.Minute
 	}

@@ -81,7 +81,8 @@ func (b Builder) build(ctx context.Context, p program) (string, error) {
 	}
 	build := b.goBuild(source, p)
 	key := cache.Key(slices.Concat([]string{files, string(toolchain), p.pkg}, build.Args, build.Env, p.links)...)
-	dir, err := cache.Entry(ctx, fmt.Sprintf("payload/%s-%s-%s-%s", p.name, b.os(), b.arch(), key), func(dir string) error {
+	entry := fmt.Sprintf("payload/%s-%s-%s-%s", p.name, b.os(), b.arch(), key)
+	dir, err := cache.Entry(ctx, entry, func(dir string) error {
 		if b.Log != nil {
 			fmt.Fprintf(b.Log, "Building %s for %s/%s (%s the first time)\n",
 				strings.TrimSpace(p.name+" "+p.version), b.os(), b.arch(), p.buildTime)

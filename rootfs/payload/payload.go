@@ -70,7 +70,8 @@ func etcdModule(minor string) (string, error) {
 
 // Kubernetes returns the multi-call binary. Beside it is a link for each of KubeCommands.
 func (b Builder) Kubernetes(ctx context.Context, minor string) (string, error) {
-	return b.buildKubernetes(ctx, minor, program{name: "kube", pkg: ".", links: KubeCommands, buildTime: "about 8 minutes"})
+	return b.buildKubernetes(ctx, minor,
+		program{name: "kube", pkg: ".", links: KubeCommands, buildTime: "about 8 minutes"})
 }
 
 // Kubectl returns kubectl alone.
@@ -190,7 +191,8 @@ func (b Builder) Images(ctx context.Context, minor string) (image.Images, error)
 		return image.Images{}, err
 	}
 	b.OS, b.Arch = runtime.GOOS, runtime.GOARCH
-	lister, err := b.buildKubernetes(ctx, minor, program{name: "kubeadm-images", pkg: "./images", buildTime: "about 2 minutes"})
+	lister, err := b.buildKubernetes(ctx, minor,
+		program{name: "kubeadm-images", pkg: "./images", buildTime: "about 2 minutes"})
 	if err != nil {
 		return image.Images{}, err
 	}

@@ -14,9 +14,9 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// versionFile is an optional file beside the go.mod of Kubernetes or etcd. It holds the version that the programs report and
-// that their images are tagged with. It is for a source whose module version is not the one to report, such as a
-// commit between two releases.
+// versionFile is an optional file beside the go.mod of Kubernetes or etcd. It holds the version that the programs
+// report and that their images are tagged with. It is for a source whose module version is not the one to report,
+// such as a commit between two releases.
 const versionFile = "VERSION"
 
 // reportedVersion returns the version in a module's versionFile, or else that of dependency in its go.mod.

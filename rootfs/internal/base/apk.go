@@ -60,8 +60,10 @@ func findAPK() (string, error) {
 			return program, nil
 		}
 	}
-	return "", errors.New("the Alpine base needs apk or apk.static on the PATH; any Alpine mirror has the package apk-tools-static " +
-		"for this machine's architecture, a .tar.gz by another name whose sbin/apk.static runs on any Linux (see docs/how-to/alpine.md)")
+	return "", errors.New("the Alpine base needs apk or apk.static on the PATH; " +
+		"any Alpine mirror has the package apk-tools-static " +
+		"for this machine's architecture, a .tar.gz by another name whose sbin/apk.static runs on any Linux " +
+		"(see docs/how-to/alpine.md)")
 }
 
 // apkAdd is one run of apk, which writes only under work.
@@ -98,7 +100,8 @@ func (a apkAdd) unpack(ctx context.Context, repositories []string) (tree.Tree, e
 	}
 	// Netfilter has files, such as libxt_mark.so and libxt_MARK.so, that differ only in case.
 	if _, err := os.Stat(filepath.Join(a.root(), "PROC")); err == nil {
-		return nil, errors.New("Alpine's packages need a case-sensitive file system, and the build cache is not on one; set MONOK8S_CACHE to a folder that is")
+		return nil, errors.New("Alpine's packages need a case-sensitive file system, " +
+			"and the build cache is not on one; set MONOK8S_CACHE to a folder that is")
 	}
 	if err := os.WriteFile(a.repositories(), []byte(strings.Join(repositories, "\n")+"\n"), 0o600); err != nil {
 		return nil, err
@@ -131,7 +134,9 @@ func checkAPKOutput(failed bool, output string) error {
 	cause, _, _ := strings.Cut(output, "ERROR: unable to select packages")
 	switch {
 	case strings.Contains(cause, "UNTRUSTED"):
-		output, advice = cause, "none of the keys signed that; --repo-keys names a folder of those that did, each under its original file name"
+		output = cause
+		advice = "none of the keys signed that; " +
+			"--repo-keys names a folder of those that did, each under its original file name"
 	case strings.Contains(cause, "BAD signature"):
 		output, advice = cause, "the repository is damaged, or a key in --repo-keys has the right name and the wrong content"
 	case !failed:
@@ -177,5 +182,6 @@ func crioSkew(installed []byte, kube string) string {
 		return ""
 	}
 	return fmt.Sprintf("Warning: Alpine's CRI-O is made for Kubernetes %s, and this release has %s. "+
-		"Unless you bring another with --tools or use --runtime containerd, give --mirror a branch that matches.\n", found[1], kube)
+		"Unless you bring another with --tools or use --runtime containerd, give --mirror a branch that matches.\n",
+		found[1], kube)
 }

@@ -143,10 +143,12 @@ func TestAPKsFailureNamesItsCause(t *testing.T) {
 		missing   = "ERROR: unable to select packages:\n  cri-o (no such package):\n"
 	)
 	assert.NoError(t, checkAPKOutput(false, fine))
-	assert.ErrorContains(t, checkAPKOutput(true, fine+missing), "base:\n  ERROR: unable to select packages:\n    cri-o (no such package):\nthe base needs both")
+	assert.ErrorContains(t, checkAPKOutput(true, fine+missing),
+		"base:\n  ERROR: unable to select packages:\n    cri-o (no such package):\nthe base needs both")
 	assert.ErrorContains(t, checkAPKOutput(true, untrusted+missing), "/repo: UNTRUSTED signature\nnone of the keys signed")
 	assert.ErrorContains(t, checkAPKOutput(true, "ERROR: No space left on device\n"), "No space left")
-	assert.ErrorContains(t, checkAPKOutput(false, "WARNING: opening /repo: BAD signature\n"+fine), "the repository is damaged", "though apk went on")
+	assert.ErrorContains(t, checkAPKOutput(false, "WARNING: opening /repo: BAD signature\n"+fine),
+		"the repository is damaged", "though apk went on")
 }
 
 func TestUnpackedAlpineKeepsNothingOfTheRun(t *testing.T) {

@@ -36,7 +36,8 @@ func (a apk) repositories(mirror, suite, arch string) (apkRepositories, error) {
 	}
 	server, err := url.Parse(mirror)
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
-		return apkRepositories{}, errors.New("--mirror is neither a folder nor an http or https URL, such as https://mirror.example.com/alpine")
+		return apkRepositories{}, errors.New("--mirror is neither a folder nor an http or https URL, " +
+			"such as https://mirror.example.com/alpine")
 	}
 	list := func(ctx context.Context) ([]string, error) {
 		found, err := findLayout(suite, arch, func(index string) (bool, error) { return serves(ctx, server.JoinPath(index)) })
@@ -72,7 +73,8 @@ func findLayout(suite, arch string, has func(index string) (bool, error)) ([]str
 		}
 		tried = append(tried, path.Join(layout[0], arch))
 	}
-	return nil, fmt.Errorf("no %s in any of %s; give a mirror's root, a branch's folder or one repository", apkIndex, strings.Join(tried, ", "))
+	return nil, fmt.Errorf("no %s in any of %s; give a mirror's root, a branch's folder or one repository",
+		apkIndex, strings.Join(tried, ", "))
 }
 
 func serves(ctx context.Context, file *url.URL) (bool, error) {
@@ -102,7 +104,8 @@ func folderRepositories(dir, suite, arch string) (apkRepositories, error) {
 		return apkRepositories{}, err
 	}
 	if strings.ContainsAny(dir, " \t\n$") {
-		return apkRepositories{}, fmt.Errorf("--mirror %q: apk can't read a path with a space or $ in it; give a link to the folder", dir)
+		return apkRepositories{}, fmt.Errorf("--mirror %q: apk can't read a path with a space or $ in it; "+
+			"give a link to the folder", dir)
 	}
 	if _, err := os.Stat(dir); err != nil {
 		return apkRepositories{}, fmt.Errorf("--mirror is neither a URL nor a folder: %w", err)
@@ -200,7 +203,8 @@ func (a apk) keys(given, arch string) (apkKeys, error) {
 		}
 	}
 	if keys.inputs == nil {
-		return apkKeys{}, fmt.Errorf("the Alpine base needs the keys that sign its repository, and %s has none; give --repo-keys a folder of them: "+
+		return apkKeys{}, fmt.Errorf("the Alpine base needs the keys that sign its repository, and %s has none; "+
+			"give --repo-keys a folder of them: "+
 			"Alpine's own are in usr/share/apk/keys/%s of any Alpine mini root file system", dir, arch)
 	}
 	return keys, nil

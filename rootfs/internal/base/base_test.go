@@ -43,7 +43,8 @@ func TestModuleIndexListsDependenciesLastToFirst(t *testing.T) {
 	root := debian(t)
 	dir := root.Glob(modulesDir + "/*")[0]
 	deps := string(root[dir+"/modules.dep"].Data)
-	assert.Contains(t, deps, "kernel/net/bridge/br_netfilter.ko: kernel/net/bridge/bridge.ko kernel/net/802/stp.ko kernel/net/llc/llc.ko\n")
+	assert.Contains(t, deps,
+		"kernel/net/bridge/br_netfilter.ko: kernel/net/bridge/bridge.ko kernel/net/802/stp.ko kernel/net/llc/llc.ko\n")
 	assert.Contains(t, string(root[dir+"/modules.alias"].Data), "alias rtnl-link-bridge bridge\n")
 	for _, file := range strings.Fields(strings.ReplaceAll(deps, ":", "")) {
 		assert.True(t, strings.HasPrefix(string(root[dir+"/"+file].Data), "\x7fELF"), file)

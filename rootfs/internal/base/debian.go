@@ -29,7 +29,8 @@ type mmdebstrap struct{}
 // plan lets mmdebstrap choose the mirror if the request names none.
 func (mmdebstrap) plan(suite string, packages []string, o Request) (job, error) {
 	if o.Keys != "" {
-		return job{}, errors.New("--repo-keys is for the Alpine base; Debian's packages are checked with the keys that this machine's apt trusts")
+		return job{}, errors.New("--repo-keys is for the Alpine base; " +
+			"Debian's packages are checked with the keys that this machine's apt trusts")
 	}
 	args := []string{
 		"--variant=extract", "--format=tar", "--architectures=" + o.Arch,

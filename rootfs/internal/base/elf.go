@@ -44,7 +44,9 @@ func parseObject(data []byte) (object, error) {
 		errs = append(errs, err)
 		return strings.FieldsFunc(strings.Join(values, ":"), func(r rune) bool { return r == ':' })
 	}
-	o := object{machine: file.Machine, needed: list(elf.DT_NEEDED), rpath: list(elf.DT_RPATH), runpath: list(elf.DT_RUNPATH)}
+	o := object{
+		machine: file.Machine, needed: list(elf.DT_NEEDED), rpath: list(elf.DT_RPATH), runpath: list(elf.DT_RUNPATH),
+	}
 	for _, segment := range file.Progs {
 		if segment.Type == elf.PT_DYNAMIC && file.SectionByType(elf.SHT_DYNAMIC) == nil {
 			errs = append(errs, errors.New("its section headers are stripped, so its libraries can't be listed"))
@@ -62,7 +64,9 @@ func (o object) libc() string {
 	switch {
 	case slices.Contains(o.needed, "libc.so.6"):
 		return glibc
-	case slices.ContainsFunc(o.needed, func(name string) bool { return name == "libc.so" || strings.HasPrefix(name, "libc.musl-") }):
+	case slices.ContainsFunc(o.needed, func(name string) bool {
+		return name == "libc.so" || strings.HasPrefix(name, "libc.musl-")
+	}):
 		return musl
 	}
 	return ""

@@ -40,7 +40,8 @@ func (in Inputs) Check() error {
 		return err
 	}
 	if in.Mirror != "" || in.RepoKeys != "" {
-		return errors.New("--rootfs takes the place of the packages, so --mirror and --repo-keys would do nothing; leave them out")
+		return errors.New("--rootfs takes the place of the packages, so --mirror and --repo-keys would do nothing; " +
+			"leave them out")
 	}
 	if in.Base != "" && !osReleaseID.MatchString("ID="+in.Base) {
 		return fmt.Errorf("--base %q is not a distribution's ID, such as alpine", in.Base)
@@ -74,7 +75,9 @@ func Get(ctx context.Context, in Inputs, n Needs, log io.Writer) (Pruned, error)
 		if err != nil {
 			return Pruned{}, err
 		}
-		whole, err := b.Fetch(ctx, Request{Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube}, log)
+		whole, err := b.Fetch(ctx, Request{
+			Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube,
+		}, log)
 		if err != nil {
 			return Pruned{}, err
 		}
@@ -115,7 +118,9 @@ func readRootfs(in *input) (tree.Tree, error) {
 
 func (c Pruned) write(dir string) error {
 	return errors.Join(
-		durable.Write(filepath.Join(dir, metadataFile), 0o644, func(f *os.File) error { return json.NewEncoder(f).Encode(c) }),
+		durable.Write(filepath.Join(dir, metadataFile), 0o644, func(f *os.File) error {
+			return json.NewEncoder(f).Encode(c)
+		}),
 		durable.Write(filepath.Join(dir, archive), 0o644, func(f *os.File) error { return c.Files.WriteTar(f) }),
 	)
 }

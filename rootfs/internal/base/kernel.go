@@ -83,7 +83,8 @@ func (c *pruner) copyConfig(kernel vmlinuz.Kernel, from *input, p parts) vmlinuz
 		c.check(c.Files.Put(name, tree.File(config.Text)))
 		return config
 	}
-	c.problem("no config for kernel %s, so its features can't be checked, here or by kubeadm; pass --kernel-config", kernel.Release)
+	c.problem("no config for kernel %s, so its features can't be checked, here or by kubeadm; pass --kernel-config",
+		kernel.Release)
 	return vmlinuz.Config{}
 }
 

@@ -119,7 +119,9 @@ func (c *pruner) newProcess(o object, program string) process {
 // compiledInDirs returns those of dirs that appear in a glibc loader, which differ between distributions. If none
 // appears, it returns them all.
 func compiledInDirs(loader []byte, dirs ...string) []string {
-	named := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !bytes.Contains(loader, []byte(dir+"/\x00")) })
+	named := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool {
+		return !bytes.Contains(loader, []byte(dir+"/\x00"))
+	})
 	if len(named) == 0 {
 		return dirs
 	}
@@ -189,7 +191,8 @@ func (p process) copyLibrary(file, neededBy string) (object, bool) {
 		return o, false
 	}
 	if libc := o.libc(); libc != "" && libc != p.libc {
-		p.reportMissing(p.libc+path.Base(file), "no library %s (%s), which %s needs: %s is built for %s", path.Base(file), p.libc, neededBy, file, libc)
+		p.reportMissing(p.libc+path.Base(file), "no library %s (%s), which %s needs: %s is built for %s",
+			path.Base(file), p.libc, neededBy, file, libc)
 		return o, false
 	}
 	p.check(p.Files.Copy(p.whole, file))

@@ -51,7 +51,8 @@ func moduleFiles(from tree.Tree, top, release string) (tree.Tree, error) {
 	case i >= 0:
 		return folders[dirs[i]], nil
 	case len(dirs) > 0:
-		return nil, fmt.Errorf("the modules are in %s, and the kernel is %s; pass its own as --modules", strings.Join(dirs, ", "), release)
+		return nil, fmt.Errorf("the modules are in %s, and the kernel is %s; pass its own as --modules",
+			strings.Join(dirs, ", "), release)
 	}
 	return nil, nil
 }

@@ -53,7 +53,9 @@ type Kernel struct {
 
 // Open finds the modules in a kernel's folder of root.
 func Open(root tree.Tree, dir string) *Kernel {
-	k := &Kernel{root: root, dir: dir, files: map[string]string{}, builtin: map[string]bool{}, picked: map[string]*Module{}}
+	k := &Kernel{
+		root: root, dir: dir, files: map[string]string{}, builtin: map[string]bool{}, picked: map[string]*Module{},
+	}
 	for _, file := range root.Names() {
 		if rel, ok := strings.CutPrefix(file, dir+"/"); ok && moduleFile.MatchString(rel) && root[file].Mode.IsRegular() {
 			k.files[moduleName(rel)] = rel
@@ -143,7 +145,9 @@ func parse(file string, data []byte) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{Name: moduleName(file), Path: moduleFile.ReplaceAllString(file, ".ko"), Data: data, Machine: object.Machine}
+	m := &Module{
+		Name: moduleName(file), Path: moduleFile.ReplaceAllString(file, ".ko"), Data: data, Machine: object.Machine,
+	}
 	for field := range strings.SplitSeq(string(info), "\x00") {
 		switch key, value, _ := strings.Cut(field, "="); key {
 		case "depends":

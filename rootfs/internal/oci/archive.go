@@ -59,10 +59,12 @@ func readArchive(path, arch string) (images []image, err error) {
 	if err != nil || len(images) > 0 {
 		return images, err
 	}
-	if slices.ContainsFunc([]string{"/oci-layout", dockerList}, func(name string) bool { _, ok := files[name]; return ok }) {
+	exists := func(name string) bool { _, ok := files[name]; return ok }
+	if slices.ContainsFunc([]string{"/oci-layout", dockerList}, exists) {
 		return nil, errors.New("it lists no images")
 	}
-	return nil, errors.New(`it has neither manifest.json nor oci-layout, so it holds files and no image; use "docker save", not "docker export"`)
+	return nil, errors.New(`it has neither manifest.json nor oci-layout, so it holds files and no image; ` +
+		`use "docker save", not "docker export"`)
 }
 
 func readFiles(path string) (tree.Tree, error) {

@@ -76,7 +76,9 @@ func (s imageArchive) assemble(entry dockerEntry) (image, error) {
 		}
 		found.layers, layers = append(found.layers, layer), append(layers, layer.Descriptor)
 	}
-	manifest, err := json.Marshal(v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: found.config.Descriptor, Layers: layers})
+	manifest, err := json.Marshal(v1.Manifest{
+		SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: found.config.Descriptor, Layers: layers,
+	})
 	found.manifest = newBlob(types.OCIManifestSchema1, manifest)
 	return found, err
 }

@@ -39,7 +39,9 @@ func (s imageArchive) ociImages() (images []image, err error) {
 	for _, entry := range index.Manifests {
 		name := nameOf(entry)
 		if name == "" {
-			isAlias := slices.ContainsFunc(index.Manifests, func(d v1.Descriptor) bool { return d.Digest == entry.Digest && nameOf(d) != "" })
+			isAlias := slices.ContainsFunc(index.Manifests, func(d v1.Descriptor) bool {
+				return d.Digest == entry.Digest && nameOf(d) != ""
+			})
 			if isAlias || entry.Annotations[subjectAnnotation] != "" {
 				continue
 			}
@@ -85,7 +87,8 @@ func nameOf(entry v1.Descriptor) string {
 }
 
 func (i image) has(digest string) bool {
-	return i.manifest.Digest.String() == digest || slices.ContainsFunc(i.indexes, func(b blob) bool { return b.Digest.String() == digest })
+	return i.manifest.Digest.String() == digest ||
+		slices.ContainsFunc(i.indexes, func(b blob) bool { return b.Digest.String() == digest })
 }
 
 // resolve follows a descriptor to the image for the board.
@@ -137,7 +140,8 @@ func (s imageArchive) choose(list blob) (image, error) {
 		}
 		p := entry.Platform
 		// Higher variants need a newer processor than a board may have.
-		if p == nil || p.OS == "linux" && p.Architecture == s.arch && slices.Contains([]string{"", "v1", "v8", "v8.0"}, p.Variant) {
+		if p == nil || p.OS == "linux" && p.Architecture == s.arch &&
+			slices.Contains([]string{"", "v1", "v8", "v8.0"}, p.Variant) {
 			if found, err := s.resolve(entry); !errors.Is(err, errPlatform) {
 				return found, err
 			}
@@ -154,7 +158,8 @@ func savedPath(d v1.Descriptor) string { return "/blobs/" + d.Digest.Algorithm +
 func (s imageArchive) blob(d v1.Descriptor) (blob, error) {
 	data, ok := s.files.Read(savedPath(d))
 	if !ok {
-		return blob{}, fmt.Errorf("the archive lacks blob %s; pull the image with --platform linux/%s, and save it again", d.Digest, s.arch)
+		return blob{}, fmt.Errorf("the archive lacks blob %s; "+
+			"pull the image with --platform linux/%s, and save it again", d.Digest, s.arch)
 	}
 	if d.Digest.Algorithm != "sha256" {
 		return blob{}, fmt.Errorf("blob %s: only sha256 digests are supported", d.Digest)

@@ -40,7 +40,8 @@ func ReadUserImages(archives []string, arch string) (UserImages, error) {
 	for i := 1; i < len(all); i++ {
 		// Two tools may pack one image differently. Its config stays the same.
 		if a, b := all[i-1], all[i]; a.ref == b.ref && a.config.Digest != b.config.Digest {
-			return UserImages{}, fmt.Errorf("%s and %s have different images named %s; leave one out, or give it another tag", a.source, b.source, a.ref)
+			return UserImages{}, fmt.Errorf("%s and %s have different images named %s; "+
+				"leave one out, or give it another tag", a.source, b.source, a.ref)
 		}
 	}
 	return UserImages{all}, nil
@@ -75,7 +76,8 @@ func (l *Layout) AddUserImages(user UserImages) error {
 			continue
 		}
 		if slices.ContainsFunc(l.images, func(d v1.Descriptor) bool { return d.Annotations[seed.RefAnnotation] == i.ref }) {
-			return fmt.Errorf("%s: %s is the name of one of the control plane's images; leave it out, or give it another name", i.source, i.ref)
+			return fmt.Errorf("%s: %s is the name of one of the control plane's images; "+
+				"leave it out, or give it another name", i.source, i.ref)
 		}
 		entry := i.manifest.Descriptor
 		entry.Annotations = map[string]string{seed.RefAnnotation: i.ref, seed.AgeAnnotation: "0"}

@@ -42,7 +42,8 @@ func (k Kernel) ParseConfig(data []byte, arch string) (Config, error) {
 	}
 	// Distributions number their patch levels in their own way.
 	if t := title.FindStringSubmatch(string(text)); t != nil && (t[1] != arch || !strings.HasPrefix(k.Release, t[2]+".")) {
-		return Config{}, fmt.Errorf("it is the config of Linux %s for %s, and the kernel is %s for %s", t[2], t[1], k.Release, arch)
+		return Config{}, fmt.Errorf("it is the config of Linux %s for %s, and the kernel is %s for %s",
+			t[2], t[1], k.Release, arch)
 	}
 	return c, nil
 }

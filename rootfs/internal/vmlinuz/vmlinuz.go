@@ -94,7 +94,8 @@ func checkArch(image []byte, arch string) error {
 	if vmlinux.in(image) {
 		return fmt.Errorf("it is an ELF file, which U-Boot can't start; give the kernel build's arch/%s/boot/Image", arch)
 	}
-	return fmt.Errorf("it is not a Linux kernel; give an %s Image, plain, compressed with gzip, xz or zstd, or wrapped for EFI", arch)
+	return fmt.Errorf("it is not a Linux kernel; "+
+		"give an %s Image, plain, compressed with gzip, xz or zstd, or wrapped for EFI", arch)
 }
 
 // EmbeddedConfig returns the config that CONFIG_IKCONFIG=y puts in a kernel.
