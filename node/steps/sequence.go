@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"monok8s.io/monok8s/config/field"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/status"
 )
@@ -90,6 +91,16 @@ func (q *Sequence) Rerun(names ...string) {
 		}
 	}
 	q.notify()
+}
+
+// RerunOn returns the names of the steps that must run again when these fields of the config change.
+func (q *Sequence) RerunOn(changed ...field.Path) (names []string) {
+	for _, s := range q.steps {
+		if slices.ContainsFunc(s.RerunOn, func(path field.Path) bool { return slices.Contains(changed, path) }) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 // runStep tries a step until it succeeds or ctx ends.

@@ -83,6 +83,9 @@ type Loop struct {
 	MinPause time.Duration
 	// Retry is the pause after a failure. The default grows from one second to thirty.
 	Retry retry.Backoff
+	// Grace is how long the runs must keep failing before that is reported. It is for work that needs a server which
+	// is often away for a moment.
+	Grace time.Duration
 	// StartNow makes the first run come at once, and not after a pause.
 	StartNow bool
 	// Failed is the error of a run that the caller has just made itself, if there was one.
@@ -98,12 +101,18 @@ func (r *Runner) StartLoop(loop Loop) {
 		if loop.Failed != nil {
 			failures = 1
 		}
+		var failingSince time.Time
 		for due := loop.StartNow; due || loop.pause(ctx, failures); due = false {
+			if failures == 0 {
+				failingSince = time.Now()
+			}
 			err := loop.Run(ctx)
 			if ctx.Err() != nil {
 				return
 			}
-			r.Report(loop.Name, err)
+			if err == nil || time.Since(failingSince) >= loop.Grace {
+				r.Report(loop.Name, err)
+			}
 			failures++
 			if err == nil {
 				failures = 0

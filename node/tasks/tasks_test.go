@@ -107,3 +107,17 @@ func TestWaitNamesATaskThatIgnoresItsContextAndNothingStartsLater(t *testing.T) 
 		assert.Empty(t, registry.Problems(), "being stopped is no failure")
 	})
 }
+
+func TestALoopsFailureIsReportedOnlyAfterItsGrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var registry health.Registry
+		New(t.Context(), &registry).StartLoop(Loop{
+			Name: "publishing", Run: func(context.Context) error { return errLost },
+			StartNow: true, Retry: retry.Every(10 * time.Second), Grace: time.Minute,
+		})
+		time.Sleep(55 * time.Second)
+		assert.Empty(t, registry.Problems())
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, []string{"publishing: the lease was lost"}, registry.Problems())
+	})
+}
