@@ -218,7 +218,7 @@ func localUpdater() (upgrade.Updater, error) {
 	if err != nil {
 		return upgrade.Updater{}, err
 	}
-	id, err := boot.ID()
+	id, err := boot.ID("/")
 	return upgrade.Updater{Boot: *cmp.Or(record, new(boot.Record)), BootID: id, Root: "/", ReadCluster: readCluster}, err
 }
 

@@ -2,11 +2,12 @@ package boot
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 )
 
 // ID returns the kernel's name for this boot, which a Node's status shows too.
-func ID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+func ID(root string) (string, error) {
+	id, err := os.ReadFile(filepath.Join(root, "/proc/sys/kernel/random/boot_id"))
 	return strings.TrimSpace(string(id)), err
 }
