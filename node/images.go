@@ -132,7 +132,11 @@ func (n *node) pruneImages(ctx context.Context) error {
 		name := own.CoreDNS[:strings.LastIndex(own.CoreDNS, ":")+1]
 		wanted = append(wanted, slices.DeleteFunc(kept, func(ref string) bool { return !strings.HasPrefix(ref, name) })...)
 	}
-	gone, err := seed.Layout(paths.Images).Prune(wanted)
+	var gone []string
+	err = seed.Layout(paths.Images).Prune(wanted, func(ref string) error {
+		gone = append(gone, ref)
+		return nil
+	})
 	for _, ref := range gone {
 		slog.Info("pruning an image", "image", ref)
 		err = errors.Join(err, n.containers.RemoveImage(ctx, ref))

@@ -1,6 +1,7 @@
 package seed
 
 import (
+	"errors"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -92,12 +93,32 @@ func TestPruningAndAHandOverLeaveTheUsersImages(t *testing.T) {
 		require.NoError(t, data.Import(t.Context(), root))
 	}
 	require.NoError(t, data.ImportControlPlane(t.Context(), usersSlot("staged")))
-	gone, err := data.Prune([]string{"example.com/etcd:2"})
-	require.NoError(t, err)
+	var gone []string
+	require.NoError(t, data.Prune([]string{"example.com/etcd:2"}, func(ref string) error {
+		gone = append(gone, ref)
+		return nil
+	}))
 	assert.Equal(t, []string{"example.com/etcd:1"}, gone)
 	assert.NoFileExists(t, data.blobPath(describe(t, "[one]").Digest))
 	assert.Equal(t, "[two]", pullLayer(t, data, "example.com/etcd", "2"))
 	assert.Equal(t, "[running]", pullLayer(t, data, "example.com/app", "1"))
+}
+
+func TestAnImageThatTheRuntimeCouldNotRemoveIsPrunedAgain(t *testing.T) {
+	data := Layout(t.TempDir())
+	for _, ref := range []string{"example.com/etcd:1", "example.com/etcd:2"} {
+		require.NoError(t, data.Import(t.Context(), slotWith(t, ref, ref)))
+	}
+	err := data.Prune(nil, func(ref string) error {
+		if ref == "example.com/etcd:1" {
+			return errors.New("it is in use")
+		}
+		return nil
+	})
+	require.ErrorContains(t, err, "removing example.com/etcd:1: it is in use")
+	refs, err := data.Refs()
+	require.NoError(t, err)
+	assert.Equal(t, []string{"example.com/etcd:1"}, refs)
 }
 
 func TestDamagedLayerIsNotImported(t *testing.T) {
