@@ -1,0 +1,98 @@
+//go:build linux
+
+// Package kubeapi owns the agent's connections to the API server, and its list of the cluster's Nodes.
+package kubeapi
+
+import (
+	"context"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/node/host"
+)
+
+// Connection has the agent's two clients. The steps that write their credentials connect them.
+type Connection struct {
+	Host    *host.Host
+	Cluster func() kubeadm.Cluster
+
+	admin, own atomic.Pointer[kube.Client]
+}
+
+// ConnectAdmin makes the client that Admin returns.
+func (c *Connection) ConnectAdmin() error {
+	client, err := c.Cluster().API().Admin()
+	if err == nil {
+		c.admin.Store(client)
+	}
+	return err
+}
+
+// ConnectOwn makes the client that Own returns.
+func (c *Connection) ConnectOwn() error {
+	client, err := c.Cluster().API().Kubelet()
+	if err == nil {
+		c.own.Store(client)
+	}
+	return err
+}
+
+// Admin returns the cluster admin's client of this node's own API server. It is nil on a worker.
+func (c *Connection) Admin() *kube.Client { return c.admin.Load() }
+
+// Own returns the client that has the kubelet's credential.
+func (c *Connection) Own() *kube.Client { return c.own.Load() }
+
+// NodeName returns the name of this node's Node.
+func (c *Connection) NodeName() string { return c.Cluster().Spec.NodeName }
+
+// ServerReady returns nil if this control plane's API server is ready.
+func (c *Connection) ServerReady(ctx context.Context) error { return ServerReady(ctx, c.Admin()) }
+
+// NodeReady is the step that waits for the kubelet to report Ready in this boot.
+func (c *Connection) NodeReady(ctx context.Context) error {
+	return NodeReady(ctx, c.Own(), c.NodeName(), c.Host.BootID)
+}
+
+// OwnNode gets this node's Node.
+func (c *Connection) OwnNode(ctx context.Context) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	return c.Own().Nodes().Get(ctx, c.NodeName(), metav1.GetOptions{})
+}
+
+// OwnPods lists the pods that are bound to this node.
+func (c *Connection) OwnPods(ctx context.Context) ([]corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	pods, err := c.Own().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeName()})
+	if err != nil {
+		return nil, err
+	}
+	return pods.Items, nil
+}
+
+// Annotate changes the annotations of this node's Node.
+func (c *Connection) Annotate(ctx context.Context, changes kube.Annotations) error {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	return c.Own().Annotate(ctx, c.NodeName(), changes)
+}
+
+// ApplyCRDs is the step that creates the config's namespace, and applies the CRDs and their RBAC rules.
+func (c *Connection) ApplyCRDs(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*host.CallTimeout)
+	defer cancel()
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Host.Config().Namespace}}
+	_, err := c.Admin().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return c.Admin().Apply(ctx, v1alpha1.Manifests())
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package kubeapi
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/tasks"
+)
+
+// PodNetwork routes to the pods of other nodes, if it is the built-in one.
+type PodNetwork interface {
+	BuiltIn() bool
+	Route([]*corev1.Node) error
+}
+
+// Nodes owns the list of the cluster's Nodes. Only steps that come after Watch may read it.
+type Nodes struct {
+	Host *host.Host
+	API  *Connection
+	Pods PodNetwork
+
+	informer cache.SharedIndexInformer
+}
+
+// Watch is the step that starts keeping the list, and the routes to the other nodes' pods.
+func (n *Nodes) Watch(ctx context.Context) error {
+	if n.Host.IsWorker() && !n.Pods.BuiltIn() {
+		return nil
+	}
+	if n.informer == nil {
+		n.informer = n.API.Own().NewNodeInformer()
+		RunInformer(n.Host.Tasks, "listing the cluster's nodes", n.informer)
+	}
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	if !cache.WaitForCacheSync(ctx.Done(), n.informer.HasSynced) {
+		return errors.New("the cluster's nodes can't be listed; see `ctl logs agent`")
+	}
+	return n.Follow("following the cluster's nodes", func(context.Context) error {
+		nodes := n.All()
+		return errors.Join(n.Host.State().Journal().SetOthers(len(nodes) > 1), n.Pods.Route(nodes))
+	})
+}
+
+// All returns the Nodes, in no order. The caller must not change them.
+func (n *Nodes) All() []*corev1.Node { return kube.Cached[*corev1.Node](n.informer) }
+
+// OwnAnnotation returns an annotation of this node's Node, or "" if either is missing.
+func (n *Nodes) OwnAnnotation(key string) string {
+	if node, found := kube.Lookup[*corev1.Node](n.informer, "", n.API.NodeName()); found {
+		return node.Annotations[key]
+	}
+	return ""
+}
+
+// Follow is the function of that name, for the Nodes.
+func (n *Nodes) Follow(name string, work func(context.Context) error) error {
+	return Follow(n.Host.Tasks, n.informer, name, work)
+}
+
+// RunInformer runs an informer as a task.
+func RunInformer(runner *tasks.Runner, name string, informer cache.SharedIndexInformer) {
+	runner.Start(name, func(ctx context.Context) error {
+		informer.RunWithContext(ctx)
+		return nil
+	})
+}
+
+// Follow runs work as a task: at once, whenever an informer's objects change, and every 15 seconds.
+func Follow(
+	runner *tasks.Runner, informer cache.SharedIndexInformer, name string, work func(context.Context) error,
+) error {
+	const every = 15 * time.Second
+	changed, err := kube.Changes(informer)
+	if err != nil {
+		return err
+	}
+	runner.StartLoop(tasks.Loop{
+		Name: name, Run: work, StartNow: true, Wake: changed, Every: every, Retry: retry.Every(every),
+		MinPause: time.Second, // A large cluster's Nodes change all the time.
+	})
+	return nil
+}
