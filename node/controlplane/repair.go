@@ -1,0 +1,89 @@
+//go:build linux
+
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// undoAfter is how long an API server that is ahead of the release may stay down, while its etcd works.
+const undoAfter = 2 * time.Minute
+
+// Repair makes good what a power cut or a failed upgrade has left of the node's Kubernetes.
+type Repair struct {
+	Host         *host.Host
+	Cluster      func() kubeadm.Cluster
+	API          *kubeapi.Connection
+	Runtime      Runtime
+	Certificates *Certificates
+	HandOver     *HandOver
+	Lock         Lock
+
+	etcdHealthySince time.Time
+}
+
+// Files is the step that restores damaged files, and renews certificates that are due.
+func (r *Repair) Files(ctx context.Context) error {
+	defer r.Certificates.renew(ctx)
+	cluster := r.Cluster()
+	if err := cluster.Setup().ApplyCorrectedPatch(); err != nil {
+		return err
+	}
+	if r.Host.PodsMayRun() {
+		return errors.Join(cluster.Repair().Run(ctx), cluster.Kubelet().RepairClientCertificate())
+	}
+	if err := errors.Join(cluster.Root.RemoveTempFiles(), cluster.Repair().Run(ctx)); err != nil {
+		return err
+	}
+	// The addresses of the last boot's pods are all free, and a power cut may have left their records empty.
+	// Another init's system may have networks there that are not ours.
+	if !r.Host.Hosted() {
+		if err := os.RemoveAll(r.Host.Path(paths.CNIState)); err != nil {
+			return err
+		}
+	}
+	return cluster.Kubelet().Repair(r.Host.Release.Version, r.Host.Updater().Trial())
+}
+
+// CheckEtcdData is the step that keeps etcd from starting on data that is missing or damaged.
+func (r *Repair) CheckEtcdData(context.Context) error {
+	return r.Cluster().Repair().CheckEtcdData(!r.Host.PodsMayRun())
+}
+
+// AwaitAPIServer is the step that waits for the API server. It says at once if etcd is the reason for the wait.
+// After a fallback, it puts back the old control plane if the new one doesn't work.
+func (r *Repair) AwaitAPIServer(ctx context.Context) error {
+	notReady := r.API.ServerReady(ctx)
+	if notReady == nil || r.Host.UpgradePhase() == upgrade.Upgrading { // An upgrade has its own remedies.
+		return notReady
+	}
+	cluster := r.Cluster()
+	limited, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	if err := r.Runtime.Client().StaticPodRuns(limited, state.EtcdPod); errors.Is(err, cri.ErrCrashing) {
+		return retry.Permanent(cluster.Backups().Advise(err))
+	}
+	if !cluster.Upgrade().Ahead() || r.Host.Updater().Trial() {
+		return notReady
+	}
+	if _, err := cluster.Etcd().Healthy(limited); err != nil || r.etcdHealthySince.IsZero() {
+		r.etcdHealthySince = time.Now()
+	}
+	if time.Since(r.etcdHealthySince) <= cluster.Timeout(undoAfter) {
+		return notReady
+	}
+	r.Host.Detail("The API server of %s doesn't work, though etcd does", cluster.Root.ControlPlaneVersion())
+	return errors.Join(notReady, r.Lock.Do(limited, func() error { return r.HandOver.undo(limited) }))
+}
