@@ -1,0 +1,169 @@
+//go:build linux
+
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/outbound"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/netcfg"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// ErrHealthTimeout is in the error for a trial that is too short to pass.
+var ErrHealthTimeout = errors.New("the health timeout is too short")
+
+// Upgrade stages a release, puts it on trial, and asks init to reboot. It leaves the last two to the agent if the
+// release has another Kubernetes, or if the node is one of several and must wait for its turn. force skips that wait.
+func (n Node) Upgrade(
+	ctx context.Context, order upgrade.Order, force bool, progress func(image.Progress),
+) (upgrade.Attempt, error) {
+	info, err := n.acceptOrder(&order)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
+	queue, err := needsTurn(ctx, info, force)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
+	inForce, err := info.ReadConfig()
+	if err != nil {
+		return upgrade.Attempt{}, fmt.Errorf("the node has no config to say whose releases it takes: %w", err)
+	}
+	outbound.Configure(host.OutboundSettings(inForce.Spec))
+	updater := info.Updater()
+	if updater.Trusted, err = host.TrustedKeys(inForce.Spec); err != nil {
+		return upgrade.Attempt{}, err
+	}
+	if err := updater.Stage(ctx, order, progress); err != nil {
+		return upgrade.Attempt{}, err
+	}
+	return beginTrial(ctx, info, order, queue)
+}
+
+// Rollback ends the running trial, or else puts the previous release on trial. Then it asks init to reboot.
+func (n Node) Rollback(ctx context.Context, order upgrade.Order, force bool) (upgrade.Attempt, error) {
+	info, err := n.acceptOrder(&order)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
+	updater := info.Updater()
+	if updater.MayFallBack() {
+		if updater.Fail(ctx, bootenv.ReasonCancelled, errors.New("someone ran ctl rollback")) == nil {
+			return upgrade.Attempt{}, errors.New("the trial has just passed; run this again to leave its release all the same")
+		}
+		return reboot(info)
+	}
+	queue, err := needsTurn(ctx, info, force)
+	if err != nil {
+		return upgrade.Attempt{}, err
+	}
+	if err := updater.StagePrevious(ctx, order); err != nil {
+		return upgrade.Attempt{}, err
+	}
+	return beginTrial(ctx, info, order, queue)
+}
+
+// acceptOrder marks an order as one given by hand, and checks that this node can take it.
+func (n Node) acceptOrder(order *upgrade.Order) (host.Info, error) {
+	order.Key, order.ByHand, order.Retry.Attempts = "by-hand-"+rand.Text(), true, 1
+	info, err := n.info()
+	if err != nil {
+		return info, err
+	}
+	least, why := 30*time.Second, "the boot"
+	if info.Release.Kubernetes != nil {
+		least, why = 3*time.Minute, "the boot and a minute of health"
+	}
+	if order.HealthTimeout < least {
+		return info, fmt.Errorf("%w: it must be at least %s, as it includes %s", ErrHealthTimeout, least, why)
+	}
+	return info, upgrade.Off(info.Boot)
+}
+
+// needsTurn reports whether the upgrade must wait for the controller. A single node never waits, even if its API
+// server is down.
+func needsTurn(ctx context.Context, info host.Info, force bool) (bool, error) {
+	if force {
+		return false, nil
+	}
+	nodes, err := countNodes(ctx, info)
+	if err != nil && info.State().Journal().HasOthers() {
+		return false, fmt.Errorf(
+			"the node needs a turn from its cluster, and can't reach it (%w); --force goes on without one", err)
+	}
+	return nodes > 1, nil
+}
+
+// countNodes stops counting at two.
+func countNodes(ctx context.Context, info host.Info) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	client, err := pki.Clients{Root: info.State(), Connect: info.Tools.Connect}.Kubelet()
+	if err != nil {
+		return 0, err
+	}
+	nodes, err := client.Nodes().List(ctx, metav1.ListOptions{Limit: 2})
+	if err != nil {
+		return 0, err
+	}
+	return len(nodes.Items), nil
+}
+
+func beginTrial(ctx context.Context, info host.Info, order upgrade.Order, queue bool) (upgrade.Attempt, error) {
+	updater := info.Updater()
+	if queue {
+		if err := updater.Queue(ctx, order); err != nil {
+			return upgrade.Attempt{}, err
+		}
+		return updater.Attempt()
+	}
+	if rebootDue, err := updater.Begin(ctx, order, gatewayAnswers(ctx, info)); err != nil {
+		return upgrade.Attempt{}, err
+	} else if !rebootDue {
+		return updater.Attempt()
+	}
+	return reboot(info)
+}
+
+func reboot(info host.Info) (upgrade.Attempt, error) {
+	attempt, err := info.Updater().Attempt()
+	return attempt, errors.Join(err, info.Reboot())
+}
+
+// gatewayAnswers asks the gateway that the agent reports.
+func gatewayAnswers(ctx context.Context, info host.Info) bool {
+	report, err := status.Fetch(ctx, info.Path(paths.StatusSocket))
+	return err == nil && netcfg.GatewayAnswers(ctx, linkOf(report.Network))
+}
+
+func linkOf(network status.Network) netcfg.State {
+	link := netcfg.State{Iface: network.Iface}
+	link.Address, _ = netip.ParsePrefix(network.Address) // Either may be empty.
+	link.Gateway, _ = netip.ParseAddr(network.Gateway)
+	return link
+}
+
+// Reset asks init to reboot, and has the next boot erase the data partition.
+func (n Node) Reset(ctx context.Context) error {
+	info, err := n.info()
+	if err != nil {
+		return err
+	} else if info.Hosted() {
+		return errors.New("ctl is not this machine's init, so it has no data partition to erase")
+	}
+	return info.Updater().Reset(ctx, n.Reboot)
+}
