@@ -1,0 +1,53 @@
+//go:build linux
+
+package nodetest
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/netcfg/clock"
+)
+
+// Kernel stands in for machine.Linux. The paths in its calls are relative to the machine's root.
+type Kernel struct {
+	// ClockOffset is how many nanoseconds the NTP servers are ahead, until the clock is corrected.
+	ClockOffset atomic.Int64
+
+	calls *Calls
+	root  string
+}
+
+func (k *Kernel) Modprobe(_ context.Context, args ...string) error {
+	return k.calls.record("modprobe %s", strings.Join(args, " "))
+}
+
+func (k *Kernel) Mount(source, target, _ string, _ uintptr) error {
+	return k.calls.record("mount %s on %s", strings.TrimPrefix(source, k.root), strings.TrimPrefix(target, k.root))
+}
+
+func (k *Kernel) Unmount(target string) error {
+	return k.calls.record("unmount %s", strings.TrimPrefix(target, k.root))
+}
+
+func (k *Kernel) PrepareDisk(_ context.Context, extra disk.Extra, _ disk.Layout) (string, error) {
+	return extra.Device, k.calls.record("prepare %s", extra.Device)
+}
+
+func (k *Kernel) AskTime(_ context.Context, servers []string, _ time.Time) (clock.Reading, error) {
+	reading := clock.Reading{Server: servers[0], Offset: time.Duration(k.ClockOffset.Load())}
+	return reading, k.calls.record("ask time %s", strings.Join(servers, " "))
+}
+
+func (k *Kernel) CorrectClock(offset time.Duration) (bool, error) {
+	if err := k.calls.record("correct clock %s", offset); err != nil {
+		return false, err
+	}
+	k.ClockOffset.Store(0)
+	return offset > time.Second, nil
+}
+
+func (k *Kernel) WriteRTC() error { return k.calls.record("write RTC") }

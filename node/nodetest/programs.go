@@ -1,0 +1,146 @@
+//go:build linux
+
+package nodetest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"monok8s.io/monok8s/cri"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/kubeadmtest"
+	"monok8s.io/monok8s/node/containers"
+	"monok8s.io/monok8s/supervise"
+)
+
+// Supervisor stands in for supervise.Supervisor. Its kubelet is that of kubeadmtest, and its other services do nothing.
+type Supervisor struct {
+	calls      *Calls
+	kubernetes *kubeadmtest.Node
+
+	mu      sync.Mutex
+	running []service
+}
+
+type service struct {
+	args  []string
+	state supervise.State
+}
+
+func (s *Supervisor) find(name string) int {
+	return slices.IndexFunc(s.running, func(r service) bool { return r.state.Name == name })
+}
+
+func (s *Supervisor) Start(wanted supervise.Service) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.find(wanted.Name) >= 0 {
+		return nil
+	}
+	if err := s.calls.record("start %s", wanted.Name); err != nil {
+		return err
+	}
+	if wanted.Name == kubeadm.KubeletName {
+		if err := s.kubernetes.StartKubelet(wanted); err != nil {
+			return err
+		}
+	}
+	s.running = append(s.running, service{wanted.Args, supervise.State{Name: wanted.Name, Running: true}})
+	return nil
+}
+
+func (s *Supervisor) Ensure(wanted supervise.Service) error {
+	s.mu.Lock()
+	i := s.find(wanted.Name)
+	differs := i >= 0 && !slices.Equal(s.running[i].args, wanted.Args)
+	s.mu.Unlock()
+	if differs {
+		s.Stop(wanted.Name)
+	}
+	return s.Start(wanted)
+}
+
+func (s *Supervisor) Stop(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := s.find(name); i >= 0 {
+		_ = s.calls.record("stop %s", name) // A stop can't fail.
+		s.running = slices.Delete(s.running, i, i+1)
+		if name == kubeadm.KubeletName {
+			s.kubernetes.StopKubelet()
+		}
+	}
+}
+
+func (s *Supervisor) StopAll() {
+	for _, state := range slices.Backward(s.States()) {
+		s.Stop(state.Name)
+	}
+}
+
+func (s *Supervisor) States() (states []supervise.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.running {
+		states = append(states, r.state)
+	}
+	return states
+}
+
+// Crash makes a service keep stopping, until it is stopped and started again.
+func (s *Supervisor) Crash(name, how string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running[s.find(name)].state = supervise.State{Name: name, Restarts: 2, Crashing: true, LastExit: how}
+}
+
+// Runtime stands in for both the container runtime's store and its client.
+type Runtime struct {
+	calls      *Calls
+	name       string
+	supervisor *Supervisor
+	kubernetes *kubeadmtest.Node
+}
+
+func (r *Runtime) Connect(string, string) (containers.Client, error) { return r, nil }
+
+func (r *Runtime) Recover() (string, error) { return "", r.calls.record("recover store") }
+
+func (r *Runtime) Wipe() error { return r.calls.record("wipe store") }
+
+func (r *Runtime) Flush() error { return r.calls.record("flush store") }
+
+func (r *Runtime) Configure(settings cri.Settings) (supervise.Service, error) {
+	return supervise.Service{Name: r.name}, r.calls.record("configure runtime proxy=%s", settings.Outbound.Proxy)
+}
+
+func (r *Runtime) Ready(context.Context) error {
+	if !slices.ContainsFunc(r.supervisor.States(), func(s supervise.State) bool { return s.Name == r.name && s.Running }) {
+		return errors.New("the runtime doesn't answer")
+	}
+	return r.calls.record("ask runtime")
+}
+
+func (r *Runtime) HasSandbox(context.Context) (bool, error) {
+	return r.calls.record("find a sandbox") == nil, nil
+}
+
+func (r *Runtime) EnsureImage(_ context.Context, ref, _ string) error {
+	return r.calls.record("pull %s", ref)
+}
+
+func (r *Runtime) RemoveImage(_ context.Context, ref string) error {
+	return r.calls.record("remove %s", ref)
+}
+
+func (r *Runtime) StaticPodRuns(_ context.Context, name string) error {
+	return r.kubernetes.PodRuns(name)
+}
+
+func (r *Runtime) StopStaticPod(ctx context.Context, name string) error {
+	return r.kubernetes.StopPod(ctx, name)
+}
+
+func (r *Runtime) StopPods(context.Context) error { return r.calls.record("stop pods") }
