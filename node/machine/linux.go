@@ -1,0 +1,47 @@
+//go:build linux
+
+package machine
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/netcfg/clock"
+)
+
+// Linux is the machine's own kernel, disks and clock.
+type Linux struct{}
+
+// Modprobe runs the program of that name.
+func (Linux) Modprobe(ctx context.Context, args ...string) error {
+	_, err := command.Run(ctx, "modprobe", args...)
+	return err
+}
+
+// Mount mounts a file system, with no options of its own.
+func (Linux) Mount(source, target, fsType string, flags uintptr) error {
+	return unix.Mount(source, target, fsType, flags, "")
+}
+
+// Unmount detaches a mount. A pod that uses it keeps it until the pod stops.
+func (Linux) Unmount(target string) error { return unix.Unmount(target, unix.MNT_DETACH) }
+
+// PrepareDisk finds an extra disk, formats it if it is blank, and returns its device.
+func (Linux) PrepareDisk(ctx context.Context, extra disk.Extra, system disk.Layout) (string, error) {
+	return extra.Prepare(ctx, system)
+}
+
+// AskTime asks NTP servers for the time.
+func (Linux) AskTime(ctx context.Context, servers []string, notBefore time.Time) (clock.Reading, error) {
+	return clock.Ask(ctx, servers, notBefore)
+}
+
+// CorrectClock adds an offset to the system's clock, and reports whether the clock jumped.
+func (Linux) CorrectClock(offset time.Duration) (bool, error) { return clock.Correct(offset) }
+
+// WriteRTC copies the system's clock to the hardware clock, if there is one.
+func (Linux) WriteRTC() error { return clock.WriteRTC() }
