@@ -1,0 +1,73 @@
+//go:build linux
+
+package endpoints
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"monok8s.io/monok8s/node/tasks"
+)
+
+// drainTime lets a command that ends the agent, or moves its listener, still give its answer.
+const drainTime = 3 * time.Second
+
+// Server runs HTTP servers as tasks.
+type Server struct {
+	Tasks  *tasks.Runner
+	Listen func(ctx context.Context, network, address string) (net.Listener, error)
+}
+
+// Serve serves at an address, in place of the task's last server. With an empty address it only stops that one.
+func (s Server) Serve(ctx context.Context, task, address string, handler http.Handler) error {
+	return s.serve(ctx, task, address, handler, nil)
+}
+
+func (s Server) serve(ctx context.Context, task, address string, handler http.Handler, secure *tls.Config) error {
+	s.Tasks.Stop(task)
+	if address == "" {
+		return nil
+	}
+	listener, err := s.Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	s.Tasks.Start(task, func(ctx context.Context) (err error) {
+		if listener == nil { // The last one failed.
+			if listener, err = s.Listen(ctx, "tcp", address); err != nil {
+				return err
+			}
+		}
+		serving := listener
+		listener = nil
+		if secure != nil {
+			serving = tls.NewListener(serving, secure)
+		}
+		return serveUntilDone(ctx, serving, handler)
+	})
+	return nil
+}
+
+func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // A port scan would fill the log.
+	}
+	defer server.Close()
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	defer cancel()
+	_ = server.Shutdown(draining) // Close ends the requests that are left.
+	<-ended                       // Serve has then closed the listener.
+	return nil
+}
