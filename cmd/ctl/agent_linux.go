@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("", newAgentCommand, newKubeconfigCommand) }
@@ -44,7 +45,7 @@ func newKubeconfigCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "kubeconfig", Short: "Print the cluster admin's credentials", Args: cobra.NoArgs}
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		kubeconfig, err := node.Kubeconfig()
+		kubeconfig, err := local.This().Kubeconfig()
 		if err == nil && out.json {
 			kubeconfig, err = yaml.YAMLToJSON(kubeconfig)
 			kubeconfig = append(kubeconfig, '\n')

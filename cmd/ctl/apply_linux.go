@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/image"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -32,7 +32,7 @@ func newUpgradeApplyCommand() *cobra.Command {
 			return usagef("%w", err)
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Staging")
-		attempt, err := node.Upgrade(cmd.Context(), order, *force, bar.update)
+		attempt, err := local.This().Upgrade(cmd.Context(), order, *force, bar.update)
 		bar.done()
 		if err != nil {
 			return usageOfOrder(err)
@@ -65,7 +65,7 @@ func usageOfOrder(err error) error {
 	switch {
 	case errors.Is(err, image.ErrUnverifiable):
 		return usagef("a release from a URL needs --checksum")
-	case errors.Is(err, node.ErrHealthTimeout):
+	case errors.Is(err, local.ErrHealthTimeout):
 		return usagef("--health-timeout: %w", err)
 	}
 	return err

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("config", newConfigGet, newConfigApply, newConfigConfirm) }
@@ -28,7 +28,7 @@ func newConfigGet() *cobra.Command {
 	}
 	out, secrets := addOutputFlag(cmd), cmd.Flags().Bool("secrets", false, "print the secrets too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		inForce, err := node.Config()
+		inForce, err := local.This().Config()
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func newConfigApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		change, err := node.ApplyConfig(files, *try)
+		change, err := local.This().ApplyConfig(files, *try)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func newConfigConfirm() *cobra.Command {
 		Short: "Keep the config that this node is trying",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := node.ConfirmConfig()
+			err := local.This().ConfirmConfig()
 			if err == nil {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The config stays")
 			}

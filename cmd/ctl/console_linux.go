@@ -14,7 +14,7 @@ import (
 
 	"monok8s.io/monok8s/console"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("", newConsole) }
@@ -57,7 +57,7 @@ func choicesAfter(words []string) (choices []string) {
 func summary() string {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	report, err := node.Status(ctx)
+	report, err := local.This().Status(ctx)
 	if err != nil {
 		return err.Error() + "\n"
 	}

@@ -9,7 +9,7 @@ import (
 
 	"monok8s.io/monok8s/doctor"
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("", newDoctor, newSupport) }
@@ -23,7 +23,7 @@ func newDoctor() *cobra.Command {
 	}
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		facts, err := node.Examine(cmd.Context())
+		facts, err := local.This().Examine(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func newSupport() *cobra.Command {
 		if info, err := os.Stat(written.File); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is a folder or a device; name a file", written.File)
 		}
-		if err := durable.Write(written.File, 0o600, func(f *os.File) error { return node.Support(cmd.Context(), f) }); err != nil {
+		if err := durable.Write(written.File, 0o600, func(f *os.File) error { return local.This().Support(cmd.Context(), f) }); err != nil {
 			return err
 		}
 		return out.print(cmd, written, func(w io.Writer) { fmt.Fprintln(w, "Wrote", written.File) })

@@ -10,7 +10,7 @@ import (
 
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/backup"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("etcd", newEtcdSnapshot, newEtcdRestore) }
@@ -21,7 +21,7 @@ func newEtcdSnapshot() *cobra.Command {
 		Short: "Write a backup of this node's cluster",
 		Long: "Write a backup of this node's cluster: etcd, the certificates and the config.\n" +
 			"It holds every key and secret, and none of the pods' volumes.",
-	}, node.Snapshot, "Wrote %s, a backup of Kubernetes %s as of %s\n")
+	}, local.This().Snapshot, "Wrote %s, a backup of Kubernetes %s as of %s\n")
 }
 
 func newEtcdRestore() *cobra.Command {
@@ -31,7 +31,7 @@ func newEtcdRestore() *cobra.Command {
 		Long: "Reboot this node, and take its cluster back to a backup. Every OSUpgrade is then\n" +
 			"paused. The data that it replaces stays in /var/lib/etcd/replaced until the next\n" +
 			"restore. For a blank disk there is ctl install --restore.",
-	}, node.Restore, "Rebooting to restore %s, a backup of Kubernetes %s as of %s\n")
+	}, local.This().Restore, "Rebooting to restore %s, a backup of Kubernetes %s as of %s\n")
 }
 
 func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (backup.Backup, error), format string) *cobra.Command {

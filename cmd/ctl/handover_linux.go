@@ -2,11 +2,13 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"monok8s.io/monok8s/internal/formats"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("upgrade", newHandOver) }
@@ -21,7 +23,9 @@ func newHandOver() *cobra.Command {
 			if args[0] != fmt.Sprint(formats.HandOver) {
 				return usagef("the hand-over has format %q, and this ctl knows %d", args[0], formats.HandOver)
 			}
-			return node.TakeOver(cmd.Context(), args[1], cmd.OutOrStdout())
+			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.OutOrStdout(), nil)))
+			klog.SetSlogLogger(slog.Default())
+			return local.This().TakeOver(cmd.Context(), args[1], cmd.OutOrStdout())
 		},
 	}
 }

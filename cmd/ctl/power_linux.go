@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("", newReboot, newPoweroff, newReset) }
@@ -41,7 +41,7 @@ func newReset() *cobra.Command {
 		if !*yes {
 			return usagef("this erases the node's etcd, keys, backups and volumes, for good; add --yes if you mean that")
 		}
-		return node.Reset(cmd.Context())
+		return local.This().Reset(cmd.Context())
 	}
 	return cmd
 }

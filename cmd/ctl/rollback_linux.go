@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -23,7 +23,7 @@ it fails. During a trial, this ends the trial.`,
 	var order upgrade.Order
 	force := addTrialFlags(cmd, &order)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		attempt, err := node.Rollback(cmd.Context(), order, *force)
+		attempt, err := local.This().Rollback(cmd.Context(), order, *force)
 		if err != nil {
 			return usageOfOrder(err)
 		}

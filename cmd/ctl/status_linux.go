@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/node"
+	"monok8s.io/monok8s/node/local"
 )
 
 func init() { register("", newStatus) }
@@ -16,7 +16,7 @@ func newStatus() *cobra.Command {
 	}
 	out, brief := addOutputFlag(cmd), cmd.Flags().Bool("brief", false, "one screen, as the console shows for an empty line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		report, err := node.Status(cmd.Context())
+		report, err := local.This().Status(cmd.Context())
 		if err != nil {
 			return err
 		} else if *brief {

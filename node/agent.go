@@ -1,0 +1,163 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"time"
+
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/node/containers"
+	"monok8s.io/monok8s/node/controlplane"
+	"monok8s.io/monok8s/node/endpoints"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/identity"
+	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/machine"
+	"monok8s.io/monok8s/node/network"
+	"monok8s.io/monok8s/node/publish"
+	"monok8s.io/monok8s/node/steps"
+	"monok8s.io/monok8s/node/trial"
+)
+
+// agent holds the components. Each owns its state, and reaches another only as the functions below wire them.
+type agent struct {
+	host   *host.Host
+	system system
+	steps  *steps.Sequence
+
+	config     host.ConfigLoader
+	identity   identity.Identity
+	management network.Management
+	links      network.Links
+	kernel     machine.Kernel
+	clock      machine.Clock
+	storage    machine.Storage
+	services   machine.Services
+	endpoints  endpoints.Endpoints
+
+	runtime containers.Runtime
+	images  containers.Images
+	api     kubeapi.Connection
+	nodes   kubeapi.Nodes
+	pods    network.Pods
+
+	kubelet      controlplane.Kubelet
+	formation    controlplane.Formation
+	repair       controlplane.Repair
+	certificates controlplane.Certificates
+	etcd         controlplane.Etcd
+	backups      controlplane.Backups
+	virtualIP    controlplane.VirtualIP
+	handOver     controlplane.HandOver
+	requests     controlplane.Requests
+
+	publisher publish.Publisher
+	manifests publish.Manifests
+	bootState trial.BootState
+	verdict   trial.Verdict
+	upgrades  trial.Upgrades
+}
+
+func newAgent(h *host.Host, sys system, options Options) *agent {
+	a := &agent{host: h, system: sys}
+	a.wireMachine(options)
+	a.wireContainers()
+	a.wireControlPlane()
+	a.wireUpgrades()
+	a.steps = steps.New(a.plan(), h.Say)
+	a.wireHealth()
+	return a
+}
+
+func (a *agent) wireMachine(options Options) {
+	h, sys := a.host, a.system
+	a.config = host.ConfigLoader{
+		Host: h, Paths: options.ConfigPaths, NeedsRestart: a.needsRestart, Changed: a.rerunFor,
+		RetryLoad: func() { a.steps.Rerun(stepConfig) },
+	}
+	a.identity = identity.Identity{
+		Host: h, Network: &a.management, RerunFirewall: func() { a.steps.Rerun(stepFirewall) },
+	}
+	a.management = network.Management{
+		Host: h, Kernel: sys.network, Cluster: &a.identity,
+		Moved: func() { a.steps.Rerun(stepLinks, stepFirewall, stepIdentity) },
+	}
+	a.links = network.Links{Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management}
+	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
+	a.clock = machine.Clock{Host: h, Linux: sys.machine, Servers: a.management.TimeServers}
+	a.storage = machine.Storage{Host: h, Linux: sys.machine}
+	a.services = machine.Services{Host: h, Supervisor: sys.supervisor}
+	a.endpoints = endpoints.Endpoints{
+		Host: h, Server: endpoints.Server{Tasks: h.Tasks, Listen: sys.listen}, Plan: options.Plan,
+		NodeName: a.identity.Name, Report: a.report,
+		Expiries: func() map[string]time.Time { return controlplane.Expiries(h.State()) },
+	}
+}
+
+func (a *agent) wireContainers() {
+	h, sys := a.host, a.system
+	a.runtime = containers.Runtime{
+		Host: h, Engine: sys.engine, Supervisor: sys.supervisor, Cluster: &a.identity, Connect: sys.connectRuntime,
+	}
+	a.images = containers.Images{Host: h, Runtime: &a.runtime, Serve: a.endpoints.Server.Serve}
+	a.api = kubeapi.Connection{Host: h, Cluster: a.cluster}
+	a.nodes = kubeapi.Nodes{Host: h, API: &a.api, Pods: &a.pods}
+	a.pods = network.Pods{
+		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management, OwnNode: a.api.OwnNode,
+	}
+}
+
+func (a *agent) wireControlPlane() {
+	h, sys, lock := a.host, a.system, controlplane.NewLock()
+	finder := controlplane.Finder{Etcd: h.Tools.Etcd, Dial: sys.dial}
+	a.kubelet = controlplane.Kubelet{
+		Host: h, Cluster: a.cluster, Supervisor: sys.supervisor, Runtime: &a.runtime, Lock: lock,
+	}
+	a.formation = controlplane.Formation{
+		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Finder: finder, Lock: lock,
+		SettleIdentity: a.identity.Settle,
+	}
+	a.repair = controlplane.Repair{
+		Host: h, Cluster: a.cluster, API: &a.api, Runtime: &a.runtime, Lock: lock,
+		Certificates: &a.certificates, HandOver: &a.handOver,
+	}
+	a.certificates = controlplane.Certificates{Host: h, Cluster: a.cluster, Lock: lock}
+	a.etcd = controlplane.Etcd{Host: h, Cluster: a.cluster}
+	a.backups = controlplane.Backups{Host: h, Cluster: a.cluster, Finder: finder, Lock: lock}
+	a.virtualIP = controlplane.VirtualIP{
+		Host: h, Cluster: a.cluster, Link: a.management.State, Hold: sys.network.HoldVirtualIP,
+	}
+	a.handOver = controlplane.HandOver{
+		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Images: &a.images, Lock: lock,
+		MountInactive: sys.mountInactive,
+	}
+	a.requests = controlplane.Requests{
+		Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes, Etcd: &a.etcd, Lock: lock,
+	}
+	a.publisher = publish.Publisher{
+		Host: h, Cluster: a.cluster, API: &a.api, Report: a.report, EtcdMembers: a.etcd.Members,
+	}
+	a.manifests = publish.Manifests{Host: h, API: &a.api, Nodes: &a.nodes}
+}
+
+func (a *agent) wireUpgrades() {
+	h, sys := a.host, a.system
+	a.bootState = trial.BootState{
+		Host: h, Damaged: sys.slotDamaged, StepsFail: func() bool { return len(a.steps.Problems()) > 0 },
+	}
+	a.verdict = trial.Verdict{
+		Host: h, Damaged: sys.slotDamaged, GatewayAnswers: a.management.GatewayAnswers, Services: sys.supervisor.States,
+	}
+	a.upgrades = trial.Upgrades{
+		Host: h, Cluster: a.cluster, API: &a.api, GatewayAnswers: a.management.GatewayAnswers,
+		MayGoDown: func(ctx context.Context) error { return controlplane.MayGoDown(ctx, a.cluster()) },
+	}
+}
+
+// cluster returns the node's Kubernetes with the config that is in force now. Components call it for each use.
+func (a *agent) cluster() kubeadm.Cluster {
+	cluster := a.host.Cluster(a.identity.Spec())
+	cluster.Log, cluster.Say, cluster.StopPod = a.system.kubeadmLog, a.host.Detail, a.kubelet.StopPod
+	return cluster
+}
