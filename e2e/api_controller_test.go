@@ -115,8 +115,12 @@ func TestAPIStandaloneController(t *testing.T) {
 	})
 
 	t.Run("its account can't order an upgrade, or read a secret", func(t *testing.T) {
+		const ask = "auth can-i --as=system:serviceaccount:kube-system:control-agent "
+		assert.Equal(t, "yes\n", c.admin.mustKubectl(t, strings.Fields(ask+"list osupgrades")...))
 		for _, right := range []string{"create osupgrades", "patch osupgrades", "get secrets", "delete pods", "update leases/other -n kube-system"} {
-			out, _ := c.admin.kubectl(t, "", strings.Fields("auth can-i --as=system:serviceaccount:kube-system:control-agent "+right)...) // "no" is a failure too.
+			out, err := c.admin.kubectl(t, "", strings.Fields(ask+right)...)
+			// kubectl also says no to a misspelt verb or resource, but then adds a warning.
+			assert.EqualError(t, err, "kubectl: exit status 1", right)
 			assert.Equal(t, "no\n", out, right)
 		}
 	})

@@ -57,7 +57,8 @@ func (c *apiCluster) awaitOutput(t *testing.T, want string, args ...string) {
 
 func (c *apiCluster) awaitCordons(t *testing.T, want string) {
 	t.Helper()
-	c.awaitOutput(t, want, "get", "nodes", "-o", "jsonpath={.items[?(@.spec.unschedulable)].metadata.name}")
+	c.awaitOutput(t, want, "get", "nodes", "--field-selector=spec.unschedulable=true",
+		"-o", "jsonpath={.items[*].metadata.name}")
 }
 
 func TestAPITurns(t *testing.T) {

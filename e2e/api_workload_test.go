@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"monok8s.io/monok8s/internal/kube"
@@ -76,7 +78,9 @@ func (b *apiBoots) kubectl(args ...string) string {
 
 func (b *apiBoots) get(object, field string) string {
 	b.t.Helper()
-	return b.kubectl("get", object, "-o", "jsonpath={"+field+"}")
+	value := b.kubectl("get", object, "-o", "jsonpath={"+field+"}")
+	require.NotEmpty(b.t, value, "%s has no %s", object, field)
+	return value
 }
 
 func apiObject(apiVersion, kind, name, rest string) string {
@@ -129,7 +133,7 @@ func TestAPIWorkload(t *testing.T) {
 		assert.Equal(t, "example.com/web:2", b.get("deployment/web", "..image"))
 		assert.Equal(t, "1", b.get("deployment/web", ".spec.replicas"))
 		b.mustBoot()
-		assert.Empty(t, b.get("deployments,configmaps", "..metadata.name"))
+		assert.Empty(t, b.kubectl("get", "deployments,configmaps", "-o", "name"))
 	})
 
 	story("only what a release made is deleted", func(t *testing.T, b *apiBoots) {
@@ -146,7 +150,9 @@ func TestAPIWorkload(t *testing.T) {
 		b.mustBoot("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NS}}")
 		assert.Equal(t, "found monok8s-manifests remade taken", b.get("configmaps", "..metadata.name"))
 		assert.Equal(t, role, b.get("clusterrole/"+b.namespace, ".metadata.uid"))
-		assert.Empty(t, b.get("pvc/data", ".metadata.deletionTimestamp"))
+		var claim corev1.PersistentVolumeClaim
+		require.NoError(t, json.Unmarshal([]byte(b.kubectl("get", "pvc/data", "-o", "json")), &claim))
+		assert.Nil(t, claim.DeletionTimestamp)
 		assert.Equal(t, "Active", b.get("namespace/"+b.namespace+"-new", ".status.phase"))
 	})
 
@@ -156,7 +162,7 @@ func TestAPIWorkload(t *testing.T) {
 		assert.ErrorContains(t, err, "ConfigMap "+b.namespace+"/typo (")
 		assert.ErrorContains(t, err, "app.yaml:6): Job.batch")
 		b.kubectl("scale", "deployment/web", "--replicas=3")
-		assert.Error(t, b.boot(release...))
+		assert.ErrorContains(t, b.boot(release...), "ConfigMap "+b.namespace+"/typo (")
 		assert.Equal(t, "3", b.get("deployment/web", ".spec.replicas"))
 	})
 
@@ -199,7 +205,7 @@ func TestAPIWorkload(t *testing.T) {
 		assert.Equal(t, kept, b.get("things.v2."+b.namespace+".example.com", "..metadata.uid"))
 		b.kubectl("delete", "crd", "things."+b.namespace+".example.com")
 		b.mustBoot()
-		assert.Empty(t, b.get("configmaps", "..metadata.name"))
+		assert.Empty(t, b.kubectl("get", "configmaps", "-o", "name"))
 	})
 
 	story("a power cut after any write", func(t *testing.T, b *apiBoots) {

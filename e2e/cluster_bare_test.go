@@ -42,9 +42,10 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 	gateway, ahead := g.network.Gateway().Addr().String(), serveNTP(t, g.network)
 	serveDNS(t, g.network)
 	right := func(s *spec) {
-		s.Network.ManagementGateway, s.Network.DNSNameservers, s.Network.NTPServers = gateway, []string{gateway}, []string{gateway}
+		s.Network.ManagementGateway = gateway
+		s.Network.DNSNameservers, s.Network.NTPServers = []string{gateway}, []string{gateway}
 	}
-	set := func(t *testing.T, change func(*spec)) (mend func()) {
+	set := func(t *testing.T, change func(*spec)) (fix func()) {
 		g.change(t, node, change)
 		return func() { g.change(t, node, right) }
 	}
@@ -52,7 +53,7 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 	for _, fault := range []struct {
 		name, check, words string
 		onScreen           bool
-		cause              func(*testing.T) (mend func())
+		cause              func(*testing.T) (fix func())
 	}{
 		{"no carrier", "link", "eth0 has no carrier", true, func(*testing.T) func() { return node.Unplug() }},
 		{"a wrong gateway", "gateway", "192.0.2.99 doesn't answer", false, func(t *testing.T) func() {
@@ -75,23 +76,25 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 		}},
 		{"a bad config", "config", "monok8s.yaml:1: spec.nodeNmae", true, func(t *testing.T) func() {
 			node.PowerCut()
-			require.NoError(t, disk.ReplaceConfig(node.DiskPath(), []disk.File{{Name: "monok8s.yaml", Data: []byte("spec: {nodeNmae: a}")}}))
+			misspelt := []disk.File{{Name: "monok8s.yaml", Data: []byte("spec: {nodeNmae: a}")}}
+			require.NoError(t, disk.ReplaceConfig(node.DiskPath(), misspelt))
 			node.PowerOn()
 			return func() { g.change(t, node, right) }
 		}},
 	} {
 		g.network.Case(fault.name, func(t *testing.T) {
-			mend := fault.cause(t)
-			if awaitCause(node, fault.check, fault.words); fault.onScreen {
+			fix := fault.cause(t)
+			awaitCause(node, fault.check, fault.words)
+			if fault.onScreen {
 				assert.Contains(t, strings.Join(strings.Fields(node.Shell("ctl status --brief")), " "), fault.words)
 			}
-			mend()
+			fix()
 			awaitCause(node, "", "")
 		})
 	}
 }
 
-func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
+func TestClusterBareNodeIsManagedRemotely(t *testing.T) {
 	t.Parallel()
 	g, node := bootBare(t)
 	const metrics = "http://192.0.2.11:9100/metrics"
@@ -110,21 +113,34 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 
 	g.network.Case("only the service that changed is restarted", func(t *testing.T) {
 		g.change(t, node, func(s *spec) {
-			s.Services = []v1alpha1.ServiceSpec{service("stays", "/bin/sleep", "9000"), service("changes", "/bin/sleep", "9001"), service("goes", "/bin/sleep", "9002")}
+			s.Services = []v1alpha1.ServiceSpec{
+				service("stays", "/bin/sleep", "9000"),
+				service("changes", "/bin/sleep", "9001"),
+				service("goes", "/bin/sleep", "9002"),
+			}
 		})
 		before := node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 3 }).Services
 		assert.Equal(t, "Changed: spec.metricsAddress, spec.services\n", g.change(t, node, func(s *spec) {
-			s.Services, s.MetricsAddress = []v1alpha1.ServiceSpec{s.Services[0], service("changes", "/bin/busybox", "httpd", "-f", "-p", "8080", "-h", "/etc")}, ":9100"
+			web := service("changes", "/bin/busybox", "httpd", "-f", "-p", "8080", "-h", "/etc")
+			s.Services, s.MetricsAddress = []v1alpha1.ServiceSpec{s.Services[0], web}, ":9100"
 		}))
-		after := node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 2 && r.Services[1].PID != before[1].PID }).Services
+		after := node.WaitUntil(func(r status.Report) bool {
+			return len(r.Services) == 2 && r.Services[1].PID != before[1].PID
+		}).Services
 		assert.Equal(t, before[0], after[0])
-		for _, line := range []string{`monok8s_step_done{step="LoadConfig"} 1`, `monok8s_service_restarts_total{name="stays"} 0`, `monok8s_slot_info{running="true",slot="A",version="v1.36.3"} 1`} {
+		for _, line := range []string{
+			`monok8s_step_done{step="LoadConfig"} 1`,
+			`monok8s_service_restarts_total{name="stays"} 0`,
+			`monok8s_slot_info{running="true",slot="A",version="v1.36.3"} 1`,
+		} {
 			awaitPage(line, metrics)
 		}
 	})
 
 	g.network.Case("a config that cuts the node off undoes itself, and one that is confirmed stays", func(t *testing.T) {
-		g.change(t, node, func(s *spec) { s.Network.ManagementCIDR, s.Network.ManagementGateway = "198.51.100.11/24", "" }, "--try", "8s")
+		g.change(t, node, func(s *spec) {
+			s.Network.ManagementCIDR, s.Network.ManagementGateway = "198.51.100.11/24", ""
+		}, "--try", "8s")
 		awaitConsole(node, "eth0 has 198.51.100.11/24")
 		assert.Contains(t, g.must(t, node, "net"), "192.0.2.11/24")
 		_, err := g.on(node, "config", "confirm")
@@ -141,7 +157,8 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 	g.network.Case("IPv6, an MTU and routes are set, and outlast a link that goes down", func(t *testing.T) {
 		g.network.Claim(t, "2001:db8::1/64")
 		g.change(t, node, func(s *spec) {
-			s.Network.ManagementIPv6CIDR, s.Network.ManagementIPv6Gateway, s.Network.ManagementMTU = "2001:db8::11/64", "2001:db8::1", 1400
+			s.Network.ManagementIPv6CIDR, s.Network.ManagementIPv6Gateway = "2001:db8::11/64", "2001:db8::1"
+			s.Network.ManagementMTU = 1400
 			s.Network.Routes = []v1alpha1.RouteSpec{{To: "203.0.113.0/24", Via: "192.0.2.7"}}
 		})
 		awaitPage("node-1", "http://[2001:db8::11]:8080/hostname")
@@ -153,39 +170,50 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 	})
 
 	g.network.Case("the firewall lets in only what the node serves, and what is allowed", func(t *testing.T) {
-		const page, page6, dropped = "http://192.0.2.11:8080/hostname", "http://[2001:db8::11]:8080/hostname", "deadline exceeded"
+		const page, page6 = "http://192.0.2.11:8080/hostname", "http://[2001:db8::11]:8080/hostname"
+		awaitDropped := func(url string) {
+			awaitError(node, "deadline exceeded", func() (string, error) { return g.get(url) })
+		}
 		g.change(t, node, func(s *spec) { s.Network.Firewall = true })
-		awaitPage(dropped, page)
-		awaitPage(dropped, page6)
+		awaitDropped(page)
+		awaitDropped(page6)
 		awaitPage("monok8s_node_info", metrics)
-		g.change(t, node, func(s *spec) { s.Network.FirewallAllow = []string{"tcp/8080@192.0.2.7", "tcp/8000-8100@2001:db8::/64"} })
+		g.change(t, node, func(s *spec) {
+			s.Network.FirewallAllow = []string{"tcp/8080@192.0.2.7", "tcp/8000-8100@2001:db8::/64"}
+		})
 		awaitPage("node-1", page6)
-		awaitPage(dropped, page)
+		awaitDropped(page)
 		g.change(t, node, func(s *spec) { s.Network.Firewall = false })
 		awaitPage("node-1", page)
 	})
 
-	g.network.Case("a blank disk is formatted, another's is not, and a missing one is no place to write", func(t *testing.T) {
+	g.network.Case("a blank disk is formatted, a used one is not, and a missing one takes no writes", func(t *testing.T) {
 		blank, foreign := loopDisk(t, ""), loopDisk(t, "someone's data")
 		plugIn := func() { node.Shell("mknod /dev/blank b " + blank + "; mknod /dev/foreign b " + foreign) }
 		plugIn()
 		// As a cut in the middle of mke2fs leaves it.
-		node.Shell("echo half | dd of=/dev/blank bs=4k seek=1; echo monok8s is formatting this disk | dd of=/dev/blank bs=32 seek=$((64 * 32768 - 1))")
+		node.Shell("echo half | dd of=/dev/blank bs=4k seek=1")
+		node.Shell("echo monok8s is formatting this disk | dd of=/dev/blank bs=32 seek=$((64 * 32768 - 1))")
 		g.change(t, node, func(s *spec) {
-			s.Disks, s.WritablePaths = []v1alpha1.DiskSpec{{Device: "/dev/blank", MountPoint: "/var/lib/storage"}, {Device: "/dev/foreign", MountPoint: "/mnt/foreign"}}, []string{"/opt/shop/state"}
+			s.Disks = []v1alpha1.DiskSpec{
+				{Device: "/dev/blank", MountPoint: "/var/lib/storage"}, {Device: "/dev/foreign", MountPoint: "/mnt/foreign"},
+			}
+			s.WritablePaths = []string{"/opt/shop/state"}
 		})
 		awaitConsole(node, "/dev/foreign has something on it that is not ext4")
 		assert.Equal(t, "someone's data", node.Shell("head -c 14 /dev/foreign"))
-		node.Shell("set -e; ! touch /opt/other; echo one >/var/lib/storage/f; echo two >/opt/shop/state/f")
+		awaitShellError(node, "/opt/other: Read-only file system", "echo >/opt/other")
+		node.Shell("echo one >/var/lib/storage/f; echo two >/opt/shop/state/f")
 		g.change(t, node, func(s *spec) { s.Disks = s.Disks[:1] })
 		user, err := os.Open(node.Path("/var/lib/storage/f"))
 		require.NoError(t, err)
 		g.change(t, node, func(s *spec) { s.Disks = nil }, "--try", "5s")
-		awaitShell(node, "No such file", "cat /var/lib/storage/f")
-		awaitShell(node, "one", "cat /var/lib/storage/f | grep -x one")
+		awaitShellError(node, "/var/lib/storage/f", "cat /var/lib/storage/f")
+		awaitShell(node, "one", "cat /var/lib/storage/f")
 		require.NoError(t, user.Close())
 		node.Reboot("ctl reboot")
-		awaitShell(node, "Read-only", "ctl status | grep -q 'is no disk' && touch /var/lib/storage/f")
+		awaitShell(node, "is no disk", "ctl status")
+		awaitShellError(node, "Read-only", "touch /var/lib/storage/f")
 		plugIn()
 		awaitShell(node, "one\ntwo", "cat /var/lib/storage/f /opt/shop/state/f")
 		g.change(t, node, func(s *spec) { s.Disks = nil })
@@ -208,17 +236,17 @@ func TestClusterBareNodeIsChangedFromAfar(t *testing.T) {
 	g.network.Case("a reset erases data and the applied config, and keeps the release", func(t *testing.T) {
 		_, err := g.on(node, "reset")
 		require.ErrorContains(t, err, "exit status 2")
+		require.Contains(t, node.Shell("ls /data/opt"), "shop")
 		g.must(t, node, "reset", "--yes")
-		assert.Equal(t, "v1.36.3-r1", node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 0 && r.Booted() }).Version)
+		report := node.WaitUntil(func(r status.Report) bool { return len(r.Services) == 0 && r.Booted() })
+		assert.Equal(t, "v1.36.3-r1", report.Version)
 		assert.NotContains(t, node.Shell("ls /data/opt"), "shop")
 	})
 
 	g.network.Case("it rolls back, and reboots", func(t *testing.T) {
 		g.must(t, node, "rollback")
 		node.WaitUntil(func(r status.Report) bool { return r.Version == "v1.36.3" && !r.Trial && r.Booted() })
-		node.Shell("touch /run/this-boot")
-		g.must(t, node, "reboot")
-		awaitShell(node, "No such file", "ls /run/this-boot")
+		node.AwaitReboot(func() { g.must(t, node, "reboot") })
 		assert.Regexp(t, "Committed: +A\nTrial: +none", g.must(t, node, "bootenv", "show"))
 	})
 }

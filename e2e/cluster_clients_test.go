@@ -79,10 +79,11 @@ func keepWriting(t *testing.T, k *kubectl, connect func() (*kube.Client, error))
 		require.NotEmpty(t, acknowledged)
 		between.success() // A gap may still be open.
 		there := map[string]bool{}
-		for name := range strings.FieldsSeq(k.run(t, "", "get", "configmaps", "-n", "kube-public", "-o", "jsonpath={.items[*].metadata.name}")) {
+		for name := range strings.FieldsSeq(k.get(t, "configmaps --namespace=kube-public", ".items[*].metadata.name")) {
 			there[name] = true
 		}
-		assert.Empty(t, slices.DeleteFunc(slices.Clone(acknowledged), func(name string) bool { return there[name] }), "acknowledged writes are lost")
+		lost := slices.DeleteFunc(slices.Clone(acknowledged), func(name string) bool { return there[name] })
+		assert.Empty(t, lost, "acknowledged writes are lost")
 		t.Logf("%d writes were acknowledged; the API's longest gap was %s", len(acknowledged), &between)
 	}
 }
@@ -110,7 +111,8 @@ spec:
       affinity:
         podAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - {weight: 100, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: pair}}}}
+            - weight: 100
+              podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: pair}}}
       containers:
         - name: web
           image: registry.example.test/shop/site:1
@@ -121,8 +123,10 @@ spec:
 
 // callPair calls the service through one node.
 func (g *group) callPair(ctx context.Context, node *nstest.Node) error {
-	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{DialContext: g.network.Dial, DisableKeepAlives: true}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(node.Address.String(), "30080")+"/edition", nil)
+	transport := &http.Transport{DialContext: g.network.Dial, DisableKeepAlives: true}
+	client := http.Client{Timeout: 3 * time.Second, Transport: transport}
+	url := "http://" + net.JoinHostPort(node.Address.String(), "30080") + "/edition"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
@@ -130,7 +134,11 @@ func (g *group) callPair(ctx context.Context, node *nstest.Node) error {
 	if err != nil {
 		return err
 	}
-	return response.Body.Close()
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return nil
 }
 
 // keepCalling starts the pair, and calls it as a load balancer would: through

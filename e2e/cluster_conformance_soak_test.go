@@ -17,7 +17,6 @@ import (
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
 )
 
@@ -35,9 +34,9 @@ var conformanceAreas = []struct {
 
 func TestSoakConformance(t *testing.T) {
 	suite := buildSuite(t)
-	v, err := payload.Builder{Source: ".."}.KubernetesVersion(payload.DefaultMinor)
-	require.NoError(t, err)
-	g := bootGroup(t, qemutest.Release{Version: v.String(), Board: nstest.Board, Kube: payload.DefaultMinor, Flags: suite.imageFlags(t)}, 1)
+	release := kubeRelease(t, payload.DefaultMinor, "")
+	release.Board, release.Flags = nstest.Board, suite.imageFlags(t)
+	g := bootGroup(t, release, 1)
 	for _, area := range conformanceAreas {
 		t.Run(area.name, func(t *testing.T) {
 			t.Parallel()

@@ -6,69 +6,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/qemu/qemutest"
-	"monok8s.io/monok8s/rootfs/payload"
 )
-
-// releases are those of the cluster tier. Each carries the site.
-type releases struct {
-	old, next qemutest.Release
-	// broken is of the next minor, and its kubelet never starts. Its kubeadm first runs any /var/sabotage.
-	broken qemutest.Release
-}
-
-const brokenKubelet = `#!/bin/sh
-echo '{"from": "the future"}' | tee /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state /var/lib/kubelet/allocated_pods_state
-echo 'featureGates: {FromTheFuture: true}' | tee -a /var/lib/kubelet/config.yaml "${1#--config=}"
-exit 1
-`
-
-const sabotagedKubeadm = `#!/bin/sh
-if [ -e /var/sabotage ]; then . /var/sabotage; fi
-exec -a kubeadm "${0%/*}/kube" "$@"
-`
-
-var clusterReleases struct {
-	sync.Once
-	releases
-}
-
-func releaseBuilder(t *testing.T) func(minor, revision, edition string, files map[string]string) qemutest.Release {
-	site := buildSite(t, "amd64")
-	return func(minor, revision, edition string, files map[string]string) qemutest.Release {
-		v, err := payload.Builder{Source: ".."}.KubernetesVersion(minor)
-		require.NoError(t, err)
-		r := qemutest.Release{Version: v.String() + revision, Board: nstest.Board, Kube: minor, Flags: site.flags(t, edition), Files: files}
-		r.File(t)
-		return r
-	}
-}
-
-// buildReleases builds them before any node runs, as that takes every core.
-func buildReleases(t *testing.T) releases {
-	t.Helper()
-	clusterReleases.Do(func() {
-		release := releaseBuilder(t)
-		clusterReleases.releases = releases{
-			old:    release("1.36", "", "first", nil),
-			broken: release("1.37", "", "next", map[string]string{"/usr/bin/kubelet": brokenKubelet, "/usr/bin/kubeadm": sabotagedKubeadm}),
-			next:   release("1.37", "-r1", "next", nil),
-		}
-	})
-	require.NotEmpty(t, clusterReleases.next.Version, "the releases could not be built")
-	return clusterReleases.releases
-}
 
 // lone is a cluster of one, and the operator's view of it.
 type lone struct {
@@ -108,6 +59,16 @@ func (c *lone) order(t *testing.T, name string, release qemutest.Release) {
 	c.k.order(t, name, release.Version, c.network.Serve(release.File(t)), release.Checksum(t))
 }
 
+// applyLine returns the command that upgrades a node by hand.
+func applyLine(t *testing.T, network *nstest.Network, release qemutest.Release) string {
+	return fmt.Sprintf("ctl upgrade apply %s --checksum %s", network.Serve(release.File(t)), release.Checksum(t))
+}
+
+func (c *lone) kubeadmConfig(t *testing.T) string {
+	return c.k.get(t, "--namespace=kube-system configmap/kubeadm-config", ".data.ClusterConfiguration")
+}
+
+// has reports whether the node is on and has a file. To assert that a file is missing, list its folder.
 func (c *lone) has(name string) bool {
 	_, err := os.Stat(c.Path(name))
 	return err == nil
@@ -119,7 +80,7 @@ func (c *lone) awaitConsole(text string) { awaitConsole(c.Node, text) }
 
 func await(node *nstest.Node, what string, holds func() bool) {
 	node.Eventually(func() error {
-		// Often, as a power cut may be waiting for its moment.
+		// Checked often, because the caller may want to cut the power at this very moment.
 		for range 100 {
 			if holds() {
 				return nil
@@ -134,20 +95,44 @@ func awaitConsole(node *nstest.Node, text string) {
 	await(node, text, func() bool { return strings.Contains(node.Console(), text) })
 }
 
-// awaitSite goes through DNS and a Service, from one pod to another.
-func (c *lone) awaitSite(edition string) {
-	c.k.awaitOutput(edition, strings.Fields("exec deploy/client -- /site get http://web.default.svc.cluster.local./edition")...)
+func (c *lone) awaitSite(edition string) { c.k.awaitPage(edition, "web") }
+
+// awaitTag waits until the one pod of kube-system with a label is ready, and runs an image with that tag.
+func (c *lone) awaitTag(label, tag string) {
+	awaitObject(c.k, "pods --namespace=kube-system --selector="+label, func(pods corev1.PodList) error {
+		if len(pods.Items) != 1 {
+			return fmt.Errorf("%d pods have the label %s", len(pods.Items), label)
+		}
+		pod := pods.Items[0]
+		if image := pod.Spec.Containers[0].Image; !strings.Contains(image, ":"+tag) || !isReady(pod) {
+			return fmt.Errorf("%s is not ready, or its image %s is not %s", pod.Name, image, tag)
+		}
+		return nil
+	})
 }
 
-// awaitTag waits until the pods of kube-system with a label all run an image of that tag.
-func (c *lone) awaitTag(label, tag string) {
-	c.Eventually(func() error {
-		out, err := c.k.try("", "get", "pods", "-n", "kube-system", "-l", label, "-o", `jsonpath={.items[*].spec.containers[0].image} {.items[*].status.containerStatuses[0].ready}`)
-		if _, rest, _ := strings.Cut(out, ":"); err == nil && (!strings.HasPrefix(rest, tag) || !strings.HasSuffix(rest, " true") || strings.Count(rest, " ") != 1) {
-			err = fmt.Errorf("%s is %q, not %s and ready", label, out, tag)
-		}
-		return err
-	})
+// clusterID returns something that only a new cluster changes.
+func (k kubectl) clusterID(t *testing.T) string {
+	return k.get(t, "namespace/kube-system", ".metadata.uid")
+}
+
+// pidOf returns the process ID of a program that must be running once.
+func pidOf(t *testing.T, node *nstest.Node, program string) int64 {
+	t.Helper()
+	return number(t, node.Shell("pidof "+program))
+}
+
+// signalAgent sends a signal to the node's agent, which is the kubelet's parent.
+func signalAgent(t *testing.T, node *nstest.Node, signal string) {
+	t.Helper()
+	node.Shell(fmt.Sprintf("kill -%s $(cut -d' ' -f4 /proc/%d/stat)", signal, pidOf(t, node, "kubelet")))
+}
+
+func number(t *testing.T, text string) int64 {
+	t.Helper()
+	n, err := strconv.ParseInt(text, 10, 64)
+	require.NoError(t, err)
+	return n
 }
 
 func (c *lone) client() (*kube.Client, error) {

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +19,8 @@ import (
 
 // invite returns the monok8s.yaml of ctl join-config.
 func (g *group) invite(t *testing.T, node *nstest.Node, role string) string {
-	text, err := g.ctl("join-config", "--role", role, "--for", g.describe(node), "--gateway", g.network.Gateway().Addr().String())
+	gateway := g.network.Gateway().Addr().String()
+	text, err := g.ctl("join-config", "--role", role, "--for", g.describe(node), "--gateway", gateway)
 	require.NoError(t, err)
 	return text
 }
@@ -29,7 +28,9 @@ func (g *group) invite(t *testing.T, node *nstest.Node, role string) string {
 // configure switches a node off, changes the files on its boot partition, and switches it on.
 func configure(t *testing.T, node *nstest.Node, yaml, env string) {
 	node.PowerCut()
-	require.NoError(t, disk.ReplaceConfig(node.DiskPath(), []disk.File{{Name: "monok8s.yaml", Data: []byte(yaml)}, {Name: "cluster.env", Data: []byte(inNamespaces + env)}}))
+	require.NoError(t, disk.ReplaceConfig(node.DiskPath(), []disk.File{
+		{Name: "monok8s.yaml", Data: []byte(yaml)}, {Name: "cluster.env", Data: []byte(inNamespaces + env)},
+	}))
 	node.PowerOn()
 }
 
@@ -39,36 +40,26 @@ func reinstall(t *testing.T, node *nstest.Node, release qemutest.Release, flags 
 	node.Install(release, flags...)
 }
 
-// awaitHolder waits until exactly one node has the virtual IP, and it is not that one.
-func (g *group) awaitHolder(not *nstest.Node) (holder *nstest.Node) {
-	g.k.machine.Eventually(func() error {
-		holders := g.holders()
-		if len(holders) != 1 || holders[0] == not {
-			return fmt.Errorf("%d nodes hold the virtual IP, or the wrong one does", len(holders))
-		}
-		holder = holders[0]
-		return nil
-	})
-	return holder
-}
-
 func TestSoakMembersOneGrowsToThree(t *testing.T) {
-	r := buildReleases(t)
+	release := firstRelease(t)
 	t.Parallel()
 	g := newGroup(t, 3)
 	first, second, third := g.nodes[0], g.nodes[1], g.nodes[2]
-	configs := map[*nstest.Node]string{first: fmt.Sprintf("spec: {serviceSubnet: 10.112.0.0/16, network: {hostname: %s, managementCIDR: %s/24}}", first.Name, first.Address)}
+	configs := map[*nstest.Node]string{
+		first: "spec: {serviceSubnet: 10.112.0.0/16, network: {hostname: node-1, managementCIDR: 192.0.2.11/24}}",
+	}
 	takeKubeconfig := func(t *testing.T) {
 		first.WaitForReady()
-		require.NoError(t, errors.Join(os.MkdirAll(g.dir, 0o700), os.WriteFile(g.kubeconfig, []byte(first.Shell("ctl kubeconfig")), 0o600)))
+		require.NoError(t, os.MkdirAll(g.dir, 0o700))
+		require.NoError(t, os.WriteFile(g.kubeconfig, []byte(first.Shell("ctl kubeconfig")), 0o600))
 	}
 	for _, node := range g.nodes {
-		node.Install(r.old)
+		node.Install(release)
 	}
 	configure(t, first, configs[first], "")
 	takeKubeconfig(t)
 
-	g.network.Case("a second control plane joins a cluster that has no endpoint, once its hash is corrected", func(t *testing.T) {
+	g.network.Case("a second control plane joins a cluster with no endpoint, once its hash is right", func(t *testing.T) {
 		configs[second] = g.invite(t, second, "control-plane")
 		configure(t, second, configs[second], "MKS_DISCOVERY_TOKEN_CA_CERT_HASH=sha256:"+strings.Repeat("0", 64))
 		awaitConsole(second, "FAIL  WaitForExistingClusterIfNeeded: spec.discoveryTokenCACertHash: ")
@@ -95,7 +86,7 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 		g.awaitHolder(first)
 		g.k.awaitOutput("ok", "get", "--raw", "/readyz")
 		g.k.run(t, "", "taint", "node", first.Name, "off:NoExecute")
-		g.k.awaitOutput("first", strings.Fields("exec deploy/client -- /site get http://web.default.svc.cluster.local./edition")...)
+		g.k.awaitPage("first", "web")
 		_, err := second.Try("ctl etcd restore /etc/passwd")
 		assert.ErrorContains(t, err, "etcd's member at "+third.Address.String()+" is running")
 	})
@@ -110,25 +101,24 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 
 func TestSoakMembersComeAndGo(t *testing.T) {
 	r := buildReleases(t)
-	revised := releaseBuilder(t)("1.36", "-r1", "first", nil)
+	revised := revisedRelease(t)
 	t.Parallel()
 	g := bootGroup(t, r.old, 1)
 	first, second, third, worker := g.nodes[0], g.nodes[1], g.nodes[2], g.nodes[3]
 	spare := g.network.Blank(t, 5)
 	g.k.machine = worker
-	identity := func(t *testing.T) string { return g.k.get(t, "namespace/kube-system", ".metadata.uid") }
-	formed, checkWrites := identity(t), keepWriting(t, &g.k, g.client)
+	formed, checkWrites := g.k.clusterID(t), keepWriting(t, &g.k, g.client)
 
 	g.network.Case("a partition cuts off the holder of the virtual IP, and it moves", func(t *testing.T) {
 		checkWrites := keepWriting(t, &g.k, g.client)
 		holder := g.awaitHolder(nil)
 		heal := holder.Partition()
-		heir := g.awaitHolder(holder)
-		g.k.awaitOutput("yes", "annotate", "--overwrite", "namespace/default", "moved=yes", "-o", "jsonpath={.metadata.annotations.moved}")
-		g.k.awaitOutput("", "get", "-n", "kube-system", "monoksconfig/"+heir.Name, "-o", `jsonpath={.status.controlPlane.etcdMembers[?(@.name=="`+holder.Name+`")].healthy}`)
+		successor := g.awaitHolder(holder)
+		g.awaitWrite()
+		g.awaitMembersWithout(successor, holder, first, second, third)
 		heal()
-		g.awaitMembers(heir, first, second, third)
-		assert.Len(t, g.holders(), 1)
+		g.awaitMembers(successor, first, second, third)
+		g.awaitHolder(nil)
 		checkWrites(t)
 	})
 
@@ -138,7 +128,8 @@ func TestSoakMembersComeAndGo(t *testing.T) {
 		awaitConsole(first, "exists, so this node joins it")
 		g.awaitReady(g.nodes...)
 		g.awaitMembers(first, first, second, third)
-		assert.Equal(t, formed, first.Shell("kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://"+first.Address.String()+":6443 get namespace kube-system -o jsonpath={.metadata.uid}"))
+		assert.Equal(t, formed, first.Shell("kubectl --kubeconfig /etc/kubernetes/admin.conf "+
+			"--server https://"+first.Address.String()+":6443 get namespace kube-system -o jsonpath={.metadata.uid}"))
 	})
 
 	g.network.Case("a control plane is destroyed, removed and replaced", func(t *testing.T) {
@@ -146,7 +137,7 @@ func TestSoakMembersComeAndGo(t *testing.T) {
 		require.ErrorContains(t, err, "is Ready")
 		second.PowerCut()
 		g.awaitHolder(second)
-		g.k.awaitOutput("Unknown", "get", "node", second.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+		g.awaitUnreachable(second)
 		spare.Install(r.old)
 		configure(t, spare, g.invite(t, spare, "control-plane"), "")
 		awaitConsole(spare, "its member node-2 is down; bring it back, or run: ctl node remove node-2")
@@ -167,15 +158,16 @@ func TestSoakMembersComeAndGo(t *testing.T) {
 
 	g.network.Case("an upgrade by hand asks for a turn, and a worker gets none past the API server", func(t *testing.T) {
 		apply := func(release qemutest.Release) {
-			assert.Contains(t, worker.Shell(fmt.Sprintf("ctl upgrade apply %s --checksum %s", g.network.Serve(release.File(t)), release.Checksum(t))), "gives it a turn")
+			assert.Contains(t, worker.Shell(applyLine(t, g.network, release)), "gives it a turn")
 		}
 		apply(r.next)
-		assert.Contains(t, worker.WaitUntil(func(s status.Report) bool { return strings.Contains(s.Upgrade, "got no turn") }).Upgrade, "past the API server's "+r.old.Version)
+		refused := worker.WaitUntil(func(s status.Report) bool { return strings.Contains(s.Upgrade, "got no turn") })
+		assert.Contains(t, refused.Upgrade, "past the API server's "+r.old.Version)
 		apply(revised)
 		g.k.awaitOutput("true", "get", "node", worker.Name, "-o", "jsonpath={.spec.unschedulable}")
 		worker.WaitUntil(func(s status.Report) bool { return s.Version == revised.Version && !s.Trial })
 		g.awaitReady(g.nodes...)
-		assert.Equal(t, formed, identity(t))
+		assert.Equal(t, formed, g.k.clusterID(t))
 		checkWrites(t)
 	})
 }

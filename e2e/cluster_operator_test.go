@@ -26,8 +26,8 @@ type spec = v1alpha1.MonoKSConfigSpec
 
 // installFirst makes the files of a cluster whose one control plane is the group's first node, and installs that.
 func (g *group) installFirst(t *testing.T, release qemutest.Release, change func(*spec)) {
-	_, err := g.ctl("create", "cluster", g.dir, "--control-plane", g.describe(g.nodes[0]), "--gateway", g.network.Gateway().Addr().String(),
-		"--config", writeTemp(t, "cluster.env", inNamespaces))
+	_, err := g.ctl("create", "cluster", g.dir, "--control-plane", g.describe(g.nodes[0]),
+		"--gateway", g.network.Gateway().Addr().String(), "--config", writeTemp(t, "cluster.env", inNamespaces))
 	require.NoError(t, err)
 	text, err := os.ReadFile(g.dir + "/node-1/monok8s.yaml")
 	require.NoError(t, err)
@@ -49,7 +49,7 @@ func (g *group) on(node *nstest.Node, args ...string) (string, error) {
 	return g.ctl(append([]string{"--node", node.Name + "=" + node.Address.String()}, args...)...)
 }
 
-// must waits for the node to answer.
+// must waits for the node to answer, and then runs a command on it that must succeed.
 func (g *group) must(t *testing.T, node *nstest.Node, args ...string) string {
 	t.Helper()
 	node.Eventually(func() error {
@@ -64,7 +64,8 @@ func (g *group) must(t *testing.T, node *nstest.Node, args ...string) string {
 // change gets a node's config, edits it and applies it, as an operator would.
 func (g *group) change(t *testing.T, node *nstest.Node, change func(*spec), flags ...string) string {
 	t.Helper()
-	return g.must(t, node, append([]string{"config", "apply", edited(t, g.must(t, node, "config", "get"), change)}, flags...)...)
+	file := edited(t, g.must(t, node, "config", "get"), change)
+	return g.must(t, node, append([]string{"config", "apply", file}, flags...)...)
 }
 
 // get fetches a page from the gateway.
@@ -81,16 +82,31 @@ func (g *group) get(url string) (string, error) {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s", url, response.Status)
+	}
 	return string(text), err
 }
 
-// awaitText waits until a look has some text in it, or in its error.
-func awaitText(node *nstest.Node, want string, look func() (string, error)) {
+// awaitText waits until read succeeds, with some text in its result.
+func awaitText(node *nstest.Node, want string, read func() (string, error)) {
 	node.Within(3*time.Minute, func() error {
-		if got := fmt.Sprint(look()); !strings.Contains(got, want) {
-			return fmt.Errorf("want %q in: %s", want, got)
+		got, err := read()
+		if err == nil && !strings.Contains(got, want) {
+			err = fmt.Errorf("want %q in: %s", want, got)
 		}
-		return nil
+		return err
+	})
+}
+
+// awaitError waits until read fails, with some text in its error.
+func awaitError(node *nstest.Node, want string, read func() (string, error)) {
+	awaitText(node, want, func() (string, error) {
+		got, err := read()
+		if err == nil {
+			return "", fmt.Errorf("want an error with %q, not: %s", want, got)
+		}
+		return err.Error(), nil
 	})
 }
 
@@ -98,7 +114,12 @@ func awaitShell(node *nstest.Node, want, script string) {
 	awaitText(node, want, func() (string, error) { return node.Try(script) })
 }
 
-// awaitCause waits until the doctor's first failure is that of a check, with some words. With no check, there must be none.
+func awaitShellError(node *nstest.Node, want, script string) {
+	awaitError(node, want, func() (string, error) { return node.Try(script) })
+}
+
+// awaitCause waits until the doctor's first failure is that of a check, with some words.
+// With no check, it waits until the doctor finds no failure.
 func awaitCause(node *nstest.Node, check, words string) {
 	node.Within(3*time.Minute, func() error {
 		out, failure := node.Try("ctl doctor -o json")
@@ -107,7 +128,9 @@ func awaitCause(node *nstest.Node, check, words string) {
 			return fmt.Errorf("%w: %w", failure, err)
 		}
 		cause := findings.Cause()
-		if check == "" && failure == nil && cause == nil || failure != nil && cause != nil && cause.Check == check && strings.Contains(cause.Detail, words) {
+		healthy := failure == nil && cause == nil && len(findings) > 0
+		named := failure != nil && cause != nil && cause.Check == check && strings.Contains(cause.Detail, words)
+		if check == "" && healthy || named {
 			return nil
 		}
 		return fmt.Errorf("the doctor says: %s", out)

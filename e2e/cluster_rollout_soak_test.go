@@ -14,15 +14,15 @@ import (
 	"monok8s.io/monok8s/e2e/nstest"
 )
 
-// fickleKubelet fails on a node that has /var/sabotage.
-const fickleKubelet = `#!/bin/sh
+// sabotagedKubelet fails on a node that has /var/sabotage.
+const sabotagedKubelet = `#!/bin/sh
 if [ -e /var/sabotage ]; then exit 1; fi
 exec -a kubelet /usr/bin/kube "$@"
 `
 
 func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 	r := buildReleases(t)
-	fickle := releaseBuilder(t)("1.37", "-r2", "next", map[string]string{"/usr/bin/kubelet": fickleKubelet})
+	sabotaged := nextRelease(t, "-r2", map[string]string{"/usr/bin/kubelet": sabotagedKubelet})
 	t.Parallel()
 	g := bootGroup(t, r.old, 1)
 	worker := g.nodes[3]
@@ -39,17 +39,18 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 		}
 	}
 	worker.PowerCut()
-	g.k.awaitOutput("Unknown", "get", "node", worker.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+	g.awaitUnreachable(worker)
 	g.k.run(t, "", "taint", "node", worker.Name, "off:NoExecute")
 	checkCalls, checkWrites := g.keepCalling(t, g.nodes[:3]...), keepWriting(t, &g.k, g.client)
 	resolves := func(edition string) {
-		g.k.awaitOutput(edition, strings.Fields("exec deploy/pair -- /site get http://web.default.svc.cluster.local./edition")...)
+		g.k.awaitOutput(edition, "exec", "deploy/pair", "--", "/site", "get",
+			"http://web.default.svc.cluster.local./edition")
 	}
 
 	g.network.Case("a release that is broken on the second halts the rollout, and the cluster serves", func(t *testing.T) {
 		sabotage("touch", g.nodes[:3]...)
 		g.k.healthTimeout = 4 * time.Minute
-		g.order(t, "up", fickle)
+		g.order(t, "up", sabotaged)
 		g.follow(t, "up", " is upgrading")
 		first := named(t, " is upgrading")
 		sabotage("rm", first)
@@ -57,9 +58,10 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 		assert.Regexp(t, " failed .* rolled back: .*kubelet keeps stopping", g.k.get(t, "osu/up", ".status.message"))
 		second := named(t, " failed ")
 		versions := slices.Repeat([]string{r.old.Version}, len(g.nodes))
-		versions[slices.Index(g.nodes, first)] = r.broken.Version
-		g.k.awaitOutput(strings.Join(versions, " "), "get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}")
-		g.k.awaitOutput("", "get", "nodes", "-o", "jsonpath={.items[*].spec.unschedulable}")
+		versions[slices.Index(g.nodes, first)] = r.nextKubernetes
+		g.k.awaitOutput(strings.Join(versions, " "), "get", "nodes",
+			"-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}")
+		g.k.awaitOutput("", "get", "nodes", "--field-selector=spec.unschedulable=true", "-o", "name")
 		g.awaitMembers(second, g.nodes[:3]...)
 	})
 
@@ -68,7 +70,7 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"retry": 1, "healthTimeout": "20m"}}`)
 		g.follow(t, "up", "RollingOut:")
 		require.Equal(t, "RollingOut", g.follow(t, "up", append([]string{"node-4 is not Ready; 3 of 4"}, ends...)...))
-		assert.Contains(t, g.k.get(t, "--namespace=kube-system daemonset/kube-proxy", ".spec.template.spec.containers[0].image"), r.old.Version)
+		assert.Contains(t, g.proxyImage(t), r.old.Version)
 		resolves("next")
 	})
 
@@ -79,7 +81,7 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 		worker.Eventually(func() error { return g.callPair(t.Context(), worker) })
 		g.k.run(t, "", "patch", "osu", "up", "--type=merge", "-p", `{"spec": {"paused": false}}`)
 		require.Equal(t, "Completed", g.follow(t, "up", ends...))
-		g.checkRuns(t, r.broken.Version)
+		g.checkRuns(t, r.nextKubernetes)
 		resolves("next")
 		checkCalls(t)
 		checkWrites(t)
@@ -88,13 +90,14 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 
 func TestSoakRolloutCrossesTwoMinors(t *testing.T) {
 	r := buildReleases(t)
-	oldest := releaseBuilder(t)("1.35", "", "first", nil)
+	oldest := withSite(t, kubeRelease(t, "1.35", ""), "first")
 	t.Parallel()
 	g := bootGroup(t, oldest, 1)
 	checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(t, &g.k, g.client)
 	require.Equal(t, "Completed", g.upgrade(t, "up", r.old, r.next))
-	assert.Equal(t, 4, strings.Count(g.k.get(t, "osup", ".items[*].status.plannedPath"), `["`+r.old.Version+`","`+r.next.Version+`"]`))
-	g.checkRuns(t, r.broken.Version)
+	planned := g.k.get(t, "osup", ".items[*].status.plannedPath")
+	assert.Equal(t, 4, strings.Count(planned, `["`+r.old.Version+`","`+r.next.Version+`"]`))
+	g.checkRuns(t, r.nextKubernetes)
 	checkCalls(t)
 	checkWrites(t)
 }

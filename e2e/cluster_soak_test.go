@@ -97,9 +97,9 @@ func TestSoakPowerCutsThroughInitAndAMinorUpgrade(t *testing.T) {
 			c.cutAt(t, trying, 1, random)
 			require.Equal(t, "Completed", c.k.outcome(t, "next"))
 			assert.Equal(t, r.next.Version, c.WaitForReady().Version)
-			c.awaitTag("component=etcd", "3.7.")
-			c.awaitTag("component=kube-apiserver", r.broken.Version)
-			c.awaitTag("k8s-app=kube-proxy", r.broken.Version)
+			c.awaitTag("component=etcd", r.nextEtcd)
+			c.awaitTag("component=kube-apiserver", r.nextKubernetes)
+			c.awaitTag("k8s-app=kube-proxy", r.nextKubernetes)
 			c.awaitSite("next")
 			checkWrites(t)
 		})
@@ -113,18 +113,19 @@ func TestSoakFaultOfAKubeadmStepThatHangsIsUndone(t *testing.T) {
 	checkWrites := c.keepWriting(t)
 	// It hangs at the worst time: with the API server stopped, and etcd's manifest half written.
 	c.Shell(`echo 'if [ "$3" = etcd ]; then : >/etc/kubernetes/manifests/etcd.yaml; exec sleep 1000; fi' >/var/sabotage`)
-	assert.Contains(t, c.Shell(fmt.Sprintf("ctl upgrade apply %s --checksum %s",
-		c.network.Serve(r.broken.File(t)), r.broken.Checksum(t))), "moves its control plane")
+	assert.Contains(t, c.Shell(applyLine(t, c.network, r.broken)), "moves its control plane")
 	for attempt := range 2 {
 		c.await("a deadline", func() bool { return strings.Count(c.Console(), "FAIL  RunKubeadmUpgradeApply") > attempt })
 	}
 	report := c.WaitUntil(func(r status.Report) bool { return strings.Contains(r.Upgrade, "undone") })
 	assert.Contains(t, report.Upgrade, "failed 3 times, and was undone: it had not finished after 10m0s")
-	c.awaitTag("component=etcd", "3.6.")
+	c.awaitTag("component=etcd", r.oldEtcd)
 	c.awaitTag("component=kube-apiserver", r.old.Version)
 	c.awaitSite("first")
 	checkWrites(t)
-	assert.Empty(t, c.Shell("pidof sleep; true"))
+	programs := strings.Fields(c.Shell("busybox ps -o comm"))
+	assert.Contains(t, programs, "kubelet")
+	assert.NotContains(t, programs, "sleep", "the step that hung is still running")
 }
 
 func TestSoakFaultOfANewAPIServerAfterAFallbackBringsTheOldOneBack(t *testing.T) {
@@ -139,36 +140,36 @@ func TestSoakFaultOfANewAPIServerAfterAFallbackBringsTheOldOneBack(t *testing.T)
 	c.awaitConsole("Putting back the control plane")
 	require.Equal(t, "Failed", c.k.outcome(t, "broken"))
 	c.awaitTag("component=kube-apiserver", r.old.Version)
-	c.awaitTag("component=etcd", "3.7.")
+	c.awaitTag("component=etcd", r.nextEtcd)
 	c.awaitSite("first")
 	checkWrites(t)
 }
 
 func TestSoakFaultlessUpgradesLeaveDataNoFuller(t *testing.T) {
 	r := buildReleases(t)
-	last := r.next
-	last.Version = r.broken.Version + "-r2"
-	last.File(t)
+	last := nextRelease(t, "-r2", nil)
 	t.Parallel()
 	c := bootLone(t, r.old)
 	images := func() string { return c.Shell("cat " + paths.Images + "/index.json") }
 	c.order(t, "next", r.next)
 	require.Equal(t, "Completed", c.k.outcome(t, "next"))
-	c.awaitTag("k8s-app=kube-proxy", r.broken.Version)
+	c.awaitTag("k8s-app=kube-proxy", r.nextKubernetes)
 	assert.Contains(t, images(), "kube-apiserver:"+r.old.Version, "the other slot has it")
+	assert.Contains(t, images(), "etcd:"+r.oldEtcd, "the other slot has it")
 
 	c.order(t, "last", last)
 	require.Equal(t, "Completed", c.k.outcome(t, "last"))
 	c.WaitForReady()
 	assert.NotContains(t, images(), r.old.Version)
-	assert.NotContains(t, images(), "etcd:3.6")
+	assert.NotContains(t, images(), "etcd:"+r.oldEtcd)
 	c.Eventually(func() error {
-		if names := c.k.get(t, "node/"+c.Name, ".status.images[*].names"); strings.Contains(names, r.old.Version) {
-			return fmt.Errorf("the runtime still has %s", names)
+		names := c.k.get(t, "node/"+c.Name, ".status.images[*].names")
+		if strings.Contains(names, r.old.Version) || !strings.Contains(names, r.nextKubernetes) {
+			return fmt.Errorf("the runtime has %s", names)
 		}
 		return nil
 	})
-	assert.Equal(t, r.broken.Version, state.Root(c.Path("/")).ControlPlaneVersion().String())
+	assert.Equal(t, r.nextKubernetes, state.Root(c.Path("/")).ControlPlaneVersion().String())
 
 	c.Reboot("ctl rollback")
 	assert.Equal(t, r.next.Version, c.WaitForReady().Version)

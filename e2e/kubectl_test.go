@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -36,11 +37,23 @@ func kubectlPath(t *testing.T) string {
 
 // newKubectl puts any words of enter before each command line.
 func newKubectl(t *testing.T, m machine, kubeconfig string, enter ...string) kubectl {
-	return kubectl{m, append(enter, kubectlPath(t), "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir(), "--request-timeout", "1m"), healthTimeout}
+	flags := []string{"--kubeconfig", kubeconfig, "--cache-dir", t.TempDir(), "--request-timeout", "1m"}
+	return kubectl{m, slices.Concat(enter, []string{kubectlPath(t)}, flags), healthTimeout}
+}
+
+// strictJSONPath makes kubectl fail on a key that is missing, where it would print nothing. So a misspelt key can't
+// pass for an empty value. To check that a field is not set, use getObject or awaitObject.
+func strictJSONPath(args []string) []string {
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "jsonpath=") }) {
+		return append(slices.Clone(args), "--allow-missing-template-keys=false")
+	}
+	return args
 }
 
 func (k kubectl) try(stdin string, args ...string) (string, error) {
-	out, err := command.Command{Name: k.words[0], Args: slices.Concat(k.words[1:], args), Stdin: strings.NewReader(stdin)}.Run(context.Background())
+	out, err := command.Command{
+		Name: k.words[0], Args: slices.Concat(k.words[1:], strictJSONPath(args)), Stdin: strings.NewReader(stdin),
+	}.Run(context.Background())
 	return strings.TrimSpace(string(out)), err
 }
 
@@ -66,6 +79,39 @@ func (k kubectl) awaitOutput(want string, args ...string) {
 	})
 }
 
+// awaitPage waits until the site's client pod gets an edition from a Service, which it finds through DNS.
+func (k kubectl) awaitPage(edition, service string) {
+	url := "http://" + service + ".default.svc.cluster.local./edition"
+	k.awaitOutput(edition, "exec", "deploy/client", "--", "/site", "get", url)
+}
+
+// tryObject returns what `kubectl get` prints for some words, as a Go type.
+func tryObject[T any](k kubectl, words string) (object T, err error) {
+	out, err := k.try("", strings.Fields("get -o json "+words)...)
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &object)
+	}
+	return object, err
+}
+
+func getObject[T any](t *testing.T, k kubectl, words string) T {
+	t.Helper()
+	object, err := tryObject[T](k, words)
+	require.NoError(t, err)
+	return object
+}
+
+// awaitObject waits until check returns nil for an object.
+func awaitObject[T any](k kubectl, words string, check func(T) error) {
+	k.machine.Eventually(func() error {
+		object, err := tryObject[T](k, words)
+		if err != nil {
+			return err
+		}
+		return check(object)
+	})
+}
+
 // A wait outlasts a download and the whole trial, so that it is the node that
 // gives up on a slow release, and says why.
 const (
@@ -83,7 +129,8 @@ func (k kubectl) upgrade(t *testing.T, name, version, url, checksum string) (pha
 func (k kubectl) order(t *testing.T, name, version, url, checksum string) {
 	t.Helper()
 	k.run(t, fmt.Sprintf(`{"apiVersion": "monok8s.io/v1alpha1", "kind": "OSUpgrade", "metadata": {"name": %q},
-		"spec": {"desiredVersion": %q, "imageURL": %q, "checksum": %q, "healthTimeout": %q}}`, name, version, url, checksum, k.healthTimeout), "apply", "-f", "-")
+		"spec": {"desiredVersion": %q, "imageURL": %q, "checksum": %q, "healthTimeout": %q}}`,
+		name, version, url, checksum, k.healthTimeout), "apply", "-f", "-")
 }
 
 // outcome returns the phase that an OSUpgrade ends in.

@@ -237,8 +237,14 @@ func (n *Node) WaitForReady() status.Report {
 // Reboot runs `ctl reboot`, or another line that ends in one, and returns once that boot is over.
 func (n *Node) Reboot(line string) {
 	n.t.Helper()
+	n.AwaitReboot(func() { n.Shell(line) })
+}
+
+// AwaitReboot calls cause, and returns once the boot that was running has ended.
+func (n *Node) AwaitReboot(cause func()) {
+	n.t.Helper()
 	pid := n.state().PID
-	n.Shell(line)
+	cause()
 	n.Eventually(func() error {
 		if n.state().PID == pid {
 			return errors.New("the node has not rebooted")

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && soak
 
 package e2e
 
@@ -10,17 +10,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/paths"
 )
 
-func TestClusterOfFourMovesToTheNextMinorWhileItServes(t *testing.T) {
+func TestSoakRolloutOfFourMovesToTheNextMinorWhileItServes(t *testing.T) {
 	r := buildReleases(t)
 	t.Parallel()
 	g := installGroup(t, r.old, 1)
 	first, second, third, worker := g.nodes[0], g.nodes[1], g.nodes[2], g.nodes[3]
 
-	g.network.Case("nodes that are on before the first one wait for it, and the power goes as they join", func(t *testing.T) {
+	g.network.Case("nodes wait for the first one, and lose power as they join", func(t *testing.T) {
 		for _, node := range []*nstest.Node{worker, third, second, first} {
 			node.PowerOn()
 		}
@@ -32,7 +33,9 @@ func TestClusterOfFourMovesToTheNextMinorWhileItServes(t *testing.T) {
 			_, err := os.Stat(node.Path(paths.Kubernetes + "/manifests/etcd.yaml"))
 			return err == nil
 		}
-		cutAt := map[*nstest.Node]func(*nstest.Node) bool{worker: says("ok    WriteWorkerFiles"), second: says("ok    JoinEtcd"), third: hasMember}
+		cutAt := map[*nstest.Node]func(*nstest.Node) bool{
+			worker: says("ok    WriteWorkerFiles"), second: says("ok    JoinEtcd"), third: hasMember,
+		}
 		await(first, "the moments to cut the power", func() bool {
 			for node, due := range cutAt {
 				if due(node) {
@@ -44,9 +47,14 @@ func TestClusterOfFourMovesToTheNextMinorWhileItServes(t *testing.T) {
 		})
 		g.awaitReady(g.nodes...)
 		g.awaitMembers(first, first, second, third)
-		assert.Len(t, g.holders(), 1)
-		assert.Equal(t, "node-1 node-2 node-3", g.k.get(t, "nodes --selector=node-role.kubernetes.io/control-plane", ".items[*].metadata.name"))
-		assert.NotContains(t, g.k.run(t, "", "get", "monoksconfigs", "-A", "-o", "yaml"), "clusterKeys")
+		g.awaitHolder(nil)
+		assert.Equal(t, "node-1 node-2 node-3",
+			g.k.get(t, "nodes --selector=node-role.kubernetes.io/control-plane", ".items[*].metadata.name"))
+		mirrors := getObject[v1alpha1.MonoKSConfigList](t, g.k, "monoksconfigs -A").Items
+		require.Len(t, mirrors, len(g.nodes))
+		for _, mirror := range mirrors {
+			assert.Empty(t, mirror.Spec.ClusterKeys, mirror.Name)
+		}
 	})
 
 	g.network.Case("the controller runs as a Deployment too", func(t *testing.T) {
@@ -59,15 +67,15 @@ func TestClusterOfFourMovesToTheNextMinorWhileItServes(t *testing.T) {
 	g.network.Case("one object takes them all to the next minor", func(t *testing.T) {
 		checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(g.t, &g.k, g.client)
 		require.Equal(t, "Completed", g.upgrade(t, "next", r.next))
-		g.checkRuns(t, r.broken.Version)
+		g.checkRuns(t, r.nextKubernetes)
 		checkCalls(t)
 		checkWrites(t)
-		assert.Equal(t, 3, strings.Count(g.k.get(t, "--namespace=kube-system pods --selector=component=etcd", ".items[*].spec.containers[0].image"), ":3.7."))
+		g.checkEtcdRuns(t, r.nextEtcd, 3)
 		assert.Regexp(t, `(?s)Draining .*TurnGiven .*NodeUpgraded `, g.k.run(t, "", "describe", "osu", "next"))
 	})
 
 	g.network.Case("the release's manifests follow, and pods reach each other by name", func(*testing.T) {
 		g.k.awaitOutput("next", "get", "configmap/settings", "-o", "jsonpath={.data.edition}")
-		g.k.awaitOutput("next", strings.Fields("exec deploy/client -- /site get http://pair.default.svc.cluster.local./edition")...)
+		g.k.awaitPage("next", "pair")
 	})
 }

@@ -1,12 +1,9 @@
-//go:build e2e
+//go:build e2e && soak
 
 package e2e
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -21,17 +18,13 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// damage is what power cuts have been known to leave. The last line stands for a runtime's store that is beyond use.
-const damage = `cd /etc/kubernetes
-: >manifests/kube-apiserver.yaml; rm manifests/etcd.yaml; truncate -s 1500 manifests/kube-scheduler.yaml
-: >kubelet.conf; head -c 4096 /dev/zero >admin.conf; cp pki/etcd/peer.key pki/apiserver.key
-cd /var/lib/kubelet
-: >cpu_manager_state; : >pki/kubelet-client-current.pem; : >pki/kubelet.crt; truncate -s 0 /var/lib/monok8s/kubelet/*.yaml
+// damageImages cuts a seeded image short, and leaves the runtime's store beyond use.
+const damageImages = `
 truncate -s 1000000 $(ls -S /var/lib/monok8s/images/blobs/sha256/* | head -n 1)
 head -c 65536 /dev/urandom >/tmp/noise; mv /tmp/noise /var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db
 sync -f /data`
 
-func TestClusterOfOneMendsItself(t *testing.T) {
+func TestSoakClusterOfOneRepairsItself(t *testing.T) {
 	r := buildReleases(t)
 	t.Parallel()
 	c := installLone(t, r.old)
@@ -41,20 +34,11 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		c.PowerCycle()
 	}
 	c.connect(t)
-	identity := func(t *testing.T) string { return c.k.get(t, "namespace/kube-system", ".metadata.uid") }
-	formed := identity(t)
+	formed := c.k.clusterID(t)
 
 	c.Case("the power went twice in kubeadm init, and the cluster serves", func(*testing.T) { c.awaitSite("first") })
 
-	c.Case("pods don't notice that the agent is killed", func(t *testing.T) {
-		etcd, kubelet := c.Shell("pidof etcd"), c.Shell("pidof kubelet")
-		c.Shell("kill -KILL $(cut -d' ' -f4 /proc/" + kubelet + "/stat)") // Its parent.
-		c.awaitConsole("the agent ended")
-		c.WaitForReady()
-		assert.Equal(t, etcd, c.Shell("pidof etcd"))
-		assert.NotEqual(t, kubelet, c.Shell("pidof kubelet"))
-		assert.Len(t, strings.Fields(c.Shell("pidof kubelet containerd")), 2)
-	})
+	c.Case("pods don't notice that the agent is killed", c.checkPodsOutliveTheAgent)
 
 	c.Case("an upgrade from what is no release fails with the cause", func(t *testing.T) {
 		require.Equal(t, "Failed", c.k.upgrade(t, "text", r.next.Version, c.network.Serve("doc.go"), r.next.Checksum(t)))
@@ -62,15 +46,13 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 	})
 
 	c.Case("half-written files are repaired, and that is logged", func(t *testing.T) {
-		c.Shell("set -e; " + damage)
+		c.Shell(damageFiles + damageImages)
 		c.PowerCycle()
 		c.WaitForReady()
-		for name := range strings.FieldsSeq("kube-apiserver.yaml etcd.yaml kube-scheduler.yaml kubelet.conf admin.conf apiserver.key cpu_manager_state current.pem kubelet.crt") {
-			assert.True(t, c.logged("agent", name+", which was"), name)
-		}
+		c.checkFilesWereRepaired(t)
 		assert.True(t, c.logged("agent", "repairing an image's blob"))
 		assert.Contains(t, c.Console(), "its store is wiped")
-		assert.Equal(t, formed, identity(t))
+		assert.Equal(t, formed, c.k.clusterID(t))
 		c.awaitSite("first")
 	})
 
@@ -84,28 +66,31 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		}
 		require.NoError(t, runtime.StopStaticPod(t.Context(), "kube-scheduler"))
 		c.Eventually(func() error { return runtime.StaticPodRuns(t.Context(), "kube-scheduler") })
-		c.k.awaitOutput("Pulling", "get", "events", "-n", "kube-system", "--field-selector", "reason=Pulling,involvedObject.name=kube-scheduler-"+c.Name,
-			"-o", "jsonpath={.items[0].reason}")
+		c.k.awaitOutput("Pulling", "get", "events", "-n", "kube-system",
+			"--field-selector", "reason=Pulling,involvedObject.name=kube-scheduler-"+c.Name, "-o", "jsonpath={.items[0].reason}")
 	})
 
 	c.Case("an upgrade without room is refused before it starts", func(t *testing.T) {
 		fill(t, c.Path("/var/filler"), 700<<20)
-		_, err := c.Try(fmt.Sprintf("ctl upgrade apply %s --checksum %s", c.network.Serve(r.next.File(t)), r.next.Checksum(t)))
+		_, err := c.Try(applyLine(t, c.network, r.next))
 		assert.ErrorContains(t, err, "free, and the upgrade needs")
 		c.Shell("rm /var/filler")
 		assert.Empty(t, c.Status().SlotB)
 	})
 
 	c.Case("a kubeadm step that keeps crashing is undone, and the API serves again", func(t *testing.T) {
-		c.Shell(`echo 'if [ "$4" = control-plane ]; then sed -i s/--secure-port/--no-such-flag/ /etc/kubernetes/manifests/kube-apiserver.yaml; fi
+		c.Shell(`echo 'if [ "$4" = control-plane ]; then
+				sed -i s/--secure-port/--no-such-flag/ /etc/kubernetes/manifests/kube-apiserver.yaml
+			fi
 			if [ "$4" = preflight ] && [ $(wc -l </var/tries) != 2 ]; then echo >>/var/tries; kill -SEGV $PPID; exit; fi
 			if [ "$4" = control-plane ]; then kill -KILL $PPID; exit; fi' >/var/sabotage; : >/var/tries`)
 		c.order(t, "crashes", r.broken)
 		require.Equal(t, "Failed", c.k.outcome(t, "crashes"))
-		assert.Contains(t, c.k.get(t, "osu/crashes", ".status.message"), "failed 3 times, and was undone: ctl: signal: killed")
-		assert.NotContains(t, c.Shell("cat /etc/kubernetes/manifests/kube-apiserver.yaml"), "no-such-flag")
+		assert.Contains(t, c.k.get(t, "osu/crashes", ".status.message"),
+			"failed 3 times, and was undone: ctl: signal: killed")
+		assert.Contains(t, c.Shell("cat /etc/kubernetes/manifests/kube-apiserver.yaml"), "--secure-port")
 		c.awaitTag("component=kube-apiserver", r.old.Version)
-		c.awaitTag("component=etcd", "3.7.")
+		c.awaitTag("component=etcd", r.nextEtcd)
 		c.awaitSite("first")
 	})
 
@@ -119,42 +104,28 @@ func TestClusterOfOneMendsItself(t *testing.T) {
 		c.Shell("rm -r /var/lib/etcd/member; sync -f /data")
 		c.PowerCycle()
 		c.awaitConsole("FAIL  CheckEtcdData: etcd's database /var/lib/etcd/member/snap/db is missing or empty")
-		assert.Equal(t, 2, min(2, strings.Count(c.Console(), "run: ctl etcd restore "+newest)))
-		assert.False(t, c.has("/var/lib/etcd/member"))
+		assert.GreaterOrEqual(t, strings.Count(c.Console(), "run: ctl etcd restore "+newest), 2)
+		assert.NotContains(t, c.Shell("ls /var/lib/etcd"), "member")
 
 		_, err := c.Try("ctl etcd restore /etc/passwd")
 		require.ErrorContains(t, err, "nothing was changed")
 		c.Reboot("ctl etcd restore " + newest)
 		c.WaitForReady()
-		assert.Equal(t, formed, identity(t))
+		assert.Equal(t, formed, c.k.clusterID(t))
 		c.k.run(t, "", "create", "configmap", "after-the-backup")
-		assert.Greater(t, number(t, c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")), number(t, revision)+1e8)
+		restored := c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")
+		assert.Greater(t, number(t, restored), number(t, revision)+1e8)
 		c.k.awaitOutput("Paused", "get", "osu/crashes", "-o", "jsonpath={.status.reason}")
 	})
 
 	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {
-		c.Shell("ctl etcd snapshot /tmp/backup")
-		data, err := os.ReadFile(c.Path("/tmp/backup"))
-		require.NoError(t, err)
-		file := filepath.Join(t.TempDir(), "backup")
-		require.NoError(t, os.WriteFile(file, data, 0o600))
-		c.PowerCut()
-		require.NoError(t, os.Remove(c.DiskPath()))
-		c.Install(r.next, "--restore", file)
-		c.PowerOn()
-		c.WaitForReady()
-		assert.Equal(t, formed, identity(t), "the kubeconfig from before still works")
+		c.restoreOnBlankDisk(t, r.next)
+		assert.Equal(t, formed, c.k.clusterID(t), "the kubeconfig from before still works")
 		c.k.run(t, "", "get", "configmap", "after-the-backup")
-		assert.Contains(t, c.k.get(t, "--namespace=kube-system configmap/kubeadm-config", ".data.*"), "kubernetesVersion: "+r.broken.Version)
+		assert.Contains(t, c.kubeadmConfig(t), "kubernetesVersion: "+r.nextKubernetes)
 		assert.False(t, backup.RestorePending(state.Root(c.Path("/"))))
 		c.awaitSite("next")
 	})
-}
-
-func number(t *testing.T, text string) int64 {
-	n, err := strconv.ParseInt(text, 10, 64)
-	require.NoError(t, err)
-	return n
 }
 
 // fill takes all but so many bytes of a file system, and writes none.

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && soak
 
 package e2e
 
@@ -14,11 +14,11 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-func TestClusterOfOneMovesToTheNextMinor(t *testing.T) {
+func TestSoakClusterOfOneMovesToTheNextMinor(t *testing.T) {
 	r := buildReleases(t)
 	t.Parallel()
 	c := bootLone(t, r.old)
-	node, kubernetes := "node/"+c.Name, r.broken.Version
+	node, kubernetes := "node/"+c.Name, r.nextKubernetes
 	checkWrites := c.keepWriting(t)
 
 	c.Case("the power goes while etcd is being moved, and the next boot goes on", func(t *testing.T) {
@@ -32,12 +32,13 @@ func TestClusterOfOneMovesToTheNextMinor(t *testing.T) {
 
 	c.Case("a release whose kubelet never starts leaves the old OS under the new control plane", func(t *testing.T) {
 		require.Equal(t, "Failed", c.k.outcome(t, "broken"))
-		assert.Regexp(t, "rolled back: it did not become healthy in time.*kubelet keeps stopping", c.k.get(t, "osu/broken", ".status.message"))
+		assert.Regexp(t, "rolled back: it did not become healthy in time.*kubelet keeps stopping",
+			c.k.get(t, "osu/broken", ".status.message"))
 		assert.Equal(t, "A", c.WaitForReady().Slot)
 		assert.Equal(t, r.old.Version, c.k.get(t, node, ".status.nodeInfo.kubeletVersion"))
 		assert.Contains(t, c.k.run(t, "", "get", "--raw", "/version"), kubernetes)
 		assert.Contains(t, c.Shell("ctl logs kubelet --failed"), "FromTheFuture")
-		c.awaitTag("component=etcd", "3.7.")
+		c.awaitTag("component=etcd", r.nextEtcd)
 		c.awaitTag("k8s-app=kube-proxy", r.old.Version)
 		c.awaitSite("first")
 	})
@@ -48,18 +49,21 @@ func TestClusterOfOneMovesToTheNextMinor(t *testing.T) {
 		require.Equal(t, "Completed", c.k.outcome(t, "corrected"))
 		assert.Equal(t, "B", c.WaitForReady().Slot)
 		assert.Equal(t, kubernetes, c.k.get(t, node, ".status.nodeInfo.kubeletVersion"))
-		for _, label := range strings.Fields("component=kube-apiserver component=kube-scheduler component=kube-controller-manager k8s-app=kube-proxy") {
+		for _, label := range []string{
+			"component=kube-apiserver", "component=kube-scheduler", "component=kube-controller-manager", "k8s-app=kube-proxy",
+		} {
 			c.awaitTag(label, kubernetes)
 		}
-		assert.Regexp(t, `(?s)imageTag: 3\.7\..*kubernetesVersion: `+kubernetes, c.k.get(t, "--namespace=kube-system configmap/kubeadm-config", ".data.*"))
+		assert.Regexp(t, "(?s)imageTag: "+r.nextEtcd+".*kubernetesVersion: "+kubernetes, c.kubeadmConfig(t))
 		c.awaitSite("next")
 		checkWrites(t)
 	})
 
 	c.Case("nothing of the upgrade is left but its backups", func(t *testing.T) {
 		assert.Equal(t, "good.json", c.Shell("ls -A "+paths.ControlPlane))
-		assert.Equal(t, []string{"000001-daily.tar.zst", "000002-upgrade.tar.zst", "000003-upgrade.tar.zst"}, strings.Fields(c.Shell("ls -A "+paths.Backups)))
-		assert.False(t, c.has(paths.Kubernetes+"/tmp"))
+		assert.Equal(t, []string{"000001-daily.tar.zst", "000002-upgrade.tar.zst", "000003-upgrade.tar.zst"},
+			strings.Fields(c.Shell("ls -A "+paths.Backups)))
+		assert.NotContains(t, strings.Fields(c.Shell("ls "+paths.Kubernetes)), "tmp")
 		_, err := c.Try("ctl rollback")
 		assert.ErrorContains(t, err, "by a minor")
 	})

@@ -1,0 +1,110 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/internal/sandbox"
+	"monok8s.io/monok8s/qemu/qemutest"
+)
+
+// These stories run in CI. Together they show each capability of a cluster once, on real Kubernetes. Each can run
+// alone. Their variations and rarer faults are in the TestSoak stories.
+
+func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
+	stamped := qemutest.StampedNextMinor(t)
+	old, next := firstRelease(t), withSite(t, stamped.Release(""), "next")
+	t.Parallel()
+	g := upGroup(t, old, sandbox.Size{ControlPlanes: 1, Workers: 1})
+
+	g.network.Case("one object upgrades the control plane, etcd and the worker", func(t *testing.T) {
+		g.awaitReady(g.nodes...)
+		checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(t, &g.k, g.client)
+		require.Equal(t, "Completed", g.upgrade(t, "next", next))
+		g.checkRuns(t, next.Version)
+		g.checkEtcdRuns(t, etcdTag(stamped.Etcd), 1)
+		checkCalls(t)
+		checkWrites(t)
+		assert.Regexp(t, `(?s)Draining .*TurnGiven .*NodeUpgraded `, g.k.run(t, "", "describe", "osu", "next"))
+	})
+
+	g.network.Case("the release's manifests follow, and pods reach each other by name", func(*testing.T) {
+		g.k.awaitOutput("next", "get", "configmap/settings", "-o", "jsonpath={.data.edition}")
+		g.k.awaitPage("next", "pair")
+	})
+}
+
+func TestClusterOfThreeToleratesTheLossOfOne(t *testing.T) {
+	release := firstRelease(t)
+	t.Parallel()
+	g := upGroup(t, release, sandbox.Size{ControlPlanes: 3})
+
+	g.network.Case("three control planes form one cluster", func(*testing.T) {
+		g.awaitReady(g.nodes...)
+		g.awaitMembers(g.nodes[0], g.nodes...)
+	})
+
+	g.network.Case("a partition cuts off the holder of the virtual IP, and no write is lost", func(t *testing.T) {
+		checkWrites := keepWriting(t, &g.k, g.client)
+		holder := g.awaitHolder(nil)
+		heal := holder.Partition()
+		successor := g.awaitHolder(holder)
+		g.awaitWrite()
+		g.awaitMembersWithout(successor, holder, g.nodes...)
+		heal()
+		g.awaitMembers(successor, g.nodes...)
+		g.awaitHolder(nil)
+		checkWrites(t)
+	})
+}
+
+func TestClusterOfOneRecoversFromDamage(t *testing.T) {
+	release := firstRelease(t)
+	t.Parallel()
+	c := installLone(t, release)
+	c.PowerOn()
+	c.awaitConsole("ok    RepairFiles")
+	c.PowerCycle()
+	c.connect(t)
+	formed := c.k.clusterID(t)
+
+	c.Case("the power went in kubeadm init, and the cluster serves", func(*testing.T) { c.awaitSite("first") })
+
+	c.Case("a change to the config reaches the kubelet and the Node", func(t *testing.T) {
+		file := edited(t, c.Shell("ctl config get"), func(s *spec) {
+			s.KubeletPatch, s.NodeLabels = "maxPods: 77", map[string]string{"shelf": "3"}
+		})
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(c.Path("/tmp/monok8s.yaml"), text, 0o600))
+		c.Shell("ctl config apply /tmp/monok8s.yaml")
+		c.k.awaitOutput("77 3", "get", "node", c.Name, "-o", "jsonpath={.status.capacity.pods} {.metadata.labels.shelf}")
+		c.WaitForReady()
+	})
+
+	c.Case("pods don't notice that the agent is killed", c.checkPodsOutliveTheAgent)
+
+	c.Case("half-written files are repaired, and an expired certificate is renewed", func(t *testing.T) {
+		signalAgent(t, c.Node, "STOP") // Or it would renew the certificate at once.
+		age(t, c.Node, 400, "etcd/server.crt")
+		c.Shell(damageFiles)
+		c.PowerCycle()
+		c.WaitForReady()
+		c.checkFilesWereRepaired(t)
+		assert.Regexp(t, "Renewed for a year: .*etcd/server.crt", c.Console())
+		assert.Equal(t, formed, c.k.clusterID(t))
+	})
+
+	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {
+		c.k.run(t, "", "create", "configmap", "users-own", "--from-literal", "word=from-before")
+		c.restoreOnBlankDisk(t, release)
+		assert.Equal(t, formed, c.k.clusterID(t), "the kubeconfig from before still works")
+		assert.Equal(t, "from-before", c.k.get(t, "configmap/users-own", ".data.word"))
+		c.awaitSite("first")
+	})
+}
