@@ -33,8 +33,9 @@ stamps  = $(shell git log -1 --format='-X $(info_pkg).revision=%H -X $(info_pkg)
 info_pkg = monok8s.io/monok8s/internal/buildinfo
 tool    = go tool -modfile=$(CURDIR)/tools/go.mod
 phase   = .ci/phase
+sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo dist lint generate bench \
+.PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
 	test test-unit test-boot e2e e2e-node host-payload guest-payload tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
 	soak-boot
@@ -62,6 +63,12 @@ demo: deps-run out/ctl
 	$(strip $(call build,$(NEXT)))
 	@$(MAKE) --no-print-directory run
 	out/ctl vm demo --image $(call release,$(NEXT)) --kubectl out/kubectl
+
+# Only the last step needs root, so the build uses the caller's own go command and caches.
+sandbox: override BOARD = namespaces-amd64
+sandbox: deps-image out/ctl $(if $(has_kube),out/kubectl)
+	$(strip $(call build,$(VERSION)))
+	$(strip $(sudo) out/ctl sandbox up --image $(call release,$(VERSION)))
 
 # dist always includes a Debian release, whatever BASE is.
 dist: out/ctl
