@@ -29,7 +29,7 @@ func bare(version string) qemutest.Release {
 }
 
 func bootBare(t *testing.T) (*group, *nstest.Node) {
-	g := newGroup(t, 1)
+	g := newBareGroup(t, 1)
 	g.installFirst(t, bare("v1.36.3"), func(*spec) {})
 	g.nodes[0].PowerOn()
 	g.nodes[0].WaitForReady()
@@ -56,6 +56,11 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 		cause              func(*testing.T) (fix func())
 	}{
 		{"no carrier", "link", "eth0 has no carrier", true, func(*testing.T) func() { return node.Unplug() }},
+		{"no carrier since the boot", "link", "eth0 has no carrier", true, func(*testing.T) func() {
+			plug := node.Unplug()
+			node.Reboot("ctl reboot")
+			return plug
+		}},
 		{"a wrong gateway", "gateway", "192.0.2.99 doesn't answer", false, func(t *testing.T) func() {
 			return set(t, func(s *spec) { s.Network.ManagementGateway = "192.0.2.99" })
 		}},

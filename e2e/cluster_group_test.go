@@ -42,11 +42,18 @@ type group struct {
 
 // newGroup returns nodes with no disks.
 func newGroup(t *testing.T, count byte) *group {
+	g := newBareGroup(t, count)
+	g.connect()
+	return g
+}
+
+// newBareGroup is newGroup with no kubectl, so it needs no build of Kubernetes.
+func newBareGroup(t *testing.T, count byte) *group {
 	g := &group{t: t, network: nstest.NewNetwork(t), dir: filepath.Join(t.TempDir(), "site")}
 	for i := range count {
 		g.nodes = append(g.nodes, g.network.Blank(t, i+1))
 	}
-	g.connect(filepath.Join(g.dir, "kubeconfig"))
+	g.kubeconfig = filepath.Join(g.dir, "kubeconfig")
 	return g
 }
 
@@ -54,13 +61,14 @@ func newGroup(t *testing.T, count byte) *group {
 func upGroup(t *testing.T, release qemutest.Release, size sandbox.Size) *group {
 	g := &group{t: t}
 	g.network, g.nodes = nstest.Up(t, release, size)
-	g.connect(g.network.Kubeconfig())
+	g.kubeconfig = g.network.Kubeconfig()
+	g.connect()
 	return g
 }
 
-func (g *group) connect(kubeconfig string) {
+// connect gives the group its kubectl, and lists the cluster's objects if the test fails.
+func (g *group) connect() {
 	t := g.t
-	g.kubeconfig = kubeconfig
 	g.k = newKubectl(t, g.nodes[0], g.kubeconfig, g.network.Enter()...)
 	t.Cleanup(func() {
 		if t.Failed() {

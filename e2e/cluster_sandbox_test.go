@@ -387,6 +387,8 @@ func TestClusterSandboxRefusesBadInputAndLeavesNothing(t *testing.T) {
 	assert.Equal(t, 2, got.code)
 	assert.Contains(t, got.stderr, "name a release with --image")
 
+	u.refused("doc.go is not a folder", "up", "--image", release, "--dir", "doc.go")
+
 	kubeconfig := filepath.Join(u.dir, "kubeconfig")
 	require.NoError(t, errors.Join(os.Mkdir(u.dir, 0o755), os.WriteFile(kubeconfig, []byte("mine"), 0o600)))
 	u.refused("would be overwritten", "up", "--image", release)

@@ -17,6 +17,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"monok8s.io/monok8s/internal/lock"
@@ -64,6 +65,8 @@ func Open(dir string) (*Sandbox, error) {
 	}
 	if _, err := os.Stat(s.path()); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s", ErrNoSandbox, dir)
+	} else if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%s is not a folder", dir)
 	} else if err != nil {
 		return nil, err
 	}
