@@ -27,7 +27,8 @@ func TestAPIAdmission(t *testing.T) {
 	upgrade := &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "up"}, Spec: inline}
 
 	t.Run("the samples pass a dry run", func(t *testing.T) {
-		out := c.admin.mustKubectl(t, "apply", "--dry-run=server", "-f", "testdata/api/control-plane.yaml", "-f", "testdata/api/upgrades.yaml")
+		out := c.admin.mustKubectl(t, "apply", "--dry-run=server", "-f", "testdata/api/control-plane.yaml",
+			"-f", "testdata/api/upgrades.yaml")
 		assert.Equal(t, 4, strings.Count(out, "created (server dry run)"), out)
 	})
 
@@ -65,7 +66,8 @@ func TestAPIAdmission(t *testing.T) {
 			"version: v1.36.3, imageURL: /srv/r.img.zst, " + checksum:       "write an http:// or https:// URL",
 			"version: latest, imageURL: 'https://example.com', " + checksum: "need a catalog",
 		} {
-			manifest := fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: up}\nspec: {%s}", spec)
+			manifest := fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: up}\nspec: {%s}",
+				spec)
 			_, err := c.admin.kubectl(t, manifest, "create", "--dry-run=server", "-f", "-")
 			assert.ErrorContains(t, err, want, spec)
 		}
@@ -86,7 +88,8 @@ func TestAPIAdmission(t *testing.T) {
 		})
 		_, err := tenant.Upgrades("default").UpdateStatus(t.Context(), created, metav1.UpdateOptions{})
 		assert.ErrorContains(t, err, "in all namespaces")
-		assert.ErrorContains(t, tenant.Upgrades("default").Delete(t.Context(), "up", metav1.DeleteOptions{}), "in all namespaces")
+		assert.ErrorContains(t, tenant.Upgrades("default").Delete(t.Context(), "up", metav1.DeleteOptions{}),
+			"in all namespaces")
 
 		collector := c.user("system:serviceaccount:kube-system:generic-garbage-collector")
 		assert.NoError(t, collector.Upgrades("default").Delete(t.Context(), "up", metav1.DeleteOptions{}))
@@ -94,9 +97,12 @@ func TestAPIAdmission(t *testing.T) {
 
 	t.Run("a node writes only its own status and mirror", func(t *testing.T) {
 		a, b := c.node(t, "a", "v1.36.3"), c.node(t, "b", "v1.36.3")
-		progress, err := c.user(v1alpha1.ControllerUser).Progresses("default").Create(t.Context(), &v1alpha1.OSUpgradeProgress{
+		asController := c.user(v1alpha1.ControllerUser)
+		progress, err := asController.Progresses("default").Create(t.Context(), &v1alpha1.OSUpgradeProgress{
 			ObjectMeta: metav1.ObjectMeta{Name: "up-a"},
-			Spec:       v1alpha1.OSUpgradeProgressSpec{NodeName: "a", SourceRef: v1alpha1.SourceRef{Name: "up", Namespace: "default", UID: "1"}},
+			Spec: v1alpha1.OSUpgradeProgressSpec{
+				NodeName: "a", SourceRef: v1alpha1.SourceRef{Name: "up", Namespace: "default", UID: "1"},
+			},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		progress.Status.Phase = v1alpha1.ProgressStaged
@@ -106,7 +112,8 @@ func TestAPIAdmission(t *testing.T) {
 		})
 		_, err = b.Configs("kube-system").UpdateStatus(t.Context(), a.mirror(), metav1.UpdateOptions{})
 		assert.ErrorContains(t, err, "a node may write only")
-		_, err = b.Configs("kube-system").Create(t.Context(), &v1alpha1.MonoKSConfig{ObjectMeta: metav1.ObjectMeta{Name: "c"}}, dryRun)
+		_, err = b.Configs("kube-system").Create(t.Context(),
+			&v1alpha1.MonoKSConfig{ObjectMeta: metav1.ObjectMeta{Name: "c"}}, dryRun)
 		assert.ErrorContains(t, err, "a node may write only")
 		_, err = a.Progresses("default").Update(t.Context(), progress, metav1.UpdateOptions{})
 		assert.True(t, apierrors.IsForbidden(err), err)
@@ -115,7 +122,8 @@ func TestAPIAdmission(t *testing.T) {
 
 		_, err = a.Progresses("default").UpdateStatus(t.Context(), progress, metav1.UpdateOptions{})
 		assert.NoError(t, err)
-		assert.NoError(t, a.Apply(t.Context(), []byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nmetadata: {name: a, namespace: default}")))
+		assert.NoError(t, a.Apply(t.Context(),
+			[]byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nmetadata: {name: a, namespace: default}")))
 	})
 
 	t.Run("a node can't edit the controller's records on its Node", func(t *testing.T) {
@@ -124,12 +132,14 @@ func TestAPIAdmission(t *testing.T) {
 			for _, subresource := range [][]string{nil, {"status"}} {
 				apiRefused(t, "are the controller's", func(ctx context.Context) error {
 					patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "{}"}}}`, key)
-					_, err := n.Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun.DryRun}, subresource...)
+					_, err := n.Nodes().Patch(ctx, n.name, types.MergePatchType, patch,
+						metav1.PatchOptions{DryRun: dryRun.DryRun}, subresource...)
 					return err
 				})
 			}
 		}
-		assert.ErrorContains(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: "cp-2"}), "may only clear")
+		assert.ErrorContains(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: "cp-2"}),
+			"may only clear")
 		require.NoError(t, c.admin.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: "cp-2"}))
 		assert.NoError(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.Upgrading: "true"}))
 		assert.NoError(t, n.Annotate(t.Context(), n.name, kube.Annotations{turn.RemoveMember: ""}))

@@ -44,14 +44,16 @@ func (c *apiCluster) startStandalone(t *testing.T) apiStandalone {
 	require.NoError(t, err)
 	_, err = c.admin.kubectl(t, string(manifests), "apply", "-f", "-")
 	require.NoError(t, err)
-	config := &rest.Config{Host: "https://" + c.address, BearerToken: strings.TrimSpace(c.admin.mustKubectl(t, "create", "token", "-n", "kube-system", "control-agent"))}
+	config := &rest.Config{Host: "https://" + c.address,
+		BearerToken: strings.TrimSpace(c.admin.mustKubectl(t, "create", "token", "-n", "kube-system", "control-agent"))}
 	config.CAData, err = os.ReadFile(c.file("ca.crt"))
 	require.NoError(t, err)
 	require.NoError(t, clientcmd.WriteToFile(pki.Kubeconfig("test", config), c.file("control-agent.conf")))
 
 	address := apiFreeAddresses(t, 1)[0]
-	s := apiStandalone{url: "https://" + address, Cmd: exec.Command(qemutest.Ctl(t), "controller", "--kubeconfig", c.file("control-agent.conf"),
-		"--listen", address, "--tls-cert-file", c.file("server.crt"), "--tls-private-key-file", c.file("server.key"))}
+	s := apiStandalone{url: "https://" + address,
+		Cmd: exec.Command(qemutest.Ctl(t), "controller", "--kubeconfig", c.file("control-agent.conf"),
+			"--listen", address, "--tls-cert-file", c.file("server.crt"), "--tls-private-key-file", c.file("server.key"))}
 	s.roots, err = cert.NewPool(c.file("ca.crt"))
 	require.NoError(t, err)
 	s.Env = []string{"NODE_NAME=cp-9"}
@@ -71,7 +73,9 @@ func (s apiStandalone) stop() error {
 // await returns a page once it has some words.
 func (s apiStandalone) await(t *testing.T, path, words string) (page string) {
 	t.Helper()
-	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: s.roots}, DisableKeepAlives: true}}
+	client := http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: s.roots}, DisableKeepAlives: true},
+	}
 	apiWait(t, func(context.Context) error {
 		response, err := client.Get(s.url + path)
 		if err != nil {
@@ -96,7 +100,8 @@ func TestAPIStandaloneController(t *testing.T) {
 
 	t.Run("it serves over TLS while the built-in one leads", func(t *testing.T) {
 		s.await(t, "/healthz", "ok")
-		assert.Regexp(t, `^{"ok":true,"service":"monok8s-controller","namespace":"kube-system","nodeName":"cp-9","uptimeSec":\d+}\n$`, s.await(t, "/status", ""))
+		assert.Regexp(t, `^{"ok":true,"service":"monok8s-controller","namespace":"kube-system",`+
+			`"nodeName":"cp-9","uptimeSec":\d+}\n$`, s.await(t, "/status", ""))
 		s.await(t, "/metrics", "\nmonok8s_controller_leader 0")
 	})
 
@@ -117,7 +122,9 @@ func TestAPIStandaloneController(t *testing.T) {
 	t.Run("its account can't order an upgrade, or read a secret", func(t *testing.T) {
 		const ask = "auth can-i --as=system:serviceaccount:kube-system:control-agent "
 		assert.Equal(t, "yes\n", c.admin.mustKubectl(t, strings.Fields(ask+"list osupgrades")...))
-		for _, right := range []string{"create osupgrades", "patch osupgrades", "get secrets", "delete pods", "update leases/other -n kube-system"} {
+		for _, right := range []string{
+			"create osupgrades", "patch osupgrades", "get secrets", "delete pods", "update leases/other -n kube-system",
+		} {
 			out, err := c.admin.kubectl(t, "", strings.Fields(ask+right)...)
 			// kubectl also says no to a misspelt verb or resource, but then adds a warning.
 			assert.EqualError(t, err, "kubectl: exit status 1", right)

@@ -20,10 +20,12 @@ func TestAPICRDThatAPowerCutLeftHalfEstablishedIsFinished(t *testing.T) {
 	const crd = "osupgrades.monok8s.io"
 	c := apiStart(t)
 	established := func() string {
-		return c.admin.mustKubectl(t, "get", "crd", crd, "-o", `jsonpath={.status.conditions[?(@.type=="Established")].status}`)
+		return c.admin.mustKubectl(t, "get", "crd", crd, "-o",
+			`jsonpath={.status.conditions[?(@.type=="Established")].status}`)
 	}
 	c.stopServer()
-	c.editInEtcd("/registry/apiextensions.k8s.io/customresourcedefinitions/"+crd, `"Established","status":"True"`, `"Established","status":"False"`)
+	c.editInEtcd("/registry/apiextensions.k8s.io/customresourcedefinitions/"+crd, `"Established","status":"True"`,
+		`"Established","status":"False"`)
 	c.startServer()
 	require.Equal(t, "False", established())
 
@@ -32,13 +34,15 @@ func TestAPICRDThatAPowerCutLeftHalfEstablishedIsFinished(t *testing.T) {
 }
 
 func (c *apiCluster) editInEtcd(key, from, to string) {
-	conn, err := grpc.NewClient(strings.TrimPrefix(c.etcdURL, "http://"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(strings.TrimPrefix(c.etcdURL, "http://"),
+		grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(c.t, err)
 	defer conn.Close()
 	store := etcdserverpb.NewKVClient(conn)
 	found, err := store.Range(c.t.Context(), &etcdserverpb.RangeRequest{Key: []byte(key)})
 	require.NoError(c.t, err)
 	require.Len(c.t, found.Kvs, 1)
-	_, err = store.Put(c.t.Context(), &etcdserverpb.PutRequest{Key: []byte(key), Value: bytes.Replace(found.Kvs[0].Value, []byte(from), []byte(to), 1)})
+	_, err = store.Put(c.t.Context(),
+		&etcdserverpb.PutRequest{Key: []byte(key), Value: bytes.Replace(found.Kvs[0].Value, []byte(from), []byte(to), 1)})
 	require.NoError(c.t, err)
 }

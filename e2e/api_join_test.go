@@ -36,10 +36,15 @@ func (c *apiCluster) formAsKubeadm(t *testing.T) {
 	require.NoError(t, err)
 	text, err := clientcmd.Write(pki.Kubeconfig("", info))
 	require.NoError(t, err)
-	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-public", "cluster-info", "--from-literal=kubeconfig="+string(text))
-	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-system", "kubeadm-config", "--from-literal=ClusterConfiguration="+
-		"{clusterName: home, kubernetesVersion: v1.36.3, networking: {dnsDomain: home.test, podSubnet: 10.1.0.0/16, serviceSubnet: 10.2.0.0/16}}")
-	for namespace, group := range map[string]string{"kube-public": "system:unauthenticated", "kube-system": "system:bootstrappers:kubeadm:default-node-token"} {
+	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-public", "cluster-info",
+		"--from-literal=kubeconfig="+string(text))
+	c.admin.mustKubectl(t, "create", "configmap", "-n", "kube-system", "kubeadm-config",
+		"--from-literal=ClusterConfiguration="+
+			"{clusterName: home, kubernetesVersion: v1.36.3, "+
+			"networking: {dnsDomain: home.test, podSubnet: 10.1.0.0/16, serviceSubnet: 10.2.0.0/16}}")
+	for namespace, group := range map[string]string{
+		"kube-public": "system:unauthenticated", "kube-system": "system:bootstrappers:kubeadm:default-node-token",
+	} {
 		c.admin.mustKubectl(t, "create", "role", "-n", namespace, "join", "--verb=get", "--resource=configmaps")
 		c.admin.mustKubectl(t, "create", "rolebinding", "-n", namespace, "join", "--role=join", "--group="+group)
 	}
@@ -52,7 +57,8 @@ func TestAPIJoining(t *testing.T) {
 		loaded, err := config.Load(config.File{Name: "monok8s.yaml", Data: text})
 		require.NoError(t, err)
 		loaded.Spec.APIServerEndpoint = c.address // A config may not name loopback.
-		return kubeadm.Cluster{Spec: loaded.Spec, Root: state.Root(t.TempDir()), Tools: kubeadm.SystemTools(), Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
+		return kubeadm.Cluster{Spec: loaded.Spec, Root: state.Root(t.TempDir()), Tools: kubeadm.SystemTools(),
+			Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
 	}
 	invite := func(ttl time.Duration) kubeadm.Cluster {
 		text, err := cluster.Invite(t.Context(), c.admin.Client, cluster.Invitation{Role: v1alpha1.RoleWorker, TTL: ttl})
@@ -80,7 +86,8 @@ func TestAPIJoining(t *testing.T) {
 	t.Run("an expired token and a wrong hash are named, and the right ones are enough", func(t *testing.T) {
 		good, node := invite(time.Hour), invite(time.Nanosecond)
 		refused(t, node, "spec.bootstrapToken: it has expired")
-		node.Spec.BootstrapToken, node.Spec.DiscoveryTokenCACertHash = good.Spec.BootstrapToken, "sha256:"+strings.Repeat("0", 64)
+		node.Spec.BootstrapToken = good.Spec.BootstrapToken
+		node.Spec.DiscoveryTokenCACertHash = "sha256:" + strings.Repeat("0", 64)
 		refused(t, node, "spec.discoveryTokenCACertHash: the cluster at "+c.address+" has another CA")
 
 		node.Spec = good.Spec
@@ -106,7 +113,8 @@ func TestAPIJoining(t *testing.T) {
 		require.NoError(t, err)
 		_, err = cluster.Remove(t.Context(), c.admin.Client, "gone", false)
 		require.ErrorContains(t, err, "gone is Ready")
-		c.admin.mustKubectl(t, "patch", "node", "gone", "--subresource=status", "-p", `{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`)
+		c.admin.mustKubectl(t, "patch", "node", "gone", "--subresource=status", "-p",
+			`{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`)
 		removed, err := cluster.Remove(t.Context(), c.admin.Client, "gone", false)
 		require.NoError(t, err)
 		assert.Equal(t, cluster.Removed{Node: true}, removed)

@@ -26,12 +26,15 @@ type apiNode struct {
 // node registers a node, which leaves when the test ends.
 func (c *apiCluster) node(t *testing.T, name, version string) apiNode {
 	n := apiNode{c.user("system:node:"+name, "system:nodes"), t, name}
-	object := metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.LabelControlAgent: "true", corev1.LabelHostname: name}}
+	object := metav1.ObjectMeta{
+		Name: name, Labels: map[string]string{v1alpha1.LabelControlAgent: "true", corev1.LabelHostname: name},
+	}
 	_, err := n.Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: object}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.admin.Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})) })
 	apiWait(t, func(ctx context.Context) error {
-		_, err := n.Configs(metav1.NamespaceSystem).Create(ctx, &v1alpha1.MonoKSConfig{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		_, err := n.Configs(metav1.NamespaceSystem).Create(ctx,
+			&v1alpha1.MonoKSConfig{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 		return err
 	})
 	n.setVersion(version)
@@ -52,10 +55,13 @@ func (n apiNode) setVersion(version string) {
 }
 
 // withProgress calls use on the node's one progress object of an upgrade, until it succeeds.
-func (n apiNode) withProgress(upgrade string, use func(context.Context, *v1alpha1.OSUpgradeProgress) error) (progress *v1alpha1.OSUpgradeProgress) {
+func (n apiNode) withProgress(
+	upgrade string, use func(context.Context, *v1alpha1.OSUpgradeProgress) error,
+) (progress *v1alpha1.OSUpgradeProgress) {
 	n.t.Helper()
 	apiWait(n.t, func(ctx context.Context) error {
-		list, err := n.Progresses("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name + ",spec.sourceRef.name=" + upgrade})
+		list, err := n.Progresses("").List(ctx,
+			metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name + ",spec.sourceRef.name=" + upgrade})
 		if err != nil {
 			return err
 		} else if len(list.Items) != 1 {

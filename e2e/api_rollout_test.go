@@ -24,7 +24,8 @@ import (
 func apiCatalog(base, stable string) string {
 	text := "stable: " + stable + "\nimages:\n"
 	for _, v := range []string{"v1.36.1", "v1.36.3", "v1.36.3-r1", "v1.37.2"} {
-		text += fmt.Sprintf("- {version: %s, url: '%s%[1]s.img.zst', checksum: 'sha256:%[3]s'}\n", v, base, strings.Repeat("a", 64))
+		text += fmt.Sprintf("- {version: %s, url: '%s%[1]s.img.zst', checksum: 'sha256:%[3]s'}\n", v, base,
+			strings.Repeat("a", 64))
 	}
 	return text
 }
@@ -41,19 +42,23 @@ func (c *apiCluster) startController() (stop func()) {
 // upgrade creates an OSUpgrade, which is deleted when the test ends.
 func (c *apiCluster) upgrade(t *testing.T, name string, spec v1alpha1.OSUpgradeSpec) {
 	upgrades := c.admin.Upgrades("default")
-	_, err := upgrades.Create(t.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})
+	_, err := upgrades.Create(t.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec},
+		metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, upgrades.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 }
 
 // await waits for a phase, with words in its message.
-func (c *apiCluster) await(t *testing.T, name string, phase v1alpha1.UpgradePhase, words string) (upgrade *v1alpha1.OSUpgrade) {
+func (c *apiCluster) await(
+	t *testing.T, name string, phase v1alpha1.UpgradePhase, words string,
+) (upgrade *v1alpha1.OSUpgrade) {
 	t.Helper()
 	apiWait(t, func(ctx context.Context) (err error) {
 		if upgrade, err = c.admin.Upgrades("default").Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		if s := upgrade.Status; s.Phase != phase || !strings.Contains(s.Message, words) || s.ObservedGeneration != upgrade.Generation {
+		s := upgrade.Status
+		if s.Phase != phase || !strings.Contains(s.Message, words) || s.ObservedGeneration != upgrade.Generation {
 			return fmt.Errorf("%s is %s: %s", name, s.Phase, s.Message)
 		}
 		return nil
@@ -66,7 +71,9 @@ func TestAPIRollout(t *testing.T) {
 	stopController := c.startController()
 	var served atomic.Value
 	served.Store(apiCatalog("", "v1.36.3"))
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, served.Load()) }))
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, served.Load())
+	}))
 	defer web.Close()
 	text := apiCatalog(web.URL+"/", "v1.36.3")
 	inline := func(desired string) v1alpha1.OSUpgradeSpec {
@@ -74,7 +81,9 @@ func TestAPIRollout(t *testing.T) {
 	}
 
 	t.Run("stable, latest and a version resolve", func(t *testing.T) {
-		for desired, want := range map[string]string{"stable": "v1.36.3-r1", "latest": "v1.37.2", "v1.36.3": "v1.36.3-r1", "v1.36.3-r0": "v1.36.3"} {
+		for desired, want := range map[string]string{
+			"stable": "v1.36.3-r1", "latest": "v1.37.2", "v1.36.3": "v1.36.3-r1", "v1.36.3-r0": "v1.36.3",
+		} {
 			c.upgrade(t, desired, inline(desired))
 			assert.Equal(t, want, c.await(t, desired, v1alpha1.UpgradePending, "no node").Status.ResolvedVersion)
 		}
@@ -83,9 +92,12 @@ func TestAPIRollout(t *testing.T) {
 	})
 
 	t.Run("a ConfigMap that comes late is noticed", func(t *testing.T) {
-		c.upgrade(t, "mapped", v1alpha1.OSUpgradeSpec{DesiredVersion: "latest", Catalog: &v1alpha1.CatalogSource{ConfigMapRef: "releases"}})
+		c.upgrade(t, "mapped",
+			v1alpha1.OSUpgradeSpec{DesiredVersion: "latest", Catalog: &v1alpha1.CatalogSource{ConfigMapRef: "releases"}})
 		c.await(t, "mapped", v1alpha1.UpgradePending, `"releases" not found`)
-		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "releases"}, Data: map[string]string{"any.yml": text}}
+		configMap := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: "releases"}, Data: map[string]string{"any.yml": text},
+		}
 		_, err := c.admin.ConfigMaps("default").Create(t.Context(), configMap, metav1.CreateOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, "v1.37.2", c.await(t, "mapped", v1alpha1.UpgradePending, "no node").Status.ResolvedVersion)
@@ -116,13 +128,16 @@ func TestAPIRollout(t *testing.T) {
 
 	t.Run("a wrong checksum fails with its cause, and an edit corrects it", func(t *testing.T) {
 		n := c.node(t, "single", "v1.36.3")
-		c.upgrade(t, "direct", v1alpha1.OSUpgradeSpec{Version: "v1.36.3-r1", ImageURL: web.URL + "/r1", Checksum: strings.Repeat("B", 64)})
+		c.upgrade(t, "direct",
+			v1alpha1.OSUpgradeSpec{Version: "v1.36.3-r1", ImageURL: web.URL + "/r1", Checksum: strings.Repeat("B", 64)})
 		failed := n.report("direct", v1alpha1.ProgressFailed, "the checksum doesn't match")
 		assert.Equal(t, "sha256:"+strings.Repeat("b", 64), failed.Spec.Release.Checksum)
 		c.await(t, "direct", v1alpha1.UpgradeFailed, "single failed to upgrade to v1.36.3-r1: the checksum doesn't match")
-		assert.Regexp(t, `NAME +DESIRED +RESOLVED +PHASE +TARGETS +OK +FAIL +AGE\ndirect +v1.36.3-r1 +v1.36.3-r1 +Failed +1 +0 +1 `, c.admin.mustKubectl(t, "get", "osu"))
+		assert.Regexp(t, `NAME +DESIRED +RESOLVED +PHASE +TARGETS +OK +FAIL +AGE\n`+
+			`direct +v1.36.3-r1 +v1.36.3-r1 +Failed +1 +0 +1 `, c.admin.mustKubectl(t, "get", "osu"))
 
-		c.admin.mustKubectl(t, "patch", "osu", "direct", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"checksum":%q}}`, strings.Repeat("c", 64)))
+		c.admin.mustKubectl(t, "patch", "osu", "direct", "--type=merge", "-p",
+			fmt.Sprintf(`{"spec":{"checksum":%q}}`, strings.Repeat("c", 64)))
 		assert.Equal(t, "sha256:"+strings.Repeat("c", 64), n.hop("direct").Checksum)
 		c.await(t, "direct", v1alpha1.UpgradeCompleted, "")
 	})
@@ -166,7 +181,9 @@ func TestAPIRollout(t *testing.T) {
 
 	t.Run("a rollout outlives the controller, the API server and its catalog", func(t *testing.T) {
 		n := c.node(t, "lone", "v1.36.3")
-		c.upgrade(t, "up", v1alpha1.OSUpgradeSpec{DesiredVersion: "stable", Catalog: &v1alpha1.CatalogSource{URL: web.URL + "/os/catalog.yaml"}})
+		c.upgrade(t, "up", v1alpha1.OSUpgradeSpec{
+			DesiredVersion: "stable", Catalog: &v1alpha1.CatalogSource{URL: web.URL + "/os/catalog.yaml"},
+		})
 		n.report("up", v1alpha1.ProgressStaged, "")
 		n.report("up", v1alpha1.ProgressRebooting, "")
 		c.await(t, "up", v1alpha1.UpgradeRollingOut, "lone is rebooting")
@@ -185,7 +202,8 @@ func TestAPIRollout(t *testing.T) {
 
 		assert.Equal(t, web.URL+"/os/v1.36.3-r1.img.zst", n.commit("up").URL)
 		c.admin.mustKubectl(t, "wait", "osu/up", "--for=condition=Completed", "--timeout="+apiTimeout.String())
-		assert.Regexp(t, `NODE +SOURCE +CURRENT +TARGET +PHASE +AGE\nup-lone-\w+ +lone +up +\S+ +v1.36.3-r1 +completed`, c.admin.mustKubectl(t, "get", "osup"))
+		assert.Regexp(t, `NODE +SOURCE +CURRENT +TARGET +PHASE +AGE\nup-lone-\w+ +lone +up +\S+ +v1.36.3-r1 +completed`,
+			c.admin.mustKubectl(t, "get", "osup"))
 		story := c.admin.mustKubectl(t, "describe", "osu", "up")
 		for _, event := range []string{"Resolved", "Staging", "TurnGiven", "NodeUpgraded"} {
 			assert.Regexp(t, `Normal +`+event+` `, story)

@@ -58,12 +58,17 @@ func apiStart(t *testing.T) *apiCluster {
 	require.NoError(t, err)
 
 	addresses := apiFreeAddresses(t, 3)
-	c := &apiCluster{t: t, dir: t.TempDir(), bin: filepath.Dir(kubernetes), address: addresses[0], etcdURL: "http://" + addresses[1]}
-	c.issue("ca", &x509.Certificate{Subject: pkix.Name{CommonName: "ca"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
+	c := &apiCluster{
+		t: t, dir: t.TempDir(), bin: filepath.Dir(kubernetes), address: addresses[0], etcdURL: "http://" + addresses[1],
+	}
+	c.issue("ca", &x509.Certificate{
+		Subject: pkix.Name{CommonName: "ca"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	})
 	c.issue("server", &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
 	c.admin = c.user("admin", "system:masters")
 	peer := "http://" + addresses[2]
-	c.run(etcd, "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--listen-client-urls="+c.etcdURL, "--advertise-client-urls="+c.etcdURL,
+	c.run(etcd, "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--listen-client-urls="+c.etcdURL,
+		"--advertise-client-urls="+c.etcdURL,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	c.startServer()
 	require.NoError(t, c.admin.Apply(t.Context(), v1alpha1.Manifests()))
@@ -75,9 +80,12 @@ func (c *apiCluster) startServer() {
 	c.stopServer = c.run(filepath.Join(c.bin, "kube-apiserver"),
 		"--etcd-servers="+c.etcdURL, "--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
-		"--tls-cert-file="+c.file("server.crt"), "--tls-private-key-file="+c.file("server.key"), "--client-ca-file="+c.file("ca.crt"),
-		"--service-account-issuer=https://"+c.address, "--service-account-key-file="+c.file("server.key"), "--service-account-signing-key-file="+c.file("server.key"),
-		"--enable-bootstrap-token-auth", "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement")
+		"--tls-cert-file="+c.file("server.crt"), "--tls-private-key-file="+c.file("server.key"),
+		"--client-ca-file="+c.file("ca.crt"),
+		"--service-account-issuer=https://"+c.address, "--service-account-key-file="+c.file("server.key"),
+		"--service-account-signing-key-file="+c.file("server.key"),
+		"--enable-bootstrap-token-auth", "--authorization-mode=Node,RBAC",
+		"--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement")
 	apiWait(c.t, func(ctx context.Context) error {
 		_, err := c.admin.Get(ctx, "/readyz")
 		return err
@@ -132,16 +140,22 @@ func (c *apiCluster) issue(name string, template *x509.Certificate) {
 	require.NoError(c.t, err)
 	private, err := x509.MarshalECPrivateKey(key)
 	require.NoError(c.t, err)
-	require.NoError(c.t, os.WriteFile(c.file(name+".crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600))
-	require.NoError(c.t, os.WriteFile(c.file(name+".key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private}), 0o600))
+	require.NoError(c.t,
+		os.WriteFile(c.file(name+".crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600))
+	require.NoError(c.t,
+		os.WriteFile(c.file(name+".key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private}), 0o600))
 }
 
 func (c *apiCluster) user(name string, groups ...string) apiUser {
 	c.issue(name, &x509.Certificate{Subject: pkix.Name{CommonName: name, Organization: groups}})
 	path := c.file(name + ".conf")
 	require.NoError(c.t, clientcmd.WriteToFile(kubeconfig.Config{
-		Clusters:       map[string]*kubeconfig.Cluster{"test": {Server: "https://" + c.address, CertificateAuthority: c.file("ca.crt")}},
-		AuthInfos:      map[string]*kubeconfig.AuthInfo{"test": {ClientCertificate: c.file(name + ".crt"), ClientKey: c.file(name + ".key")}},
+		Clusters: map[string]*kubeconfig.Cluster{
+			"test": {Server: "https://" + c.address, CertificateAuthority: c.file("ca.crt")},
+		},
+		AuthInfos: map[string]*kubeconfig.AuthInfo{
+			"test": {ClientCertificate: c.file(name + ".crt"), ClientKey: c.file(name + ".key")},
+		},
 		Contexts:       map[string]*kubeconfig.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 		CurrentContext: "test",
 	}, path))

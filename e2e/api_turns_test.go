@@ -31,7 +31,9 @@ spec: {nodeName: w0, terminationGracePeriodSeconds: 0, containers: [{name: main,
 `
 
 func apiTo(desired string) v1alpha1.OSUpgradeSpec {
-	return v1alpha1.OSUpgradeSpec{DesiredVersion: desired, Catalog: &v1alpha1.CatalogSource{Inline: apiCatalog("http://192.0.2.1/", "v1.36.3")}}
+	return v1alpha1.OSUpgradeSpec{
+		DesiredVersion: desired, Catalog: &v1alpha1.CatalogSource{Inline: apiCatalog("http://192.0.2.1/", "v1.36.3")},
+	}
 }
 
 // readyNode does for a node what the controller manager would.
@@ -71,19 +73,23 @@ func TestAPITurns(t *testing.T) {
 		owner := func(kind string) string {
 			return "{apiVersion: apps/v1, kind: " + kind + ", name: x, uid: x, controller: true}"
 		}
-		_, err := c.admin.kubectl(t, fmt.Sprintf(apiPod, "db", owner("StatefulSet"))+fmt.Sprintf(apiPod, "web", owner("ReplicaSet"))+
-			fmt.Sprintf(apiPod, "daemon", owner("DaemonSet"))+fmt.Sprintf(apiPod, "bare", ""), "create", "-f", "-")
+		_, err := c.admin.kubectl(t,
+			fmt.Sprintf(apiPod, "db", owner("StatefulSet"))+fmt.Sprintf(apiPod, "web", owner("ReplicaSet"))+
+				fmt.Sprintf(apiPod, "daemon", owner("DaemonSet"))+fmt.Sprintf(apiPod, "bare", ""), "create", "-f", "-")
 		require.NoError(t, err)
-		c.admin.mustKubectl(t, "patch", "pod", "db", "--subresource=status", "-p", `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`)
+		c.admin.mustKubectl(t, "patch", "pod", "db", "--subresource=status", "-p",
+			`{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`)
 		c.admin.mustKubectl(t, "create", "pdb", "keep-db", "--selector=app=db", "--min-available=1")
-		c.admin.mustKubectl(t, "patch", "pdb", "keep-db", "--subresource=status", "-p", `{"status": {"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1}}`)
+		c.admin.mustKubectl(t, "patch", "pdb", "keep-db", "--subresource=status", "-p",
+			`{"status": {"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1}}`)
 		c.upgrade(t, "blocked", apiTo("stable"))
 		n.report("blocked", v1alpha1.ProgressStaged, "")
 		c.await(t, "blocked", v1alpha1.UpgradeRollingOut, "w0 is draining: pod default/db can't be evicted")
 		c.awaitCordons(t, "w0")
 
 		c.admin.mustKubectl(t, "patch", "osu", "blocked", "--type=merge", "-p", `{"spec":{"drainTimeout":"1s"}}`)
-		assert.Regexp(t, "default/db .*keep-db", c.await(t, "blocked", v1alpha1.UpgradeFailed, "its drain had not finished").Status.Message)
+		assert.Regexp(t, "default/db .*keep-db",
+			c.await(t, "blocked", v1alpha1.UpgradeFailed, "its drain had not finished").Status.Message)
 		c.awaitCordons(t, "")
 		c.awaitOutput(t, "bare daemon db", "get", "pods", "-o", "jsonpath={.items[*].metadata.name}")
 
@@ -103,7 +109,8 @@ func TestAPITurns(t *testing.T) {
 
 		stopController()
 		c.admin.mustKubectl(t, "delete", "osu,osup", "--all")
-		_, err := c.admin.Upgrades("default").Create(t.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "again"}, Spec: apiTo("latest")}, metav1.CreateOptions{})
+		_, err := c.admin.Upgrades("default").Create(t.Context(),
+			&v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "again"}, Spec: apiTo("latest")}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		stopController = c.startController()
 		second.report("again", v1alpha1.ProgressStaged, "")
@@ -122,10 +129,12 @@ func TestAPITurns(t *testing.T) {
 	t.Run("the controller keeps fields that it doesn't know", func(t *testing.T) {
 		n := c.readyNode(t, "future")
 		c.admin.mustKubectl(t, "patch", "crd", "osupgradeprogresses.monok8s.io", "--type=json", "-p",
-			`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/fromTheFuture", "value": {"type": "string"}}]`)
+			`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/fromTheFuture",
+				"value": {"type": "string"}}]`)
 		c.upgrade(t, "later", apiTo("stable"))
 		name := n.report("later", v1alpha1.ProgressDownloading, "").Name
-		c.awaitOutput(t, "kept", "patch", "osup", name, "--type=merge", "-p", `{"spec":{"fromTheFuture":"kept"}}`, "-o", "jsonpath={.spec.fromTheFuture}")
+		c.awaitOutput(t, "kept", "patch", "osup", name, "--type=merge", "-p", `{"spec":{"fromTheFuture":"kept"}}`,
+			"-o", "jsonpath={.spec.fromTheFuture}")
 		c.admin.mustKubectl(t, "patch", "osu", "later", "--type=merge", "-p", `{"spec":{"flashProfile":"safe"}}`)
 		c.awaitOutput(t, "safe kept", "get", "osup", name, "-o", "jsonpath={.spec.flashProfile} {.spec.fromTheFuture}")
 	})
@@ -141,13 +150,16 @@ func TestAPITurns(t *testing.T) {
 		})
 		client, err := kube.New(config)
 		require.NoError(t, err)
-		upgradeAgent := agent.Agent{Updater: upgrade.Updater{Root: t.TempDir()}, Client: client, Node: n.name, TakesOrders: true}
+		upgradeAgent := agent.Agent{
+			Updater: upgrade.Updater{Root: t.TempDir()}, Client: client, Node: n.name, TakesOrders: true,
+		}
 		stop := apiBackground(func(ctx context.Context) { assert.NoError(t, upgradeAgent.Run(ctx)) })
 		defer stop()
 		c.upgrade(t, "slotless", apiTo("stable"))
 		c.await(t, "slotless", v1alpha1.UpgradeRejected, "own refused v1.36.3-r1: upgrades are off")
 		stop()
-		assert.Equal(t, []string{"/apis/monok8s.io/v1alpha1/osupgradeprogresses spec.nodeName=own"}, slices.Compact(reads.seen))
+		assert.Equal(t, []string{"/apis/monok8s.io/v1alpha1/osupgradeprogresses spec.nodeName=own"},
+			slices.Compact(reads.seen))
 	})
 }
 

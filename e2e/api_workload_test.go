@@ -97,7 +97,8 @@ func apiDeployment(image string) string {
 }
 
 func apiJob(image string) string {
-	return apiObject("batch/v1", "Job", "migrate", `spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: "`+image+`"}]}}}`)
+	return apiObject("batch/v1", "Job", "migrate",
+		`spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: "`+image+`"}]}}}`)
 }
 
 // apiThings defines the kind Thing, of which one version is served.
@@ -138,10 +139,13 @@ func TestAPIWorkload(t *testing.T) {
 
 	story("only what a release made is deleted", func(t *testing.T, b *apiBoots) {
 		b.kubectl("create", "configmap", "found")
-		b.mustBoot(apiConfigMap("found", "a"), apiConfigMap("taken", "a"), apiConfigMap("remade", "a"), apiConfigMap("made", "a"),
-			"{apiVersion: v1, kind: Secret, metadata: {name: exported, namespace: NS-new, uid: abc, resourceVersion: '7', managedFields: [{}]}}",
+		b.mustBoot(apiConfigMap("found", "a"), apiConfigMap("taken", "a"), apiConfigMap("remade", "a"),
+			apiConfigMap("made", "a"),
+			"{apiVersion: v1, kind: Secret, metadata: {name: exported, namespace: NS-new, "+
+				"uid: abc, resourceVersion: '7', managedFields: [{}]}}",
 			apiObject("v1", "Namespace", "NS-new", ""),
-			apiObject("v1", "PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"),
+			apiObject("v1", "PersistentVolumeClaim", "data",
+				"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"),
 			apiObject("rbac.authorization.k8s.io/v1", "ClusterRole", "NS", ""))
 		role := b.get("clusterrole/"+b.namespace, ".metadata.uid")
 		b.kubectl("annotate", "configmap/taken", "monok8s.io/created-by-release-")
@@ -157,7 +161,9 @@ func TestAPIWorkload(t *testing.T) {
 	})
 
 	story("a failure stops nothing else", func(t *testing.T, b *apiBoots) {
-		release := []string{apiObject("v1", "ConfigMap", "typo", "dtaa: {}"), apiJob(""), apiDeployment("example.com/web:1")}
+		release := []string{
+			apiObject("v1", "ConfigMap", "typo", "dtaa: {}"), apiJob(""), apiDeployment("example.com/web:1"),
+		}
 		err := b.boot(release...)
 		assert.ErrorContains(t, err, "ConfigMap "+b.namespace+"/typo (")
 		assert.ErrorContains(t, err, "app.yaml:6): Job.batch")
@@ -199,7 +205,8 @@ func TestAPIWorkload(t *testing.T) {
 	story("kinds come and go", func(t *testing.T, b *apiBoots) {
 		b.mustBoot(apiThing("v1", "kept"), apiThing("v1", "dropped"), apiThings("v1"))
 		kept := b.get("thing/kept", ".metadata.uid")
-		_, err := b.admin.kubectl(t, strings.ReplaceAll(apiThings("v2"), "NS", b.namespace), "apply", "--server-side", "--force-conflicts", "-f-")
+		_, err := b.admin.kubectl(t, strings.ReplaceAll(apiThings("v2"), "NS", b.namespace), "apply", "--server-side",
+			"--force-conflicts", "-f-")
 		require.NoError(t, err)
 		b.mustBoot(apiThing("v2", "kept"), apiThings("v2"))
 		assert.Equal(t, kept, b.get("things.v2."+b.namespace+".example.com", "..metadata.uid"))
@@ -213,7 +220,10 @@ func TestAPIWorkload(t *testing.T) {
 		second := []string{apiConfigMap("both", "b"), apiJob("example.com/job:2"), apiConfigMap("new", "b")}
 		for writes := 1; ; writes++ {
 			// The next boot is of the same release, or of another.
-			for want, next := range map[string][]string{"both monok8s-manifests new migrate b b example.com/job:2": second, "both monok8s-manifests old migrate a a example.com/job:1": first} {
+			for want, next := range map[string][]string{
+				"both monok8s-manifests new migrate b b example.com/job:2": second,
+				"both monok8s-manifests old migrate a a example.com/job:1": first,
+			} {
 				b.mustBoot(first...)
 				b.cutAfter = writes
 				err := b.boot(second...)
@@ -224,7 +234,8 @@ func TestAPIWorkload(t *testing.T) {
 				require.ErrorIs(t, err, errPowerCut)
 				b.cutAfter = 0
 				b.mustBoot(next...)
-				assert.Equal(t, want, b.get("configmaps,jobs", "..metadata.name} {..data.key} {..image"), "after %d writes", writes)
+				assert.Equal(t, want, b.get("configmaps,jobs", "..metadata.name} {..data.key} {..image"), "after %d writes",
+					writes)
 			}
 		}
 	})

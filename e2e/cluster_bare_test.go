@@ -50,6 +50,7 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 		return func() { g.change(t, node, right) }
 	}
 	g.change(t, node, right)
+	const inUse = "192.0.2.11/24 is also in use by 02:00:c0:00:02:01"
 	for _, fault := range []struct {
 		name, check, words string
 		onScreen           bool
@@ -64,7 +65,7 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 		{"a wrong gateway", "gateway", "192.0.2.99 doesn't answer", false, func(t *testing.T) func() {
 			return set(t, func(s *spec) { s.Network.ManagementGateway = "192.0.2.99" })
 		}},
-		{"an address in use", "address", "192.0.2.11/24 is also in use by 02:00:c0:00:02:01", false, func(t *testing.T) func() {
+		{"an address in use", "address", inUse, false, func(t *testing.T) func() {
 			return g.network.Claim(t, "192.0.2.11/32")
 		}},
 		{"dead DNS", "dns", "192.0.2.53 doesn't answer", false, func(t *testing.T) func() {

@@ -57,10 +57,13 @@ func buildSuite(t *testing.T) (s suite) {
 	for _, args := range [][]string{{"test", "-c", "-vet=off", "."}, {"build", "k8s.io/kubernetes/test/images/agnhost"}} {
 		// With the payload's tags, most of it is in the build cache.
 		args = slices.Insert(args, 1, "-trimpath", "-tags=notest,grpcnotrace", "-ldflags=-s -w", "-o", dir+"/")
-		_, err := command.Command{Name: "go", Args: args, Dir: "conformance", Env: []string{"CGO_ENABLED=0"}}.Run(t.Context())
+		_, err := command.Command{
+			Name: "go", Args: args, Dir: "conformance", Env: []string{"CGO_ENABLED=0"},
+		}.Run(t.Context())
 		require.NoError(t, err)
 	}
-	registries := writeTemp(t, "registries.yaml", "{promoterE2eRegistry: registry.example.test, gcRegistry: registry.example.test}")
+	registries := writeTemp(t, "registries.yaml",
+		"{promoterE2eRegistry: registry.example.test, gcRegistry: registry.example.test}")
 	s.words = []string{"env", "KUBE_TEST_REPO_LIST=" + registries, filepath.Join(dir, "conformance.test")}
 	var err error
 	s.agnhost, err = os.ReadFile(filepath.Join(dir, "agnhost"))
@@ -72,7 +75,8 @@ func buildSuite(t *testing.T) (s suite) {
 // agnhost, and Debian's builds of the tools that the tests call.
 func (s suite) imageFlags(t *testing.T) (flags []string) {
 	args := []string{"--variant=extract", "--format=tar", "--skip=output/dev",
-		"--include=base-files,bash,bind9-dnsutils,busybox,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed", "--", "trixie", "-"}
+		"--include=base-files,bash,bind9-dnsutils,busybox,coreutils,curl,dash,grep,hostname,libc-bin,netcat-openbsd,sed",
+		"--", "trixie", "-"}
 	debian, err := command.Run(t.Context(), "mmdebstrap", append(args, strings.Fields(os.Getenv("MONOK8S_MIRROR"))...)...)
 	require.NoError(t, err)
 	link := func(target string) *fstest.MapFile {
@@ -80,7 +84,8 @@ func (s suite) imageFlags(t *testing.T) (flags []string) {
 	}
 	folder := &fstest.MapFile{Mode: os.ModeDir | 0o755}
 	files := fstest.MapFS{
-		"agnhost": {Data: s.agnhost, Mode: 0o755}, "usr": folder, "usr/local": folder, "usr/local/bin": folder, "usr/local/bin/nc": link("/usr/bin/nc.openbsd"),
+		"agnhost": {Data: s.agnhost, Mode: 0o755}, "usr": folder, "usr/local": folder, "usr/local/bin": folder,
+		"usr/local/bin/nc": link("/usr/bin/nc.openbsd"),
 	}
 	own := tarOfFiles(t, files)
 	// The shells of dash and Debian's BusyBox drop the variables with a hyphen in their names.
@@ -101,7 +106,8 @@ func (s suite) imageFlags(t *testing.T) (flags []string) {
 			return !slices.Contains(standIn.repositories, repository)
 		})
 		archive := filepath.Join(t.TempDir(), "images.tar")
-		require.NoError(t, durable.WriteFile(archive, saveImage(t, "amd64", standIn.settings, names, debian, standIn.layer), 0o644))
+		require.NoError(t,
+			durable.WriteFile(archive, saveImage(t, "amd64", standIn.settings, names, debian, standIn.layer), 0o644))
 		flags = append(flags, "--images", archive)
 	}
 	return flags

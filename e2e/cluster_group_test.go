@@ -258,7 +258,8 @@ func (g *group) checkRuns(t *testing.T, kubernetes string) {
 		}
 	}
 	assert.Contains(t, g.proxyImage(t), kubernetes)
-	g.k.run(t, "", "rollout", "status", "-n", "kube-system", "daemonset/kube-proxy", "--timeout=10m", "--request-timeout=10m")
+	g.k.run(t, "", "rollout", "status", "-n", "kube-system", "daemonset/kube-proxy", "--timeout=10m",
+		"--request-timeout=10m")
 	images := g.systemImages(t, "tier=control-plane,component!=etcd")
 	require.Len(t, images, 3*controlPlanes)
 	for _, image := range images {
@@ -278,7 +279,8 @@ func (g *group) checkEtcdRuns(t *testing.T, tag string, members int) {
 
 func (g *group) systemImages(t *testing.T, selector string) []string {
 	t.Helper()
-	return strings.Fields(g.k.get(t, "--namespace=kube-system pods --selector="+selector, ".items[*].spec.containers[0].image"))
+	return strings.Fields(g.k.get(t, "--namespace=kube-system pods --selector="+selector,
+		".items[*].spec.containers[0].image"))
 }
 
 func (g *group) proxyImage(t *testing.T) string {

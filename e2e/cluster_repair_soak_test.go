@@ -67,7 +67,8 @@ func TestSoakClusterOfOneRepairsItself(t *testing.T) {
 		require.NoError(t, runtime.StopStaticPod(t.Context(), "kube-scheduler"))
 		c.Eventually(func() error { return runtime.StaticPodRuns(t.Context(), "kube-scheduler") })
 		c.k.awaitOutput("Pulling", "get", "events", "-n", "kube-system",
-			"--field-selector", "reason=Pulling,involvedObject.name=kube-scheduler-"+c.Name, "-o", "jsonpath={.items[0].reason}")
+			"--field-selector", "reason=Pulling,involvedObject.name=kube-scheduler-"+c.Name,
+			"-o", "jsonpath={.items[0].reason}")
 	})
 
 	c.Case("an upgrade without room is refused before it starts", func(t *testing.T) {
@@ -95,7 +96,7 @@ func TestSoakClusterOfOneRepairsItself(t *testing.T) {
 	})
 
 	newest := paths.Backups + "/000002-upgrade.tar.zst"
-	c.Case("a corrupt database is never replaced by an empty one, and the console names the way back", func(t *testing.T) {
+	c.Case("a corrupt database is not replaced by an empty one, and the console names the backup", func(t *testing.T) {
 		c.k.run(t, "", "create", "configmap", "after-the-backup")
 		revision := c.k.get(t, "configmap/after-the-backup", ".metadata.resourceVersion")
 		c.Shell("head -c 1000000 /dev/urandom >/var/noise; mv /var/noise /var/lib/etcd/member/snap/db; sync -f /data")

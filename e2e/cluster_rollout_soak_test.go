@@ -47,7 +47,7 @@ func TestSoakRolloutHaltsAtTheSecondControlPlane(t *testing.T) {
 			"http://web.default.svc.cluster.local./edition")
 	}
 
-	g.network.Case("a release that is broken on the second halts the rollout, and the cluster serves", func(t *testing.T) {
+	g.network.Case("a failure on the second halts the rollout, and the cluster serves", func(t *testing.T) {
 		sabotage("touch", g.nodes[:3]...)
 		g.k.healthTimeout = 4 * time.Minute
 		g.order(t, "up", sabotaged)

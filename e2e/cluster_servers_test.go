@@ -71,7 +71,8 @@ func serveDHCP(t *testing.T, network *nstest.Network, first int32) (last *atomic
 	last.Store(first)
 	gateway := net.IP(network.Gateway().Addr().AsSlice())
 	host := func(last byte) net.IP { return append(slices.Clone(gateway[:3]), last) }
-	go answerUDP(listenUDP(t, network, dhcpv4.ServerPort), &net.UDPAddr{IP: host(255), Port: dhcpv4.ClientPort}, func(data []byte) []byte {
+	broadcast := &net.UDPAddr{IP: host(255), Port: dhcpv4.ClientPort}
+	go answerUDP(listenUDP(t, network, dhcpv4.ServerPort), broadcast, func(data []byte) []byte {
 		request, err := dhcpv4.FromBytes(data)
 		if err != nil {
 			return nil
@@ -82,8 +83,10 @@ func serveDHCP(t *testing.T, network *nstest.Network, first int32) (last *atomic
 		} else if !address.Equal(request.ClientIPAddr) && !address.Equal(request.RequestedIPAddress()) {
 			kind = dhcpv4.MessageTypeNak
 		}
-		reply, _ := dhcpv4.NewReplyFromRequest(request, dhcpv4.WithMessageType(kind), dhcpv4.WithYourIP(address), dhcpv4.WithNetmask(net.CIDRMask(24, 32)),
-			dhcpv4.WithOption(dhcpv4.OptServerIdentifier(gateway)), dhcpv4.WithRouter(gateway), dhcpv4.WithOption(dhcpv4.OptNTPServers(gateway)),
+		reply, _ := dhcpv4.NewReplyFromRequest(request, dhcpv4.WithMessageType(kind), dhcpv4.WithYourIP(address),
+			dhcpv4.WithNetmask(net.CIDRMask(24, 32)),
+			dhcpv4.WithOption(dhcpv4.OptServerIdentifier(gateway)), dhcpv4.WithRouter(gateway),
+			dhcpv4.WithOption(dhcpv4.OptNTPServers(gateway)),
 			dhcpv4.WithLeaseTime(7200), dhcpv4.WithGeneric(dhcpv4.OptionRenewTimeValue, []byte{0, 0, 0, 10}))
 		return reply.ToBytes()
 	})
@@ -102,26 +105,31 @@ type outside struct {
 }
 
 func serveOutside(t *testing.T, network *nstest.Network) *outside {
-	o := &outside{ServeMux: http.NewServeMux(), proxyURL: fmt.Sprintf("http://site:%s@%s:3128", proxyPassword, network.Gateway().Addr())}
+	o := &outside{ServeMux: http.NewServeMux(),
+		proxyURL: fmt.Sprintf("http://site:%s@%s:3128", proxyPassword, network.Gateway().Addr())}
 	server := httptest.NewTLSServer(o)
 	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
-	o.ca = base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	o.ca = base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: server.Certificate().Raw,
+	}))
 	var listener net.Listener
 	require.NoError(t, network.AtGateway(func() (err error) {
 		listener, err = net.Listen("tcp4", ":3128")
 		return err
 	}))
 	t.Cleanup(func() { listener.Close() })
-	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // It ends with the listener.
+	login := "Basic " + base64.StdEncoding.EncodeToString([]byte("site:"+proxyPassword))
+	proxy := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		o.mu.Lock()
 		o.asked = append(o.asked, r.Host)
 		o.mu.Unlock()
-		if r.Host != "example.com:443" || r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("site:"+proxyPassword)) {
+		if r.Host != "example.com:443" || r.Header.Get("Proxy-Authorization") != login {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
 		tunnel(w, server.Listener.Addr().String())
-	}))
+	})
+	go http.Serve(listener, proxy) //nolint:errcheck // It ends with the listener.
 	return o
 }
 
@@ -159,11 +167,16 @@ func (o *outside) serveFile(file string) (url string) {
 func (o *outside) serveImage(t *testing.T, repository string, s site) {
 	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "from": {Data: []byte(repository)}})
 	digest := func(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": "amd64", "config": {"Entrypoint": ["/site"]}, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, digest(layer))
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": "amd64", "config": {"Entrypoint": ["/site"]},
+		"rootfs": {"type": "layers", "diff_ids": [%q]}}`, digest(layer))
 	const oci = "application/vnd.oci.image."
-	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"mediaType": "%sconfig.v1+json", "digest": %q, "size": %d},
-		"layers": [{"mediaType": "%[1]slayer.v1.tar", "digest": %[4]q, "size": %[5]d}]}`, oci, digest(config), len(config), digest(layer), len(layer))
-	for place, data := range map[string][]byte{"manifests/": manifest, "blobs/" + digest(config): config, "blobs/" + digest(layer): layer} {
+	manifest := fmt.Appendf(nil, `{"schemaVersion": 2,
+		"config": {"mediaType": "%sconfig.v1+json", "digest": %q, "size": %d},
+		"layers": [{"mediaType": "%[1]slayer.v1.tar", "digest": %[4]q, "size": %[5]d}]}`,
+		oci, digest(config), len(config), digest(layer), len(layer))
+	for place, data := range map[string][]byte{
+		"manifests/": manifest, "blobs/" + digest(config): config, "blobs/" + digest(layer): layer,
+	} {
 		o.HandleFunc("/v2/"+repository+"/"+place, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", oci+"manifest.v1+json")
 			w.Header().Set("Content-Length", fmt.Sprint(len(data)))

@@ -74,7 +74,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 	g.awaitReady(node)
 	fetch := func(service string) { g.k.awaitPage("first", service) }
 
-	g.network.Case("it forms a dual-stack cluster behind its firewall, with kubeadm's config patched", func(t *testing.T) {
+	g.network.Case("it forms a dual-stack cluster behind its firewall, with a kubeadm patch", func(t *testing.T) {
 		g.k.run(t, overIPv6, "apply", "-f", "-")
 		fetch("web")
 		fetch("web6")
@@ -103,7 +103,8 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 
 	g.network.Case("a pod uses local-path-provisioner's folder, and a mount that a driver shares", func(t *testing.T) {
 		for _, line := range []string{
-			"driver -- /site mount /plugins/v", "user -- /site write /plugins/v/f shared", "user -- /site write /local/f local",
+			"driver -- /site mount /plugins/v", "user -- /site write /plugins/v/f shared",
+			"user -- /site write /local/f local",
 		} {
 			g.k.run(t, "", strings.Fields("exec volumes -c "+line)...)
 		}
@@ -145,7 +146,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 		assert.Empty(t, node.Shell(mentionsOldAddress))
 	})
 
-	g.network.Case("with no API server, it gives logs and a bundle, and takes a config and a release", func(t *testing.T) {
+	g.network.Case("with no API, it gives logs and a bundle, and takes a config and a release", func(t *testing.T) {
 		node.Shell("mv /etc/kubernetes/manifests/kube-apiserver.yaml /var")
 		awaitCause(node, "api", "doesn't answer")
 		assert.Contains(t, g.must(t, node, "logs", "-n", "-1"), "agent started")

@@ -54,7 +54,8 @@ func (s site) flags(t *testing.T, edition string) []string {
 // image returns an archive of it. Each edition has the same tag.
 func (s site) image(t *testing.T, edition string) []byte {
 	t.Helper()
-	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "edition": {Data: []byte(edition), Mode: 0o644}})
+	layer := tarOfFiles(t,
+		fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "edition": {Data: []byte(edition), Mode: 0o644}})
 	return saveImage(t, s.arch, `{"Entrypoint": ["/site"]}`, []string{"registry.example.test/shop/site:1"}, layer)
 }
 
@@ -69,10 +70,13 @@ func saveImage(t *testing.T, arch, settings string, names []string, layers ...[]
 		files[sum+"/layer.tar"] = &fstest.MapFile{Data: layer}
 	}
 	list := func(items []string) string { return `["` + strings.Join(items, `", "`) + `"]` }
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": %s, "rootfs": {"type": "layers", "diff_ids": %s}}`, arch, settings, list(digests))
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": %s,
+		"rootfs": {"type": "layers", "diff_ids": %s}}`, arch, settings, list(digests))
 	configName := fmt.Sprintf("%x.json", sha256.Sum256(config))
 	files[configName] = &fstest.MapFile{Data: config}
-	files["manifest.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `[{"Config": %q, "RepoTags": %s, "Layers": %s}]`, configName, list(names), list(paths))}
+	files["manifest.json"] = &fstest.MapFile{
+		Data: fmt.Appendf(nil, `[{"Config": %q, "RepoTags": %s, "Layers": %s}]`, configName, list(names), list(paths)),
+	}
 	return tarOfFiles(t, files)
 }
 

@@ -109,7 +109,8 @@ func checkRelease(m *image.Manifest, hostArch string) error {
 		return fmt.Errorf("is for the board %s (%s); a sandbox needs a release for %s, from: make image BOARD=%[3]s",
 			m.Board, m.Arch, Board)
 	case m.Arch != hostArch:
-		return fmt.Errorf("is for the architecture %s, and this machine is %s; a sandbox emulates nothing", m.Arch, hostArch)
+		return fmt.Errorf("is for the architecture %s, and this machine is %s; a sandbox emulates nothing", m.Arch,
+			hostArch)
 	}
 	return nil
 }
