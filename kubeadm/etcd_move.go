@@ -114,22 +114,24 @@ func (m etcdMove) end() error {
 }
 
 // undoMember gives one member of several its old manifest again, if the new etcd doesn't run and another member
-// shows that the cluster's data still has the old format.
+// shows that the cluster's data still has the old format. Until one of the two answers, it fails and keeps the old
+// manifest for the next attempt.
 func (m etcdMove) undoMember(ctx context.Context) error {
 	c := m.cluster
 	old, err := c.Root.LoadSet(state.EtcdMemberSet)
 	if old == nil {
 		return err
 	}
-	record, err := c.journal().Load()
-	if err != nil {
-		return err
-	}
 	limited, cancel := context.WithTimeout(ctx, c.Timeout(time.Minute))
 	defer cancel()
-	runs := retry.Every(time.Second).Do(limited, func() error { return c.Etcd().Runs(limited) }) == nil
-	format, err := c.Etcd().StorageVersion(ctx, record.Peers)
-	if !runs && err == nil && format.SameMinor(old.PodVersion(state.EtcdPod)) {
+	if retry.Every(time.Second).Do(limited, func() error { return c.Etcd().Runs(limited) }) == nil {
+		return m.end()
+	}
+	format, err := c.Etcd().StorageVersion(ctx, c.journal().Peers())
+	if err != nil {
+		return fmt.Errorf("the new etcd doesn't run, and no other member says whether the old one can: %w", err)
+	}
+	if format.SameMinor(old.PodVersion(state.EtcdPod)) {
 		if err := c.Repair().replace(ctx, old); err != nil {
 			return err
 		}

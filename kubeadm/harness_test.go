@@ -65,7 +65,7 @@ type node struct {
 // blank returns the nth node of a network, whose config forms a cluster.
 func blank(t *testing.T, network *kubeadmtest.Cluster, n int) *node {
 	spec := kubeadmtest.Spec(fmt.Sprint("node-", n), fmt.Sprint("192.0.2.", n))
-	return &node{network.AddNode(state.Root(t.TempDir())), t, network, spec, oldRelease}
+	return &node{network.AddNode(kubeadmtest.TempRoot(t)), t, network, spec, oldRelease}
 }
 
 // lone returns the only node of a cluster without an endpoint.

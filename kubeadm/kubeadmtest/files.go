@@ -4,9 +4,24 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"testing"
 
+	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"monok8s.io/monok8s/kubeadm/state"
 )
+
+// TempRoot returns an empty root that is removed when the test ends. It is in memory if the system has such a folder,
+// because a boot syncs hundreds of files.
+func TempRoot(t testing.TB) state.Root {
+	dir, err := os.MkdirTemp("/dev/shm", "node")
+	if err != nil {
+		return state.Root(t.TempDir())
+	}
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	return state.Root(dir)
+}
 
 // writeFile writes in place and syncs nothing, as kubeadm does.
 func writeFile(path string, data []byte) error {

@@ -68,6 +68,9 @@ func (n *Node) syncNode() {
 	if k == nil || k.reported && time.Now().Before(k.renewAt) {
 		return
 	}
+	if n.pods[state.APIServerPod] != nil && !n.etcdWorks() {
+		return // The attempt would fail, and costs more than all else that a call does.
+	}
 	if server, err := n.keepCertificate(); err == nil && !k.reported {
 		k.reported = n.reportReady(server) == nil
 	}

@@ -91,18 +91,27 @@ func (n *Node) syncPods() {
 		return
 	}
 	for _, name := range state.StaticPods {
-		manifest := n.read(state.Manifest(name))
-		if p := n.running(name); p != nil && (bytes.Equal(p.manifest, manifest) || !n.kubelet.reported) {
+		if n.running(name) != nil && !n.kubelet.reported {
 			continue
 		}
-		delete(n.pods, name)
-		var parsed corev1.Pod
-		if manifest != nil && yaml.Unmarshal(manifest, &parsed) == nil && len(parsed.Spec.Containers) > 0 {
-			p := &pod{manifest: manifest, Container: parsed.Spec.Containers[0]}
-			p.crash = n.startPod(name, p)
-			n.pods[name] = p
+		p, manifest := n.pods[name], n.read(state.Manifest(name))
+		if p == nil || !bytes.Equal(p.manifest, manifest) {
+			p = newPod(manifest)
 		}
+		if p != nil && p.crash != nil {
+			p.crash = n.startPod(name, p)
+		}
+		n.pods[name] = p
 	}
+}
+
+// newPod returns nil if the manifest is missing or damaged.
+func newPod(manifest []byte) *pod {
+	var parsed corev1.Pod
+	if manifest == nil || yaml.Unmarshal(manifest, &parsed) != nil || len(parsed.Spec.Containers) == 0 {
+		return nil
+	}
+	return &pod{manifest: manifest, Container: parsed.Spec.Containers[0], crash: errors.New("it has not started")}
 }
 
 func (n *Node) startPod(name string, p *pod) (err error) {
