@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/util/cert"
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -22,10 +22,10 @@ func podOf(name, tag string) string {
 }
 
 func putPair(t *testing.T, c Cluster, stem string) {
-	crt, key, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
+	set, err := keys.New()
 	require.NoError(t, err)
-	put(t, c, stem+".crt", string(crt))
-	put(t, c, stem+".key", string(key))
+	put(t, c, stem+".crt", string(set["ca.crt"]))
+	put(t, c, stem+".key", string(set["ca.key"]))
 }
 
 // formed has the files of a working control plane, and collects what it says.
