@@ -161,7 +161,7 @@ func (j Join) checkCompatible(stored storedConfig) error {
 	case own != theirs:
 		return fmt.Errorf("the cluster runs Kubernetes %s, and this node's release has %s; "+
 			"install a release of %[1]s", theirs, own)
-	case slices.Contains(stored.ControllerManager.ExtraArgs, arg{"leader-elect", "false"}):
+	case slices.Contains(stored.ControllerManager.ExtraArgs, noLeaderElection):
 		return errors.New("the cluster was formed with slowHardware for one control plane, and elects no leaders; " +
 			"join as a worker")
 	}

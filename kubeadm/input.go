@@ -1,222 +1,176 @@
 package kubeadm
 
 import (
-	"encoding/json"
-	"fmt"
 	"path"
+	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// input is one of the files that kubeadm takes as its --config. They are written
-// as text because kubeadm's own types would link most of Kubernetes.
+// input is one of the files that kubeadm takes as its --config.
 type input struct {
-	file  string
-	write func(runner, *yamlText)
+	file      string
+	documents func(runner) []any
 }
 
 var (
-	initInput    = input{"config.yaml", runner.writeInit}
-	joinInput    = input{"join.yaml", runner.writeJoin}
-	upgradeInput = input{"upgrade.yaml", runner.writeUpgrade}
+	initInput    = input{"config.yaml", runner.initDocuments}
+	joinInput    = input{"join.yaml", func(r runner) []any { return []any{r.joinConfiguration()} }}
+	upgradeInput = input{"upgrade.yaml", func(r runner) []any { return []any{r.upgradeConfiguration()} }}
 )
 
-type yamlText []byte
+// neverPull leaves the pulling of images to the agent.
+const neverPull = "Never"
 
-// add appends lines, less the newline that they may start with. Each %s takes
-// a value as JSON, which keeps anything from the config one value in YAML.
-func (y *yamlText) add(lines string, values ...any) {
-	encoded := make([]any, len(values))
-	for i, value := range values {
-		encoded[i], _ = json.Marshal(value) // Text always encodes.
+func ofKind(kind string) typeMeta { return typeMeta{patch.APIVersion(kind), kind} }
+
+func (r runner) initDocuments() []any {
+	documents := []any{r.initConfiguration(), r.clusterConfiguration(), r.kubeletConfiguration()}
+	spec := r.cluster.Spec
+	proxy := kubeProxyConfiguration{
+		typeMeta: ofKind("KubeProxyConfiguration"), NodePortAddresses: spec.KubeProxyNodePortAddresses,
 	}
-	*y = fmt.Appendf(*y, strings.TrimPrefix(lines, "\n")+"\n", encoded...)
+	if spec.SharedKernel {
+		proxy.Conntrack = &conntrack{MaxPerCore: 0} // Zero keeps kube-proxy from changing the kernel's limit.
+	}
+	if len(proxy.NodePortAddresses) > 0 || proxy.Conntrack != nil {
+		documents = append(documents, proxy)
+	}
+	return documents
 }
 
-func (y *yamlText) addIf(wanted bool, lines string, values ...any) {
-	if wanted {
-		y.add(lines, values...)
+func (r runner) initConfiguration() initConfiguration {
+	spec := r.cluster.Spec
+	config := initConfiguration{
+		typeMeta:         ofKind("InitConfiguration"),
+		LocalAPIEndpoint: apiEndpoint{spec.APIServerAdvertiseAddress},
+		NodeRegistration: r.nodeRegistration("NumCPU", "Mem"), // A small machine is no error.
+		Patches:          patchFolder{r.patchDir()},
+		CertificateKey:   spec.ControlPlaneCertKey,
+	}
+	if *spec.AllowSchedulingOnControlPlane {
+		config.NodeRegistration.Taints = []struct{}{}
+	}
+	if spec.BootstrapToken != "" {
+		token := bootstrapToken{Token: spec.BootstrapToken}
+		if spec.KeepBootstrapToken {
+			token.TTL = "0s"
+		}
+		config.BootstrapTokens = []bootstrapToken{token}
+	}
+	if spec.SlowHardware {
+		config.Timeouts = slowInitTimeouts
+	}
+	return config
+}
+
+func (r runner) nodeRegistration(ignoredChecks ...string) nodeRegistration {
+	return nodeRegistration{
+		Name: r.cluster.Spec.NodeName, CRISocket: r.cluster.Spec.ContainerRuntimeEndpoint,
+		ImagePullPolicy: neverPull, IgnorePreflightErrors: r.ignoredChecks(ignoredChecks...),
 	}
 }
 
-func (r runner) writeInit(y *yamlText) {
-	s := r.cluster.Spec
-	y.add(`
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-localAPIEndpoint:
-  advertiseAddress: %s`, s.APIServerAdvertiseAddress)
-	r.writeRegistration(y)
-	// Small boxes are the point, so their size is no error.
-	y.add("  ignorePreflightErrors: " + r.ignored("NumCPU", "Mem"))
-	y.addIf(*s.AllowSchedulingOnControlPlane, "  taints: []")
-	y.add("patches:\n  directory: %s", r.patchDir())
-	if s.BootstrapToken != "" {
-		y.add("bootstrapTokens:\n  - token: %s", s.BootstrapToken)
-		y.addIf(s.KeepBootstrapToken, "    ttl: 0s")
-	}
-	y.addIf(s.ControlPlaneCertKey != "", "certificateKey: %s", s.ControlPlaneCertKey)
-	y.addIf(s.SlowHardware, `
-timeouts:
-  controlPlaneComponentHealthCheck: 15m
-  kubeletHealthCheck: 15m
-  kubernetesAPICall: 5m
-  etcdAPICall: 5m`)
-	r.writeCluster(y)
-	r.writeKubelet(y)
-	r.writeProxy(y)
-}
-
-// writeRegistration leaves the pulling of images to the agent.
-func (r runner) writeRegistration(y *yamlText) {
-	y.add(`
-nodeRegistration:
-  name: %s
-  criSocket: %s
-  imagePullPolicy: Never`, r.cluster.Spec.NodeName, r.cluster.Spec.ContainerRuntimeEndpoint)
-}
-
-// ignored lists the preflight checks whose failure is no error.
-func (r runner) ignored(checks ...string) string {
+// ignoredChecks returns the preflight checks whose failure is no error: those given, and any that the config implies.
+func (r runner) ignoredChecks(checks ...string) []string {
 	if r.cluster.Spec.SharedKernel {
-		checks = append(checks, "SystemVerification")
+		return append(checks, "SystemVerification")
 	}
-	return "[" + strings.Join(checks, ", ") + "]"
+	return checks
 }
 
-func (r runner) writeCluster(y *yamlText) {
-	s, images := r.cluster.Spec, r.cluster.Release.Images
-	y.add(`
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-clusterName: %s
-kubernetesVersion: %s`, s.ClusterName, r.cluster.Release.Version)
-	y.addIf(s.APIServerEndpoint != "", "controlPlaneEndpoint: %s", s.APIServerEndpoint)
-	// A worker makes only its kubelet's settings of this. kubeadm would take a CA without its key for a control plane's.
-	y.addIf(r.cluster.IsWorker(), "certificatesDir: /nonexistent")
-	y.add(`
-networking:
-  dnsDomain: %s
-  podSubnet: %s
-  serviceSubnet: %s`, s.ClusterDomain, bothFamilies(s.PodSubnet, s.PodSubnetIPv6), bothFamilies(s.ServiceSubnet, s.ServiceSubnetIPv6))
-	y.add("imageRepository: %s", repositoryOf(images.APIServer))
-	r.writeEtcd(y)
-	y.add("dns:\n  imageRepository: %s\n  imageTag: %s", repositoryOf(images.CoreDNS), state.ImageTag(images.CoreDNS))
-	y.addIf(s.DisableKubeProxy, "proxy: {disabled: true}")
-	// Without this it waits for its watches until it is killed, and serves nobody meanwhile.
-	y.add(`
-apiServer:
-  extraArgs:
-    - {name: shutdown-watch-termination-grace-period, value: 2s}`)
-	y.addIf(len(s.SubjectAltNames) > 0, "  certSANs: %s", s.SubjectAltNames)
-	if !s.SlowHardware {
-		return
+func (r runner) clusterConfiguration() clusterConfiguration {
+	spec, images := r.cluster.Spec, r.cluster.Release.Images
+	config := clusterConfiguration{
+		typeMeta:             ofKind("ClusterConfiguration"),
+		ClusterName:          spec.ClusterName,
+		KubernetesVersion:    r.cluster.Release.Version.String(),
+		ControlPlaneEndpoint: spec.APIServerEndpoint,
+		ImageRepository:      path.Dir(images.APIServer),
+		Networking: networking{
+			DNSDomain:     spec.ClusterDomain,
+			PodSubnet:     bothFamilies(spec.PodSubnet, spec.PodSubnetIPv6),
+			ServiceSubnet: bothFamilies(spec.ServiceSubnet, spec.ServiceSubnetIPv6),
+		},
+		DNS:   component{ImageRepository: path.Dir(images.CoreDNS), ImageTag: state.ImageTag(images.CoreDNS)},
+		Proxy: component{Disabled: spec.DisableKubeProxy},
+		APIServer: component{
+			// Without this flag, an API server that stops waits for its watches until it is killed.
+			ExtraArgs: []arg{{"shutdown-watch-termination-grace-period", "2s"}},
+			CertSANs:  spec.SubjectAltNames,
+		},
 	}
-	election := `
-    - {name: leader-elect, value: "false"}`
-	if s.VirtualIP != "" || s.ClusterKeys != "" {
-		election = `
-    - {name: leader-elect-lease-duration, value: 3m}
-    - {name: leader-elect-renew-deadline, value: 2m}
-    - {name: leader-elect-retry-period, value: 20s}`
+	config.Etcd.Local = component{ImageTag: state.ImageTag(images.Etcd), ExtraArgs: r.etcdArgs}
+	if r.cluster.IsWorker() {
+		// A worker uses this input only for its kubelet's settings. If kubeadm found the CA without its key, it would
+		// take the node for a control plane with an external CA.
+		config.CertificatesDir = "/nonexistent"
 	}
-	// As it starts, the API server opens a hundred connections to etcd. With RSA their handshakes can outlast its patience.
-	y.add(`
-encryptionAlgorithm: ECDSA-P256
-controllerManager:
-  extraArgs:` + election + `
-    - {name: node-monitor-grace-period, value: 10m}
-    - {name: node-startup-grace-period, value: 10m}
-scheduler:
-  extraArgs:` + election)
-}
-
-func (r runner) writeEtcd(y *yamlText) {
-	y.add("etcd:\n  local:\n    imageTag: %s", state.ImageTag(r.cluster.Release.Images.Etcd))
-	y.addIf(len(r.etcdArgs) > 0 || r.cluster.Spec.SlowHardware, "    extraArgs:")
-	for _, arg := range r.etcdArgs {
-		y.add("      - %s", arg)
+	if spec.SlowHardware {
+		election := []arg{noLeaderElection}
+		if spec.VirtualIP != "" || spec.ClusterKeys != "" {
+			election = slowLeaderElection
+		}
+		config.EncryptionAlgorithm = slowEncryption
+		config.Etcd.Local.ExtraArgs = slices.Concat(r.etcdArgs, slowEtcd)
+		config.ControllerManager.ExtraArgs = slices.Concat(election, slowNodeMonitor)
+		config.Scheduler.ExtraArgs = election
 	}
-	// By default it wakes twenty times a second, and logs each request that takes 0.1 s, which slows the next.
-	y.addIf(r.cluster.Spec.SlowHardware, `
-      - {name: heartbeat-interval, value: "1000"}
-      - {name: election-timeout, value: "10000"}
-      - {name: backend-batch-interval, value: 1s}
-      - {name: log-level, value: warn}
-      - {name: warning-apply-duration, value: 10s}
-      - {name: warning-unary-request-duration, value: 10s}`)
+	return config
 }
 
-func (r runner) writeKubelet(y *yamlText) {
-	y.add(`
----
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-cgroupDriver: cgroupfs
-resolvConf: %s`, ResolvConf)
-	y.addIf(r.cluster.IsWorker(), "authentication: {x509: {clientCAFile: %s}}", state.CACert)
-	y.addIf(r.cluster.Spec.SlowHardware, "nodeLeaseDurationSeconds: 120\nruntimeRequestTimeout: 10m")
-	y.addIf(r.cluster.Spec.SharedKernel, "cgroupsPerQOS: false\nenforceNodeAllocatable: [none]\nfailSwapOn: false")
+func (r runner) kubeletConfiguration() kubeletConfiguration {
+	config := kubeletConfiguration{typeMeta: ofKind(patch.Kubelet), CgroupDriver: "cgroupfs", ResolvConf: ResolvConf}
+	if r.cluster.IsWorker() {
+		config.Authentication.X509.ClientCAFile = state.CACert
+	}
+	if r.cluster.Spec.SlowHardware {
+		config.NodeLeaseDurationSeconds, config.RuntimeRequestTimeout = 120, "10m"
+	}
+	if r.cluster.Spec.SharedKernel {
+		config.CgroupsPerQOS, config.FailSwapOn = new(false), new(false)
+		config.EnforceNodeAllocatable = []string{"none"}
+	}
+	return config
 }
 
-func (r runner) writeProxy(y *yamlText) {
-	addresses := r.cluster.Spec.KubeProxyNodePortAddresses
-	y.addIf(len(addresses) > 0 || r.cluster.Spec.SharedKernel, `
----
-apiVersion: kubeproxy.config.k8s.io/v1alpha1
-kind: KubeProxyConfiguration`)
-	y.addIf(len(addresses) > 0, "nodePortAddresses: %s", addresses)
-	y.addIf(r.cluster.Spec.SharedKernel, "conntrack: {maxPerCore: 0}")
-}
-
-func (r runner) writeJoin(y *yamlText) {
-	s := r.cluster.Spec
-	y.add(`
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: JoinConfiguration
-discovery:
-  file:
-    kubeConfigPath: %s`, r.discoveryFile())
-	r.writeRegistration(y)
-	y.addIf(s.SharedKernel, "  ignorePreflightErrors: "+r.ignored())
-	y.add("patches:\n  directory: %s", r.patchDir())
+func (r runner) joinConfiguration() joinConfiguration {
+	spec := r.cluster.Spec
+	config := joinConfiguration{
+		typeMeta: ofKind("JoinConfiguration"), NodeRegistration: r.nodeRegistration(), Patches: patchFolder{r.patchDir()},
+	}
+	config.Discovery.File.KubeConfigPath = r.discoveryFile()
 	if !r.cluster.IsWorker() {
-		y.add("controlPlane:\n  localAPIEndpoint:\n    advertiseAddress: %s", s.APIServerAdvertiseAddress)
-		y.addIf(s.ControlPlaneCertKey != "", "  certificateKey: %s", s.ControlPlaneCertKey)
+		config.ControlPlane = joinControlPlane{apiEndpoint{spec.APIServerAdvertiseAddress}, spec.ControlPlaneCertKey}
 	}
-	y.addIf(!s.SlowHardware, "timeouts:\n  discovery: 30s")
+	if !spec.SlowHardware {
+		config.Timeouts.Discovery = "30s"
+	}
+	return config
 }
 
-func (r runner) writeUpgrade(y *yamlText) {
-	y.add(`
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: UpgradeConfiguration
-apply:
-  kubernetesVersion: %s
-  etcdUpgrade: false
-  imagePullPolicy: Never`, r.cluster.Release.Version)
-	// A second attempt finds API servers of two versions. The controller keeps to the skew policy.
-	y.addIf(r.cluster.journal().HasOthers(), "  forceUpgrade: true")
-	// A node may have no room for the Job, the quorum guard knows when a control plane may be down,
-	// and a release's CoreDNS may be newer than kubeadm knows.
-	y.add("  ignorePreflightErrors: " + r.ignored("CreateJob", "ControlPlaneNodesReady", "CoreDNSUnsupportedPlugins", "CoreDNSMigration"))
-	y.add("  patches:\n    directory: %s", r.patchDir())
-	y.add("node:\n  etcdUpgrade: false\n  imagePullPolicy: Never")
-	y.addIf(r.cluster.Spec.SharedKernel, "  ignorePreflightErrors: "+r.ignored())
-	y.add("  patches:\n    directory: %s", r.patchDir())
-	y.addIf(r.cluster.Spec.SlowHardware, "timeouts:\n  kubernetesAPICall: 5m\n  upgradeManifests: 15m")
+func (r runner) upgradeConfiguration() upgradeConfiguration {
+	options := upgradeOptions{
+		EtcdUpgrade:     false, // etcdMove does that.
+		ImagePullPolicy: neverPull, IgnorePreflightErrors: r.ignoredChecks(), Patches: patchFolder{r.patchDir()},
+	}
+	config := upgradeConfiguration{typeMeta: ofKind("UpgradeConfiguration"), Apply: options, Node: options}
+	config.Apply.KubernetesVersion = r.cluster.Release.Version.String()
+	// A second attempt finds API servers of two versions, which kubeadm refuses. The controller checks the skew itself.
+	config.Apply.ForceUpgrade = r.cluster.journal().HasOthers()
+	config.Apply.IgnorePreflightErrors = r.ignoredChecks(
+		"CreateJob",              // A node may have no room for the Job.
+		"ControlPlaneNodesReady", // The agent's quorum check decides when a control plane may be down.
+		// A release's CoreDNS may be newer than kubeadm knows.
+		"CoreDNSUnsupportedPlugins", "CoreDNSMigration",
+	)
+	if r.cluster.Spec.SlowHardware {
+		config.Timeouts = slowUpgradeTimeouts
+	}
+	return config
 }
 
-// arg is one of kubeadm's extraArgs.
-type arg struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// repositoryOf returns what kubeadm calls so: a reference less its last name.
-func repositoryOf(ref string) string { return path.Dir(ref) }
-
-// bothFamilies spells a pair as Kubernetes does. The second may be empty.
+// bothFamilies joins an IPv4 value and an optional IPv6 value, as Kubernetes expects them.
 func bothFamilies(ipv4, ipv6 string) string { return strings.TrimSuffix(ipv4+","+ipv6, ",") }

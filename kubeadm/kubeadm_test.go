@@ -20,18 +20,23 @@ import (
 
 const token = "abcdef.0123456789abcdef"
 
-// newCluster's kubeadm is a script that notes its arguments, and fails in the
-// phase that the file "fail" names. The node tier runs the real one.
+var someRelease = image.Kubernetes{Version: version.MustParse("v1.36.3"), Images: image.Images{
+	APIServer: "images.example.com/kube-apiserver:v1.36.3",
+	Etcd:      "images.example.com/etcd:3.6.17-0",
+	CoreDNS:   "images.example.com/coredns/coredns:v1.14.2",
+}}
+
+// newCluster returns a node whose kubeadm is a script. That records its arguments, and fails in the phase that the
+// file "fail" names.
 func newCluster(t *testing.T) Cluster {
-	c := Cluster{Root: state.Root(t.TempDir()), Tools: SystemTools(), Log: io.Discard, Spec: v1alpha1.MonoKSConfigSpec{
+	c := Cluster{Root: state.Root(t.TempDir()), Tools: SystemTools(), Log: io.Discard, Release: someRelease}
+	c.Spec = v1alpha1.MonoKSConfigSpec{
 		NodeName: "edge-1", APIServerAdvertiseAddress: "192.0.2.10", ClusterRole: v1alpha1.RoleControlPlane,
 		ClusterName: "home", ClusterDomain: "cluster.local", PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12",
-		APIServerEndpoint: "k8s.example.com", SubjectAltNames: []string{"a.example.com"}, KubeProxyNodePortAddresses: []string{"192.0.2.0/24"},
-		CNIPlugin: v1alpha1.CNINone, AllowSchedulingOnControlPlane: new(true), EnableControlAgent: new(true), SlowHardware: true,
-		BootstrapToken: token,
-	}, Release: image.Kubernetes{Version: version.MustParse("v1.36.3"), Images: image.Images{
-		APIServer: "images.example.com/kube-apiserver:v1.36.3", Etcd: "images.example.com/etcd:3.6.17-0", CoreDNS: "images.example.com/coredns/coredns:v1.14.2",
-	}}}
+		APIServerEndpoint: "k8s.example.com", SubjectAltNames: []string{"a.example.com"}, BootstrapToken: token,
+		KubeProxyNodePortAddresses: []string{"192.0.2.0/24"}, CNIPlugin: v1alpha1.CNINone, SlowHardware: true,
+		AllowSchedulingOnControlPlane: new(true), EnableControlAgent: new(true),
+	}
 	put(t, c, "/usr/bin/kubeadm", "#!/bin/sh\ncd "+string(c.Root)+"\necho \"$*\" >> calls\n! grep -qsx \"$3\" fail\n")
 	put(t, c, "calls", "")
 	return c

@@ -1,12 +1,16 @@
 package kubeadm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
@@ -73,20 +77,27 @@ func (r runner) writeInput(in input) (file string, err error) {
 	}
 	file = filepath.Join(r.dir(), in.file)
 	err = errors.Join(durable.MkdirAll(r.patchDir()), durable.WriteFile(file, config, 0o600))
-	for _, p := range r.patches() {
-		err = errors.Join(err, durable.WriteFile(filepath.Join(r.patchDir(), p.target+".json"), []byte(p.body), 0o600))
+	for target, fields := range r.podPatches() {
+		text, encodeErr := json.Marshal(fields)
+		err = errors.Join(err, encodeErr, durable.WriteFile(filepath.Join(r.patchDir(), target+".json"), text, 0o600))
 	}
 	return file, err
 }
 
 // render returns an input with the user's patches applied.
 func (r runner) render(in input) ([]byte, error) {
-	var text yamlText
-	in.write(r, &text)
+	var documents [][]byte
+	for _, document := range in.documents(r) {
+		text, err := yaml.Marshal(document)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, text)
+	}
 	forKubeadm, kubeadmErr := patch.Parse(r.cluster.Spec.KubeadmPatch, "")
 	forKubelet, kubeletErr := patch.Parse(r.cluster.Spec.KubeletPatch, patch.Kubelet)
 	if err := errors.Join(kubeadmErr, kubeletErr); err != nil {
 		return nil, err
 	}
-	return patch.Apply(text, append(forKubeadm, forKubelet...))
+	return patch.Apply(bytes.Join(documents, []byte("---\n")), append(forKubeadm, forKubelet...))
 }

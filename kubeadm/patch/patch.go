@@ -26,7 +26,10 @@ var versions = map[string]string{
 	"KubeProxyConfiguration": "kubeproxy.config.k8s.io/v1alpha1", Kubelet: "kubelet.config.k8s.io/v1beta1",
 }
 
-// added are the lists to which a patch adds, as ours must stay.
+// APIVersion returns the apiVersion of one of the kinds in kubeadm's configuration.
+func APIVersion(kind string) string { return cmp.Or(versions[kind], kubeadmVersion) }
+
+// added are the lists that a patch adds to. It doesn't replace them, because the node's own entries must stay.
 var added = []string{"extraArgs", "extraEnvs", "extraVolumes", "certSANs", "ignorePreflightErrors"}
 
 // Document is one of YAML, with its kind.

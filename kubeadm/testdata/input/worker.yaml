@@ -1,0 +1,71 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: "192.0.2.10"
+nodeRegistration:
+  name: "edge-1"
+  criSocket: "unix:///run/cri.sock"
+  imagePullPolicy: Never
+  ignorePreflightErrors: [NumCPU, Mem]
+  taints: []
+patches:
+  directory: "/run/monok8s/kubeadm/patches"
+bootstrapTokens:
+  - token: "abcdef.0123456789abcdef"
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+clusterName: "home"
+kubernetesVersion: "v1.36.3"
+controlPlaneEndpoint: "k8s.example.com"
+certificatesDir: /nonexistent
+networking:
+  dnsDomain: "cluster.local"
+  podSubnet: "10.244.0.0/16"
+  serviceSubnet: "10.96.0.0/12"
+imageRepository: "images.example.com"
+etcd:
+  local:
+    imageTag: "3.6.17-0"
+dns:
+  imageRepository: "images.example.com/coredns"
+  imageTag: "v1.14.2"
+apiServer:
+  extraArgs:
+    - {name: shutdown-watch-termination-grace-period, value: 2s}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+resolvConf: "/run/monok8s/pod-resolv.conf"
+authentication: {x509: {clientCAFile: "/etc/kubernetes/pki/ca.crt"}}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: JoinConfiguration
+discovery:
+  file:
+    kubeConfigPath: "/run/monok8s/kubeadm/discovery.conf"
+nodeRegistration:
+  name: "edge-1"
+  criSocket: "unix:///run/cri.sock"
+  imagePullPolicy: Never
+patches:
+  directory: "/run/monok8s/kubeadm/patches"
+timeouts:
+  discovery: 30s
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
+apply:
+  kubernetesVersion: "v1.36.3"
+  etcdUpgrade: false
+  imagePullPolicy: Never
+  forceUpgrade: true
+  ignorePreflightErrors: [CreateJob, ControlPlaneNodesReady, CoreDNSUnsupportedPlugins, CoreDNSMigration]
+  patches:
+    directory: "/run/monok8s/kubeadm/patches"
+node:
+  etcdUpgrade: false
+  imagePullPolicy: Never
+  patches:
+    directory: "/run/monok8s/kubeadm/patches"
