@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/internal/cache"
 	"monok8s.io/monok8s/internal/command"
-	"monok8s.io/monok8s/rootfs/internal/cache"
 )
 
 func TestTwoUnprivilegedBuildsInDifferentPlacesGiveTheSameBytes(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/internal/cache"
 	"monok8s.io/monok8s/internal/command"
-	"monok8s.io/monok8s/rootfs/internal/cache"
 )
 
 // program describes how to build one binary.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"monok8s.io/monok8s/rootfs/internal/cache"
+	"monok8s.io/monok8s/internal/cache"
 )
 
 // archive is the file in a cache entry that holds a root file system.

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"monok8s.io/monok8s/internal/cache"
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/rootfs/internal/cache"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
