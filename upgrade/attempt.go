@@ -29,8 +29,7 @@ const (
 	Rejected    Phase = "rejected"
 )
 
-// Attempt is the journal's record: the latest try at an upgrade. The releases
-// in both slots read and write it.
+// Attempt is the journal's record of the latest upgrade attempt. The releases in both slots read and write it.
 type Attempt struct {
 	// Order is the Order's key.
 	Order   string          `json:"order"`
@@ -38,38 +37,39 @@ type Attempt struct {
 	Phase   Phase           `json:"phase"`
 	Slot    bootenv.Slot    `json:"slot"`
 	Version version.Version `json:"version,omitzero"`
-	// Reason is why it failed. During a trial it is the trial's own last word.
+	// Reason is why the attempt failed. During a trial, it is the error with which the trial ended itself.
 	Reason  string `json:"reason,omitempty"`
 	Retries int32  `json:"retries,omitempty"`
 
 	Fetched int64 `json:"fetched,omitempty"`
 	Reused  int64 `json:"reused,omitempty"`
 	Written int64 `json:"written,omitempty"`
-	// Resume is how far the download is, until the slot is whole.
+	// Resume is where an unfinished download continues.
 	Resume image.Checkpoint `json:"resume,omitzero"`
 
-	// Queued says that an upgrade by hand waits for its turn. Reason is then what that waits for.
+	// Queued is true while a manual upgrade waits for its turn. Reason then says what blocks the turn.
 	Queued bool `json:"queued,omitempty"`
 
-	// These say how far the control plane's move is. HandOvers counts those begun.
-	// AfterOthers says that another control plane has gone first.
+	// These fields track the upgrade of the control plane. HandOvers counts the hand-overs that were started.
+	// AfterOthers is true if another control plane was upgraded first.
 	AfterOthers bool `json:"follows,omitempty"`
 	Prepared    bool `json:"prepared,omitempty"`
 	HandOvers   int  `json:"handOvers,omitempty"`
 	HandedOver  bool `json:"handedOver,omitempty"`
-	// Abandoned says that HandOvers were written off, and not made.
+	// Abandoned is true if the remaining hand-overs were skipped. HandOvers is then at its limit.
 	Abandoned bool `json:"abandoned,omitempty"`
 
-	// These are the terms of the trial.
+	// These fields are the settings of the trial.
 	ArmedInBoot     string `json:"armedInBoot,omitempty"`
 	HealthSeconds   int64  `json:"healthSeconds,omitempty"`
 	GatewayAnswered bool   `json:"gatewayAnswered,omitempty"`
 
-	// FirstTrial is lost under a release that doesn't know it, which errs towards no second.
+	// FirstTrial is true during the first trial. A release that doesn't know the field drops it, and then there is no
+	// second trial.
 	FirstTrial bool `json:"firstTrial,omitempty"`
-	// Booted says that the trial got as far as its agent.
+	// Booted is true once the agent has started during the trial.
 	Booted bool `json:"booted,omitempty"`
-	// FellBackInBoot is set until that boot has shown whether it does better than an unhealthy trial.
+	// FellBackInBoot is the ID of the boot after an unhealthy trial. GrantRetry clears it.
 	FellBackInBoot string `json:"fellBackInBoot,omitempty"`
 	// RetryReason is why the release gets, or got, a second trial.
 	RetryReason string `json:"excused,omitempty"`
@@ -83,7 +83,7 @@ func (a Attempt) HealthTimeout() time.Duration {
 	return time.Duration(a.HealthSeconds) * time.Second
 }
 
-// InProgress is true from when an attempt is past cancelling until it has ended.
+// InProgress reports whether the attempt can no longer be cancelled and has not ended yet.
 func (a Attempt) InProgress() bool {
 	return a.Phase == Upgrading || a.Phase == OnTrial || a.Phase == Staged && a.ByHand && a.RetryReason != ""
 }
@@ -91,7 +91,7 @@ func (a Attempt) InProgress() bool {
 // AwaitsTurn reports whether this is a manual upgrade that is staged and queued for its turn.
 func (a Attempt) AwaitsTurn() bool { return a.Phase == Staged && a.Queued }
 
-// String tells the attempt in one line, and is empty if there has been none.
+// String describes the attempt in one line. It is empty if there has been no attempt.
 func (a Attempt) String() string {
 	name := "a release"
 	if !a.Version.IsZero() {
@@ -140,7 +140,7 @@ func (a Attempt) String() string {
 	return fmt.Sprintf("%s: %s", name, a.Phase)
 }
 
-// ReasonOf keeps a cause short enough for the journal and for a status.
+// ReasonOf returns the text of err, shortened to fit in the journal and in a status.
 func ReasonOf(err error) string {
 	const limit = 1000
 	text := []rune(err.Error())

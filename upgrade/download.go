@@ -67,7 +67,7 @@ func (d *download) flash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Check the manifest inside the slot too. Init boots by that one, and a file without an index has no other.
+	// Check the manifest inside the slot too. Init uses that one, and a file without an index has no other.
 	next, err := layout.Manifest(d.attempt.Slot)
 	if err != nil {
 		return retry.Permanent(fmt.Errorf("the file is not a release: %w", err))
@@ -80,11 +80,11 @@ func (d *download) accept(next image.Manifest) error {
 	if d.attempt.Version.IsZero() {
 		d.attempt.Version = next.Version
 	}
-	if err := fit(d.updater.Boot.Manifest, next, d.order); err != nil {
+	if err := checkCompatible(d.updater.Boot.Manifest, next, d.order); err != nil {
 		return retry.Permanent(err)
 	}
 	cluster, free := d.updater.ReadCluster(), durable.Room(filepath.Join(d.updater.Root, paths.State))
-	return retry.Permanent(cmp.Or(fitsCluster(next, cluster), fitsData(next, cluster, free)))
+	return retry.Permanent(cmp.Or(checkClusterFormat(next, cluster), checkFreeSpace(next, cluster, free)))
 }
 
 // reusable returns the complete releases in the slots. A partly written release is found by its checkpoint instead.

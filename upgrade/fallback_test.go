@@ -164,7 +164,7 @@ func TestDamagedSlotGivesWayToThePreviousForGood(t *testing.T) {
 func TestLostBootStateIsRepairedFromTheJournal(t *testing.T) {
 	m := upgradetest.Install(t, "v1.36.3")
 	m.UpgradeTo("v1.36.3-r1")
-	m.Rot(true, true)
+	m.Corrupt(true, true)
 	m.Start()
 	require.Equal(t, bootenv.A, m.Boot.Slot)
 	require.True(t, m.MustRecover())

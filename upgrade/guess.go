@@ -8,8 +8,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// Guessed reports whether the running slot is the committed one only because
-// the boot script had no valid state to go by.
+// Guessed reports whether the boot script guessed the running slot, because it found no valid boot state.
 func (u Updater) Guessed() bool {
 	state, err := u.Boot.Disk.State().Read()
 	return Off(u.Boot) == nil && (errors.Is(err, bootenv.ErrNoState) || isGuess(state) && state.Committed == u.Boot.Slot)
@@ -27,9 +26,9 @@ func (a Attempt) committedSlot() bootenv.Slot {
 	return a.Slot.Other()
 }
 
-// restore leaves a wrong guess for the slot that the journal names. That one gets
-// only a trial, as the script may have passed it over for not booting.
-func (u Updater) restore(attempt Attempt) (reboot bool, err error) {
+// correctGuess switches to the slot that the journal names, if the boot script guessed the other one. That slot only
+// gets a trial, because the script may have skipped it after it failed to boot.
+func (u Updater) correctGuess(attempt Attempt) (reboot bool, err error) {
 	right := attempt.committedSlot()
 	if right == u.Boot.Slot || !u.Guessed() {
 		return false, nil
@@ -37,7 +36,7 @@ func (u Updater) restore(attempt Attempt) (reboot bool, err error) {
 	state, _ := u.Boot.Disk.State().Read() // There may be none.
 	release, unreadable := u.Boot.Disk.Manifest(right)
 	if unreadable != nil || state.Trial != bootenv.NoSlot {
-		return false, nil //nolint:nilerr // Then the guess is as good as any, and it is for Settle.
+		return false, nil //nolint:nilerr // The guess stands, and Settle commits it.
 	}
 	slog.Warn("the boot state was lost, and the journal names the other slot", "guess", u.Boot.Slot)
 	state = bootenv.State{Committed: u.Boot.Slot, Memo: memo{restore: idOf(release)}.String()}
@@ -45,7 +44,7 @@ func (u Updater) restore(attempt Attempt) (reboot bool, err error) {
 	return err == nil, err
 }
 
-// Settle replaces a guess with the running slot, which must have proved to work.
+// Settle commits the running slot if it was guessed. Call it only once the slot has proved to work.
 func (u Updater) Settle(ctx context.Context) error {
 	settled := false
 	err := u.locked(ctx, func() error {

@@ -15,8 +15,8 @@ import (
 
 const handOverAttempts = 3
 
-// needsHandOver is also true for a control plane that is there already, since an
-// earlier hand-over may not have ended. One that is further ahead stays so.
+// needsHandOver reports whether next must upgrade the control plane. That includes a control plane that has next's
+// version already, because an earlier hand-over may not have finished. A newer one is left as it is.
 func needsHandOver(running, next image.Manifest, controlPlane version.Version) bool {
 	if running.Kubernetes == nil || next.Kubernetes == nil || controlPlane.IsZero() {
 		return false
@@ -30,25 +30,25 @@ func (u Updater) NeedsHandOver(attempt Attempt) bool {
 	if attempt.Phase != Staged {
 		return false
 	}
-	next, _ := u.Boot.Disk.Manifest(attempt.Slot) // A slot that has rotted since fails its trial.
+	next, _ := u.Boot.Disk.Manifest(attempt.Slot) // A slot that was damaged since staging fails its trial.
 	return needsHandOver(u.Boot.Manifest, next, u.ReadCluster().ControlPlane)
 }
 
-// ControlPlane is what the running release does around a hand-over.
+// ControlPlane holds the operations that the running release performs around a hand-over.
 type ControlPlane struct {
-	// Prepare takes a backup, and keeps what Undo needs. It succeeds once before any HandOver.
-	// It reports whether another control plane has gone to that Kubernetes first.
+	// Prepare takes a backup, and saves what Undo needs. It succeeds once before any HandOver. It reports whether
+	// another control plane was upgraded to that Kubernetes version first.
 	Prepare func(context.Context, version.Version) (afterOthers bool, err error)
 	// HandOver runs the staged release's ctl.
 	HandOver func(context.Context) error
-	// Repair tidies up after a HandOver that failed, and Undo after the last.
+	// Repair cleans up after a failed HandOver. Undo restores the old control plane after the last one has failed.
 	Repair, Undo func(context.Context) error
-	// MayGoDown is asked again before the reboot, as a hand-over takes minutes.
+	// MayGoDown is checked again before the reboot, because a hand-over takes minutes.
 	MayGoDown func(context.Context) error
 }
 
-// MoveControlPlane carries an attempt that is Upgrading to its trial, for which
-// a reboot is due, or to its undoing. After an error or a power cut, call it again.
+// MoveControlPlane upgrades the control plane for an attempt in the phase Upgrading. It either arms the trial and
+// reports that a reboot is due, or undoes the change. After an error or a power cut, call it again.
 func (u Updater) MoveControlPlane(ctx context.Context, cp ControlPlane) (reboot bool, err error) {
 	for {
 		attempt, err := u.Attempt()
@@ -77,7 +77,8 @@ func (u Updater) MoveControlPlane(ctx context.Context, cp ControlPlane) (reboot 
 	}
 }
 
-// handOver spends an attempt before it makes it: one that hangs the machine can't do so after.
+// handOver runs one hand-over. It counts it first, because a hand-over that hangs the machine can't be counted
+// afterwards.
 func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane) error {
 	attempt.HandOvers++
 	spent := attempt
@@ -115,7 +116,7 @@ func (u Updater) handOver(ctx context.Context, attempt Attempt, cp ControlPlane)
 	return u.Update(ctx, attempt)
 }
 
-// Abandon leaves an attempt that is Upgrading with nothing but its undoing.
+// Abandon gives up an attempt in the phase Upgrading, so that MoveControlPlane undoes it.
 func (u Updater) Abandon(ctx context.Context, reason string) error {
 	attempt, err := u.Attempt()
 	if err != nil || attempt.Phase != Upgrading {
@@ -125,10 +126,10 @@ func (u Updater) Abandon(ctx context.Context, reason string) error {
 	return u.Update(ctx, attempt)
 }
 
-// HandingOver reports whether a hand-over is under way. It is false in a boot that is stuck before the kubelet,
-// without which none can go on: another release, a config or a restore may be the cure.
+// HandingOver reports whether a hand-over is in progress. It is false in a boot that is stuck before the kubelet
+// starts: no hand-over can continue then, and the user may need to apply another release, a config or a restore.
 func (u Updater) HandingOver() bool {
-	attempt, _ := u.Attempt() // An unreadable one is not under way.
+	attempt, _ := u.Attempt() // An unreadable attempt is not in progress.
 	_, err := os.Stat(filepath.Join(u.Root, paths.KubeletRan))
 	return attempt.Phase == Upgrading && err == nil
 }

@@ -8,7 +8,7 @@ import (
 	"monok8s.io/monok8s/image"
 )
 
-// releaseID tells a release from every other, in whichever slot it is.
+// releaseID identifies a release, whichever slot it is in.
 type releaseID string
 
 func idOf(m image.Manifest) releaseID {
@@ -19,9 +19,8 @@ func idOf(m image.Manifest) releaseID {
 	return releaseID(fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))))
 }
 
-// memo is the boot state's Memo: what must be known without the data partition.
-// It names releases and not slots, so it stays true under a release that
-// carries it along unread.
+// memo is the boot state's Memo, which holds what must be known without the data partition. It names releases and not
+// slots, so it stays correct when a release that doesn't know it changes the boot state.
 type memo struct {
 	// previous was committed before the release that is committed now.
 	previous releaseID
@@ -40,7 +39,7 @@ func (m *memo) fields() []memoField {
 	return []memoField{{"previous", &m.previous}, {"rescue", &m.rescue}, {"restore", &m.restore}}
 }
 
-// parseMemo passes over what it doesn't know.
+// parseMemo ignores names that it doesn't know.
 func parseMemo(text string) (m memo) {
 	for item := range strings.SplitSeq(text, ",") {
 		name, id, _ := strings.Cut(item, ":")

@@ -9,15 +9,14 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// StagePrevious makes the previous release the staged one of order, so that Begin
-// can put it on trial like any other.
+// StagePrevious records the previous release as staged for order, so that Begin can put it on trial like any other.
 func (u Updater) StagePrevious(ctx context.Context, order Order) error {
-	return u.withSpareSlot(ctx, func() error {
+	return u.withUnusedSlot(ctx, func() error {
 		previous, err := Rescuer{u.Boot}.Previous()
 		if err != nil {
 			return err
 		}
-		err = cmp.Or(fit(u.Boot.Manifest, previous, Order{AllowDowngrade: true}), fitsCluster(previous, u.ReadCluster()))
+		err = cmp.Or(checkCompatible(u.Boot.Manifest, previous, Order{AllowDowngrade: true}), checkClusterFormat(previous, u.ReadCluster()))
 		if err != nil {
 			return fmt.Errorf("can't go back to %s: %w", previous.Version, err)
 		}
@@ -25,13 +24,14 @@ func (u Updater) StagePrevious(ctx context.Context, order Order) error {
 	})
 }
 
-// RescueRunning is Rescue for a running system, where a flash may be under way.
+// RescueRunning is like Rescue, but takes the slot lock, because a running system may be flashing a release.
 func (u Updater) RescueRunning(ctx context.Context) error {
-	return u.withSpareSlot(ctx, func() error {
+	return u.withUnusedSlot(ctx, func() error {
 		if err := (Rescuer{u.Boot}).Rescue(u.Boot.Slot); err != nil {
 			return err
 		}
-		// The previous release may not know the memo. Without the journal it is a rescue all the same.
+		// Record it here, because the previous release may not know the memo. The rescue also works without the
+		// journal.
 		_ = u.journal().Save(damaged(u.Boot.Slot, u.Boot.Manifest.Version))
 		return nil
 	})

@@ -9,8 +9,8 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// Recover brings the journal in line with the boot state, after a reboot or a
-// crash at any point. It reports whether a reboot is due that didn't happen.
+// Recover makes the journal agree with the boot state, after a reboot or a crash at any point. It reports whether a
+// reboot was due and has not happened yet.
 func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 	if Off(u.Boot) != nil {
 		return false, nil
@@ -21,14 +21,14 @@ func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 		}
 		attempt, err := u.Attempt()
 		if err == nil {
-			reboot, err = u.restore(attempt)
+			reboot, err = u.correctGuess(attempt)
 		}
 		if err != nil || reboot {
 			return err
 		}
 		other, _ := u.Boot.Disk.Manifest(u.Boot.Slot.Other()) // The record can do without the other slot's version.
 		now := thisBoot{u.BootID, u.Boot.Slot, idOf(u.Boot.Manifest), other.Version, u.Boot.WatchdogReset}
-		// An update also evens out copies that a power cut left different.
+		// Update also repairs copies that differ after a power cut.
 		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
 			next := reconcile(storedState{state: state, attempt: attempt}, now)
 			reboot = next.reboot && hasFallback(u.Boot, state)
@@ -40,12 +40,12 @@ func (u Updater) Recover(ctx context.Context) (reboot bool, err error) {
 		})
 	})
 	if errors.Is(err, bootenv.ErrNoState) {
-		return false, nil // Settle's to mend.
+		return false, nil // Settle writes a new one.
 	}
 	return reboot, err
 }
 
-// storedState is where an upgrade stands.
+// storedState is what the disk records about an upgrade, and whether a reboot is due.
 type storedState struct {
 	state   bootenv.State
 	attempt Attempt
@@ -61,7 +61,7 @@ type thisBoot struct {
 	watchdogReset bool
 }
 
-// reconcile returns what is to be stored: the attempt first, and then the state.
+// reconcile returns the state to store. The caller must save the attempt first, and then the boot state.
 func reconcile(s storedState, now thisBoot) storedState {
 	running := now.slot
 	switch {
@@ -77,36 +77,36 @@ func reconcile(s storedState, now thisBoot) storedState {
 		if m := parseMemo(s.state.Memo); m.restore != "" {
 			s.state.Memo, s.state.Reason = "", bootenv.ReasonGuessed
 		} else if m.rescue != "" {
-			s.state.Memo = "" // The other slot has had its chance.
+			s.state.Memo = "" // The rescue has failed, and is not tried again.
 		}
 	case s.attempt.Phase == Staging:
 		s.attempt.Phase = Interrupted
 	case s.state.Reason == bootenv.ReasonGuessed:
-		// Nothing is known until Settle.
+		// The outcome is unknown until Settle has run.
 	case s.attempt.Slot == running && s.state.Committed == running && (s.attempt.Phase == OnTrial || s.attempt.Phase == Staged):
 		s.attempt.Phase, s.attempt.Reason = Committed, ""
 	case s.attempt.Phase == OnTrial && s.attempt.Slot != s.state.Committed:
 		s.attempt.Phase = Staged // It was never armed.
 		if s.attempt.HandedOver {
-			s.attempt.Phase = Upgrading // It is past being cancelled.
+			s.attempt.Phase = Upgrading // It can no longer be cancelled.
 		}
 	}
 	return s
 }
 
-// afterTrial returns the attempt as the fallback records it.
+// afterTrial returns the attempt as the committed slot records it after a fallback.
 func (a Attempt) afterTrial(state bootenv.State, now thisBoot) Attempt {
 	same := a.Slot == state.Trial && (a.Version == now.otherVersion || now.otherVersion.IsZero())
 	switch {
 	case same && (a.Phase == RolledBack || a.Phase == Staged && a.RetryReason != ""):
-		return a // Only the boot state didn't follow.
+		return a // The journal is up to date; only the boot state is behind.
 	case !same || a.Phase != OnTrial:
 		a = Attempt{Slot: state.Trial, Version: now.otherVersion} // The journal doesn't have this trial.
 	}
 	if state.Reason == bootenv.NoReason && now.watchdogReset {
 		state.Reason = bootenv.ReasonWatchdog
 	}
-	innocent, reason := a.onlyPowerLoss(state), state.Reason.Explain()
+	powerLoss, reason := a.onlyPowerLoss(state), state.Reason.Explain()
 	switch {
 	case state.Tries > 0:
 		// Another reboot would most likely end the same way.
@@ -118,7 +118,7 @@ func (a Attempt) afterTrial(state bootenv.State, now thisBoot) Attempt {
 	if state.Reason == bootenv.ReasonUnhealthy {
 		a.FellBackInBoot = now.id
 	}
-	if innocent {
+	if powerLoss {
 		return a.withRetry("the first trial seems to have been cut short by a power loss")
 	}
 	return a

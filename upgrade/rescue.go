@@ -32,13 +32,12 @@ func (r Rescuer) previous(state bootenv.State) (image.Manifest, error) {
 		return m, fmt.Errorf("there is no release to go back to: %w", err)
 	}
 	if parseMemo(state.Memo).previous != idOf(m) {
-		return m, fmt.Errorf("there is no release to go back to: nothing shows that %s in slot %s has ever run well here", m.Version, slot)
+		return m, fmt.Errorf("there is no release to go back to: %s in slot %s is not known to have worked on this node", m.Version, slot)
 	}
 	return m, nil
 }
 
-// WorthRescuing reports whether the previous release would be a better bet than
-// a committed slot with some damage.
+// WorthRescuing reports whether the previous release is more likely to work than a partly damaged committed slot.
 func (r Rescuer) WorthRescuing() bool {
 	state, err := r.Boot.Disk.State().Read()
 	if err == nil {
@@ -51,7 +50,7 @@ func (r Rescuer) WorthRescuing() bool {
 // Rescue puts the previous release on trial in place of a damaged committed
 // slot. It needs neither the data partition nor the slot.
 func (r Rescuer) Rescue(slot bootenv.Slot) error {
-	if err := scriptOff(r.Boot); err != nil {
+	if err := checkBootScript(r.Boot); err != nil {
 		return err
 	}
 	return r.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {

@@ -7,7 +7,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// Reset has the next boot erase the data partition, and calls reboot while nothing else can change the slots.
+// Reset makes the next boot erase the data partition. It calls reboot while it holds the slot lock.
 func (u Updater) Reset(ctx context.Context, reboot func() error) error {
 	return u.locked(ctx, func() error {
 		if state, _ := u.Boot.Disk.State().Read(); state.Trial != bootenv.NoSlot { // Without one there is no trial.

@@ -8,13 +8,13 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// onlyPowerLoss reports whether a trial that is over shows no fault of its
-// release: its agent did start, and nothing ever said why a boot ended.
+// onlyPowerLoss reports whether a failed trial looks like a power loss: its agent started, and nothing recorded why
+// any of its boots ended.
 func (a Attempt) onlyPowerLoss(state bootenv.State) bool {
 	return a.Booted && a.Reason == "" && state.Reason == bootenv.NoReason && state.Tries == 0
 }
 
-// withRetry gives a release one more trial, unless it has had that.
+// withRetry gives a release a second trial, unless it has had one already.
 func (a Attempt) withRetry(why string) Attempt {
 	if a.FirstTrial {
 		a.Phase, a.Reason, a.RetryReason = Staged, "", why
@@ -22,9 +22,8 @@ func (a Attempt) withRetry(why string) Attempt {
 	return a
 }
 
-// GrantRetry takes the uptime at which this boot could have passed a trial. If that
-// is too late for the terms that a release has just failed, the fault is not
-// the release's. Only the first call of a boot counts.
+// GrantRetry gives a release that timed out a second trial, if the old release would have timed out too. passedAt is
+// the uptime at which this boot would have passed a trial. Only the first call in a boot has an effect.
 func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 	if attempt, err := u.Attempt(); err != nil || attempt.FellBackInBoot != u.BootID {
 		return err
@@ -43,8 +42,8 @@ func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 	})
 }
 
-// ArmSecondTrial does for an excused upgrade by hand what the cluster's order
-// does for any other. It reports whether a reboot is due.
+// ArmSecondTrial starts the second trial of a manual upgrade. For other upgrades, the upgrade agent does that. It
+// reports whether a reboot is due.
 func (u Updater) ArmSecondTrial(ctx context.Context) (reboot bool, err error) {
 	attempt, err := u.Attempt()
 	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.RetryReason == "" || attempt.Slot == u.Boot.Slot {

@@ -14,29 +14,28 @@ import (
 
 // Order asks for one release.
 type Order struct {
-	// Key tells this order from every other, across reboots.
+	// Key identifies this order, also across reboots.
 	Key string
-	// ByHand means that no object in the cluster stands behind the order.
+	// ByHand is true for a manual upgrade, which has no OSUpgradeProgress.
 	ByHand bool
 	// Source is a file or a URL.
 	Source                  string
 	Checksum, IndexChecksum string
-	// Version, unless zero, is what the release must be.
+	// Version is the version that the release must have. Zero accepts any.
 	Version version.Version
-	// AllowDowngrade admits a lower version of the running minor.
+	// AllowDowngrade allows a lower version of the running minor.
 	AllowDowngrade bool
 	Profile        image.Profile
 	HealthTimeout  time.Duration
-	// Retry governs faults that may pass, such as a lost connection. Its
-	// attempts start again whenever the download has come further.
+	// Retry is the backoff for temporary errors, such as a lost connection. It is reset whenever the download has made
+	// progress.
 	Retry retry.Backoff
 }
 
-// Stage writes the order's release to the inactive slot and verifies it there.
-// The outcome is in the journal, unless the slot wasn't free. The running
-// system is untouched whatever happens.
+// Stage writes the order's release to the inactive slot and verifies it there. It records the outcome in the journal,
+// unless the slot was in use. It never touches the running system.
 func (u Updater) Stage(ctx context.Context, order Order, progress func(image.Progress)) error {
-	return u.withSpareSlot(ctx, func() error {
+	return u.withUnusedSlot(ctx, func() error {
 		last, err := u.Attempt()
 		if err != nil {
 			return err
@@ -52,8 +51,8 @@ func (u Updater) Stage(ctx context.Context, order Order, progress func(image.Pro
 	})
 }
 
-// withSpareSlot runs change under the lock, unless the inactive slot is needed as it is.
-func (u Updater) withSpareSlot(ctx context.Context, change func() error) error {
+// withUnusedSlot runs change under the slot lock. It fails if the inactive slot must not be changed.
+func (u Updater) withUnusedSlot(ctx context.Context, change func() error) error {
 	if err := Off(u.Boot); err != nil {
 		return err
 	}
@@ -62,10 +61,10 @@ func (u Updater) withSpareSlot(ctx context.Context, change func() error) error {
 		if err != nil {
 			return err
 		}
-		if err := spare(u.Boot.Slot, copies); err != nil {
+		if err := checkSlotUnused(u.Boot.Slot, copies); err != nil {
 			return err
 		}
-		// An unreadable journal is for change to deal with: a rescue needs none.
+		// Ignore an unreadable journal here, because a rescue works without one.
 		if attempt, _ := u.Attempt(); u.HandingOver() {
 			return fmt.Errorf("the inactive slot is in use: %s", attempt)
 		}
@@ -79,7 +78,7 @@ func (a Attempt) afterStaging(err error, cancelled bool) Attempt {
 		a.Phase, a.Reason, a.Resume = Staged, "", image.Checkpoint{}
 	case cancelled:
 		a.Phase, a.Reason = Interrupted, ""
-	case errors.As(err, new(unfitError)):
+	case errors.As(err, new(incompatibleError)):
 		a.Phase, a.Reason = Rejected, ReasonOf(err)
 	default:
 		a.Phase, a.Reason = Failed, ReasonOf(err)

@@ -12,9 +12,9 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// Begin goes on from the release that was staged for order. With the same
-// Kubernetes it arms the trial, and a reboot is due. Otherwise it is for MoveControlPlane,
-// and from here on the upgrade needs neither its order nor the API.
+// Begin starts the upgrade to the release that was staged for order. If the Kubernetes version stays the same, it arms
+// the trial and reports that a reboot is due. Otherwise MoveControlPlane comes next. From here on, the upgrade needs
+// neither its order nor the API.
 func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (reboot bool, err error) {
 	err = u.withStaged(ctx, order, gatewayAnswers, func(attempt Attempt) error {
 		if !u.NeedsHandOver(attempt) {
@@ -27,8 +27,7 @@ func (u Updater) Begin(ctx context.Context, order Order, gatewayAnswers bool) (r
 	return reboot && err == nil, err
 }
 
-// Queue leaves the release that was staged for an order by hand to the Agent,
-// which begins with it once the cluster gives the node a turn.
+// Queue marks a staged manual upgrade as waiting for a turn. The upgrade agent begins it once the node has one.
 func (u Updater) Queue(ctx context.Context, order Order) error {
 	return u.withStaged(ctx, order, false, func(attempt Attempt) error {
 		attempt.Queued = true
@@ -36,7 +35,7 @@ func (u Updater) Queue(ctx context.Context, order Order) error {
 	})
 }
 
-// withStaged gives next the order's attempt with the terms of its trial, under the lock.
+// withStaged takes the slot lock, and calls next with the order's attempt and the settings of its trial.
 func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers bool, next func(Attempt) error) error {
 	return u.locked(ctx, func() error {
 		attempt, err := u.Attempt()
@@ -54,7 +53,7 @@ func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers boo
 	})
 }
 
-// arm writes the journal first, so that a trial always finds its terms.
+// arm puts the slot on trial. It writes the journal first, so that a trial always finds its settings.
 func (u Updater) arm(attempt Attempt) error {
 	attempt.Phase, attempt.ArmedInBoot, attempt.Booted, attempt.Reason = OnTrial, u.BootID, false, ""
 	attempt.FirstTrial = attempt.RetryReason == ""
@@ -67,11 +66,11 @@ func (u Updater) arm(attempt Attempt) error {
 	})
 }
 
-// Proof is what a slot on trial must show.
+// Proof is the health check that a slot on trial must pass.
 type Proof struct {
-	// Healthy returns nil if all is well now.
+	// Healthy returns nil if the node is healthy now.
 	Healthy func(ctx context.Context, gatewayAnsweredBefore bool) error
-	// For is how long it must be so without a break, asked Every so often.
+	// For is how long the node must stay healthy without a break. Every is the time between checks.
 	For, Every time.Duration
 	// Uptime is the trial's clock. Unlike the date it never jumps, and a
 	// restarted agent can't set it back.
@@ -81,28 +80,27 @@ type Proof struct {
 // ErrTrialFailed means that the trial has been ended, and the node must reboot.
 var ErrTrialFailed = errors.New("the trial failed")
 
-// Deadline returns the uptime by which this boot must have proved itself: a
-// trial by its commit, and a guess by being settled. It is false if there is
-// nothing to prove, or nothing to go back to.
+// Deadline returns the uptime by which a trial must be committed, or a guessed slot settled. It returns false if this
+// boot is neither, or if there is no slot to fall back to.
 func (u Updater) Deadline() (time.Duration, bool) {
 	if u.Guessed() {
 		_, err := u.Boot.Disk.Manifest(u.Boot.Slot.Other())
 		return DefaultHealthTimeout, err == nil
 	}
-	return u.terms().HealthTimeout(), u.MayFallBack()
+	return u.trialAttempt().HealthTimeout(), u.MayFallBack()
 }
 
 // MayFallBack reports whether this boot is a trial with a slot to go back to.
 func (u Updater) MayFallBack() bool {
-	state, _ := u.Boot.Disk.State().Read() // Without one, nothing speaks against the fallback.
+	state, _ := u.Boot.Disk.State().Read() // Without a state, assume that the fallback works.
 	return u.Trial() && hasFallback(u.Boot, state)
 }
 
-// terms returns the attempt that put the running slot on trial, or the zero one.
-func (u Updater) terms() Attempt {
+// trialAttempt returns the attempt that put the running slot on trial, or the zero Attempt.
+func (u Updater) trialAttempt() Attempt {
 	attempt, err := u.Attempt()
 	if err != nil {
-		slog.Warn("the trial runs on default terms", "cause", err)
+		slog.Warn("the journal can't be read, so the trial uses the default settings", "cause", err)
 	}
 	if attempt.Phase != OnTrial || attempt.Slot != u.Boot.Slot {
 		return Attempt{}
@@ -119,7 +117,7 @@ func (u Updater) Verify(ctx context.Context, proof Proof) error {
 		trial, cancel = context.WithTimeout(ctx, deadline-proof.Uptime())
 		defer cancel()
 	}
-	fault := proof.await(trial, u.terms().GatewayAnswered)
+	fault := proof.await(trial, u.trialAttempt().GatewayAnswered)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -129,7 +127,7 @@ func (u Updater) Verify(ctx context.Context, proof Proof) error {
 	return u.Fail(ctx, bootenv.ReasonUnhealthy, fmt.Errorf("after %s, %w", deadline, fault))
 }
 
-// await returns nil once the proof holds, or the last fault when ctx ends.
+// await returns nil once the health check has passed, or its last error when ctx ends.
 func (p Proof) await(ctx context.Context, gatewayAnswered bool) error {
 	fault := errors.New("no health check had finished")
 	var since time.Duration
@@ -154,15 +152,15 @@ func (p Proof) await(ctx context.Context, gatewayAnswered bool) error {
 	}
 }
 
-// commit writes the boot state first, because that decides. Recover makes up
-// for a journal that didn't follow.
+// commit commits the running slot. It writes the boot state first, because that decides the outcome. Recover then
+// updates the journal, also after a crash in between.
 func (u Updater) commit(ctx context.Context) error {
 	err := u.locked(ctx, func() error {
 		return u.Boot.Disk.State().Update(func(state bootenv.State) (bootenv.State, error) {
 			if state.Trial != u.Boot.Slot {
 				return state, nil
 			}
-			// A verdict stands, even if health came just after it.
+			// A trial that has been failed stays failed, even if the node became healthy just afterwards.
 			if state.Reason != bootenv.NoReason && hasFallback(u.Boot, state) {
 				return state, fmt.Errorf("%w: %s", ErrTrialFailed, state.Reason.Explain())
 			}
@@ -187,7 +185,7 @@ func (u Updater) commit(ctx context.Context) error {
 func (u Updater) Fail(ctx context.Context, reason bootenv.Reason, cause error) error {
 	// A hung agent may hold the lock, so the boot state is written without it.
 	journalErr := u.locked(ctx, func() error {
-		attempt := u.terms()
+		attempt := u.trialAttempt()
 		if attempt.Phase != OnTrial || attempt.Reason != "" {
 			return nil
 		}
@@ -205,19 +203,19 @@ func (u Updater) Fail(ctx context.Context, reason bootenv.Reason, cause error) e
 	if committed {
 		return nil
 	}
-	// Even if neither write worked, each reboot spends a try.
+	// Even if both writes failed, the trial ends, because each reboot uses up a try.
 	return errors.Join(fmt.Errorf("%w: %w", ErrTrialFailed, cause), journalErr, err)
 }
 
-// IsCommitted reports whether the running slot is the node's own release, and
-// not one on trial or one that the boot script turned to for want of another.
+// IsCommitted reports whether the running slot is the committed one. It is false on trial, for a guessed slot, and if
+// the boot script chose this slot because the other one doesn't boot.
 func (u Updater) IsCommitted() (bool, error) {
 	if u.Boot.Slot == bootenv.NoSlot {
 		return true, nil
 	}
 	state, err := u.Boot.Disk.State().Read()
 	if errors.Is(err, bootenv.ErrNoState) && Off(u.Boot) != nil {
-		return true, nil // No upgrade has been possible, and nothing will mend the state.
+		return true, nil // No upgrade has been possible, and nothing will repair the state.
 	}
 	return state.Committed == u.Boot.Slot && !isGuess(state), err
 }

@@ -53,14 +53,14 @@ func (u Updater) journal() journal.File[Attempt] {
 func (u Updater) Attempt() (Attempt, error) {
 	attempt, err := u.journal().Load()
 	if errors.Is(err, journal.ErrDamaged) {
-		// The boot state decides outcomes, so only a story is lost.
-		slog.Warn("the last upgrade is forgotten", "cause", err)
+		// The boot state decides the outcome of an upgrade, so only its description is lost.
+		slog.Warn("the upgrade journal is damaged, so the last upgrade's record is lost", "cause", err)
 		return Attempt{}, nil
 	}
 	return attempt, err
 }
 
-// Trial reports whether the running slot is yet to be committed.
+// Trial reports whether the running slot is on trial.
 func (u Updater) Trial() bool {
 	state, err := u.Boot.Disk.State().Read()
 	if err != nil {
@@ -69,13 +69,13 @@ func (u Updater) Trial() bool {
 	return state.Trial == u.Boot.Slot
 }
 
-// hasFallback is false if the committed slot is known not to start: a reboot would only come back here.
+// hasFallback is false if the committed slot is known not to boot, so that a reboot would return to this slot.
 func hasFallback(b boot.Record, state bootenv.State) bool {
 	return !slices.Contains(b.Notes, bootenv.LastResort) && parseMemo(state.Memo).rescue != idOf(b.Manifest)
 }
 
-// locked runs change while no other process can change the slots or the
-// journal. The boot state has a lock of its own, and a verdict is written without this one.
+// locked runs change while no other process can change the slots or the journal. The boot state has its own lock, so
+// that Fail can end a trial without this one.
 func (u Updater) locked(ctx context.Context, change func() error) error {
 	// Only a flash holds the lock for longer than this.
 	held, err := lock.Take(ctx, filepath.Join(u.Root, paths.SlotLock), retry.Backoff{First: 20 * time.Millisecond, Max: time.Second, Attempts: 8})
@@ -97,7 +97,7 @@ func (u Updater) Update(ctx context.Context, attempt Attempt) error {
 func (u Updater) unlessReplaced(ctx context.Context, attempt Attempt, change func(Attempt) error) error {
 	return u.locked(ctx, func() error {
 		if now, err := u.Attempt(); err != nil || now.Order != attempt.Order {
-			return errors.Join(errors.New("another upgrade has taken this one's place"), err)
+			return errors.Join(errors.New("another upgrade has replaced this one"), err)
 		}
 		return change(attempt)
 	})

@@ -19,23 +19,22 @@ import (
 )
 
 const (
-	// syncInterval paces reports of a download, and retries of whatever failed.
+	// syncInterval is the time between reports of a download's progress, and between retries after an error.
 	syncInterval = 3 * time.Second
 	apiTimeout   = time.Minute
 )
 
-// Agent carries out the OSUpgradeProgress objects of one node. All that must
-// outlive it is in the Updater's journal, so the status catches up whenever the
-// API is back.
+// Agent carries out the OSUpgradeProgress objects of one node. Its durable state is in the Updater's journal, so it
+// can bring a status up to date after the API has been unreachable.
 type Agent struct {
 	Updater upgrade.Updater
 	Client  *kube.Client
 	Node    string
 	// TakesOrders is false on a node that is upgraded only by hand.
 	TakesOrders bool
-	// MayGoDown has the last word before a turn is used, as it is newer than the controller's.
+	// MayGoDown is the last check before a turn is used. The node's view of etcd is newer than the controller's.
 	MayGoDown func(context.Context) error
-	// GatewayAnswers says whether a trial should be held to that too.
+	// GatewayAnswers reports whether the gateway answers now. If it does, it must also answer during the trial.
 	GatewayAnswers func(context.Context) bool
 	Reboot         func() error
 
@@ -57,7 +56,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(any) { notify() },
-		// Its own reports of a download must not set the pace of the next.
+		// Ignore changes to the status, or each report of progress would trigger the next one.
 		UpdateFunc: func(before, after any) {
 			if before.(metav1.Object).GetGeneration() != after.(metav1.Object).GetGeneration() {
 				notify()
@@ -90,7 +89,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	if a.rebooting {
 		return nil
 	}
-	// The job is looked at first: if it had ended, the journal has its outcome.
+	// Check the job before reading the journal, so that the journal has the outcome of a job that has ended.
 	flashing := a.job != nil && a.job.running()
 	attempt, err := a.Updater.Attempt()
 	if err != nil {
@@ -121,8 +120,8 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 		f.blocker = a.MayGoDown(ctx)
 	}
 	status, act := decide(f, p.Status)
-	// In this order: should the object go once the second write has proved that the
-	// order stands, the first keeps the turn.
+	// Annotate the Node first. The status write then confirms that the order still stands, and the annotation keeps
+	// the turn even if the object is deleted right afterwards.
 	if err := a.syncAnnotations(ctx, act == begin || attempt.InProgress(), ""); err != nil {
 		return err
 	}
@@ -139,7 +138,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	return nil
 }
 
-// stopJobUnless stops the job unless it is for the order of that key.
+// stopJobUnless stops the running job unless it belongs to the order with that key.
 func (a *Agent) stopJobUnless(key string) (kept bool) {
 	if a.job != nil && a.job.key != key {
 		a.job.stop()
@@ -157,7 +156,7 @@ func (a *Agent) begin(ctx context.Context, order upgrade.Order) error {
 	return err
 }
 
-// report fails with a conflict if p is no longer what the decision was made on.
+// report writes the status of p. It fails with a conflict if p has changed since it was read.
 func (a *Agent) report(ctx context.Context, p *v1alpha1.OSUpgradeProgress, status v1alpha1.OSUpgradeProgressStatus, always bool) error {
 	if !always && equality.Semantic.DeepEqual(p.Status, status) {
 		return nil

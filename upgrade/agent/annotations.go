@@ -12,13 +12,13 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// tell keeps the node's own word on its Node. It writes once at the start, and then only what is new.
+// syncAnnotations writes the upgrade annotations to the Node. It writes once at the start, and then only changes.
 func (a *Agent) syncAnnotations(ctx context.Context, upgrading bool, request string) error {
 	want := kube.Annotations{turn.Upgrading: "", string(turn.Requested): request}
 	if upgrading {
 		want[turn.Upgrading] = "true"
 	}
-	// A restore can bring back an earlier word.
+	// Check again every minute, because restoring a backup can bring back older annotations.
 	if maps.Equal(want, a.annotations) && time.Since(a.annotatedAt) < time.Minute {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (a *Agent) syncAnnotations(ctx context.Context, upgrading bool, request str
 	if maps.Equal(want, a.annotations) {
 		node, err := a.Client.Nodes().Get(ctx, a.Node, metav1.GetOptions{})
 		if err != nil || node.Annotations[turn.Upgrading] == want[turn.Upgrading] {
-			return nil // An API that is down holds nothing up.
+			return nil // An unreachable API must not block the upgrade.
 		}
 	}
 	a.annotations = nil
@@ -39,7 +39,7 @@ func (a *Agent) syncAnnotations(ctx context.Context, upgrading bool, request str
 	return err
 }
 
-// awaitTurn takes a queued upgrade one step on.
+// awaitTurn requests a turn for a queued manual upgrade, and begins the upgrade once the turn is granted.
 func (a *Agent) awaitTurn(ctx context.Context, attempt upgrade.Attempt) error {
 	if err := a.syncAnnotations(ctx, false, turn.Requested.Text(turn.Request{Key: attempt.Order, Version: attempt.Version})); err != nil {
 		return err
@@ -54,17 +54,17 @@ func (a *Agent) awaitTurn(ctx context.Context, attempt upgrade.Attempt) error {
 	next.Reason = ""
 	answer, _ := turn.Answered.Get(node)
 	if _, asked := turn.Requested.Get(node); !asked {
-		a.annotations = nil // The Node has been made anew.
+		a.annotations = nil // The Node has been recreated.
 	}
 	switch mark, _ := turn.Marked.Get(node); {
 	case answer.Key == attempt.Order && answer.Refused:
 		next.Phase, next.Reason = upgrade.Failed, answer.Message
 	case mark.Drained && (mark.For == attempt.Order || answer.Key == attempt.Order):
 		if err := a.MayGoDown(call); err != nil {
-			next.Reason = "waits, as " + upgrade.ReasonOf(err)
+			next.Reason = "waits because " + upgrade.ReasonOf(err)
 			break
 		}
-		// This conflicts with the controller's taking the turn back.
+		// This write fails with a conflict if the controller has just withdrawn the turn.
 		begun := node.DeepCopy()
 		begun.Annotations[turn.Upgrading], a.annotations = "true", nil
 		if _, err := kube.Change(call, a.Client.Nodes(), node, begun); err != nil {

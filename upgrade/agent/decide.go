@@ -23,7 +23,7 @@ type facts struct {
 	running version.Version
 	trial   bool
 	attempt upgrade.Attempt
-	// handOver says that the staged release would move the control plane.
+	// handOver is true if the staged release would upgrade the control plane.
 	handOver bool
 
 	flashing bool
@@ -39,7 +39,7 @@ const (
 	begin
 )
 
-// decide returns the status to write, and what to do once that has worked.
+// decide returns the status to write, and the action to take once that write has succeeded.
 func decide(f facts, status v1alpha1.OSUpgradeProgressStatus) (v1alpha1.OSUpgradeProgressStatus, action) {
 	if !f.trial {
 		status.CurrentVersion = f.running.String()
@@ -67,7 +67,7 @@ func decide(f facts, status v1alpha1.OSUpgradeProgressStatus) (v1alpha1.OSUpgrad
 	case a.Phase == upgrade.Upgrading:
 		set(v1alpha1.ProgressUpgrading, a.String())
 	case a.Phase == upgrade.Staged && f.turn && f.blocker != nil:
-		set(v1alpha1.ProgressStaged, "it waits, as "+f.blocker.Error())
+		set(v1alpha1.ProgressStaged, "it waits because "+f.blocker.Error())
 	case a.Phase == upgrade.Staged && f.turn && f.handOver:
 		set(v1alpha1.ProgressUpgrading, fmt.Sprintf("moving the control plane to %s", a.Version))
 		act = begin

@@ -8,7 +8,7 @@ import (
 	"monok8s.io/monok8s/upgrade"
 )
 
-// job is a Stage in the background, so that its order can be withdrawn meanwhile.
+// job runs Stage in the background, so that the agent can cancel it if the order is withdrawn.
 type job struct {
 	key      string
 	cancel   context.CancelFunc

@@ -18,8 +18,8 @@ import (
 
 var downloadRetry = retry.Backoff{First: 5 * time.Second, Max: time.Minute, Attempts: 5}
 
-// keyOf changes with the object, its release and its retry, so that neither an
-// object made again under its name nor a corrected URL meets an old outcome.
+// keyOf returns the key of an object's order. The key changes with the object's UID, release and retry count, so that
+// a recreated object or a corrected URL starts a new attempt.
 func keyOf(p *v1alpha1.OSUpgradeProgress) string {
 	r := p.Spec.Release
 	text := fmt.Appendf(nil, "%q %q %q %q %q", p.UID, r.Version, r.URL, r.Checksum, r.IndexChecksum)
@@ -39,7 +39,7 @@ func orderOf(p *v1alpha1.OSUpgradeProgress) (upgrade.Order, error) {
 		order.HealthTimeout = p.Spec.HealthTimeout.Duration
 	}
 	if u, err := url.Parse(release.URL); err != nil || (u.Scheme != "http" && u.Scheme != "https") {
-		// A path would count as the user's own file, and need no checksum.
+		// A local path would be trusted as the user's own file, and would need no checksum.
 		return order, errors.New("the release's url is not an http or https URL")
 	}
 	var err error
@@ -47,8 +47,7 @@ func orderOf(p *v1alpha1.OSUpgradeProgress) (upgrade.Order, error) {
 	return order, err
 }
 
-// pick returns the object to work on: the one that the journal is about, or
-// else the oldest that has work for the node.
+// pick returns the object to work on: the one whose attempt is in the journal, or else the oldest unfinished one.
 func pick(all []*v1alpha1.OSUpgradeProgress, attempt upgrade.Attempt) *v1alpha1.OSUpgradeProgress {
 	open := slices.DeleteFunc(slices.Clone(all), func(p *v1alpha1.OSUpgradeProgress) bool {
 		return p.Spec.Release == nil || p.Status.Phase.Final() || p.DeletionTimestamp != nil

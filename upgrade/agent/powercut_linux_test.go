@@ -60,7 +60,7 @@ func TestNodeOutlastsAnyRunOfCutsAndRot(t *testing.T) {
 				for cuts := random.IntN(30); cuts > 0 && w.live(1+random.IntN(1+random.IntN(40))); cuts-- {
 					if n := random.IntN(20); n < 3 {
 						w.tell("the boot state rots: %d", n)
-						w.Rot(n != 0, n != 1)
+						w.Corrupt(n != 0, n != 1)
 						_, err := w.Boot.Disk.State().Read()
 						lost = lost || err != nil
 					}

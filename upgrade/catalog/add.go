@@ -16,9 +16,9 @@ import (
 	"monok8s.io/monok8s/internal/yamlfile"
 )
 
-// Add lists a release in the catalog file at path, which is made if missing.
-// Comments are kept. An entry of the same version and board is updated, and
-// stays blocked if it was. With stable, exactly this revision becomes stable.
+// Add lists a release in the catalog file at path, and creates the file if it is missing. It preserves comments. An
+// entry of the same version and board is updated, and stays blocked if it was. With stable, exactly this revision
+// becomes stable.
 func Add(path string, image Image, stable bool) error {
 	if _, err := parseURL(image.URL); err != nil {
 		return fmt.Errorf("the release's URL %w", err)
@@ -99,7 +99,7 @@ func keyIndex(mapping *yaml.Node, key string) int {
 	return -1
 }
 
-// child returns the value under a key, which it adds if need be.
+// child returns the value of a key, and adds the key if it is missing.
 func child(mapping *yaml.Node, key string) *yaml.Node {
 	if i := keyIndex(mapping, key); i >= 0 {
 		return mapping.Content[i+1]

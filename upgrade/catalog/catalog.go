@@ -29,12 +29,12 @@ type Image struct {
 	IndexChecksum string          `json:"indexChecksum,omitempty"`
 	// Board is empty for a release that is offered to any board.
 	Board string `json:"board,omitempty"`
-	// Blocked keeps the release from being a target or a stepping stone.
+	// Blocked prevents upgrades to this release, also as an intermediate hop.
 	Blocked bool `json:"blocked,omitempty"`
 }
 
-// ForBoard returns the catalog as one board sees it. An entry for that board
-// hides one of the same version that names none.
+// ForBoard returns the entries that apply to a board. An entry for that board replaces an entry of the same version
+// that has no board.
 func (c Catalog) ForBoard(board string) Catalog {
 	own := map[version.Version]bool{}
 	for _, image := range c.Images {
@@ -98,7 +98,7 @@ func ParseChecksum(text string) (string, error) {
 	return "sha256:" + match[1], nil
 }
 
-// quote keeps a value short enough for a message.
+// quote quotes a value for an error message, and shortens it if it is long.
 func quote(text string) string {
 	if runes := []rune(text); len(runes) > 80 {
 		text = string(runes[:80]) + "..."

@@ -16,16 +16,15 @@ import (
 
 const fetchTimeout = 30 * time.Second
 
-// Fetch reads the catalog at an http or https URL, and makes the URLs in it
-// absolute. They are relative to the URL given, not to where it redirects, which
-// is often a signed link to one file. A fault in the catalog itself is
+// Fetch reads the catalog at an http or https URL, and makes the URLs in it absolute. They are relative to the given
+// URL, not to the target of a redirect, which is often a signed link to one file. An error in the catalog itself is
 // retry.Permanent.
 func Fetch(ctx context.Context, location string) (Catalog, error) {
 	base, err := parseURL(location)
 	if err != nil {
 		return Catalog{}, retry.Permanent(fmt.Errorf("the catalog's URL %w", err))
 	}
-	// The query may be a token, and errors end up in a status.
+	// Leave out the query, because it may be a token and errors end up in a status.
 	name := (&url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path}).String()
 	data, err := download(ctx, location)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
@@ -48,7 +47,7 @@ func download(ctx context.Context, location string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// What is read stays pinned, so it must not be a proxy's old copy.
+	// The result is pinned in the OSUpgrade, so it must not be a proxy's stale copy.
 	request.Header.Set("Cache-Control", "no-cache")
 	response, err := (&http.Client{Transport: outbound.Transport}).Do(request)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/internal/yamlfile"
 )
 
-// maxErrors keeps a message readable.
+// maxErrors is the most errors that Parse reports for one catalog.
 const maxErrors = 10
 
 // ReadFile parses the catalog in a file.
@@ -27,8 +27,7 @@ func ReadFile(path string) (Catalog, error) {
 	return Parse(path, data)
 }
 
-// Parse reads a catalog. Each fault is one line of the error, and starts with
-// name, the line and the field.
+// Parse reads a catalog. Each problem is one line of the error, which starts with name, the line and the field.
 func Parse(name string, data []byte) (Catalog, error) {
 	document, err := parseYAML(name, data)
 	if err != nil {
@@ -61,7 +60,7 @@ func parseYAML(name string, data []byte) (document *yaml.Node, err error) {
 	return document, nil
 }
 
-// parser collects faults, so that one run shows them all.
+// parser collects errors, so that one run shows them all.
 type parser struct {
 	name   string
 	errors []error
@@ -106,7 +105,7 @@ func (p *parser) fields(node *yaml.Node, field string, known ...string) map[stri
 	return values
 }
 
-// scalar hands a value's text to read, unless node is nil.
+// scalar calls read with the text of a node, unless the node is nil.
 func (p *parser) scalar(node *yaml.Node, field string, read func(text string) error) {
 	if node == nil {
 		return

@@ -11,8 +11,8 @@ import (
 // ErrDowngrade is in the error for a path that would lead to a lower version.
 var ErrDowngrade = errors.New("a downgrade is not allowed")
 
-// Resolve returns the version that "stable", "latest" or a version comes to. One
-// without a revision means its highest revision that isn't blocked.
+// Resolve returns the version that "stable", "latest" or a version refers to. A version without a revision refers to
+// its highest revision that isn't blocked.
 func (c Catalog) Resolve(request string) (version.Version, error) {
 	switch request {
 	case "latest":
@@ -58,13 +58,13 @@ func (c Catalog) Plan(from, to version.Version) ([]Image, error) {
 	}
 	var path []Image
 	for minor := from.Minor + 1; minor < to.Minor; minor++ {
-		stone, err := c.find(fmt.Sprintf("v%d.%d", to.Major, minor), func(v version.Version) bool {
+		hop, err := c.find(fmt.Sprintf("v%d.%d", to.Major, minor), func(v version.Version) bool {
 			return v.Major == to.Major && v.Minor == minor
 		})
 		if err != nil {
 			return nil, fmt.Errorf("from %s to %s goes one minor at a time, but %w", from, to, err)
 		}
-		path = append(path, stone)
+		path = append(path, hop)
 	}
 	return c.endAt(path, to)
 }
@@ -77,7 +77,7 @@ func (c Catalog) endAt(path []Image, to version.Version) ([]Image, error) {
 	return append(path, target), nil
 }
 
-// PlanBack returns the one release that leads down to a version of the same minor.
+// PlanBack returns the path of a downgrade within one minor version, which is always a single release.
 func (c Catalog) PlanBack(from, to version.Version) ([]Image, error) {
 	if !from.SameMinor(to) {
 		return nil, fmt.Errorf("%s has a lower minor than %s, which takes a restore from a backup: %w", to, from, ErrDowngrade)
@@ -85,8 +85,7 @@ func (c Catalog) PlanBack(from, to version.Version) ([]Image, error) {
 	return c.endAt(nil, to)
 }
 
-// Toward returns the part of the catalog that gives the same plans to one
-// version as the whole does, on any board.
+// Toward returns the smallest part of the catalog that still gives the same plans to a version, on every board.
 func (c Catalog) Toward(to version.Version) Catalog {
 	needed := map[version.Version]bool{to: true}
 	boards := map[string]bool{}
@@ -94,20 +93,20 @@ func (c Catalog) Toward(to version.Version) Catalog {
 		boards[image.Board] = true
 	}
 	for board := range boards {
-		stones := map[int]version.Version{}
+		hops := map[int]version.Version{}
 		for _, image := range c.ForBoard(board).Images {
-			if v := image.Version; !image.Blocked && v.Major == to.Major && v.Minor < to.Minor && v.Compare(stones[v.Minor]) > 0 {
-				stones[v.Minor] = v
+			if v := image.Version; !image.Blocked && v.Major == to.Major && v.Minor < to.Minor && v.Compare(hops[v.Minor]) > 0 {
+				hops[v.Minor] = v
 			}
 		}
-		for _, stone := range stones {
-			needed[stone] = true
+		for _, hop := range hops {
+			needed[hop] = true
 		}
 	}
 	return Catalog{Images: slices.DeleteFunc(slices.Clone(c.Images), func(image Image) bool { return !needed[image.Version] })}
 }
 
-// find is highest, with an error about name if there is none.
+// find is like highest, but returns an error that mentions name if nothing matches.
 func (c Catalog) find(name string, match func(version.Version) bool) (Image, error) {
 	if image, ok := c.highest(match); ok {
 		return image, nil

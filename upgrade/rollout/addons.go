@@ -6,18 +6,18 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// orderAddons has one control plane upgrade kube-proxy and CoreDNS, once every
-// monok8s node has their images. That follows an upgrade by hand as well.
+// orderAddons tells one control plane to upgrade kube-proxy and CoreDNS, once every monok8s node has their images.
+// This also happens after manual upgrades.
 func (c *cluster) orderAddons() {
 	to := c.addonsDue()
 	able := func(n *node) bool { return to != "" && !n.down() && !n.hasTurn() }
-	// One that has the order keeps it.
+	// Prefer the control plane that was chosen before.
 	chosen := slices.IndexFunc(c.controlPlanes, func(n *node) bool { return able(n) && n.Annotations[turn.AddonsOrdered] == to })
 	if chosen < 0 {
 		chosen = slices.IndexFunc(c.controlPlanes, able)
 	}
 	if to != "" {
-		c.addons = hinder(reasonWaitingForAddons, "kube-proxy and CoreDNS wait for a control plane that is Ready and out of its turn")
+		c.addons = newBlocker(reasonWaitingForAddons, "kube-proxy and CoreDNS wait for a control plane that is Ready and out of its turn")
 	}
 	for i, n := range c.controlPlanes {
 		if i != chosen {
@@ -25,11 +25,11 @@ func (c *cluster) orderAddons() {
 			continue
 		}
 		n.annotate(turn.AddonsOrdered, to)
-		c.addons = hinder(reasonWaitingForAddons, "%s is taking kube-proxy and CoreDNS to %s", n.Name, to)
+		c.addons = newBlocker(reasonWaitingForAddons, "%s is upgrading kube-proxy and CoreDNS to %s", n.Name, to)
 	}
 }
 
-// addonsDue returns the Kubernetes that they should go to now, or "".
+// addonsDue returns the Kubernetes version to which the add-ons must be upgraded now, or "".
 func (c *cluster) addonsDue() string {
 	i := slices.IndexFunc(c.controlPlanes, func(n *node) bool { return n.reported().UpgradedTo == n.kubelet().String() })
 	if i < 0 {

@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/upgrade/catalog"
 )
 
-// rollout is one upgrade during one pass.
+// rollout is the state of one OSUpgrade during one call of decide.
 type rollout struct {
 	upgrade        *v1alpha1.OSUpgrade
 	now            metav1.Time
@@ -24,15 +24,15 @@ type rollout struct {
 	target         version.Version
 	selector       labels.Selector
 	selectorErr    error
-	closed         *hindrance // the window, if it is
+	closed         *blocker // set while the window is closed
 	windowErr      error
 	parts          []part
 	maxUnavailable int
-	// halt is the part that halts the rollout. awaited is a control plane that workers must wait for.
+	// halt is the part that halts the rollout. awaited is a control plane that the workers must wait for.
 	halt, awaited *part
 }
 
-// part is where one node stands in a rollout.
+// part is the state of one node in a rollout.
 type part struct {
 	node     *node
 	progress *v1alpha1.OSUpgradeProgress // nil until it is created
@@ -40,8 +40,8 @@ type part struct {
 	path     []catalog.Image // the hops that are left, if the stage is due
 	// reason and message give the cause of the stage.
 	reason, message string
-	// hindrance is what keeps a due node from its download or its turn.
-	hindrance *hindrance
+	// blocker is why a due node can't start its download or get its turn.
+	blocker *blocker
 }
 
 type stage int
@@ -131,8 +131,8 @@ func (r *rollout) wentBack(n *node, progress *v1alpha1.OSUpgradeProgress) bool {
 	return n.version.Compare(r.target) < 0 || n.version.String() == progress.Status.CurrentFrom
 }
 
-// stoppedAt reports whether the node gave up on a release that the upgrade
-// still has. An edit that corrects the release clears that, as does a raised retry.
+// stoppedAt reports whether the node failed or refused a release that the upgrade still lists. Correcting the release
+// or raising spec.retry clears that.
 func (r *rollout) stoppedAt(progress *v1alpha1.OSUpgradeProgress) bool {
 	if progress == nil || progress.Spec.Release == nil || r.retries(progress) {
 		return false
@@ -141,7 +141,7 @@ func (r *rollout) stoppedAt(progress *v1alpha1.OSUpgradeProgress) bool {
 		slices.ContainsFunc(r.source.Images, func(image catalog.Image) bool { return releaseOf(image) == *progress.Spec.Release })
 }
 
-// retries reports whether the node gave up, and has been granted another try since it began.
+// retries reports whether the node failed or refused its release, and spec.retry has been raised since it began.
 func (r *rollout) retries(progress *v1alpha1.OSUpgradeProgress) bool {
 	return gaveUp(progress) && r.upgrade.Spec.Retry > progress.Spec.Retry
 }
@@ -183,16 +183,16 @@ func (r *rollout) holdBack(c *cluster) {
 		case r.windowErr != nil:
 			wait("", "the window can't be read")
 		case r.upgrade.Spec.Paused && !p.marked():
-			wait(reasonPaused, "the rollout is paused; set spec.paused to false to go on")
+			wait(reasonPaused, "the rollout is paused; set spec.paused to false to continue")
 		case p.path[0].Version.Minor > minor:
 			p.stage, p.message = ahead, fmt.Sprintf("waiting for every node to reach v%d.%d", r.target.Major, minor)
 		case p.node.controlPlane():
-			if h := c.barsAPIServer(p.node, p.path[0].Version); h != nil {
-				wait(h.reason, h.message)
+			if b := c.skewBlocker(p.node, p.path[0].Version); b != nil {
+				wait(b.reason, b.message)
 			}
 		default:
-			if h := ceiling.bars(p.node, p.path[0].Version, len(p.path) == 1); h != nil {
-				wait(h.reason, h.message)
+			if b := ceiling.workerBlocker(p.node, p.path[0].Version, len(p.path) == 1); b != nil {
+				wait(b.reason, b.message)
 			}
 		}
 		if r.awaited == nil && p.node.controlPlane() && p.stage != done && p.stage != ahead {
@@ -201,8 +201,8 @@ func (r *rollout) holdBack(c *cluster) {
 	}
 }
 
-// goesOn is false for a rollout that needs a person, or another upgrade, to get any further.
-func (r *rollout) goesOn() bool {
+// canProceed is false for a rollout that can't continue without the user or another upgrade.
+func (r *rollout) canProceed() bool {
 	skewed := slices.ContainsFunc(r.parts, func(p part) bool { return p.reason == reasonVersionSkew })
 	moves := slices.ContainsFunc(r.parts, func(p part) bool {
 		return p.stage == inTurn || p.stage == due && (p.node.controlPlane() || r.awaited == nil)
@@ -210,7 +210,7 @@ func (r *rollout) goesOn() bool {
 	return r.pinned && r.halt == nil && r.windowErr == nil && !r.upgrade.Spec.Paused && (moves || !skewed)
 }
 
-// ceiling is the cluster's, as it will be once this rollout has moved its control planes.
+// ceiling returns the cluster's ceiling as it will be once this rollout has upgraded its control planes.
 func (r *rollout) ceiling(c *cluster) ceiling {
 	return c.ceilingIf(func(n *node) version.Version {
 		if r.selects(n) && r.target.Kubernetes().Compare(n.apiServer()) > 0 {
@@ -220,7 +220,7 @@ func (r *rollout) ceiling(c *cluster) ceiling {
 	})
 }
 
-// marked reports whether the turn on the Node is this part's.
+// marked reports whether the Node's turn belongs to this rollout.
 func (p part) marked() bool {
 	return p.progress != nil && p.node.mark != nil && p.node.mark.For == turnName(p.progress)
 }

@@ -14,22 +14,22 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// cluster is the nodes, as all that is decided in one pass shares them.
+// cluster is the state of the nodes, which all rollouts share during one call of decide.
 type cluster struct {
 	now metav1.Time
-	// nodes starts with controlPlanes, and is by name after that.
+	// nodes has the control planes first, and then the workers, each sorted by name.
 	nodes, controlPlanes []*node
-	// inTurn has those with a turn of any kind. unavailable has the workers among them, and those that are down.
+	// inTurn has the nodes with any kind of turn. unavailable has the workers that have a turn or are down.
 	inTurn, unavailable []*node
 	downloads           int
-	// addons is set while they are being upgraded.
-	addons *hindrance
+	// addons is set while the add-ons are being upgraded.
+	addons *blocker
 }
 
-// node is a Node during one pass.
+// node is the state of a Node during one call of decide.
 type node struct {
 	*corev1.Node
-	// next is what it is to become, or nil.
+	// next is the changed Node to write, or nil.
 	next *corev1.Node
 
 	mirror           *v1alpha1.MonoKSConfig // nil if it has none
@@ -38,11 +38,11 @@ type node struct {
 	mark             *turn.Mark
 	drain            drain
 
-	// holder is the upgrade that others must wait for.
+	// holder is the upgrade that has this node, so that other upgrades must wait.
 	holder *v1alpha1.OSUpgrade
-	// ordered says that it is working on some release, and given that a progress object has its turn.
+	// ordered is true if the node is working on a release. given is true if a progress object has spec.turn set.
 	ordered, given bool
-	// keepsTurn and upgradeDue are found as the pass goes on.
+	// keepsTurn and upgradeDue are set while decide goes through the rollouts.
 	keepsTurn, upgradeDue bool
 }
 
@@ -67,7 +67,7 @@ func newCluster(f facts, owners map[types.UID]*v1alpha1.OSUpgrade) *cluster {
 	c.nodes = slices.Concat(c.controlPlanes, workers)
 	for _, progress := range f.progresses {
 		n := named[progress.Spec.NodeName]
-		// An agent does nothing for an object that is being deleted.
+		// An agent ignores an object that is being deleted.
 		if n == nil || progress.DeletionTimestamp != nil {
 			continue
 		}
@@ -90,17 +90,17 @@ func newCluster(f facts, owners map[types.UID]*v1alpha1.OSUpgrade) *cluster {
 	return c
 }
 
-// controlPlane goes by a label that a node can't set, and never by its mirror.
+// controlPlane reads a label that a node can't set. It never trusts the node's own MonoKSConfig.
 func (n *node) controlPlane() bool { return kube.IsControlPlane(n.Node) }
 
 func (n *node) down() bool { return kube.IsDown(n.Node) }
 
-// begun is also true for an upgrade that was forced, or whose OSUpgrade is gone.
+// begun reports whether the node is upgrading, even if the upgrade was forced or its OSUpgrade is deleted.
 func (n *node) begun() bool { return n.Annotations[turn.Upgrading] != "" }
 
 func (n *node) hasTurn() bool { return n.mark != nil || n.given || n.begun() }
 
-// reported returns what a control plane says of itself.
+// reported returns the status that a control plane has published in its MonoKSConfig.
 func (n *node) reported() v1alpha1.ControlPlaneStatus {
 	if n.mirror == nil {
 		return v1alpha1.ControlPlaneStatus{}
@@ -108,7 +108,7 @@ func (n *node) reported() v1alpha1.ControlPlaneStatus {
 	return n.mirror.Status.ControlPlane
 }
 
-// kubelet returns the Kubernetes of the node's release, or else of its kubelet.
+// kubelet returns the Kubernetes version of the node's release, or else of its kubelet.
 func (n *node) kubelet() version.Version {
 	if !n.version.IsZero() {
 		return n.version.Kubernetes()
@@ -117,7 +117,7 @@ func (n *node) kubelet() version.Version {
 	return v
 }
 
-// apiServer returns the Kubernetes that a control plane serves.
+// apiServer returns the version of a control plane's API server.
 func (n *node) apiServer() version.Version {
 	if v, err := version.Parse(n.reported().Version); err == nil {
 		return v
@@ -125,7 +125,7 @@ func (n *node) apiServer() version.Version {
 	return n.kubelet()
 }
 
-// edit returns next, for changing it.
+// edit returns the copy of the Node that will be written.
 func (n *node) edit() *corev1.Node {
 	if n.next == nil {
 		n.next = n.DeepCopy()
@@ -133,7 +133,7 @@ func (n *node) edit() *corev1.Node {
 	return n.next
 }
 
-// annotate removes a key for an empty value.
+// annotate sets an annotation, or removes it if the value is empty.
 func (n *node) annotate(key, value string) {
 	switch {
 	case n.Annotations[key] == value:

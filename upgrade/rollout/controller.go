@@ -29,30 +29,30 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// Lease is the one in kube-system that every controller of a cluster shares.
+// Lease is the name of the Lease in kube-system for which all controllers of a cluster compete.
 const Lease = "monok8s-controller"
 
-// LeaseDuration is how long a controller that has gone silent holds up the others.
+// LeaseDuration is how long the other controllers wait for a leader that has stopped renewing the Lease.
 const LeaseDuration = 24 * time.Second
 
 // Options are the controller's settings.
 type Options struct {
 	// Namespace is where the nodes mirror their MonoKSConfigs.
 	Namespace string
-	// Name tells this controller from the others.
+	// Name identifies this controller in the Lease.
 	Name string
-	// LeaseDuration, if set, takes the place of the constant.
+	// LeaseDuration, if set, overrides the constant LeaseDuration.
 	LeaseDuration time.Duration
-	// Metrics, if set, gets the controller's.
+	// Metrics, if set, is where the controller registers its metrics.
 	Metrics prometheus.Registerer
 }
 
 const (
-	// workers lets the rollouts go on beside a few catalogs that don't answer.
+	// workers is large enough that a few unresponsive catalog servers don't block the rollouts.
 	workers = 8
 	// syncTimeout bounds one task. It allows for an emulated board.
 	syncTimeout = 2 * time.Minute
-	// clockEvery is how soon a window's opening is noticed.
+	// clockEvery is how often the controller checks whether a maintenance window has opened.
 	clockEvery = 15 * time.Second
 )
 
@@ -72,14 +72,14 @@ const (
 	taskRollOut taskKind = "roll out"
 )
 
-// controller lasts for one term.
+// controller is created each time this process acquires the Lease, and ends when it loses it.
 type controller struct {
 	client                               *kube.Client
 	namespace                            string
 	metrics                              metrics
 	upgrades, progresses, nodes, mirrors cache.SharedIndexInformer
 	queue                                workqueue.TypedRateLimitingInterface[task]
-	echoes                               []echo // taskRollOut's own
+	pendingWrites                        []pendingWrite // used only by taskRollOut
 
 	evictingDNS sync.Mutex
 
@@ -87,8 +87,8 @@ type controller struct {
 	drains map[string]drain
 }
 
-// Run is the controller whenever it has the Lease, until ctx ends. It waits out
-// an API server that is down. One of a later schema revision gets the Lease from it.
+// Run runs the controller whenever it holds the Lease, until ctx ends. It keeps waiting while the API server is down.
+// It passes the Lease to any controller with a later schema revision.
 func Run(ctx context.Context, client *kube.Client, options Options) error {
 	if options.Namespace == "" || options.Name == "" {
 		return errors.New("the controller needs a name, and the namespace of the nodes' MonoKSConfigs")
@@ -155,7 +155,7 @@ func (c *controller) changed(object any, added bool) {
 	c.queue.Add(task{kind: taskRollOut})
 	switch object := object.(type) {
 	case *v1alpha1.OSUpgrade:
-		// The status of a failed attempt must not start the next one early.
+		// Writing the status of a failed attempt must not start the next attempt before its backoff ends.
 		if added || !seen(object) {
 			c.queue.Add(task{taskResolve, cache.MetaObjectToName(object)})
 		}

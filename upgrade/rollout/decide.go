@@ -12,19 +12,19 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// facts are all that decide goes by.
+// facts are the inputs of decide.
 type facts struct {
 	upgrades   []*v1alpha1.OSUpgrade
 	progresses []*v1alpha1.OSUpgradeProgress
 	nodes      []*corev1.Node
-	// mirrors and drains are by the node's name.
+	// mirrors and drains are keyed by node name. A mirror is the MonoKSConfig that a node publishes.
 	mirrors map[string]*v1alpha1.MonoKSConfig
 	drains  map[string]drain
 	now     metav1.Time
 }
 
-// write is one request to the API server, and the event that follows its success.
-// A change fails if its object is no longer the old one.
+// write is one request to the API server, and the event to record if it succeeds. An update fails if the object has
+// changed since it was read.
 type write struct {
 	verb                  verb
 	progress, oldProgress *v1alpha1.OSUpgradeProgress
@@ -78,7 +78,7 @@ func decide(f facts) []write {
 	}
 	for _, n := range c.nodes {
 		n.endTurn()
-		n.keepTaints()
+		n.syncTaints()
 		if n.next != nil {
 			writes = append(writes, write{verb: updateNode, node: n.next, oldNode: n.Node})
 		}
@@ -100,9 +100,9 @@ func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[stri
 	}
 	r.holdBack(c)
 
-	// One that hasn't been looked at yet keeps its place in the line. One that
-	// is stuck or paused gives it up, or the upgrade that corrects it could never start.
-	keepsPlace := r.goesOn() || !seen(upgrade)
+	// An upgrade that is not resolved yet keeps its place in the queue. One that is stuck or paused loses it, because
+	// otherwise the upgrade that corrects it could never start.
+	keepsPlace := r.canProceed() || !seen(upgrade)
 	for i := range r.parts {
 		p := &r.parts[i]
 		if keepsPlace && p.stage != done && p.reason != reasonVersionSkew {
@@ -113,7 +113,7 @@ func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[stri
 			writes = append(writes, w)
 		}
 	}
-	if r.pinned { // Until then the status is resolve's.
+	if r.pinned { // Until then, resolve writes the status.
 		writes = append(writes, statusWrites(upgrade, r.status(c))...)
 	}
 	return writes

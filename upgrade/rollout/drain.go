@@ -21,17 +21,17 @@ const (
 	evicting   = "its pods are being evicted"
 )
 
-// drain is what the last round of evictions found. A controller that starts
-// anew makes another round before it goes on.
+// drain is the result of the last round of evictions. After a restart, the controller runs another round before it
+// continues.
 type drain struct {
 	turn  turn.Mark
 	known bool
-	// waitsFor is empty once the node is drained. It changes seldom, as it is
-	// written to the API, and cause always names a pod.
+	// waitsFor is empty once the node is drained. It is written to the API, so it changes as rarely as possible. cause
+	// always names a pod.
 	waitsFor, cause string
 }
 
-// of disregards the drain of another turn.
+// of returns d if it belongs to that turn, and otherwise a drain that has just started.
 func (d drain) of(mark turn.Mark) drain {
 	if d.turn.For != mark.For || !d.turn.Since.Equal(&mark.Since) {
 		return drain{waitsFor: evicting}
@@ -50,7 +50,7 @@ func (c *controller) drain(ctx context.Context, name string) error {
 		c.noteDrain(name, drain{})
 		return nil
 	}
-	// The cache may not show yet that the turn was taken back.
+	// The cache may not show yet that the turn was withdrawn.
 	if live, err := c.client.Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil || live.Annotations[string(turn.Marked)] != object.Annotations[string(turn.Marked)] {
 		return err
 	}
@@ -61,7 +61,7 @@ func (c *controller) drain(ctx context.Context, name string) error {
 	found := drain{turn: mark, known: true}
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		if !mustLeave(pod) {
+		if !needsEviction(pod) {
 			continue
 		}
 		if refusal := c.evict(ctx, pod); refusal != nil && (found.waitsFor == "" || found.waitsFor == evicting) {
@@ -87,27 +87,27 @@ func (c *controller) noteDrain(name string, d drain) {
 	}
 }
 
-// mustLeave leaves a pod that nothing would make again elsewhere. It stops with
-// the node, and starts again after the reboot.
-func mustLeave(pod *corev1.Pod) bool {
+// needsEviction is false for a pod that no controller would recreate on another node. Such a pod stops with the node,
+// and starts again after the reboot.
+func needsEviction(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
 	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" &&
 		pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
-// evict returns nil if the pod is on its way out.
+// evict returns nil if the pod is terminating or gone.
 func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
 	if pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "kube-dns" && serves(*pod) {
-		// Or two drains would each count on the other's pod.
+		// Without the lock, two drains could each see the other's pod as ready, and evict both.
 		c.evictingDNS.Lock()
 		defer c.evictingDNS.Unlock()
 		all, err := c.client.Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
 		if err != nil {
 			return err
-		} else if lastOfSeveral(pod, all.Items, time.Now()) {
+		} else if isLastReadyReplica(pod, all.Items, time.Now()) {
 			return errors.New("it is the last DNS server that is ready")
 		}
 	}
@@ -121,10 +121,10 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 	return err
 }
 
-// lastOfSeveral stands in for a budget that CoreDNS doesn't have, though its pods often
-// share a node. One of ours would break evictions for whoever adds their own.
-// A pod that ended a minute ago has been replaced, if it is ever to be.
-func lastOfSeveral(pod *corev1.Pod, all []corev1.Pod, now time.Time) bool {
+// isLastReadyReplica does the job of a PodDisruptionBudget for CoreDNS, whose pods often share a node. Creating a real
+// budget would break evictions for users who add their own. A pod that has been terminating for a minute is ignored,
+// because any replacement exists by then.
+func isLastReadyReplica(pod *corev1.Pod, all []corev1.Pod, now time.Time) bool {
 	others := slices.DeleteFunc(slices.Clone(all), func(other corev1.Pod) bool {
 		return other.UID == pod.UID || other.Status.Phase == corev1.PodFailed || other.Status.Phase == corev1.PodSucceeded ||
 			other.DeletionTimestamp != nil && now.Sub(other.DeletionTimestamp.Time) > time.Minute

@@ -5,7 +5,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// metrics are kept whether or not anything serves them.
+// metrics are updated even if nothing serves them.
 type metrics struct {
 	leader          prometheus.Gauge
 	writes          *prometheus.CounterVec

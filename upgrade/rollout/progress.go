@@ -15,20 +15,18 @@ import (
 
 var upgradeKind = v1alpha1.GroupVersion.WithKind("OSUpgrade")
 
-// step returns the next write to a node's progress object, if one is needed.
-//
-// The phase is the node's while spec.release is set. So a new release takes
-// three writes: withdraw the old one, reset the status, set the new one. At no
-// point can one release's phase be taken for another's.
+// step returns the next write to a node's progress object, if one is needed. The node owns the phase while
+// spec.release is set. So a new release takes three writes: withdraw the old one, reset the status, and set the new
+// one. That way, one release's phase is never mistaken for another's.
 func (r *rollout) step(p *part, c *cluster) (write, bool) {
 	if p.progress == nil {
 		return write{verb: createProgress, progress: r.newProgress(p.node)}, r.pinned
 	}
-	// What a node did before it was installed afresh counts for nothing.
+	// Discard the progress of a node that has been reinstalled.
 	if was := p.progress.Spec; p.node.installID != "" && was.InstallID != p.node.installID && (was.InstallID != "" || was.Release == nil) {
 		return write{verb: deleteProgress, progress: p.progress}, p.progress.DeletionTimestamp == nil
 	}
-	// A shallow copy will do, as nothing is changed through its pointers.
+	// A shallow copy is enough, because nothing is changed through its pointers.
 	next, name := new(*p.progress), p.node.Name
 	spec := func(e event) (write, bool) { return r.change(updateSpec, p, next, e), true }
 	var release *v1alpha1.Release
@@ -48,7 +46,7 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 	case p.stage == stopped, p.stage == done && r.reached(next):
 		return r.stepFinished(p)
 	case !r.pinned && next.Status.Phase.Final():
-		// The outcome is kept while an edited source is read again.
+		// Keep the outcome while an edited source is being resolved again.
 		return write{}, false
 	case next.Spec.Release != nil && (r.retries(next) || release == nil || *next.Spec.Release != *release):
 		next.Spec.Release, next.Spec.Drain = nil, ""
@@ -56,14 +54,14 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 	}
 
 	if release != nil && next.Spec.Release == nil {
-		p.hindrance = c.barsDownload(p.node, cmp.Or(int(r.upgrade.Spec.MaxDownloads), defaultMaxDownloads))
+		p.blocker = c.downloadBlocker(p.node, cmp.Or(int(r.upgrade.Spec.MaxDownloads), defaultMaxDownloads))
 	}
 	if next.Status = r.progressStatus(*p); !equality.Semantic.DeepEqual(next.Status, p.progress.Status) {
-		// Its place is kept for it meanwhile, so that the first in line are the first to be told.
-		c.reserveDownload(release != nil && next.Spec.Release == nil && p.hindrance == nil)
+		// Reserve the download now, so that nodes get their release in order.
+		c.reserveDownload(release != nil && next.Spec.Release == nil && p.blocker == nil)
 		return r.change(updateStatus, p, next, event{}), true
 	}
-	if release == nil || p.hindrance != nil {
+	if release == nil || p.blocker != nil {
 		return write{}, false
 	}
 	next.Spec.FlashProfile, next.Spec.HealthTimeout = r.upgrade.Spec.FlashProfile, r.upgrade.Spec.HealthTimeout
@@ -74,18 +72,18 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 	}
 	next.Spec.Drain = ""
 	if staged(next) {
-		switch course := c.pursue(p.node, r.claim(p)); {
-		case course.failure != "":
+		switch state := c.advanceTurn(p.node, r.claim(p)); {
+		case state.failure != "":
 			next.Spec = p.progress.Spec
 			s := &next.Status
-			s.Phase, s.FailureReason, s.Message = v1alpha1.ProgressFailed, clip(course.failure), clip(course.failure)
+			s.Phase, s.FailureReason, s.Message = v1alpha1.ProgressFailed, clip(state.failure), clip(state.failure)
 			s.LastUpdatedAt, s.CompletedAt = &r.now, &r.now
 			return r.change(updateStatus, p, next, event{}), true
-		case course.ready:
+		case state.ready:
 			next.Spec.Turn = true
 			return spec(event{reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version)})
 		default:
-			p.hindrance, next.Spec.Drain = course.hindrance, clip(course.drain)
+			p.blocker, next.Spec.Drain = state.blocker, clip(state.drain)
 		}
 	}
 	if p.progress.Spec.Drain == "" && next.Spec.Drain != "" {
@@ -121,13 +119,13 @@ func (r *rollout) change(v verb, p *part, next *v1alpha1.OSUpgradeProgress, e ev
 	return write{verb: v, progress: next, oldProgress: p.progress, upgrade: r.upgrade, event: e}
 }
 
-// staged reports whether the node has its release, and has not begun with it.
+// staged reports whether the node has staged its release, and has not begun the upgrade.
 func staged(progress *v1alpha1.OSUpgradeProgress) bool {
 	phase := progress.Status.Phase
 	return progress.Spec.Release != nil && (phase == v1alpha1.ProgressStaged || phase == v1alpha1.ProgressDraining)
 }
 
-// claim returns a staged node's bid for a turn.
+// claim returns a staged node's claim to a turn.
 func (r *rollout) claim(p *part) claim {
 	spec := r.upgrade.Spec
 	c := claim{
@@ -136,17 +134,17 @@ func (r *rollout) claim(p *part) claim {
 	}
 	switch {
 	case spec.StageOnly:
-		c.barred = &hindrance{reasonStaged, "the release is staged; set spec.stageOnly to false to go on"}
+		c.blocked = &blocker{reasonStaged, "the release is staged; set spec.stageOnly to false to continue"}
 	case !p.node.controlPlane() && r.awaited != nil:
-		c.barred = hinder(reasonRollingOut, "%s is staged, and waits for the control planes", p.node.Name)
+		c.blocked = newBlocker(reasonRollingOut, "%s is staged, and waits for the control planes", p.node.Name)
 	case !p.marked():
-		c.barred = r.closed
+		c.blocked = r.closed
 	}
 	return c
 }
 
-// turnOver waits for the mirror as well as the phase, since the next hop and
-// the next upgrade are planned from the mirror's version.
+// turnOver reports whether a turn has ended. It also waits for the mirror, because the next hop and the next upgrade
+// are planned from the mirror's version.
 func turnOver(p part) bool {
 	status := p.progress.Status
 	return status.Phase.Final() && (status.Phase != v1alpha1.ProgressCompleted || p.node.version.String() != status.CurrentFrom)
@@ -157,8 +155,8 @@ func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {
 	status := old
 	if p.progress.Spec.Release == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: v1alpha1.ProgressPending, Message: clip(p.message)}
-		if p.hindrance != nil {
-			status.Message = clip(p.hindrance.message)
+		if p.blocker != nil {
+			status.Message = clip(p.blocker.message)
 		}
 		if !p.node.version.IsZero() {
 			status.CurrentVersion = p.node.version.String()
@@ -207,8 +205,8 @@ func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {
 
 func (r *rollout) newProgress(n *node) *v1alpha1.OSUpgradeProgress {
 	upgrade := r.upgrade
-	// The hash tells apart upgrades made again under one name, and names that
-	// are the same once joined or shortened.
+	// The hash distinguishes upgrades that were recreated under one name, and names that are equal once joined or
+	// shortened.
 	hash := sha256.Sum256([]byte(string(upgrade.UID) + "/" + n.Name))
 	return &v1alpha1.OSUpgradeProgress{
 		ObjectMeta: metav1.ObjectMeta{
@@ -223,5 +221,5 @@ func (r *rollout) newProgress(n *node) *v1alpha1.OSUpgradeProgress {
 	}
 }
 
-// shortName cuts an object's name so that it can be part of another's.
+// shortName shortens an object's name so that it fits in the name of another object.
 func shortName(name string) string { return strings.TrimRight(name[:min(len(name), 100)], ".-") }

@@ -21,14 +21,14 @@ import (
 
 const (
 	catalogKey = "catalog.yaml"
-	// maxPinned keeps the status well within what the API server stores.
+	// maxPinned is the most releases in a status. It keeps the object well below the API server's size limit.
 	maxPinned = 200
 )
 
-// resolve pins an upgrade's version and releases in its status. While that
-// fails it returns the cause, so that a catalog that is put right is noticed.
+// resolve pins an upgrade's version and releases in its status. If that fails it returns an error, so that the task is
+// retried and notices a corrected catalog.
 func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
-	// A cached copy might hide the pin, and the catalog would be read twice.
+	// Read the live object. A cached copy might lack the pinned version, and the catalog would be read twice.
 	upgrade, err := c.client.Upgrades(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && pinned(upgrade) {
 		return nil
@@ -48,8 +48,8 @@ func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
 	return nil
 }
 
-// readSource returns an upgrade's catalog and what to ask of it. A fault in the
-// catalog itself is retry.Permanent.
+// readSource returns an upgrade's catalog and the requested version. An error in the catalog itself is
+// retry.Permanent.
 func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade) (source catalog.Catalog, request string, err error) {
 	switch from := upgrade.Spec.Catalog; {
 	case from == nil:
@@ -129,8 +129,8 @@ func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request strin
 	return finish(accepted(upgrade, target))
 }
 
-// requestHash is stored, so its recipe is fixed: another would make a new
-// controller resolve every old upgrade again.
+// requestHash is stored in the status, so it must never change. Otherwise a new controller would resolve every old
+// upgrade again.
 func requestHash(spec v1alpha1.OSUpgradeSpec) string {
 	var from v1alpha1.CatalogSource
 	if spec.Catalog != nil {

@@ -19,8 +19,7 @@ const (
 	labelMaster = rolePrefix + "master"
 )
 
-// label gives a Node the role labels of its mirror. Without a mirror nothing is
-// known, so nothing changes.
+// label sets a Node's role labels from its mirror. It changes nothing if the node has no mirror.
 func (c *controller) label(ctx context.Context, name string) error {
 	object, hasNode := kube.Lookup[*corev1.Node](c.nodes, "", name)
 	mirror, hasMirror := kube.Lookup[*v1alpha1.MonoKSConfig](c.mirrors, c.namespace, name)
@@ -30,8 +29,8 @@ func (c *controller) label(ctx context.Context, name string) error {
 	return c.client.PatchNode(ctx, name, rolePatch(object.ObjectMeta, mirror.Spec.NodeLabels))
 }
 
-// rolePatch sets the roles among the wanted labels, and removes those that it
-// set before and that are wanted no more. It leaves other people's alone.
+// rolePatch sets the wanted role labels, and removes those that it set before and that are no longer wanted. It
+// doesn't touch labels that others have set.
 func rolePatch(object metav1.ObjectMeta, wanted map[string]string) kube.MetadataPatch {
 	patch := kube.MetadataPatch{ResourceVersion: object.ResourceVersion, Labels: map[string]*string{}, Annotations: map[string]*string{}}
 	record := object.Annotations[v1alpha1.AnnotationRoleLabels]
@@ -49,7 +48,7 @@ func rolePatch(object metav1.ObjectMeta, wanted map[string]string) kube.Metadata
 			ours = append(ours, key)
 		}
 	}
-	// A node can edit its own annotations, so the record gets the same check.
+	// A node can edit its own annotations, so the recorded keys are checked too.
 	for _, key := range before {
 		if _, ok := object.Labels[key]; ok && grantable(key) && !slices.Contains(ours, key) {
 			patch.Labels[key] = nil

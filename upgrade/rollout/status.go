@@ -105,7 +105,7 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	case s.SucceededNodes == s.TargetedNodes && c.addons != nil && begun:
 		return verdict{v1alpha1.UpgradeRollingOut, c.addons.reason, c.addons.message + "; " + count}
 	case s.SucceededNodes == s.TargetedNodes && begun && slices.ContainsFunc(r.parts, part.marked):
-		return verdict{v1alpha1.UpgradeRollingOut, reasonRollingOut, count} // So that no cordon outlasts Completed.
+		return verdict{v1alpha1.UpgradeRollingOut, reasonRollingOut, count} // Uncordon every node before Completed.
 	case s.SucceededNodes == s.TargetedNodes:
 		return verdict{v1alpha1.UpgradeCompleted, reasonCompleted, count}
 	case doing != nil && (doing.reason == reasonStaged || s.RunningNodes == 0 && !begun):
@@ -120,53 +120,53 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	return accepted(r.upgrade, r.target)
 }
 
-// activity says what the rollout hangs on. A turn says most, then a control
-// plane, since the workers wait for it, and then a worker. It is nil if no node is at work or hindered.
-func (r *rollout) activity() *hindrance {
+// activity returns what the rollout is waiting for: a node in its turn, or else a control plane, or else a worker. It
+// is nil if no node is working or blocked.
+func (r *rollout) activity() *blocker {
 	find := func(match func(part) bool) int { return slices.IndexFunc(r.parts, match) }
-	hindered := func(p part) bool { return p.hindrance != nil }
-	// A node that is down, or waits for a download place, says less than one that works.
-	waitsForTurn := func(p part) bool { return hindered(p) && staged(p.progress) && p.hindrance.reason != reasonStaged }
-	works := func(p part) bool { return p.running() && !hindered(p) }
+	isBlocked := func(p part) bool { return p.blocker != nil }
+	// Prefer a node that is working to one that is down or waits to download.
+	waitsForTurn := func(p part) bool { return isBlocked(p) && staged(p.progress) && p.blocker.reason != reasonStaged }
+	works := func(p part) bool { return p.running() && !isBlocked(p) }
 	if i := find(func(p part) bool { return p.stage == inTurn || p.stage == due && p.marked() }); i >= 0 {
 		return r.parts[i].activity()
 	}
 	if r.awaited != nil && r.awaited.stage == waiting && r.awaited.reason != "" && find(part.running) >= 0 {
-		return &hindrance{r.awaited.reason, r.awaited.message}
+		return &blocker{r.awaited.reason, r.awaited.message}
 	}
 	for _, controlPlane := range []bool{true, false} {
-		for _, match := range []func(part) bool{waitsForTurn, works, func(p part) bool { return hindered(p) && p.hindrance.reason != reasonStaged }} {
+		for _, match := range []func(part) bool{waitsForTurn, works, func(p part) bool { return isBlocked(p) && p.blocker.reason != reasonStaged }} {
 			if i := find(func(p part) bool { return p.node.controlPlane() == controlPlane && match(p) }); i >= 0 {
 				return r.parts[i].activity()
 			}
 		}
 	}
-	// It is all staged only once no node has yet to begin.
-	if i := find(hindered); i >= 0 && find(func(p part) bool { return p.stage == due && !hindered(p) }) < 0 {
-		return r.parts[i].hindrance
+	// Report Staged only once every due node is staged.
+	if i := find(isBlocked); i >= 0 && find(func(p part) bool { return p.stage == due && !isBlocked(p) }) < 0 {
+		return r.parts[i].blocker
 	} else if i >= 0 {
-		return hinder(reasonRollingOut, "%s is staged", r.parts[i].node.Name)
+		return newBlocker(reasonRollingOut, "%s is staged", r.parts[i].node.Name)
 	}
 	return nil
 }
 
-func (p part) activity() *hindrance {
+func (p part) activity() *blocker {
 	name, status := p.node.Name, p.progress.Status
 	switch {
-	case p.hindrance != nil:
-		return p.hindrance
+	case p.blocker != nil:
+		return p.blocker
 	case status.Phase == v1alpha1.ProgressCompleted:
-		return hinder(reasonRollingOut, "%s has committed, and has yet to report its new version", name)
+		return newBlocker(reasonRollingOut, "%s has committed, and has yet to report its new version", name)
 	case status.Phase.Final():
-		return hinder(reasonRollingOut, "%s is ending its turn", name)
+		return newBlocker(reasonRollingOut, "%s is ending its turn", name)
 	case p.progress.Spec.Drain != "":
-		return hinder(reasonRollingOut, "%s is draining: %s", name, p.progress.Spec.Drain)
+		return newBlocker(reasonRollingOut, "%s is draining: %s", name, p.progress.Spec.Drain)
 	case p.node.down():
-		return hinder(reasonRollingOut, "%s is %s, and is not Ready", name, status.Phase)
+		return newBlocker(reasonRollingOut, "%s is %s, and is not Ready", name, status.Phase)
 	case p.stage == inTurn && staged(p.progress) && status.Message != "":
-		return hinder(reasonRollingOut, "%s has its turn: %s", name, status.Message)
+		return newBlocker(reasonRollingOut, "%s has its turn: %s", name, status.Message)
 	}
-	return hinder(reasonRollingOut, "%s is %s", name, status.Phase)
+	return newBlocker(reasonRollingOut, "%s is %s", name, status.Phase)
 }
 
 func (v verdict) stalled() bool {
@@ -195,8 +195,8 @@ func (v verdict) applyTo(status v1alpha1.OSUpgradeStatus, generation int64, now 
 	return status
 }
 
-// statusWrites returns the write that gives an upgrade a status, or none if it
-// has it already. A new reason or version is told in an event.
+// statusWrites returns the write that sets an upgrade's status, or none if the status is unchanged. A new reason or
+// version also records an event.
 func statusWrites(upgrade *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus) []write {
 	if equality.Semantic.DeepEqual(status, upgrade.Status) {
 		return nil
@@ -210,8 +210,7 @@ func statusWrites(upgrade *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus) 
 	return []write{w}
 }
 
-// clip makes one bounded, printable line of a message, whose words may be a
-// node's or a web server's.
+// clip turns a message into one short, printable line. The text may come from a node or a web server.
 func clip(message string) string {
 	const limit = 1000
 	runes := []rune(strings.ReplaceAll(message, "\n", "; "))

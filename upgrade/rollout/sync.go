@@ -15,9 +15,9 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 )
 
-// rollOut takes every rollout one step on. Its writes bring it back for the next.
+// rollOut advances every rollout by one step. Its writes trigger the next call.
 func (c *controller) rollOut(ctx context.Context) error {
-	if err := c.awaitEchoes(ctx); err != nil {
+	if err := c.awaitPendingWrites(ctx); err != nil {
 		return err
 	}
 	f := c.facts()
@@ -28,7 +28,7 @@ func (c *controller) rollOut(ctx context.Context) error {
 			return ctx.Err()
 		}
 		e, err := c.write(ctx, w)
-		c.echoes, failures = append(c.echoes, e), append(failures, err)
+		c.pendingWrites, failures = append(c.pendingWrites, e), append(failures, err)
 	}
 	return errors.Join(failures...)
 }
@@ -50,18 +50,18 @@ func (c *controller) facts() facts {
 	return f
 }
 
-func (c *controller) write(ctx context.Context, w write) (e echo, err error) {
+func (c *controller) write(ctx context.Context, w write) (e pendingWrite, err error) {
 	var written metav1.Object
 	switch w.verb {
 	case updateUpgrade:
 		client := c.client.Upgrades(w.upgrade.Namespace)
-		e = echoOf(c.upgrades, w.upgrade, client.Get)
+		e = pendingWriteOf(c.upgrades, w.upgrade, client.Get)
 		written, err = kube.Change(ctx, client, w.oldUpgrade, w.upgrade, "status")
 	case updateNode:
-		e = echoOf(c.nodes, w.node, c.client.Nodes().Get)
+		e = pendingWriteOf(c.nodes, w.node, c.client.Nodes().Get)
 		written, err = kube.Change(ctx, c.client.Nodes(), w.oldNode, w.node)
 	default:
-		e = echoOf(c.progresses, w.progress, c.client.Progresses(w.progress.Namespace).Get)
+		e = pendingWriteOf(c.progresses, w.progress, c.client.Progresses(w.progress.Namespace).Get)
 		written, err = c.writeProgress(ctx, w)
 	}
 	c.metrics.wrote(err)
@@ -93,7 +93,7 @@ func (c *controller) writeProgress(ctx context.Context, w write) (metav1.Object,
 	return nil, nil // The garbage collector was quicker.
 }
 
-// record only logs a failure: the write that the event tells of is already made.
+// record creates an Event. It only logs a failure, because the write that the event describes has already succeeded.
 func (c *controller) record(ctx context.Context, upgrade *v1alpha1.OSUpgrade, e event) {
 	slog.Info(e.message, "osupgrade", displayName(upgrade), "reason", e.reason)
 	now, kind := metav1.Now(), corev1.EventTypeNormal

@@ -10,10 +10,10 @@ import (
 	"monok8s.io/monok8s/internal/taint"
 )
 
-// keepTaints sets those of the node's config, and removes those that it set
-// before and that are wanted no more. It leaves other people's alone. The bootstrap
-// taint goes in the same write or a later one, so no pod gets in between.
-func (n *node) keepTaints() {
+// syncTaints sets the taints of the node's config, and removes those that it set before and that are no longer wanted.
+// It doesn't touch taints that others have set. The bootstrap taint is removed in the same write or a later one, so no
+// pod is scheduled in between.
+func (n *node) syncTaints() {
 	if n.mirror == nil {
 		return
 	}

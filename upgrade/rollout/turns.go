@@ -14,65 +14,65 @@ import (
 
 const defaultDrainTimeout = 10 * time.Minute
 
-// claim is a bid for a turn: a progress object's, or that of an upgrade by hand.
+// claim is a request for a turn, from a progress object or a manual upgrade.
 type claim struct {
 	name string
 	to   version.Version
-	// last is false for a stepping stone.
+	// last is false for an intermediate hop.
 	last           bool
 	maxUnavailable int
 	drainTimeout   time.Duration
-	// barred is the bidder's own reason to have no turn now.
-	barred *hindrance
+	// blocked is a reason of the claim's own not to get a turn now, such as a closed window.
+	blocked *blocker
 }
 
-// course is how a claim stands. At most one field is set.
-type course struct {
-	hindrance *hindrance
-	drain     string // what that waits for
-	failure   string
-	ready     bool
+// turnState is how far a claim has got. At most one field is set.
+type turnState struct {
+	blocker *blocker
+	drain   string // what the drain waits for
+	failure string
+	ready   bool
 }
 
-// pursue takes a claim one step on: mark and cordon, drain, mark as drained, ready.
-// Each step goes by what the API has, so no two writes depend on each other.
-func (c *cluster) pursue(n *node, bid claim) course {
-	if bid.barred != nil {
-		return course{hindrance: bid.barred}
+// advanceTurn advances a claim by one step: mark and cordon, drain, mark as drained, ready. Each step depends only on
+// what the API has, so no two writes depend on each other.
+func (c *cluster) advanceTurn(n *node, wanted claim) turnState {
+	if wanted.blocked != nil {
+		return turnState{blocker: wanted.blocked}
 	}
-	if n.mark == nil || n.mark.For != bid.name {
-		if h := c.barsTurn(n, bid); h != nil {
-			return course{hindrance: h}
+	if n.mark == nil || n.mark.For != wanted.name {
+		if b := c.turnBlocker(n, wanted); b != nil {
+			return turnState{blocker: b}
 		}
-		c.startTurn(n, bid)
-		return course{hindrance: hinder(reasonRollingOut, "the turn of %s is starting", n.Name)}
+		c.startTurn(n, wanted)
+		return turnState{blocker: newBlocker(reasonRollingOut, "the turn of %s is starting", n.Name)}
 	}
 	if !n.mark.Drained {
 		left := n.drain.of(*n.mark)
-		if left.waitsFor != "" && c.now.Sub(n.mark.Since.Time) > bid.drainTimeout && left.known {
-			return course{failure: fmt.Sprintf("its drain had not finished after %s: %s", bid.drainTimeout, left.cause)}
+		if left.waitsFor != "" && c.now.Sub(n.mark.Since.Time) > wanted.drainTimeout && left.known {
+			return turnState{failure: fmt.Sprintf("its drain had not finished after %s: %s", wanted.drainTimeout, left.cause)}
 		}
 		if n.keepsTurn = true; left.waitsFor != "" {
-			return course{drain: left.waitsFor}
+			return turnState{drain: left.waitsFor}
 		}
 	}
-	// It stays cordoned for an etcd member, which may soon be back. Workers that
-	// wait for each other must not, so a worker gives up its turn.
-	h := c.barsGoingDown(n, bid)
-	if n.keepsTurn = h == nil || h.reason == reasonWaitingForQuorum; h != nil {
-		return course{hindrance: h}
+	// A node that waits for an etcd member keeps its turn, because the member may soon be back. Any other blocked node
+	// gives its turn up, so that workers never wait for each other.
+	b := c.downtimeBlocker(n, wanted)
+	if n.keepsTurn = b == nil || b.reason == reasonWaitingForQuorum; b != nil {
+		return turnState{blocker: b}
 	}
 	if !n.mark.Drained {
 		mark := *n.mark
 		mark.Drained = true
 		turn.Marked.Set(n.edit(), mark)
-		return course{}
+		return turnState{}
 	}
-	return course{ready: true}
+	return turnState{ready: true}
 }
 
-func (c *cluster) startTurn(n *node, bid claim) {
-	mark := turn.Mark{For: bid.name, Since: c.now}
+func (c *cluster) startTurn(n *node, wanted claim) {
+	mark := turn.Mark{For: wanted.name, Since: c.now}
 	// Evicting pods that have nowhere to go would only keep them down for longer.
 	if slices.ContainsFunc(c.nodes, func(other *node) bool { return other != n && other.takesPods() }) {
 		mark.Cordoned, n.edit().Spec.Unschedulable = !n.Spec.Unschedulable, true
@@ -86,15 +86,16 @@ func (c *cluster) startTurn(n *node, bid claim) {
 	}
 }
 
-// takesPods counts a node in its turn, which will again, and a control plane, which takes CoreDNS.
+// takesPods reports whether evicted pods could run on the node. That includes a node in its turn, which will be back,
+// and a control plane, which can run CoreDNS.
 func (n *node) takesPods() bool {
 	return n.hasTurn() || !n.down() && !n.Spec.Unschedulable && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != kube.LabelControlPlane
 	})
 }
 
-// endTurn takes back a turn that nothing has a use for. Should the node have just
-// begun, its own mark makes this write conflict.
+// endTurn withdraws a turn that nothing needs. If the node has just begun its upgrade, this write fails with a
+// conflict.
 func (n *node) endTurn() {
 	if n.mark == nil || n.keepsTurn || n.given || n.begun() {
 		return
@@ -105,7 +106,7 @@ func (n *node) endTurn() {
 	}
 }
 
-// answerRequests serves upgrades by hand, ahead of every OSUpgrade.
+// answerRequests gives turns to manual upgrades, ahead of every OSUpgrade.
 func (c *cluster) answerRequests() {
 	for _, n := range c.nodes {
 		request, asked := turn.Requested.Get(n.Node)
@@ -115,17 +116,17 @@ func (c *cluster) answerRequests() {
 		}
 		text := ""
 		if asked && !n.begun() {
-			bid := claim{name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout}
-			// Whichever turn the node has will do, once it is told that its release isn't refused.
-			if h := c.barsGoingDown(n, bid); h != nil && h.reason == reasonVersionSkew {
-				bid.barred = h
+			wanted := claim{name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout}
+			// The node may use a turn that it has for another upgrade, once it knows that its release isn't refused.
+			if b := c.downtimeBlocker(n, wanted); b != nil && b.reason == reasonVersionSkew {
+				wanted.blocked = b
 			} else if n.given {
-				bid.barred = hinder(reasonRollingOut, "%s has a turn already", n.Name)
+				wanted.blocked = newBlocker(reasonRollingOut, "%s has a turn already", n.Name)
 			}
-			course := c.pursue(n, bid)
-			answer = turn.Answer{Key: request.Key, Message: clip(course.drain + course.failure), Refused: course.failure != ""}
-			if h := course.hindrance; h != nil {
-				answer.Message, answer.Refused = clip(h.message), h.reason == reasonVersionSkew
+			state := c.advanceTurn(n, wanted)
+			answer = turn.Answer{Key: request.Key, Message: clip(state.drain + state.failure), Refused: state.failure != ""}
+			if b := state.blocker; b != nil {
+				answer.Message, answer.Refused = clip(b.message), b.reason == reasonVersionSkew
 			}
 			if answer.Message != "" {
 				text = turn.Answered.Text(answer)

@@ -10,8 +10,8 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// windowClosed returns nil while turns may start, and otherwise says when they next may.
-func windowClosed(w *v1alpha1.Window, now time.Time) (*hindrance, error) {
+// windowClosed returns nil while turns may start, and otherwise a blocker that says when the window opens.
+func windowClosed(w *v1alpha1.Window, now time.Time) (*blocker, error) {
 	if w == nil {
 		return nil, nil
 	}
@@ -26,7 +26,7 @@ func windowClosed(w *v1alpha1.Window, now time.Time) (*hindrance, error) {
 		return nil, fmt.Errorf("%q to %q is not a span like 02:00 to 05:00", w.Start, w.End)
 	}
 	year, month, today := now.In(zone).Date()
-	// Yesterday's may still be open.
+	// Yesterday's window may still be open.
 	for day := today - 1; day <= today+7; day++ {
 		if noon := time.Date(year, month, day, 12, 0, 0, 0, zone); len(w.Days) > 0 && !slices.Contains(w.Days, noon.Format("Mon")) {
 			continue
@@ -38,7 +38,7 @@ func windowClosed(w *v1alpha1.Window, now time.Time) (*hindrance, error) {
 		opens := time.Date(year, month, day, start.Hour(), start.Minute(), 0, 0, zone)
 		switch closes := time.Date(year, month, lastDay, end.Hour(), end.Minute(), 0, 0, zone); {
 		case now.Before(opens):
-			return hinder(reasonWaitingForWindow, "turns wait for the window, which opens on %s", opens.Format("Mon 2006-01-02 at 15:04 MST")), nil
+			return newBlocker(reasonWaitingForWindow, "turns wait for the window, which opens on %s", opens.Format("Mon 2006-01-02 at 15:04 MST")), nil
 		case now.Before(closes):
 			return nil, nil
 		}

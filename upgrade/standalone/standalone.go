@@ -55,7 +55,7 @@ func routes(client *kube.Client, registry *prometheus.Registry, options Options)
 	mux, started := http.NewServeMux(), time.Now()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	// One that waits for the Lease is ready too, or a Deployment could never replace its leader.
+	// A controller that waits for the Lease is ready too. Otherwise a Deployment could never replace its leader.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 		defer cancel()
@@ -78,7 +78,7 @@ func routes(client *kube.Client, registry *prometheus.Registry, options Options)
 	return mux
 }
 
-// TLS reads the files for each connection, so that a renewed certificate needs no restart.
+// TLS returns a config that reads the files for each connection, so that a renewed certificate needs no restart.
 func TLS(certFile, keyFile string) (*tls.Config, error) {
 	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(certFile, keyFile)

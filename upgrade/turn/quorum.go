@@ -7,8 +7,8 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// KeepsQuorum returns why etcd can't do without one member for a while, or nil.
-// A cluster of one or two never can, and accepts that if the rest of it is well.
+// KeepsQuorum returns an error if etcd would lose its quorum while one member is down. A cluster of one or two members
+// always does, so it passes if its other members are healthy.
 func KeepsQuorum(members []v1alpha1.EtcdMember, without string) error {
 	voters, others := 0, 0
 	var down []string

@@ -1,5 +1,5 @@
-// Package turn owns what the controller and the agents tell each other in a
-// Node's annotations. Those outlive any OSUpgrade. docs/reference/formats.md gives them.
+// Package turn owns the Node annotations through which the controller and the agents coordinate upgrades. They outlive
+// any OSUpgrade. docs/reference/formats.md lists them.
 package turn
 
 import (
@@ -17,24 +17,24 @@ const (
 	Marked Key[Mark] = "monok8s.io/turn"
 	// Answered says why a Request has no turn yet.
 	Answered Key[Answer] = "monok8s.io/turn-answer"
-	// AddonsOrdered is the Kubernetes to which this control plane is to take the add-ons.
+	// AddonsOrdered is the Kubernetes version to which this control plane must upgrade the add-ons.
 	AddonsOrdered = "monok8s.io/addons-ordered"
 )
 
 // The node writes these.
 const (
-	// Requested asks for a turn for an upgrade by hand.
+	// Requested asks for a turn for a manual upgrade.
 	Requested Key[Request] = "monok8s.io/turn-request"
-	// Upgrading is there from before an upgrade is past cancelling until it has
-	// ended, one way or the other. No turn is taken from such a node.
+	// Upgrading is set just before an upgrade can no longer be cancelled, and removed when it ends. The controller
+	// never withdraws the turn of such a node.
 	Upgrading = "monok8s.io/upgrading"
 	// AddonsDone is the last AddonsOrdered that the node has carried out.
 	AddonsDone = "monok8s.io/addons-done"
 )
 
-// `ctl node remove` writes the first on a control plane, whose agent takes it off again.
+// `ctl node remove` writes RemoveMember on a control plane, whose agent deletes it when it is done.
 const (
-	// RemoveMember names a member that is to be taken out of etcd.
+	// RemoveMember names an etcd member to remove.
 	RemoveMember = "monok8s.io/remove-member"
 	// RemoveFailed says why that failed.
 	RemoveFailed = "monok8s.io/remove-member-failed"
@@ -45,30 +45,30 @@ type Mark struct {
 	// For is a progress object's namespace/name, or a Request's key.
 	For   string      `json:"for"`
 	Since metav1.Time `json:"since"`
-	// Cordoned says that the cordon is the controller's to lift.
+	// Cordoned is true if the controller cordoned the node, and so must uncordon it.
 	Cordoned bool `json:"cordoned,omitempty"`
-	// Drained says that the node may begin.
+	// Drained is true once the node may begin its upgrade.
 	Drained bool `json:"drained,omitempty"`
 }
 
-// Request is an upgrade by hand that is staged.
+// Request asks for a turn for a manual upgrade that is staged.
 type Request struct {
 	Key     string          `json:"key"`
 	Version version.Version `json:"version"`
 }
 
-// Answer is for the Request of that key.
+// Answer is the controller's reply to the Request with the same key.
 type Answer struct {
 	Key     string `json:"key"`
 	Message string `json:"message"`
-	// Refused means that it will get no turn.
+	// Refused is true if the request will never get a turn.
 	Refused bool `json:"refused,omitempty"`
 }
 
 // Key names an annotation that holds a T as JSON.
 type Key[T any] string
 
-// Get returns false if the Node has none that can be read.
+// Get returns the annotation's value. It returns false if the annotation is missing or invalid.
 func (k Key[T]) Get(node *corev1.Node) (value T, ok bool) {
 	text, ok := node.Annotations[string(k)]
 	ok = ok && json.Unmarshal([]byte(text), &value) == nil

@@ -110,10 +110,10 @@ func (m *Machine) ChangeState(change func(bootenv.State) bootenv.State) {
 	require.NoError(m.t, m.Boot.Disk.State().Update(func(s bootenv.State) (bootenv.State, error) { return change(s), nil }))
 }
 
-// Rot damages copies of the boot state.
-func (m *Machine) Rot(first, second bool) {
-	for i, rots := range []bool{first, second} {
-		if rots {
+// Corrupt damages copies of the boot state.
+func (m *Machine) Corrupt(first, second bool) {
+	for i, corrupt := range []bool{first, second} {
+		if corrupt {
 			m.Overwrite(bootenv.DiskOffset+int64(i)*bootenv.CopyDistance, []byte("rot"))
 		}
 	}
@@ -128,7 +128,7 @@ func (m *Machine) Overwrite(offset int64, data []byte) {
 	require.NoError(m.t, err)
 }
 
-// Healthy returns a proof that holds at once.
+// Healthy returns a health check that passes at once.
 func Healthy() upgrade.Proof {
 	return upgrade.Proof{Healthy: func(context.Context, bool) error { return nil }, Uptime: func() time.Duration { return 0 }}
 }

@@ -50,7 +50,7 @@ func TestNoControlPlaneTakesATurnWhileAMemberOfThreeIsDown(t *testing.T) {
 		w.stage(u)
 		assert.Empty(t, append(w.turns(), w.cordoned()...), name)
 		assert.Equal(t, reasonWaitingForQuorum, u.Status.Reason, name)
-		assert.Contains(t, u.Status.Message, "cp1 waits, as etcd would have no quorum without it: of 3 members, these are down: cp3", name)
+		assert.Contains(t, u.Status.Message, "cp1 waits because etcd would have no quorum without it: of 3 members, these are down: cp3", name)
 	}
 }
 
@@ -107,7 +107,7 @@ func TestMaxUnavailableCountsNodesThatAreDownForAnyReason(t *testing.T) {
 	w.commit(u, "w0")
 	w.commit(u, "w1")
 	assert.Empty(t, w.turns())
-	assert.Contains(t, state(u), "w2 waits, as maxUnavailable is 1 and these workers are down or in a turn: w9")
+	assert.Contains(t, state(u), "w2 waits because maxUnavailable is 1 and these workers are down or in a turn: w9")
 }
 
 func TestOnlySoManyDownloadAtOnce(t *testing.T) {
@@ -115,7 +115,7 @@ func TestOnlySoManyDownloadAtOnce(t *testing.T) {
 	u := w.apply("up", "stable", func(s *v1alpha1.OSUpgradeSpec) { s.MaxDownloads = 2 })
 	require.Len(t, w.orders(), 2)
 	assert.NotNil(t, w.progress(u, "cp").Spec.Release)
-	assert.Equal(t, "w1 waits for a download place", w.progress(u, "w1").Status.Message)
+	assert.Equal(t, "w1 waits because spec.maxDownloads nodes are downloading", w.progress(u, "w1").Status.Message)
 	w.setReady("w0", corev1.ConditionUnknown)
 	w.settle()
 	assert.NotNil(t, w.progress(u, "w1").Spec.Release, "a node that is down has no place")
@@ -177,7 +177,7 @@ func TestAddonsWaitForEveryNodeAndTheNextHopForThem(t *testing.T) {
 		w.hop(u, "w")
 		w.stage(u)
 		assert.Empty(t, w.turns())
-		assert.Contains(t, state(u), "RollingOut: cp is taking kube-proxy and CoreDNS to "+to)
+		assert.Contains(t, state(u), "RollingOut: cp is upgrading kube-proxy and CoreDNS to "+to)
 		assert.Equal(t, to, w.node("cp").Annotations[turn.AddonsOrdered])
 		w.node("cp").Annotations[turn.AddonsDone] = to
 		if w.settle(); to == "v1.36.3" {
@@ -219,7 +219,7 @@ func TestStageOnlyRebootsNothing(t *testing.T) {
 	w.report(u, "cp", v1alpha1.ProgressStaged)
 	assert.Equal(t, reasonRollingOut, u.Status.Reason)
 	w.stage(u)
-	assert.Equal(t, "Pending: the release is staged; set spec.stageOnly to false to go on", state(u))
+	assert.Equal(t, "Pending: the release is staged; set spec.stageOnly to false to continue", state(u))
 	assert.Empty(t, append(w.turns(), w.cordoned()...))
 	w.edit(u, func(s *v1alpha1.OSUpgradeSpec) { s.StageOnly = false })
 	assert.Equal(t, []string{"cp"}, w.turns())
@@ -336,7 +336,7 @@ func TestTheLastReadyDNSPodOfSeveralStays(t *testing.T) {
 	deleted := func(ago time.Duration) corev1.Pod {
 		return corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: now.Add(-ago)}}, Status: ready}
 	}
-	stays := func(others ...corev1.Pod) bool { return lastOfSeveral(&pod, append(others, pod), now) }
+	stays := func(others ...corev1.Pod) bool { return isLastReadyReplica(&pod, append(others, pod), now) }
 	assert.False(t, stays(), "the only one")
 	assert.False(t, stays(corev1.Pod{Status: ready}))
 	assert.True(t, stays(corev1.Pod{}), "the other has yet to start")

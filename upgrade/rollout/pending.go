@@ -13,31 +13,31 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// echo is a write that a cache may not show yet. A turn that it hid would be
-// given twice, so no pass is made until every echo has come.
-type echo struct {
+// pendingWrite is a write that an informer's cache may not show yet. A stale cache could make the controller give out
+// a turn twice, so it decides nothing until the caches show all of its writes.
+type pendingWrite struct {
 	informer cache.SharedIndexInformer
 	key      string
-	// version is the object's after the write. If the answer was lost, read finds it.
+	// version is the object's resourceVersion after the write. If the response was lost, read fetches it.
 	version string
 	read    func(context.Context) (metav1.Object, error)
 }
 
 var errStale = errors.New("the controller's caches are behind its own writes")
 
-func (c *controller) awaitEchoes(ctx context.Context) error {
+func (c *controller) awaitPendingWrites(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for len(c.echoes) > 0 {
-		if err := c.echoes[0].await(ctx); err != nil {
+	for len(c.pendingWrites) > 0 {
+		if err := c.pendingWrites[0].await(ctx); err != nil {
 			return err
 		}
-		c.echoes = c.echoes[1:]
+		c.pendingWrites = c.pendingWrites[1:]
 	}
 	return nil
 }
 
-func (e *echo) await(ctx context.Context) error {
+func (e *pendingWrite) await(ctx context.Context) error {
 	return retry.Backoff{First: time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
 		cached, there, _ := e.informer.GetStore().GetByKey(e.key) // A store is a map, and its error is always nil.
 		if there && e.version != "" {
@@ -46,7 +46,7 @@ func (e *echo) await(ctx context.Context) error {
 			}
 			return errStale
 		}
-		// The cache may have yet to see it come, or may have seen it go.
+		// The cache may not have seen the object yet, or the object may have been deleted.
 		live, err := e.read(ctx)
 		switch {
 		case apierrors.IsNotFound(err) && !there:
@@ -60,9 +60,9 @@ func (e *echo) await(ctx context.Context) error {
 	})
 }
 
-func echoOf[T metav1.Object](informer cache.SharedIndexInformer, object T, get func(context.Context, string, metav1.GetOptions) (T, error)) echo {
+func pendingWriteOf[T metav1.Object](informer cache.SharedIndexInformer, object T, get func(context.Context, string, metav1.GetOptions) (T, error)) pendingWrite {
 	name := cache.MetaObjectToName(object)
-	return echo{informer: informer, key: name.String(), read: func(ctx context.Context) (metav1.Object, error) {
+	return pendingWrite{informer: informer, key: name.String(), read: func(ctx context.Context) (metav1.Object, error) {
 		return get(ctx, name.Name, metav1.GetOptions{})
 	}}
 }
