@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package console is the prompt on a node's serial line. It runs each command
-// as a process of its own, so that none can take the prompt down with it.
+// Package console is the prompt on a node's serial line. It runs each command as a separate process, so that a command
+// that crashes doesn't end the prompt.
 package console
 
 import (
@@ -17,12 +17,12 @@ import (
 	"time"
 )
 
-// patience is the number of Ctrl-Cs at which a command is killed.
-const patience = 3
+// interruptsToKill is the number of Ctrl-Cs after which a command is killed.
+const interruptsToKill = 3
 
-// byHand is the least time from a prompt to an empty line that asks for the summary.
-// One that comes sooner is the second half of a CRLF, or is from a program.
-const byHand = 500 * time.Millisecond
+// minTypingDelay is the least time from a prompt to an empty line that asks for the summary. An empty line that comes
+// sooner is the second half of a CRLF, or was sent by a program.
+const minTypingDelay = 500 * time.Millisecond
 
 const helpFooter = `
 At this prompt "ctl" may be left out. "shell" starts sh, and "shell LINE" runs
@@ -33,21 +33,20 @@ summary, and Tab completes a word.
 // Console is a prompt on a terminal.
 type Console struct {
 	In, Out *os.File
-	// Ctl is the program that a line's words are given to.
+	// Ctl is the program that runs each line, with the line's words as its arguments.
 	Ctl string
-	// ShellSwitch is a file. The shell is offered only while it exists.
+	// ShellSwitch is the path of a file. The shell is available only while that file exists.
 	ShellSwitch string
 	// Summary returns the screen that an empty line shows.
 	Summary func() string
-	// Choices returns the words that may follow some of ctl's, for Tab.
+	// Choices returns the completions that may follow some arguments of ctl.
 	Choices func(words []string) []string
 }
 
-// Run prompts until the input or ctx ends. It takes over the signals that a
-// terminal sends, so ctx must not end on those. After ctx ends, a read of In
-// may still be under way: the process is expected to exit.
+// Run prompts until the input or ctx ends. It handles the signals that a terminal sends, so ctx must not end on those.
+// After ctx ends, a read of In may still be blocked, so the process is expected to exit.
 func (c Console) Run(ctx context.Context) error {
-	keys := make(chan os.Signal, patience)
+	keys := make(chan os.Signal, interruptsToKill)
 	signal.Notify(keys, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTSTP)
 	defer signal.Stop(keys)
 	t := &terminal{in: c.In, out: c.Out, editor: editor{choices: c.Choices}}
@@ -61,7 +60,7 @@ func (c Console) Run(ctx context.Context) error {
 				ended <- err
 				return
 			}
-			if outcome = c.do(line, keys); line == "" && !t.editor.dropped && time.Since(prompted) > byHand {
+			if outcome = c.do(line, keys); line == "" && !t.editor.dropped && time.Since(prompted) > minTypingDelay {
 				outcome = c.Summary()
 			}
 		}
@@ -76,7 +75,7 @@ func (c Console) Run(ctx context.Context) error {
 	return nil
 }
 
-// do carries out a line, and returns what to print before the next prompt.
+// do runs a line, and returns what to print before the next prompt.
 func (c Console) do(line string, keys <-chan os.Signal) string {
 	act, err := parse(line)
 	var cmd *exec.Cmd
@@ -103,7 +102,7 @@ func (c Console) do(line string, keys <-chan os.Signal) string {
 		return failure(err, 1)
 	}
 	code, outcome := exitStatus(cmd.ProcessState), ""
-	// ctl ends its last line. A script may not, and neither does the echo of ^C.
+	// ctl always ends its output with a newline. A script may not, and neither does the echo of ^C.
 	if interrupted || code != 0 && (act.shell || !cmd.ProcessState.Exited()) {
 		outcome = "\n"
 	}
@@ -118,7 +117,7 @@ func (c Console) do(line string, keys <-chan os.Signal) string {
 
 func failure(err error, code int) string { return fmt.Sprintf("%v\nexit status %d\n", err, code) }
 
-// run shares its process group with the command, so both get the terminal's signals.
+// run runs a command in the console's process group, so that both get the terminal's signals.
 func run(cmd *exec.Cmd, keys <-chan os.Signal) (interrupted bool, err error) {
 	for len(keys) > 0 {
 		<-keys // It was meant for the last command.
@@ -133,17 +132,17 @@ func run(cmd *exec.Cmd, keys <-chan os.Signal) (interrupted bool, err error) {
 		case err := <-done:
 			return interrupts+len(keys) > 0, err
 		case key := <-keys:
-			// Nothing here could bring a suspended command back.
+			// The console has no job control to resume a suspended command.
 			if key == syscall.SIGTSTP {
 				_ = cmd.Process.Signal(syscall.SIGCONT)
-			} else if interrupts++; interrupts >= patience {
+			} else if interrupts++; interrupts >= interruptsToKill {
 				_ = cmd.Process.Kill() // It may have exited just now.
 			}
 		}
 	}
 }
 
-// exitStatus counts a signal as sh does.
+// exitStatus returns a process's exit status, or 128 plus the signal that killed it, as sh does.
 func exitStatus(state *os.ProcessState) int {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal())

@@ -109,7 +109,7 @@ func TestLineRunsWithOrWithoutCtl(t *testing.T) {
 	l.until("[status]")
 	l.until(prompt)
 	assert.Equal(t, "\n", l.until(prompt), "the second half of a CRLF")
-	time.Sleep(byHand + 100*time.Millisecond)
+	time.Sleep(minTypingDelay + 100*time.Millisecond)
 	assert.Equal(t, "the summary\n", l.run(""))
 	assert.Contains(t, l.run("help"), "consoleShell")
 

@@ -28,14 +28,14 @@ const (
 	keyDelete    = 0x7f
 )
 
-// editor turns keys into lines. It moves the cursor only by backspaces and by
-// printing: the agent prints on the same screen, so where anything is can't be known.
+// editor turns keys into lines. It moves the cursor only with backspaces and by printing, because the agent prints on
+// the same screen and so the cursor's position is unknown.
 type editor struct {
 	choices    func(words []string) []string
 	line, rest []rune // before and after the cursor
-	dropped    bool   // the last line was, and not entered
+	dropped    bool   // the last line was cancelled with Ctrl-C
 	partial    []byte // the start of a character or of an escape sequence
-	spoiled    bool   // the line lost characters to maxLine
+	overflowed bool   // the line lost characters to maxLine
 	history    []string
 	back       int // how far up the history the line is from
 }
@@ -48,7 +48,7 @@ func (e *editor) press(key byte) (echo, line string, done bool) {
 	e.partial, e.dropped = nil, false
 	switch key {
 	case '\r', '\n':
-		if e.spoiled {
+		if e.overflowed {
 			e.take()
 			return "\nthat line is too long\n", "", true
 		}
@@ -80,7 +80,7 @@ func (e *editor) press(key byte) (echo, line string, done bool) {
 	return echo, "", false
 }
 
-// compose gathers the bytes of one character or escape sequence.
+// compose collects the bytes of one character or escape sequence.
 func (e *editor) compose(key byte) string {
 	e.partial = append(e.partial, key)
 	sequence := string(e.partial)
@@ -89,7 +89,7 @@ func (e *editor) compose(key byte) string {
 			return ""
 		}
 		e.partial = nil
-		// After a broken character, the byte that showed it may be a good one.
+		// The byte that ends an invalid sequence may be a valid character itself.
 		if r, _ := utf8.DecodeLastRuneInString(sequence); r != utf8.RuneError && unicode.IsGraphic(r) {
 			return e.add(r)
 		}
@@ -126,21 +126,21 @@ func (e *editor) compose(key byte) string {
 
 func (e *editor) add(r rune) string {
 	if len(e.line)+len(e.rest) >= maxLine {
-		e.spoiled = true
+		e.overflowed = true
 		return ""
 	}
 	e.line = append(e.line, r)
 	return string(r) + e.reprint(0)
 }
 
-// reprint prints what is after the cursor and some blanks, and comes back.
+// reprint prints the text after the cursor and some blanks, and moves the cursor back.
 func (e *editor) reprint(blanks int) string {
 	return string(e.rest) + strings.Repeat(" ", blanks) + strings.Repeat("\b", len(e.rest)+blanks)
 }
 
 func (e *editor) redraw() string { return "\n" + prompt + string(e.line) + e.reprint(0) }
 
-// move takes the cursor so many characters to the right, as far as there are any.
+// move moves the cursor to the right, or to the left if by is negative. It stops at the ends of the line.
 func (e *editor) move(by int) string {
 	all, from := slices.Concat(e.line, e.rest), len(e.line)
 	to := min(max(from+by, 0), len(all))
@@ -151,7 +151,7 @@ func (e *editor) move(by int) string {
 	return string(all[from:to])
 }
 
-// complete adds as much of a word as is certain, or else lists the choices. In a line for the shell, Tab is a space.
+// complete adds the unambiguous part of a word, or else lists the choices. In a line for the shell, Tab is a space.
 func (e *editor) complete() (echo string) {
 	text := string(e.line)
 	start := strings.LastIndexByte(text, ' ') + 1
@@ -183,17 +183,17 @@ func (e *editor) complete() (echo string) {
 	return echo
 }
 
-// cut shortens what is before the cursor to the given length.
+// cut shortens the text before the cursor to the given length.
 func (e *editor) cut(length int) string {
 	echo := strings.Repeat("\b", len(e.line)-length) + e.reprint(len(e.line)-length)
 	e.line = e.line[:length]
-	e.spoiled = e.spoiled && length > 0
+	e.overflowed = e.overflowed && length > 0
 	return echo
 }
 
 func (e *editor) take() string {
 	line := string(e.line) + string(e.rest)
-	e.line, e.rest, e.back, e.spoiled = nil, nil, 0, false
+	e.line, e.rest, e.back, e.overflowed = nil, nil, 0, false
 	return line
 }
 

@@ -12,7 +12,7 @@ type action struct {
 	// shell is set for the shell, and script is then its -c argument, if any.
 	shell  bool
 	script string
-	// args are ctl's. With none, and no shell, there is nothing to do.
+	// args are the arguments for ctl. Without args and without shell, there is nothing to do.
 	args []string
 }
 
@@ -40,8 +40,7 @@ func parse(line string) (action, error) {
 	return action{args: args}, nil
 }
 
-// split cuts a line into words as sh would with quotes and backslashes, and
-// expands nothing.
+// split splits a line into words, with quotes and backslashes as in sh. It expands nothing.
 func split(line string) ([]string, error) {
 	var (
 		words           []string

@@ -15,15 +15,15 @@ import (
 // write, so that a line from the agent can't land in the middle.
 const burstMillis = 15
 
-// terminal is the console's two ends. Input that isn't a terminal works too.
+// terminal is the console's input and output. Input that isn't a terminal works too.
 type terminal struct {
 	in, out *os.File
 	editor  editor
 }
 
-// setModes makes the terminal pass each key on, or else behave as programs
-// expect. It starts from fixed modes, and not from those it found, because a
-// killed program leaves any. Output is always processed: others print here too.
+// setModes puts the terminal in raw mode if eachKey is set, and otherwise in the mode that programs expect. It sets
+// all modes, because a killed program can leave any of them changed. Output is always processed, because other
+// processes print here too.
 func (t *terminal) setModes(eachKey bool) {
 	fd := int(t.in.Fd())
 	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
@@ -41,8 +41,8 @@ func (t *terminal) setModes(eachKey bool) {
 	_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes) // If the terminal is gone, the next read says so.
 }
 
-// readLine prints lead and the prompt in one write, and reads a line. It takes
-// a byte at a time, to leave what follows the line to the command.
+// readLine prints lead and the prompt in one write, and reads a line. It reads one byte at a time, so that any input
+// after the line goes to the command.
 func (t *terminal) readLine(lead string) (string, error) {
 	t.setModes(true)
 	fmt.Fprint(t.out, lead+prompt)
@@ -54,7 +54,7 @@ func (t *terminal) readLine(lead string) (string, error) {
 		}
 		echo, line, done := t.editor.press(key[0])
 		echoes.WriteString(echo)
-		// Whoever sees the line's end may type for the command at once.
+		// Switch modes before echoing the newline, because the user may type for the command as soon as it appears.
 		if line != "" {
 			t.setModes(false)
 		}

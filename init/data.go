@@ -27,9 +27,8 @@ var errNoData = errors.New("the data partition can't be used")
 
 var memoryData = mount{source: "tmpfs", target: paths.DataMount, kind: "tmpfs", options: "mode=0755"}
 
-// mountData mounts the persistent folders, and brings record up to date.
-// Without the data partition a trial falls back. Any other boot makes do with
-// memory, so that a person can still reach it.
+// mountData mounts the persistent folders, and updates record. If the data partition is unusable, a trial falls back.
+// Any other boot uses a tmpfs instead, so that the user can still reach the node.
 func mountData(s *screen, record *boot.Record) error {
 	ctx, cancel := context.WithTimeout(context.Background(), prepareTime)
 	defer cancel()
@@ -38,7 +37,7 @@ func mountData(s *screen, record *boot.Record) error {
 	slow.Stop()
 	if err == nil {
 		record.Disk = layout
-		// A damaged file system stops taking writes before the damage spreads.
+		// remount-ro stops writes to a damaged file system before the damage spreads.
 		err = mountPersistent(mount{
 			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME, options: "errors=remount-ro",
 		})
@@ -62,7 +61,7 @@ func mountData(s *screen, record *boot.Record) error {
 	return nil
 }
 
-// mountPersistent mounts data and each of its folders, or nothing.
+// mountPersistent mounts data and each of its folders. If one mount fails, it undoes the others.
 func mountPersistent(data mount) error {
 	if err := data.apply(); err != nil {
 		return err
@@ -87,8 +86,8 @@ func mountPersistent(data mount) error {
 
 var machineID = regexp.MustCompile(`^[0-9a-f]{32}\n$`)
 
-// installMachineID copies the kept ID to where programs read it, and makes one
-// if there is none. If it can't be kept, this boot still has one.
+// installMachineID copies the saved machine ID to where programs read it, and creates one if there is none. If a new
+// ID can't be saved, this boot still uses it.
 func installMachineID(kept, installed string) error {
 	id, err := os.ReadFile(kept)
 	if err != nil || !machineID.Match(id) {

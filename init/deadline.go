@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// agentsLead lets the agent end a trial first, since it knows better why.
-	agentsLead = 15 * time.Second
-	// verdictTime bounds the recording of a verdict, which a hung agent's locks can block.
+	// agentGrace lets the agent end a trial before init does, because the agent knows the cause.
+	agentGrace = 15 * time.Second
+	// verdictTime limits how long init tries to record a failed trial. A hung agent's locks can block that.
 	verdictTime = 30 * time.Second
 )
 
-// watchDeadline yields an error if this boot is still unproven at its deadline.
-// It holds whatever becomes of the agent.
+// watchDeadline sends an error if the slot is still on trial or guessed at its deadline. It works even if the agent
+// hangs or crashes.
 func watchDeadline(record *boot.Record) <-chan error {
 	u, overdue := upgrade.Updater{Boot: *record, Root: "/"}, make(chan error, 1)
 	go func() {
@@ -32,7 +32,7 @@ func watchDeadline(record *boot.Record) <-chan error {
 		if !ok {
 			return
 		}
-		time.Sleep(deadline + agentsLead - uptime.Now())
+		time.Sleep(deadline + agentGrace - uptime.Now())
 		if err := begin(func() error { return endUnproven(u, deadline) }).wait(verdictTime); err != nil {
 			overdue <- err
 		}
@@ -40,7 +40,8 @@ func watchDeadline(record *boot.Record) <-chan error {
 	return overdue
 }
 
-// endUnproven returns nil if the boot has proved itself.
+// endUnproven ends the trial or the guess of a slot that has missed its deadline. It returns nil if the slot is
+// committed.
 func endUnproven(u upgrade.Updater, deadline time.Duration) error {
 	if u.Guessed() {
 		return fmt.Errorf("the guessed slot is not Ready after %s, so the other is next", deadline)

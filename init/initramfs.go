@@ -26,15 +26,14 @@ const (
 	diskTime  = time.Minute
 )
 
-// enterSlot becomes the init of the slot that the boot script chose. It
-// returns only if it fails.
+// enterSlot mounts the slot that the boot script chose, and executes its ctl as init. It returns only if it fails.
 func (m *machine) enterSlot() error {
 	s, record := m.screen, new(boot.Record)
 	if err := mountAll(s, unmounted(earlyMounts, mountPoints())); err != nil {
 		return err
 	}
 	loadModules(s)
-	m.guard(record)
+	m.startWatchdog(record)
 	state, err := locate(s, record)
 	if err != nil {
 		return err
@@ -46,15 +45,15 @@ func (m *machine) enterSlot() error {
 		err := mountSlot(record)
 		if err == nil {
 			s.say("%s", banner(record))
-			s.warn("keeping the watchdog", m.watchdog.Load().bequeath())
+			s.warn("keeping the watchdog", m.watchdog.Load().keepAcrossExec())
 			err = switchRoot(s, record)
 		}
 		return fmt.Errorf("slot %s can't be used: %w", record.Slot, err)
 	})
 }
 
-// loadModules goes on after a failure: a driver may be for hardware that this
-// machine lacks, and the step that misses a needed one says so.
+// loadModules continues after a failure, because a driver may be for hardware that this machine lacks. If a needed
+// driver is missing, the step that needs it reports that.
 func loadModules(s *screen) {
 	files, _ := filepath.Glob(moduleDir + "/*.ko") // The pattern is valid. The result is sorted.
 	for _, file := range files {
@@ -73,7 +72,7 @@ func loadModule(path string) error {
 	return unix.FinitModule(int(file.Fd()), "", 0)
 }
 
-// locate finds the disk, and which slot is booting on what terms.
+// locate finds the boot disk, the running slot, and whether that slot is on trial.
 func locate(s *screen, record *boot.Record) (state bootenv.State, err error) {
 	raw, err := os.ReadFile("/proc/cmdline")
 	if err != nil {
@@ -90,7 +89,7 @@ func locate(s *screen, record *boot.Record) (state bootenv.State, err error) {
 		return state, fmt.Errorf("finding the boot disk: %w", err)
 	}
 	if slices.Contains(record.Notes, bootenv.LastResort) {
-		// Otherwise this slot could never be committed, nor the other be flashed.
+		// Otherwise this slot could never be committed, and the other could never be flashed.
 		s.warn("taking over from the committed slot", upgrade.Rescuer{Boot: *record}.Rescue(record.Slot.Other()))
 	}
 	state, err = record.Disk.State().Read()
@@ -108,8 +107,8 @@ func mountSlot(record *boot.Record) error {
 	if err := (mount{source: device, target: slotMount, kind: "ext4", flags: unix.MS_RDONLY}).apply(); err != nil {
 		return err
 	}
-	// A bad block of PID 1's own would be a panic at every boot. Found now, it
-	// can be escaped, if there is somewhere to go.
+	// A bad block in PID 1's own program would cause a kernel panic at every boot. If it is found now, the node can
+	// switch to the previous release.
 	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial && (upgrade.Rescuer{Boot: *record}).WorthRescuing() {
 		return err
 	}
@@ -120,10 +119,10 @@ func switchRoot(s *screen, record *boot.Record) error {
 	if err := record.WriteFile(paths.BootRecord); err != nil {
 		return err
 	}
-	// Nothing else frees the initramfs. Our own pages go with the exec.
+	// Nothing else frees the initramfs. The exec frees this process's own pages.
 	s.warn("freeing the initramfs", errors.Join(os.Remove(initramfsInit), os.RemoveAll(moduleDir)))
-	// The slot may yet fail, and the boot state is reached through /dev. So the
-	// mounts are bound in place, and the originals go only once all are there.
+	// The slot may still fail, and writing the boot state needs /dev. So bind all the mounts first, and only then
+	// remove the originals.
 	for _, m := range earlyMounts {
 		if err := (mount{source: m.target, target: slotMount + m.target, flags: unix.MS_BIND | unix.MS_REC}).apply(); err != nil {
 			return err

@@ -23,8 +23,8 @@ type kernelLog struct {
 	done   chan struct{}
 }
 
-// followKernel moves the kernel's messages from the console, where they would tear
-// up the prompt, to a log. A panic or an oops turns the console back on.
+// followKernel sends the kernel's messages to a log instead of the console, where they would garble the prompt. A
+// panic or an oops turns the console output back on.
 func (m *machine) followKernel() {
 	source, err := os.Open("/dev/kmsg")
 	if err != nil {
@@ -45,16 +45,16 @@ func (m *machine) followKernel() {
 			size, err := source.Read(record)
 			if err == nil {
 				fmt.Fprintln(log, kernelLine(string(record[:size])))
-			} else if !errors.Is(err, syscall.EPIPE) { // That says only that some were overwritten.
+			} else if !errors.Is(err, syscall.EPIPE) { // EPIPE means that some records were overwritten.
 				return
 			}
 		}
 	}()
 	const onlyEmergencies = 1
-	_, _, _ = unix.Syscall(unix.SYS_SYSLOG, unix.SYSLOG_ACTION_CONSOLE_LEVEL, 0, onlyEmergencies) // In a namespace it isn't ours.
+	_, _, _ = unix.Syscall(unix.SYS_SYSLOG, unix.SYSLOG_ACTION_CONSOLE_LEVEL, 0, onlyEmergencies) // This fails in a namespace.
 }
 
-// kernelLine spells a record of /dev/kmsg as dmesg would.
+// kernelLine formats a record of /dev/kmsg as dmesg does.
 func kernelLine(record string) string {
 	header, text, _ := strings.Cut(record, ";")
 	text, _, _ = strings.Cut(text, "\n")
@@ -70,7 +70,7 @@ func (m *machine) closeKernelLog() error {
 	if k == nil {
 		return nil
 	}
-	// What is there by now takes far less.
+	// Reading the remaining messages takes far less than this.
 	if k.source.SetReadDeadline(time.Now().Add(50*time.Millisecond)) == nil {
 		<-k.done
 	}

@@ -11,13 +11,14 @@ import (
 	"monok8s.io/monok8s/supervise"
 )
 
-// trialRecord lies among the logs of a boot that was a trial.
+// trialRecord is saved with the logs of a boot that was a trial.
 const trialRecord = paths.Logs + "/trial.json"
 
-// beginLogs sets the last boot's logs aside: those of a failed trial where later boots leave them alone.
+// beginLogs moves the last boot's logs aside. The logs of a failed trial go to a folder that later boots don't
+// overwrite.
 func beginLogs(record *boot.Record) error {
 	state, _ := record.Disk.State().Read() // Without one, no trial is known to have failed.
-	last, _ := boot.ReadFile(trialRecord)  // Nor with a damaged record.
+	last, _ := boot.ReadFile(trialRecord)  // The same goes for a damaged record.
 	folder := paths.PreviousLogs
 	if fellBackFrom(last, record.Slot, state) {
 		folder = paths.FailedLogs

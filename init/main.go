@@ -23,36 +23,36 @@ import (
 	"monok8s.io/monok8s/upgrade"
 )
 
-// initramfsInit is the name under which the kernel starts us.
+// initramfsInit is the name under which the kernel starts this program.
 const initramfsInit = "/init"
 
-// slotArgs is the command line with which we start again in the slot.
+// slotArgs is the command line with which init executes itself again in the slot.
 var slotArgs = []string{"ctl", "init"}
 
-// readingTime keeps a fatal error on the screen, and a reboot loop slow.
+// readingTime keeps a fatal error on the screen, and slows down a reboot loop.
 const readingTime = 5 * time.Second
 
-// partTime bounds the opening of the slot, and then the set-up. While one of
-// them waits on the kernel, the watchdog is still fed.
+// partTime limits the opening of the slot, and then the set-up. The watchdog can't do that, because it is still fed
+// while one of them is blocked in the kernel.
 const partTime = 10 * time.Minute
 
-// IsInit reports whether this process was started to be a node's init. Being
-// PID 1 isn't enough: so is any ctl command that runs as a container.
+// IsInit reports whether this process was started as a node's init. Being PID 1 isn't enough, because any ctl command
+// that runs as a container is PID 1 too.
 func IsInit() bool { return isInit(os.Getpid(), os.Args) }
 
 func isInit(pid int, args []string) bool {
 	return pid == 1 && len(args) > 0 && (args[0] == initramfsInit || slices.Equal(args, slotArgs))
 }
 
-// machine is what PID 1 has set going, and so what a shutdown must undo.
+// machine holds what PID 1 has started, and so what a shutdown must stop.
 type machine struct {
 	screen    *screen
 	requests  <-chan os.Signal
 	reaper    *reaper // nil until the set-up is over
-	agent     *keeper
-	console   *keeper
+	agent     *restarter
+	console   *restarter
 	kernelLog atomic.Pointer[kernelLog]
-	// watchdog is set by a task that may outlast our patience.
+	// watchdog is atomic because the task that sets it may still run after its timeout.
 	watchdog atomic.Pointer[watchdog]
 }
 
@@ -96,11 +96,11 @@ func (m *machine) run() (ending, error) {
 	if err := orGiveUp(record, limit, reason, func() error { return m.setUp(record) }); err != nil {
 		return reboot, err
 	}
-	// The set-up runs its commands through os/exec, which waits for them
-	// itself. A reaper started any sooner would take their exit statuses.
+	// The set-up runs commands through os/exec, which waits for them itself. An earlier reaper would take their exit
+	// statuses.
 	m.reaper = startReaper()
-	m.agent = keep("agent", m.reaper, m.screen, agentFiles)
-	m.console = keep("console", m.reaper, m.screen, consoleFiles)
+	m.agent = keepRunning("agent", m.reaper, m.screen, agentFiles)
+	m.console = keepRunning("console", m.reaper, m.screen, consoleFiles)
 	select {
 	case err := <-watchDeadline(record):
 		return reboot, err
@@ -112,15 +112,14 @@ func (m *machine) run() (ending, error) {
 	}
 }
 
-// catchSignals returns the requests to shut down, and disarms every other
-// signal of which a Go program would die. Those are caught, because children
-// would inherit their being ignored.
+// catchSignals returns the requests to shut down, and catches every other signal that would kill a Go program. It
+// doesn't ignore them, because children would inherit that.
 func catchSignals() <-chan os.Signal {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP,
 		syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGPIPE, syscall.SIGSTKFLT, syscall.SIGSYS)
 	requests := make(chan os.Signal, 1)
 	signal.Notify(requests, boot.RebootSignal, boot.PoweroffSignal, syscall.SIGINT)
-	// Ctrl-Alt-Del now sends INT, and no longer resets at once. A PID namespace refuses this.
+	// Make Ctrl-Alt-Del send INT instead of resetting at once. This fails in a PID namespace.
 	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_CAD_OFF)
 	return requests
 }

@@ -19,7 +19,7 @@ type mount struct {
 	source, target, kind string
 	flags                uintptr
 	options              string
-	// optional is for what a node can boot, and be looked at, without.
+	// optional is set for a mount that a node can boot and be inspected without.
 	optional bool
 }
 
@@ -75,9 +75,9 @@ func (m mount) apply() error {
 	return nil
 }
 
-// makeRoom lays memory over each of paths.Roomy. The folder itself stays read-only,
-// so that nobody takes it for a place where files last.
-func makeRoom() (err error) {
+// mountOverlays puts an overlay in memory on each of paths.Roomy, so that the agent can add mount points there. The
+// folder itself stays read-only, so that nobody mistakes it for persistent storage.
+func mountOverlays() (err error) {
 	for _, dir := range paths.Roomy {
 		view := paths.Room + dir
 		upper, work := view+"-upper", view+"-work"
@@ -96,8 +96,8 @@ func makeRoom() (err error) {
 	return err
 }
 
-// unmounted leaves out what is there already. Whoever starts a node in namespaces
-// gives it a /dev, /proc and /sys that keep it from the host's.
+// unmounted returns the rows that aren't mounted yet. The sandbox gives a node its own /dev, /proc and /sys, which
+// isolate it from the host.
 func unmounted(table []mount, mounted []string) []mount {
 	return slices.DeleteFunc(slices.Clone(table), func(m mount) bool { return slices.Contains(mounted, m.target) })
 }
@@ -108,12 +108,12 @@ func mountAll(s *screen, table []mount) error {
 		if err != nil && !m.optional {
 			return err
 		}
-		s.warn("going on", err)
+		s.warn("continuing without an optional mount", err)
 	}
 	return nil
 }
 
-// linkAll leaves alone whatever is already at a link's path.
+// linkAll creates links, except where a file exists already.
 func linkAll(links ...link) error {
 	var errs []error
 	for _, l := range links {

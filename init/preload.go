@@ -13,8 +13,8 @@ import (
 	"monok8s.io/monok8s/image"
 )
 
-// preload reads a program into the page cache. As it starts, a Go program touches
-// most of its file out of order, which takes several times as long as one pass.
+// preload reads a program into the page cache. A starting Go program touches most of its file out of order, which
+// takes several times as long as one sequential read.
 func preload(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -38,7 +38,8 @@ func preload(path string) error {
 	}
 }
 
-// preloadRuntime leaves it to the agent to report a runtime that is missing or damaged.
+// preloadRuntime preloads the container runtime. It ignores errors, because the agent reports a missing or damaged
+// runtime.
 func preloadRuntime(release image.Manifest) {
 	runtime, err := cri.Named(release.Runtime)
 	if err != nil || release.Kubernetes == nil {

@@ -13,15 +13,14 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// quantumArg is a board's way to ask for few switches between processes. An
-// emulator drops its caches at each, and every Go program's monitor thread
-// causes hundreds a second.
+// quantumArg is the kernel argument with which a board asks for fewer context switches. An emulator drops its caches
+// at each switch, and every Go program's monitor thread causes hundreds per second.
 const quantumArg = "monok8s.quantum"
 
 // maxQuantum is the longest time slice that the kernel grants.
 const maxQuantum = 100 * time.Millisecond
 
-// quantumOf returns zero if the command line names none.
+// quantumOf returns the quantum on the kernel's command line, or zero.
 func quantumOf(commandLine string) (time.Duration, error) {
 	value := bootenv.KernelArg(commandLine, quantumArg)
 	if value == "" {
@@ -34,8 +33,8 @@ func quantumOf(commandLine string) (time.Duration, error) {
 	return quantum, nil
 }
 
-// applyQuantum lets timers be late by the quantum, and threads run that long in
-// one go. Every later process inherits both. Before Linux 6.12, only the first holds.
+// applyQuantum sets the timer slack and the scheduler's time slice to the quantum. Every later process inherits both.
+// Before Linux 6.12, only the timer slack has an effect.
 func applyQuantum() error {
 	commandLine, err := os.ReadFile("/proc/cmdline")
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 )
 
-// reaper is the only one to wait for children once it has started, so from
-// then on PID 1 must start its own through it, and not through os/exec.
+// reaper waits for all children. Once it has started, PID 1 must start its own children through it, and not through
+// os/exec.
 type reaper struct {
 	mu      sync.Mutex
 	waiting map[int]*child
@@ -59,8 +59,8 @@ func (r *reaper) reapOne() (int, error) {
 	return pid, err
 }
 
-// start holds the lock across the fork, so that even a child that exits at
-// once is known by the time it is reaped.
+// start starts a child. It holds the lock across the fork, so that even a child that exits at once is known when it is
+// reaped.
 func (r *reaper) start(path string, args []string, attr *syscall.ProcAttr) (*child, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -73,7 +73,7 @@ func (r *reaper) start(path string, args []string, attr *syscall.ProcAttr) (*chi
 	return c, nil
 }
 
-// signal does nothing once c is reaped, when its pid may be another's.
+// signal sends a signal to c. It does nothing once c is reaped, because the pid may have been reused.
 func (r *reaper) signal(c *child, signal syscall.Signal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

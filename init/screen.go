@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/supervise"
 )
 
-// screen takes PID 1's words to the console, and to init.log while that is open.
+// screen writes PID 1's messages to the console, and to init.log while that is open.
 type screen struct {
 	out io.Writer
 	log atomic.Pointer[supervise.Log]
@@ -27,12 +27,12 @@ func (s *screen) say(format string, args ...any) {
 	s.note(line)
 }
 
-// note writes to the log alone.
+// note writes a line to the log only.
 func (s *screen) note(line string) {
 	fmt.Fprintln(s, time.Now().UTC().Format(time.RFC3339), line)
 }
 
-// warn reports a failure that the boot can go on after.
+// warn reports an error that doesn't stop the boot.
 func (s *screen) warn(what string, err error) {
 	if err != nil {
 		s.say("monok8s: %s: %v", what, err)
@@ -54,8 +54,7 @@ func (s *screen) closeLog() {
 	}
 }
 
-// ignoreFlowControl keeps a stray Ctrl-S, or noise on the serial line, from
-// stopping every process that prints.
+// ignoreFlowControl prevents a stray Ctrl-S, or noise on the serial line, from blocking every process that prints.
 func ignoreFlowControl(tty *os.File) {
 	if modes, err := unix.IoctlGetTermios(int(tty.Fd()), unix.TCGETS); err == nil {
 		modes.Iflag &^= unix.IXON

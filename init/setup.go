@@ -25,7 +25,7 @@ import (
 const (
 	driverList = "/etc/modules"
 	driverTime = time.Minute
-	// openFiles is what container runtimes expect. The kernel starts us with 4096.
+	// openFiles is the limit that container runtimes expect. The kernel's default is 4096.
 	openFiles = 1 << 20
 )
 
@@ -33,7 +33,7 @@ const (
 func (m *machine) setUp(record *boot.Record) error {
 	s := m.screen
 	go preloadRuntime(record.Manifest)
-	// Before e2fsck, which distrusts a file system from the future.
+	// Set the clock before e2fsck runs, which treats timestamps in the future as an error.
 	advanceClock(s, record)
 	s.warn("raising the limit on open files", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))
 	s.warn("setting the scheduler's quantum", applyQuantum())
@@ -43,7 +43,7 @@ func (m *machine) setUp(record *boot.Record) error {
 	if err := mountAll(s, systemMounts); err != nil {
 		return err
 	}
-	s.warn("making room for mount points", makeRoom())
+	s.warn("making room for mount points", mountOverlays())
 	s.warn("linking devices", linkAll(deviceLinks...))
 
 	drivers := begin(loadDrivers)
@@ -64,8 +64,8 @@ func (m *machine) setUp(record *boot.Record) error {
 		s.say("monok8s: running without the data partition, so nothing is kept: %s", record.DataError)
 	}
 	s.warn("keeping the machine ID", installMachineID(paths.State+"/machine-id", "/etc/machine-id"))
-	// Only now, or each persistent folder would be a peer of /data, and every
-	// pod's volume would be mounted twice.
+	// Share the mounts last. Otherwise each persistent folder would be a peer of /data, and every pod's volume would
+	// be mounted twice.
 	if err := unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
 		return fmt.Errorf("sharing the mounts: %w", err)
 	}
@@ -73,15 +73,15 @@ func (m *machine) setUp(record *boot.Record) error {
 		s.warn("linking the inactive slot", linkAll(link{paths.InactiveSlot, other}))
 	}
 	s.warn("loading drivers", drivers.wait(driverTime))
-	advanceClock(s, record) // An RTC's driver sets it, be that back.
+	advanceClock(s, record) // An RTC's driver may have set the clock back.
 	if m.watchdog.Load() == nil {
-		m.guard(record)
+		m.startWatchdog(record)
 	}
 	return errors.Join(record.WriteFile(paths.BootRecord), durable.WriteFile(paths.BootStateEnv, record.Env(), 0o644))
 }
 
-// advanceClock keeps a board without a battery from living in 1970, when no
-// certificate is valid. The saved time counts once data is mounted.
+// advanceClock moves the clock forward on a board without a battery, which starts in 1970, when no certificate is
+// valid. The saved time can be used once the data partition is mounted.
 func advanceClock(s *screen, record *boot.Record) {
 	s.warn("setting the clock", clock.Advance(clock.Floor(paths.Clock, record.Manifest.BuildTime)))
 }

@@ -20,7 +20,7 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// ending is a way out of a boot.
+// ending is how a boot ends: by a reboot or a power-off.
 type ending struct {
 	words   string
 	command int
@@ -32,17 +32,17 @@ var (
 )
 
 const (
-	// agentTime is for stopping the pods in order.
+	// agentTime is how long the agent has to stop the pods in order.
 	agentTime   = 100 * time.Second
 	termTime    = 5 * time.Second
 	killTime    = 5 * time.Second
 	syncTime    = 30 * time.Second
 	unmountTime = 2 * time.Second
-	// wordTime bounds a message, as the console or the log's disk may be what hangs.
-	wordTime = time.Second
+	// messageTime limits the printing of a message, because the console or the log's disk may be what hangs.
+	messageTime = time.Second
 )
 
-// stage is one part of a shutdown. The next begins after limit, come what may.
+// stage is one part of a shutdown. The next stage begins after limit, even if this one hasn't finished.
 type stage struct {
 	name  string
 	limit time.Duration
@@ -52,12 +52,12 @@ type stage struct {
 func runStages(s *screen, stages []stage) {
 	for _, st := range stages {
 		if err := begin(st.work).wait(st.limit); err != nil {
-			_ = begin(func() error { s.warn(st.name, err); return nil }).wait(wordTime)
+			_ = begin(func() error { s.warn(st.name, err); return nil }).wait(messageTime)
 		}
 	}
 }
 
-// shutDown is the one way out of PID 1.
+// shutDown stops everything, and reboots or powers off. PID 1 never ends in any other way.
 func (m *machine) shutDown(how ending) {
 	if m.reaper == nil {
 		m.reaper = startReaper()
@@ -66,20 +66,20 @@ func (m *machine) shutDown(how ending) {
 		return func() error { m.screen.say("monok8s: %s", words); return nil }
 	}
 	runStages(m.screen, []stage{
-		{"printing", wordTime, say("shutting down")},
+		{"printing", messageTime, say("shutting down")},
 		{"stopping the agent", agentTime, m.stopAgent},
 		{"stopping processes", termTime, func() error { return m.signalAll(termTime, syscall.SIGTERM, syscall.SIGCONT) }},
 		{"killing processes", killTime, func() error { return m.signalAll(killTime, syscall.SIGKILL) }},
 		{"saving the kernel's log", 5 * time.Second, m.closeKernelLog},
-		// Data comes first and alone: a pod's dead network volume can hang both
-		// an unmount and a sync of everything.
+		// Sync the data partition first and by itself, because a pod's dead network volume can hang both an unmount
+		// and a global sync.
 		{"syncing data", syncTime, func() error { m.screen.closeLog(); return syncData() }},
 		{"unmounting", 5 * unmountTime, unmountOthers},
 		{"closing data", syncTime, closeData},
 		{"syncing", 5 * time.Second, func() error { unix.Sync(); return nil }},
-		{"printing", wordTime, func() error { defer drain(os.Stdout); return say(how.words)() }},
+		{"printing", messageTime, func() error { defer drain(os.Stdout); return say(how.words)() }},
 	})
-	m.watchdog.Load().leave(how)
+	m.watchdog.Load().stopFeeding(how)
 	for {
 		m.screen.say("monok8s: %s failed: %v; it is safe to cut the power", how.words, unix.Reboot(how.command))
 		time.Sleep(time.Minute)
@@ -90,7 +90,7 @@ func (m *machine) stopAgent() error {
 	if m.agent == nil {
 		return nil
 	}
-	// This tells the agent a shutdown, in which pods stop, from its own restart.
+	// This file tells the agent to stop the pods, which it doesn't do when it is only restarted.
 	err := os.WriteFile(paths.ShuttingDown, nil, 0o644)
 	m.agent.stop()
 	<-m.agent.done
@@ -123,8 +123,8 @@ func syncData() error {
 	return err
 }
 
-// unmountOthers lets users' own file systems close cleanly. A busy one is no
-// error: data doesn't depend on it, and the last sync covers it.
+// unmountOthers unmounts the user's own file systems. A busy one is not an error, because the data partition doesn't
+// depend on it and the last sync covers it.
 func unmountOthers() error {
 	var errs []error
 	for _, target := range unmountOrder(mountPoints()) {
@@ -136,7 +136,7 @@ func unmountOthers() error {
 	return errors.Join(errs...)
 }
 
-// closeData leaves the file system clean even while other mounts of it remain.
+// closeData remounts the data partition read-only. That leaves it clean even while other mounts of it remain.
 func closeData() error {
 	if !slices.Contains(mountPoints(), paths.DataMount) {
 		return nil
@@ -158,7 +158,7 @@ func parseMountPoints(table string) (targets []string) {
 	return targets
 }
 
-// unescapeOctal undoes the kernel's \040 for a space. It escapes every backslash too.
+// unescapeOctal decodes the kernel's escapes, such as \040 for a space. The kernel escapes every backslash too.
 func unescapeOctal(field string) string {
 	parts := strings.Split(field, `\`)
 	for i, part := range parts[1:] {
@@ -169,8 +169,7 @@ func unescapeOctal(field string) string {
 	return strings.Join(parts, "")
 }
 
-// unmountOrder returns the newest mount first, without those that the rest of
-// the shutdown needs.
+// unmountOrder returns the mounts, newest first, except those that the rest of the shutdown needs.
 func unmountOrder(targets []string) (order []string) {
 	for _, target := range slices.Backward(targets) {
 		early := slices.ContainsFunc(earlyMounts, func(m mount) bool { return m.target == target })
@@ -181,7 +180,7 @@ func unmountOrder(targets []string) (order []string) {
 	return order
 }
 
-// drain waits until a serial line has sent the last words.
+// drain waits until a serial line has sent all of its output.
 func drain(tty *os.File) {
 	_ = unix.IoctlSetInt(int(tty.Fd()), unix.TCSBRK, 1) // What isn't a terminal has nothing to drain.
 }

@@ -22,7 +22,7 @@ func chosenSlot(commandLine string) (bootenv.Slot, error) {
 	return slot, nil
 }
 
-// onTrial doesn't look at the tries, which are zero during the last one.
+// onTrial reports whether a slot is on trial. It ignores the tries, which are zero during the last one.
 func onTrial(slot bootenv.Slot, state bootenv.State, notes []bootenv.Note) bool {
 	return state.Trial == slot && state.Committed != slot && !slices.ContainsFunc(notes, bootenv.Note.UpgradesOff)
 }
@@ -35,12 +35,12 @@ func banner(record *boot.Record) string {
 	return text
 }
 
-// lastTryHung doesn't hold a hang from before the trial against it.
+// lastTryHung reports whether the watchdog ended an earlier try of this trial. A hang before the trial doesn't count.
 func lastTryHung(record *boot.Record, state bootenv.State) bool {
 	return record.Trial && record.WatchdogReset && state.Tries < bootenv.Tries-1 && !slices.Contains(record.Notes, bootenv.LastResort)
 }
 
-// reasonFor returns what to record of a set-up that failed.
+// reasonFor returns the reason to record for a failed set-up.
 func reasonFor(err error, slot bootenv.Slot) bootenv.Reason {
 	switch {
 	case disk.Damaged(slot):
@@ -51,19 +51,19 @@ func reasonFor(err error, slot bootenv.Slot) bootenv.Reason {
 	return bootenv.ReasonSetUp
 }
 
-// orGiveUp runs a part of the boot, and gives up if that fails or overruns its limit.
+// orGiveUp runs a part of the boot, and calls giveUp if it fails or exceeds its limit.
 func orGiveUp(record *boot.Record, limit time.Duration, reason func(error) bootenv.Reason, part func() error) error {
 	atStart := *record // A part that hangs still owns the record.
 	err := begin(part).wait(limit)
 	if err == nil {
 		return nil
 	}
-	// It may be the disk that hangs.
+	// Limit this too, because it may be the disk that hangs.
 	return begin(func() error { return giveUp(&atStart, reason(err), err) }).wait(verdictTime)
 }
 
-// giveUp returns the error that ends this boot. It first sees to it that the
-// next is the other slot's, if this one is on trial, or is damaged and has a predecessor.
+// giveUp returns the error that ends this boot. It first makes the other slot boot next, if this slot is on trial, or
+// if it is damaged and the previous release is still there.
 func giveUp(record *boot.Record, reason bootenv.Reason, cause error) error {
 	other := record.Slot.Other()
 	if !record.Trial {
@@ -79,7 +79,7 @@ func giveUp(record *boot.Record, reason bootenv.Reason, cause error) error {
 		return state.Fail(reason), nil
 	})
 	if err != nil {
-		return fmt.Errorf("%w; the boot state didn't take that (%w), so the remaining tries come first", cause, err)
+		return fmt.Errorf("%w; the boot state can't be written (%w), so the slot uses its remaining tries", cause, err)
 	}
 	return fmt.Errorf("%w; %w, going back to slot %s", cause, upgrade.ErrTrialFailed, other)
 }

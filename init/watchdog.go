@@ -17,11 +17,11 @@ import (
 
 const (
 	watchdogDevice = "/dev/watchdog"
-	// watchdogArg is a board's way to set the timeout, or to say "off".
+	// watchdogArg is the kernel argument with which a board sets the timeout, or "off".
 	watchdogArg     = "monok8s.watchdog"
 	watchdogTimeout = time.Minute
-	// watchdogEnv carries the open device from the initramfs into the slot.
-	// Closing it would make the kernel complain at every boot.
+	// watchdogEnv passes the open device from the initramfs to the slot's init. Closing it would make the kernel log a
+	// warning at every boot.
 	watchdogEnv = "MONOK8S_WATCHDOG_FD"
 )
 
@@ -46,8 +46,8 @@ func watchdogSeconds(commandLine string) (int, error) {
 	}
 }
 
-// guard arms the watchdog, if there is one, and notes that in record.
-func (m *machine) guard(record *boot.Record) {
+// startWatchdog arms the watchdog, if there is one, and notes that in record.
+func (m *machine) startWatchdog(record *boot.Record) {
 	w := armWatchdog(m.screen)
 	m.watchdog.Store(w)
 	record.Watchdog, record.WatchdogReset = w != nil, w.endedLastBoot()
@@ -68,7 +68,7 @@ func armWatchdog(s *screen) *watchdog {
 		}
 		return nil
 	}
-	// It runs from the open on, so it is fed even if it keeps a timeout of its own.
+	// Opening the device starts the watchdog, so feed it even if setting the timeout fails.
 	s.warn("setting the watchdog's timeout", unix.IoctlSetPointerInt(fd, unix.WDIOC_SETTIMEOUT, seconds))
 	return feed(fd)
 }
@@ -101,7 +101,7 @@ func feed(fd int) *watchdog {
 	return w
 }
 
-// endedLastBoot goes by the hardware's own flag, which not every board has.
+// endedLastBoot reports whether the watchdog reset the board. It reads a hardware flag that not every board has.
 func (w *watchdog) endedLastBoot() bool {
 	if w == nil {
 		return false
@@ -110,8 +110,8 @@ func (w *watchdog) endedLastBoot() bool {
 	return err == nil && flags&unix.WDIOF_CARDRESET != 0
 }
 
-// bequeath keeps the device open for the program that PID 1 becomes next.
-func (w *watchdog) bequeath() error {
+// keepAcrossExec keeps the device open for the program that PID 1 executes next.
+func (w *watchdog) keepAcrossExec() error {
 	if w == nil {
 		return nil
 	}
@@ -119,8 +119,8 @@ func (w *watchdog) bequeath() error {
 	return errors.Join(err, os.Setenv(watchdogEnv, strconv.Itoa(w.fd)))
 }
 
-// leave stops the feeding. Before a reboot the watchdog runs on, in case a driver hangs on the way.
-func (w *watchdog) leave(how ending) {
+// stopFeeding stops feeding the watchdog. Before a reboot the watchdog stays armed, in case a driver hangs during it.
+func (w *watchdog) stopFeeding(how ending) {
 	if w == nil {
 		return
 	}

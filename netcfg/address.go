@@ -14,22 +14,22 @@ import (
 	"monok8s.io/monok8s/internal/uptime"
 )
 
-// claim is an address that we put on a link, and so may take off again.
+// claim is an address that this package added to a link, and so may remove.
 type claim struct {
 	Link    int          `json:"link"` // the index, which a rename doesn't change
 	Address netip.Prefix `json:"address"`
 }
 
-// addAddress adds an address, or renews its lifetime in place. The lifetime
-// makes the kernel end a lease even when no agent is running.
+// addAddress adds an address, or renews its lifetime. With a lifetime, the kernel removes an expired lease even when
+// no agent is running.
 func addAddress(l link, address netip.Prefix, from *lease) error {
-	// Without this, an address that goes takes the subnet's later ones with it.
+	// Without this, removing an address also removes the subnet's secondary addresses.
 	if err := setSysctl("net/ipv4/conf/"+l.name+"/promote_secondaries", "1"); err != nil {
 		return err
 	}
 	addr := &netlink.Addr{IPNet: ipNetOf(address)}
 	if address.Addr().Is6() {
-		addr.Flags = unix.IFA_F_NODAD // Or nothing could bind to it for a second, or without a carrier.
+		addr.Flags = unix.IFA_F_NODAD // Otherwise nothing can bind to it for a second, or while there is no carrier.
 	}
 	if from != nil {
 		addr.ValidLft = int(max(0, from.Expires-uptime.Now())/time.Second) + 1

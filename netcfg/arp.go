@@ -27,11 +27,10 @@ var (
 	arpReply   = []byte{0, 1, 8, 0, 6, 4, 0, 2}
 )
 
-var everyone = &packet.Addr{HardwareAddr: bytes.Repeat([]byte{0xff}, 6)}
+var broadcast = &packet.Addr{HardwareAddr: bytes.Repeat([]byte{0xff}, 6)}
 
-// GatewayAnswers reports whether the gateway answers now, whatever the kernel
-// has cached. It asks by ARP, because a gateway may drop pings. With no gateway
-// it is false.
+// GatewayAnswers reports whether the gateway answers now, whatever the kernel has cached. It uses ARP, because a
+// gateway may drop pings. It is false if there is no gateway.
 func GatewayAnswers(ctx context.Context, s State) bool {
 	if !s.Gateway.Is4() || !s.Address.Addr().Is4() {
 		return false
@@ -45,11 +44,11 @@ func GatewayAnswers(ctx context.Context, s State) bool {
 
 // Rival returns the MAC of another host that has the node's address, or nil.
 func Rival(ctx context.Context, s State) (net.HardwareAddr, error) {
-	// From no address, or the question would take the other's place in its neighbours' caches.
+	// Send from 0.0.0.0, or the request would replace the other host in its neighbours' ARP caches.
 	return whoHas(ctx, s.Iface, s.Address.Addr(), netip.IPv4Unspecified(), 2)
 }
 
-// whoHas returns nil if nobody answers but this machine, through another of its ports.
+// whoHas returns the MAC that answers an ARP request for target, or nil. It ignores this machine's own ports.
 func whoHas(ctx context.Context, name string, target, from netip.Addr, tries int) (net.HardwareAddr, error) {
 	iface, err := net.InterfaceByName(name)
 	if err != nil {
@@ -69,7 +68,7 @@ func whoHas(ctx context.Context, name string, target, from netip.Addr, tries int
 	request := slices.Concat(arpRequest, iface.HardwareAddr, from.AsSlice(), make([]byte, 6), target.AsSlice())
 	reply := make([]byte, 128)
 	for range tries {
-		if _, err := conn.WriteTo(request, everyone); err != nil {
+		if _, err := conn.WriteTo(request, broadcast); err != nil {
 			return nil, err
 		}
 		if err := conn.SetReadDeadline(time.Now().Add(arpInterval)); err != nil {

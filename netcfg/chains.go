@@ -11,11 +11,11 @@ import (
 	"github.com/coreos/go-iptables/iptables"
 )
 
-// lockSeconds bounds the wait for another program's hold on the tables.
+// lockSeconds limits the wait for the iptables lock.
 const lockSeconds = 30
 
-// chain is one of ours, which the built-in chain hook jumps to. Its rules are
-// spelt as `iptables -S` prints them, so that they can be compared.
+// chain is one of this package's iptables chains, to which the built-in chain hook jumps. Its rules are written as
+// `iptables -S` prints them, so that they can be compared.
 type chain struct {
 	table, hook string
 	rules       []string
@@ -45,24 +45,24 @@ func (c chain) sync(tables *iptables.IPTables) error {
 		return err
 	}
 	if !slices.Equal(old, c.rules) {
-		// The new rules go in before the old go out, so no packet meets an empty chain.
+		// Add the new rules before deleting the old ones, so that the chain is never empty.
 		for _, rule := range c.rules {
 			if err := tables.Append(c.table, name, strings.Fields(rule)...); err != nil {
 				return err
 			}
 		}
-		// From the end, or a last rule that drops would outlive those that let in.
+		// Delete from the end, or a final DROP would briefly remain without the rules that accept.
 		for i := range slices.Backward(old) {
 			if err := tables.DeleteById(c.table, name, i+1); err != nil {
 				return err
 			}
 		}
 	}
-	// The jump goes last, so that others' rules, such as network policies, come first.
+	// Append the jump, so that other programs' rules, such as network policies, come first.
 	return tables.AppendUnique(c.table, c.hook, "-j", name)
 }
 
-// readChain returns a chain's rules, and makes the chain if it is missing.
+// readChain returns a chain's rules, and creates the chain if it is missing.
 func readChain(tables *iptables.IPTables, table, name string) ([]string, error) {
 	exists, err := tables.ChainExists(table, name)
 	if err != nil {

@@ -18,42 +18,41 @@ import (
 )
 
 const (
-	// linkPatience is how long one Up waits for a link and its carrier.
-	linkPatience = 15 * time.Second
-	// driverPatience is how long a remembered link has to appear, before the
-	// disk is taken to be in another board.
-	driverPatience = 5 * time.Second
+	// linkTimeout is how long one Up waits for a link and its carrier.
+	linkTimeout = 15 * time.Second
+	// driverTimeout is how long a remembered link has to appear. After that, the disk is assumed to be in another
+	// board.
+	driverTimeout = 5 * time.Second
 )
 
-// wish says which link to take: the one of that name, else the physical one
-// with that MAC, else any physical one.
-type wish struct {
+// linkSelector selects a link: by name, or else the physical link with that MAC, or else any physical link.
+type linkSelector struct {
 	name, mac string
-	// remembered is set if the MAC is not from the settings.
+	// remembered is set if the MAC comes from an earlier boot, and not from the settings.
 	remembered bool
 }
 
-func (w wish) fits(l link) bool {
+func (w linkSelector) matches(l link) bool {
 	if w.name != "" {
 		return l.name == w.name
 	}
 	return l.physical && (w.mac == "" || l.mac == w.mac)
 }
 
-// choose returns the first link that fits and has a carrier. A link that is
-// already decided may do without one, if it has an address that needs no server.
-func (w wish) choose(links []link, hasAddress func(link) bool) (link, error) {
-	var dark []string
+// choose returns the first matching link that has a carrier. A link that is selected by name or MAC needs no carrier
+// if it has a static address or a valid lease.
+func (w linkSelector) choose(links []link, hasAddress func(link) bool) (link, error) {
+	var noCarrier []string
 	for _, l := range links {
-		if !w.fits(l) {
+		if !w.matches(l) {
 			continue
 		}
-		if l.carrier || w != (wish{}) && hasAddress(l) {
+		if l.carrier || w != (linkSelector{}) && hasAddress(l) {
 			return l, nil
 		}
-		dark = append(dark, l.name)
+		noCarrier = append(noCarrier, l.name)
 	}
-	names := strings.Join(dark, ", ")
+	names := strings.Join(noCarrier, ", ")
 	switch {
 	case names != "" && w.remembered:
 		return link{}, fmt.Errorf("no carrier on %s, the link that this node has used before; check its cable, or name another link in the config", names)
@@ -69,11 +68,11 @@ func (w wish) choose(links []link, hasAddress func(link) bool) (link, error) {
 
 // findLink waits for the management link, and leaves it up.
 func (m *Manager) findLink(ctx context.Context) (link, error) {
-	ctx, cancel := context.WithTimeout(ctx, linkPatience)
+	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
 	defer cancel()
 	changed := watchLinks(ctx, func(link) bool { return true })
-	driversLoaded := time.After(driverPatience)
-	want := m.wish()
+	driversLoaded := time.After(driverTimeout)
+	want := m.linkSelector()
 	for {
 		links, raiseErr := m.raiseLinks(want)
 		chosen, err := want.choose(links, m.hasAddress)
@@ -83,9 +82,9 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 		select {
 		case <-changed:
 		case <-driversLoaded:
-			if want.remembered && !slices.ContainsFunc(links, want.fits) {
+			if want.remembered && !slices.ContainsFunc(links, want.matches) {
 				slog.Warn("the link that this node used before is gone; choosing again", "mac", want.mac)
-				want = wish{}
+				want = linkSelector{}
 			}
 		case <-ctx.Done():
 			if raiseErr != nil {
@@ -99,24 +98,24 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 	}
 }
 
-func (m *Manager) wish() wish {
+func (m *Manager) linkSelector() linkSelector {
 	if m.Settings.Iface != "" {
-		return wish{name: presentName(m.StateDir, m.Settings.Iface)}
+		return linkSelector{name: presentName(m.StateDir, m.Settings.Iface)}
 	}
-	return wish{mac: cmp.Or(m.Settings.MAC, m.boot.Memory.MAC), remembered: m.Settings.MAC == "" && m.boot.Memory.MAC != ""}
+	return linkSelector{mac: cmp.Or(m.Settings.MAC, m.boot.Memory.MAC), remembered: m.Settings.MAC == "" && m.boot.Memory.MAC != ""}
 }
 
 func (m *Manager) hasAddress(l link) bool {
-	return !m.Settings.dhcp() || m.boot.Lease.holds(l, uptime.Now())
+	return !m.Settings.dhcp() || m.boot.Lease.validOn(l, uptime.Now())
 }
 
-// raiseLinks brings up the links that fit, since one that is down shows no
-// carrier, and then lists all links. One that fails doesn't stop the others.
-func (m *Manager) raiseLinks(want wish) ([]link, error) {
+// raiseLinks brings up the matching links, because a link that is down shows no carrier. It then lists all links. An
+// error on one link doesn't stop the others.
+func (m *Manager) raiseLinks(want linkSelector) ([]link, error) {
 	links, err := listLinks()
 	errs := []error{err}
 	for _, l := range links {
-		if want.fits(l) && !l.up {
+		if want.matches(l) && !l.up {
 			if err := l.raise(); err != nil {
 				errs = append(errs, err)
 			} else {
@@ -131,7 +130,7 @@ func (m *Manager) raiseLinks(want wish) ([]link, error) {
 	return links, errors.Join(errs...)
 }
 
-// lowerOthers puts back the links that were brought up only to look for a carrier.
+// lowerOthers takes down the links that were brought up only to look for a carrier.
 func (m *Manager) lowerOthers(chosen link) {
 	for _, l := range m.raised {
 		if l.index == chosen.index {

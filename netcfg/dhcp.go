@@ -18,14 +18,12 @@ import (
 	"monok8s.io/monok8s/internal/uptime"
 )
 
-// dhcpPatience bounds one exchange, in which a message goes out after 0, 1, 3,
-// 7 and 15 seconds.
-const dhcpPatience = 20 * time.Second
+// dhcpTimeout limits one exchange, in which a message is sent after 0, 1, 3, 7 and 15 seconds.
+const dhcpTimeout = 20 * time.Second
 
 var errRefused = errors.New("refused")
 
-// dhcpClient makes single exchanges on one link. Each has a socket of its own,
-// so that the node listens on nothing in between.
+// dhcpClient runs single DHCP exchanges on one link. Each has its own socket, so that no port is open in between.
 type dhcpClient struct {
 	link     link
 	hostname string // told to the server, if known
@@ -33,7 +31,7 @@ type dhcpClient struct {
 
 // acquire gets a new lease, for the preferred address if the server agrees.
 func (c dhcpClient) acquire(ctx context.Context, preferred netip.Addr) (*lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, dhcpPatience)
+	ctx, cancel := context.WithTimeout(ctx, dhcpTimeout)
 	defer cancel()
 	client, err := c.open(nclient4.NewRawUDPConn(c.link.name, nclient4.ClientPort))
 	if err != nil {
@@ -60,17 +58,17 @@ func (c dhcpClient) acquire(ctx context.Context, preferred netip.Addr) (*lease, 
 	request.TransactionID = discover.TransactionID
 	request.UpdateOption(dhcpv4.OptRequestedIPAddress(offer.Address.Addr().AsSlice()))
 	request.UpdateOption(dhcpv4.OptServerIdentifier(offer.Server.AsSlice()))
-	granted, err := c.ask(ctx, client, nclient4.DefaultServers, request, nclient4.IsAll(isVerdict, nclient4.IsCorrectServer(offer.Server.AsSlice())))
+	granted, err := c.ask(ctx, client, nclient4.DefaultServers, request, nclient4.IsAll(isAckOrNak, nclient4.IsCorrectServer(offer.Server.AsSlice())))
 	if err != nil {
 		return nil, fmt.Errorf("after %s offered %s: %w", offer.Server, offer.Address, err)
 	}
 	return granted, nil
 }
 
-// extend asks the lease's own server for more time or, to rebind, any server.
-// The library's Renew does neither: it broadcasts, and heeds only the old server.
+// extend renews a lease with its own server or, to rebind, with any server. The library's Renew does neither: it
+// broadcasts, but accepts only the old server's answer.
 func (c dhcpClient) extend(ctx context.Context, old *lease, rebind bool) (*lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, dhcpPatience)
+	ctx, cancel := context.WithTimeout(ctx, dhcpTimeout)
 	defer cancel()
 	client, err := c.open(c.listen(ctx))
 	if err != nil {
@@ -87,10 +85,10 @@ func (c dhcpClient) extend(ctx context.Context, old *lease, rebind bool) (*lease
 	if rebind {
 		server = nclient4.DefaultServers
 	}
-	return c.ask(ctx, client, server, request, isVerdict)
+	return c.ask(ctx, client, server, request, isAckOrNak)
 }
 
-var isVerdict = nclient4.IsMessageType(dhcpv4.MessageTypeAck, dhcpv4.MessageTypeNak)
+var isAckOrNak = nclient4.IsMessageType(dhcpv4.MessageTypeAck, dhcpv4.MessageTypeNak)
 
 // listen binds to the link and not to the address, because a NAK is broadcast.
 func (c dhcpClient) listen(ctx context.Context) (net.PacketConn, error) {
@@ -137,8 +135,8 @@ func (c dhcpClient) message(client *nclient4.Client, kind dhcpv4.MessageType) (*
 	return message, nil
 }
 
-// ask sends message until a usable answer or a NAK comes. It waits on past an
-// unusable one, since another server may do better.
+// ask sends message until a usable answer or a NAK arrives. It keeps waiting after an unusable answer, because another
+// server may send a better one.
 func (c dhcpClient) ask(ctx context.Context, client *nclient4.Client, to *net.UDPAddr, message *dhcpv4.DHCPv4, expected nclient4.Matcher) (*lease, error) {
 	var granted *lease
 	var unusable error

@@ -14,8 +14,8 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// AskNameserver returns nil if a server takes the node's queries. It asks for localhost,
-// which a resolver answers by itself, so a site with no way out passes too.
+// AskNameserver returns nil if a server accepts the node's queries. It asks for localhost, which a resolver answers by
+// itself, so the check also passes on an air-gapped site.
 func AskNameserver(ctx context.Context, server netip.AddrPort) error {
 	query, err := (&dnsmessage.Message{
 		Header:    dnsmessage.Header{RecursionDesired: true},

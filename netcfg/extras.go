@@ -26,31 +26,31 @@ type Link struct {
 	Addresses []netip.Prefix
 }
 
-// Route is a static one. A link-local router is looked for on the management link.
+// Route is a static route. A link-local router is assumed to be on the management link.
 type Route struct {
 	To  netip.Prefix
 	Via netip.Addr
 }
 
-// Extras are all that is static beside the management link's IPv4 address. Calls must not overlap.
+// Extras are all static network settings other than the management link's IPv4 address. Calls must not overlap.
 type Extras struct {
-	// Management has the present name of that link, and what else it gets.
+	// Management has the current name of the management link, and its further settings.
 	Management Link
 	Links      []Link
 	Routes     []Route
-	StateDir   string // as Manager's
+	StateDir   string // the same as Manager.StateDir
 }
 
-// extrasRecord is what we have changed in this boot, so that it can be undone.
+// extrasRecord lists what Apply has changed in this boot, so that it can be undone.
 type extrasRecord struct {
 	Format int     `json:"format"`
 	Claims []claim `json:"claims,omitempty"`
 	Made   vlans   `json:"madeVLANs,omitempty"`
-	// MTUs are those that links had before, by index.
+	// MTUs are the links' original MTUs, by index.
 	MTUs map[int]int `json:"mtus"`
 }
 
-// extrasPass is one of Apply, and gathers what is still wanted.
+// extrasPass is the state of one call of Apply. It collects what is still wanted.
 type extrasPass struct {
 	extrasRecord
 	claimed []claim
@@ -58,7 +58,7 @@ type extrasPass struct {
 	sizes   linkSizes
 }
 
-// Apply makes the machine so, and undoes what earlier Extras did. One fault stops nothing else.
+// Apply applies the settings, and undoes those of earlier Extras. It continues after an error.
 func (e Extras) Apply() error {
 	p := extrasPass{extrasRecord: extrasRecord{Format: format, MTUs: map[int]int{}}}
 	if err := load(extrasFile, &p.extrasRecord); err != nil {
@@ -70,11 +70,11 @@ func (e Extras) Apply() error {
 		_, err := p.setUp(l, e.StateDir)
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, p.resize(), p.undoTheRest(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
+	return errors.Join(append(errs, p.resize(), p.undoUnwanted(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
 }
 
-// Keep applies them again whenever a link changes, since one that goes down loses
-// its routes and IPv6 addresses. It reports each outcome, until ctx ends.
+// Keep applies the settings again whenever a link changes, because a link that goes down loses its routes and IPv6
+// addresses. It reports each outcome, until ctx ends.
 func (e Extras) Keep(ctx context.Context, report func(error)) {
 	changed := watchLinks(ctx, func(l link) bool { return l.physical || l.vlan != 0 || l.name == e.Management.Name })
 	for {
@@ -93,7 +93,7 @@ func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	port, err := wish{name: presentName(stateDir, want.Name), mac: want.MAC}.choose(links, func(link) bool { return true })
+	port, err := linkSelector{name: presentName(stateDir, want.Name), mac: want.MAC}.choose(links, func(link) bool { return true })
 	if err != nil {
 		return link{}, err
 	}
@@ -118,20 +118,20 @@ func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
 	return l, err
 }
 
-// resize sets each MTU once, since a change wakes Keep, and resets some ports.
+// resize sets each MTU only once, because a change wakes up Keep and resets some ports.
 func (p *extrasPass) resize() (err error) {
 	for _, size := range p.sizes {
 		if p.MTUs[size.index] == 0 {
 			p.MTUs[size.index] = size.mtu
 		}
 		if failure := netlink.LinkSetMTU(size.handle(), size.wanted()); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s doesn't take an MTU of %d: %w", size.name, size.wanted(), failure))
+			err = errors.Join(err, fmt.Errorf("%s doesn't accept an MTU of %d: %w", size.name, size.wanted(), failure))
 		}
 	}
 	return err
 }
 
-func (p *extrasPass) undoTheRest() error {
+func (p *extrasPass) undoUnwanted() error {
 	var management bootRecord
 	_ = load(bootFile, &management) // An address may have become the management link's. Without a record, none has.
 	var errs []error
@@ -146,7 +146,7 @@ func (p *extrasPass) undoTheRest() error {
 			continue
 		}
 		if err := netlink.LinkSetMTU(link{index: index}.handle(), mtu); err != nil && !errors.Is(err, unix.ENODEV) {
-			errs = append(errs, fmt.Errorf("putting back a link's MTU: %w", err))
+			errs = append(errs, fmt.Errorf("restoring a link's MTU: %w", err))
 		}
 		delete(p.MTUs, index)
 	}

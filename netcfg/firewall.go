@@ -15,11 +15,11 @@ import (
 	"monok8s.io/monok8s/netcfg/allow"
 )
 
-// firewallMark exists from before the firewall goes up until it is down. Without it, iptables needn't be run.
+// firewallMark exists while the firewall may have rules. Without it, there is no need to run iptables.
 const firewallMark = paths.Run + "/firewall"
 
-// RaiseFirewall drops what is sent to the node itself, unless it is a reply,
-// ICMP, DHCP's answer or allowed. What it lets in is still up to others' rules.
+// RaiseFirewall drops packets to the node itself, except replies, ICMP, DHCP answers and what is allowed. Other
+// programs' rules still apply to the packets that it accepts.
 func RaiseFirewall(ctx context.Context, allowed []allow.Rule) error {
 	if err := durable.WriteFile(firewallMark, nil, 0o644); err != nil {
 		return err

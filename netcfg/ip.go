@@ -20,8 +20,8 @@ func isHostAddress(p netip.Prefix) bool {
 	return p.Bits() > 30 || p.Addr() != p.Masked().Addr() && p.Contains(p.Addr().Next())
 }
 
-// isGateway reports whether a host with that address, if it is known, can route
-// through a. The kernel refuses the first and last address of the host's subnet.
+// isGateway reports whether a can be the gateway of a host, whose address may be unknown. The kernel refuses the first
+// and last address of the host's subnet.
 func isGateway(a netip.Addr, of netip.Prefix) bool {
 	return isUnicast(a) && a != of.Addr() && (!of.Contains(a) || isHostAddress(netip.PrefixFrom(a, of.Bits())))
 }
@@ -30,7 +30,7 @@ func isSubnet(p netip.Prefix) bool {
 	return p.Bits() > 0 && p == p.Masked()
 }
 
-// addrOf gives the zero Addr for nil.
+// addrOf converts an IP address. It returns the zero Addr for nil.
 func addrOf(ip net.IP) netip.Addr {
 	a, _ := netip.AddrFromSlice(ip)
 	return a.Unmap()

@@ -15,28 +15,28 @@ import (
 	"monok8s.io/monok8s/internal/uptime"
 )
 
-var keepBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
+var errorBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
 
-// keeper is what Keep knows between two looks. Its times are uptimes.
-type keeper struct {
+// monitor is the state of Keep between two calls of reconcile. Its times are uptimes.
+type monitor struct {
 	*Manager
-	want     wish
-	reported State
-	nextAsk  time.Duration
-	refusals int  // failures in a row to get a new lease
-	wasDown  bool // and OnChange hasn't heard since
-	doubt    bool // the cable may be in another network now
+	want         linkSelector
+	reported     State
+	nextAsk      time.Duration
+	refusals     int  // failures in a row to get a new lease
+	wasDown      bool // the link has been down since the last call of OnChange
+	mayHaveMoved bool // the cable may be in another network now
 }
 
-// Keep follows a successful Up. Until ctx ends it renews the lease, gets a new
-// one when that is refused or runs out, and restores the link after an outage.
-// When it returns the address stays, for running pods and for the next agent.
+// Keep must follow a successful Up. Until ctx ends it renews the lease, gets a new one when that is refused or
+// expires, and restores the link after an outage. When it returns the address stays, for running pods and for the next
+// agent.
 func (m *Manager) Keep(ctx context.Context) {
 	if m.link.index == 0 {
-		slog.Error("the network can't be kept before it is up")
+		slog.Error("the network can't be monitored before it is up")
 		return
 	}
-	k := keeper{Manager: m, want: m.wish(), reported: m.state}
+	k := monitor{Manager: m, want: m.linkSelector(), reported: m.state}
 	if m.boot.Lease != nil {
 		k.nextAsk = m.boot.Lease.Renews
 	}
@@ -44,7 +44,7 @@ func (m *Manager) Keep(ctx context.Context) {
 	var flapped atomic.Bool
 	index, want := m.link.index, k.want
 	changed := watchLinks(ctx, func(l link) bool {
-		ours := l.index == index || want.fits(l)
+		ours := l.index == index || want.matches(l)
 		if ours && !l.carrier {
 			flapped.Store(true)
 		}
@@ -61,22 +61,22 @@ func (m *Manager) Keep(ctx context.Context) {
 			return
 		}
 		if flapped.Swap(false) {
-			k.wasDown, k.doubt = true, true
+			k.wasDown, k.mayHaveMoved = true, true
 		}
-		pause, err := k.look(ctx)
+		pause, err := k.reconcile(ctx)
 		if err == nil {
 			failures = 0
 		} else {
 			failures++
-			pause = keepBackoff.Delay(failures)
+			pause = errorBackoff.Delay(failures)
 			slog.Warn("keeping the network up", "cause", err)
 		}
 		alarm = time.After(pause)
 	}
 }
 
-// look does what is due, and returns how long until something else is.
-func (k *keeper) look(ctx context.Context) (time.Duration, error) {
+// reconcile does the work that is due, and returns the time until more is due.
+func (k *monitor) reconcile(ctx context.Context) (time.Duration, error) {
 	const idle = time.Hour
 	if k.boot.Lease != nil && uptime.Now() >= k.boot.Lease.Expires {
 		slog.Warn("the DHCP lease ran out", "link", k.link.name, "address", k.boot.Lease.Address)
@@ -100,22 +100,22 @@ func (k *keeper) look(ctx context.Context) (time.Duration, error) {
 	case !k.Settings.dhcp(), !l.carrier && k.boot.Lease == nil:
 		return idle, nil
 	case !l.carrier:
-		k.doubt = true
+		k.mayHaveMoved = true
 		return k.boot.Lease.Expires - uptime.Now(), nil
-	case !k.doubt && uptime.Now() < k.nextAsk:
+	case !k.mayHaveMoved && uptime.Now() < k.nextAsk:
 		return k.nextAsk - uptime.Now(), nil
 	case k.boot.Lease == nil:
 		k.acquire(ctx, l)
 	default:
 		k.extend(ctx, l)
 	}
-	k.doubt = false
+	k.mayHaveMoved = false
 	k.saveBoot()
-	// The next look applies the answer, to the link as it is by then.
+	// The next call applies the answer, to the link as it is by then.
 	return 0, nil
 }
 
-func (k *keeper) currentLink() (link, error) {
+func (k *monitor) currentLink() (link, error) {
 	links, err := k.raiseLinks(k.want)
 	k.raised = nil
 	if err != nil {
@@ -131,7 +131,7 @@ func (k *keeper) currentLink() (link, error) {
 	return k.onVLAN(port)
 }
 
-func (k *keeper) report() {
+func (k *monitor) report() {
 	if k.state.equal(k.reported) && !k.wasDown {
 		return
 	}
@@ -141,27 +141,27 @@ func (k *keeper) report() {
 	}
 }
 
-func (k *keeper) acquire(ctx context.Context, l link) {
+func (k *monitor) acquire(ctx context.Context, l link) {
 	granted, err := k.dhcpClient(l).acquire(ctx, k.boot.Memory.Address)
 	if err != nil {
 		k.refusals++
-		k.nextAsk = uptime.Now() + keepBackoff.Delay(k.refusals)
+		k.nextAsk = uptime.Now() + errorBackoff.Delay(k.refusals)
 		slog.Warn("the node has no address", "cause", err)
 		return
 	}
 	k.boot.Lease, k.nextAsk, k.refusals = granted, granted.Renews, 0
 }
 
-func (k *keeper) extend(ctx context.Context, l link) {
+func (k *monitor) extend(ctx context.Context, l link) {
 	old, now := k.boot.Lease, uptime.Now()
 	ctx, cancel := context.WithTimeout(ctx, old.phaseEnd(now)-now)
 	defer cancel()
-	granted, err := k.dhcpClient(l).extend(ctx, old, k.doubt || now >= old.Rebinds)
+	granted, err := k.dhcpClient(l).extend(ctx, old, k.mayHaveMoved || now >= old.Rebinds)
 	switch {
 	case err == nil:
 		k.boot.Lease, k.nextAsk = granted, granted.Renews
 	case errors.Is(err, errRefused):
-		slog.Warn("the DHCP lease was taken back", "address", old.Address, "cause", err)
+		slog.Warn("the DHCP server refused to renew the lease", "address", old.Address, "cause", err)
 		k.boot.Lease, k.nextAsk = nil, 0
 	default:
 		k.nextAsk = old.nextAttempt(now)

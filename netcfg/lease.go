@@ -17,12 +17,12 @@ import (
 const (
 	maxNameservers = 3 // resolvers ignore the rest, and the kubelet warns of them
 	assumedLease   = time.Hour
-	// longestLease keeps an infinite lease within what the kernel takes as a lifetime.
+	// longestLease limits an infinite lease to a lifetime that the kernel accepts.
 	longestLease = 10 * 365 * 24 * time.Hour
 )
 
-// lease is a checked DHCP answer. Its times are uptimes, because a board's
-// clock may jump by decades after the network is up.
+// lease is a validated DHCP answer. Its times are uptimes, because a board's clock may jump by decades after the
+// network is up.
 type lease struct {
 	MAC           string        `json:"mac"`
 	Server        netip.Addr    `json:"server"`
@@ -37,13 +37,13 @@ type lease struct {
 	Expires       time.Duration `json:"expires"`
 }
 
-// holds reports whether there is a lease, for that link and still running.
-func (l *lease) holds(on link, now time.Duration) bool {
+// validOn reports whether there is an unexpired lease for that link.
+func (l *lease) validOn(on link, now time.Duration) bool {
 	return l != nil && l.MAC == on.mac && now < l.Expires
 }
 
-// nextAttempt returns when to ask for more time, if not now: at T1, and then
-// after half of what is left until T2 or the end, as RFC 2131 has it.
+// nextAttempt returns when to try to extend the lease next: at T1, and then after half of the time that is left until
+// T2 or the expiry, as in RFC 2131.
 func (l *lease) nextAttempt(now time.Duration) time.Duration {
 	if now < l.Renews {
 		return l.Renews
@@ -52,7 +52,7 @@ func (l *lease) nextAttempt(now time.Duration) time.Duration {
 	return min(now+max((end-now)/2, time.Minute), end)
 }
 
-// phaseEnd returns when renewing gives way to rebinding, or that to the end.
+// phaseEnd returns the end of the current phase: T2 while renewing, and the expiry while rebinding.
 func (l *lease) phaseEnd(now time.Duration) time.Duration {
 	if now < l.Rebinds {
 		return l.Rebinds
@@ -60,9 +60,8 @@ func (l *lease) phaseEnd(now time.Duration) time.Duration {
 	return l.Expires
 }
 
-// parseLease reads an offer or an acknowledgement, asked for at the given
-// uptime. It refuses one without a usable address, and drops any other value
-// that makes no sense.
+// parseLease reads an offer or an acknowledgement that was requested at the given uptime. It refuses one without a
+// usable address, and drops any other invalid value.
 func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 	address, err := leasedAddress(reply)
 	if err != nil {

@@ -107,8 +107,8 @@ func TestAttemptsComeCloserButNeverSkipAPhase(t *testing.T) {
 
 func TestLeaseHoldsForItsLinkUntilItEnds(t *testing.T) {
 	l := &lease{MAC: "a", Expires: 10}
-	assert.True(t, l.holds(link{mac: "a"}, 9))
-	assert.False(t, l.holds(link{mac: "a"}, 10))
-	assert.False(t, l.holds(link{mac: "b"}, 9))
-	assert.False(t, (*lease)(nil).holds(link{}, 0))
+	assert.True(t, l.validOn(link{mac: "a"}, 9))
+	assert.False(t, l.validOn(link{mac: "a"}, 10))
+	assert.False(t, l.validOn(link{mac: "b"}, 9))
+	assert.False(t, (*lease)(nil).validOn(link{}, 0))
 }

@@ -21,14 +21,14 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// link is what the kernel says of a link at one moment.
+// link is a snapshot of what the kernel reports about a link.
 type link struct {
 	index       int
 	name, mac   string
 	up, carrier bool
 	physical    bool
 	mtu         int
-	// vlan is the ID of a link that is one, and parent the index of its port.
+	// vlan is the link's VLAN ID, if it has one, and parent is then the index of its port.
 	vlan, parent int
 }
 
@@ -51,9 +51,8 @@ func linkOf(l netlink.Link) link {
 	}
 }
 
-// isPort reports whether a cable plugs into the link. Bridges, veths and
-// tunnels have no device. A radio has one, and so has the CPU's side of a
-// switch chip, whose carrier is always on.
+// isPort reports whether a cable plugs into the link. Bridges, veths and tunnels have no device. A Wi-Fi link has one,
+// and so has the CPU's side of a switch chip, whose carrier is always on.
 func isPort(name string) bool {
 	has := func(entry string) bool {
 		_, err := os.Lstat(filepath.Join("/sys/class/net", name, entry))
@@ -76,7 +75,7 @@ func (l link) raise() error {
 	return nil
 }
 
-// dump repeats a listing that a change cut short, as starting pods often do.
+// dump retries a netlink listing that a change has interrupted, as starting pods often do.
 func dump[T any](list func() ([]T, error)) (items []T, err error) {
 	for range 20 {
 		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
@@ -108,10 +107,9 @@ func raiseLoopback() error {
 	return linkOf(lo).raise()
 }
 
-// watchLinks signals, until ctx ends, each change of a link that matters says
-// yes to. It also signals whenever it starts to listen, the first time too,
-// because what came before is unknown. So a caller that looks at the links
-// after each signal misses nothing.
+// watchLinks signals each change of a link for which matters returns true, until ctx ends. It also signals whenever it
+// starts to listen, because it may have missed changes. So a caller that lists the links after each signal misses
+// nothing.
 func watchLinks(ctx context.Context, matters func(link) bool) <-chan struct{} {
 	changed := make(chan struct{}, 1)
 	signal := func() {

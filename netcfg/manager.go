@@ -18,20 +18,19 @@ type Manager struct {
 	Settings Settings
 	Etc      string // "/etc" if empty
 	StateDir string // survives a reboot; if empty, nothing is remembered
-	// OnChange, if set, is called by Keep when the state changes, and when the
-	// link has been down, which takes its routes away. Keep waits for it.
+	// OnChange, if set, is called by Keep when the state changes, and after the link has been down, which removes its
+	// routes. Keep waits for it.
 	OnChange func(State)
 
 	boot   bootRecord
-	raised []link // by us, in search of a carrier
+	raised []link // brought up to look for a carrier
 	link   link
 	state  State
 }
 
-// Up configures the loopback, the link, its address and default route, the
-// hostname and the resolver. On a node that is already so, it changes nothing
-// and asks no server. It gives up within a minute, and the caller tries again,
-// unless the error is retry.Permanent: then the settings are wrong.
+// Up configures the loopback, the link, its address and default route, the hostname and the resolver. If the node is
+// configured already, it changes nothing and asks no server. It gives up within a minute, and the caller should try
+// again, unless the error is retry.Permanent, which means that the settings are wrong.
 func (m *Manager) Up(ctx context.Context) (State, error) {
 	if err := raiseLoopback(); err != nil {
 		return State{}, err
@@ -54,7 +53,7 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 	}
 	if !m.Settings.dhcp() {
 		m.boot.Lease = nil
-	} else if !m.boot.Lease.holds(l, uptime.Now()) {
+	} else if !m.boot.Lease.validOn(l, uptime.Now()) {
 		if m.boot.Lease, err = m.dhcpClient(l).acquire(ctx, m.boot.Memory.Address); err != nil {
 			return State{}, err
 		}
@@ -79,8 +78,8 @@ func (m *Manager) dhcpClient(l link) dhcpClient {
 	return dhcpClient{link: l, hostname: cmp.Or(m.Settings.Hostname, m.boot.Memory.Hostname)}
 }
 
-// settle returns the memory with the choices that the settings leave open made.
-func (kept memory) settle(s Settings, l link, leased *lease) memory {
+// withChoices returns the memory updated with the link, hostname and address that the settings leave open.
+func (kept memory) withChoices(s Settings, l link, leased *lease) memory {
 	offered := ""
 	if leased != nil {
 		kept.Address, offered = leased.Address.Addr(), leased.Hostname
@@ -96,7 +95,7 @@ func (kept memory) settle(s Settings, l link, leased *lease) memory {
 
 // apply brings the machine in line with the settings and the lease.
 func (m *Manager) apply(l link) error {
-	m.boot.Memory = m.boot.Memory.settle(m.Settings, l, m.boot.Lease)
+	m.boot.Memory = m.boot.Memory.withChoices(m.Settings, l, m.boot.Lease)
 	state := m.Settings.over(m.boot.Lease)
 	state.Hostname = cmp.Or(m.Settings.Hostname, m.boot.Memory.Hostname)
 	state.Iface, state.MAC, state.NoCarrier = l.name, l.mac, !l.carrier
@@ -116,9 +115,8 @@ func (m *Manager) apply(l link) error {
 	return nil
 }
 
-// moveTo adds the new address before it removes the old, because a link with
-// no address loses everyone's routes. It records its claim first, so that an
-// agent killed half way leaves no address that nobody owns.
+// moveTo adds the new address before it removes the old, because a link with no address loses all of its routes. It
+// records its claim first, so that a killed agent leaves no address that nothing owns.
 func (m *Manager) moveTo(l link, state State) error {
 	var keep []claim
 	if state.Address.IsValid() {

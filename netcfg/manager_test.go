@@ -204,15 +204,15 @@ func TestFirstPortWithACarrierIsChosenAndRemembered(t *testing.T) {
 	n := newNode(t)
 	n.port(0)
 	n.sysfs("eth0", "dsa")
-	dark, cabled := n.port(1), n.port(2)
-	dark.unplug()
+	noCarrier, cabled := n.port(1), n.port(2)
+	noCarrier.unplug()
 
 	assert.Equal(t, "eth2", n.up(static).Iface)
 	assert.False(t, n.isUp("eth0"), "a switch chip's CPU side is no port")
 	assert.False(t, n.isUp("eth1"), "it was only up to show its carrier")
 
 	n.reboot()
-	dark.plug()
+	noCarrier.plug()
 	cabled.unplug()
 	require.NoError(t, netlink.LinkSetName(n.link("eth2"), "lan"))
 	n.sysfs("lan", "device")

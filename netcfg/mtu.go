@@ -7,16 +7,16 @@ import (
 	"slices"
 )
 
-// linkSizes are the MTUs that are asked for, with each port before its VLANs.
+// linkSizes are the requested MTUs, with each port before its VLANs.
 type linkSizes []linkSize
 
 type linkSize struct {
 	link
-	// own is asked for the link itself, and carried is the largest for a VLAN on it.
+	// own is the MTU requested for the link itself. carried is the largest one requested for a VLAN on it.
 	own, carried int
 }
 
-// wanted lets no VLAN's packets be larger than its port's.
+// wanted returns the MTU to set, which is at least that of every VLAN on the link.
 func (s linkSize) wanted() int { return max(cmp.Or(s.own, s.mtu), s.carried) }
 
 func (s linkSizes) find(index int) int {

@@ -34,8 +34,8 @@ func isDomain(name string) bool {
 	return len(name) <= maxDomain && domainPattern.MatchString(name)
 }
 
-// sanitiseHostname makes one DNS label of the name that a DHCP server gave, or
-// "" if nothing is left that would tell one node from another.
+// sanitiseHostname turns the name from a DHCP server into one DNS label. It returns "" if the name wouldn't
+// distinguish one node from another.
 func sanitiseHostname(name string) string {
 	if _, err := netip.ParseAddr(name); err == nil {
 		return ""
@@ -49,7 +49,7 @@ func sanitiseHostname(name string) string {
 	return name
 }
 
-// hostnameOfMAC uses the three bytes that aren't the maker's.
+// hostnameOfMAC derives a hostname from the last three bytes of a MAC, which aren't the vendor's prefix.
 func hostnameOfMAC(mac string) string {
 	digits := strings.ReplaceAll(mac, ":", "")
 	return strings.TrimSuffix("monok8s-"+digits[max(0, len(digits)-6):], "-")
@@ -74,8 +74,8 @@ func writeNames(etc string, s State) error {
 	)
 }
 
-// editHosts replaces our lines of a hosts file. They go first, so that they win
-// over a base's line for the same name.
+// editHosts replaces this package's lines in a hosts file. They go first, so that they override a base's line for the
+// same name.
 func editHosts(old string, s State) string {
 	var ours, others strings.Builder
 	hasLocalhost := false

@@ -16,9 +16,9 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// Observe returns the state of a network that another program keeps, and
-// changes nothing. The link is the one that s names, else the default route's,
-// else the first physical one with an address. Names in s win over the machine's.
+// Observe returns the state of a network that another program manages, and changes nothing. The link is the one that s
+// names, or else the default route's, or else the first physical one with an address. Names in s override the
+// machine's.
 func Observe(s Settings, etc string) (State, error) {
 	links, err := listLinks()
 	if err != nil {
@@ -31,7 +31,7 @@ func Observe(s Settings, etc string) (State, error) {
 		return State{}, fmt.Errorf("listing the routes: %w", err)
 	}
 	slices.SortStableFunc(defaults, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
-	for _, l := range candidates(links, defaults, wish{name: s.Iface, mac: s.MAC}) {
+	for _, l := range candidates(links, defaults, linkSelector{name: s.Iface, mac: s.MAC}) {
 		address, err := firstAddress(l)
 		if err != nil {
 			return State{}, err
@@ -50,20 +50,20 @@ func Observe(s Settings, etc string) (State, error) {
 }
 
 // candidates lists the links that may be the management link, the likeliest first.
-func candidates(links []link, defaults []netlink.Route, want wish) (found []link) {
-	add := func(fits func(link) bool) {
+func candidates(links []link, defaults []netlink.Route, want linkSelector) (found []link) {
+	add := func(matches func(link) bool) {
 		for _, l := range links {
-			if fits(l) {
+			if matches(l) {
 				found = append(found, l)
 			}
 		}
 	}
-	if want == (wish{}) {
+	if want == (linkSelector{}) {
 		for _, route := range defaults {
 			add(func(l link) bool { return l.index == route.LinkIndex })
 		}
 	}
-	add(want.fits)
+	add(want.matches)
 	return found
 }
 
@@ -73,7 +73,7 @@ func firstAddress(l link) (netip.Prefix, error) {
 		return netip.Prefix{}, fmt.Errorf("listing the addresses of %s: %w", l.name, err)
 	}
 	for _, a := range addresses {
-		// A link-local address is what a DHCP client makes do with until it has a lease.
+		// Skip a link-local address, which a DHCP client uses only until it has a lease.
 		if address := prefixOf(a.IPNet); address.Addr().IsGlobalUnicast() {
 			return address, nil
 		}

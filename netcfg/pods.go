@@ -20,7 +20,7 @@ import (
 const (
 	podBridge    = "cni0"
 	conflistFile = "10-monok8s.conflist"
-	// ipamDir is in RAM: no pod outlives a power cut, so its address must not.
+	// ipamDir is in RAM, because no pod survives a power cut and so no address record should.
 	ipamDir = paths.Run + "/ipam"
 
 	minMTU, maxMTU = 68, 65535
@@ -36,8 +36,8 @@ type PodNetwork struct {
 	MTU                         int    // 0: the kernel's default
 }
 
-// Up sets the firewall rules, and then writes the CNI configuration, which
-// tells the runtime that pods may start. Rules that are right stay untouched.
+// Up sets the firewall rules, and then writes the CNI configuration, which tells the runtime that pods may start. It
+// doesn't touch rules that are correct already.
 func (p PodNetwork) Up(ctx context.Context) error {
 	if err := p.check(); err != nil {
 		return retry.Permanent(err)
@@ -84,7 +84,7 @@ func podChains(cluster, node netip.Prefix, multicast string) []chain {
 			fmt.Sprintf("-d %s -j RETURN", multicast),
 			fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", node, cluster),
 		}},
-		// These matter where someone has made dropping the policy.
+		// These rules matter only if the chain's policy is DROP.
 		{table: "filter", hook: "FORWARD", rules: []string{
 			fmt.Sprintf("-s %s -j ACCEPT", node),
 			fmt.Sprintf("-s %s -d %s -j ACCEPT", cluster, node),
@@ -124,8 +124,8 @@ type cniCapabilities struct {
 	PortMappings bool `json:"portMappings"`
 }
 
-// conflist leaves the bridge plugin's own masquerading off: that would also
-// hide a pod from the pods of other nodes.
+// conflist returns the CNI configuration. It leaves the bridge plugin's own masquerading off, because that would also
+// hide a pod's address from the pods of other nodes.
 func (p PodNetwork) conflist() cniList {
 	ranges := [][]cniRange{{{Subnet: p.NodeSubnet}}}
 	if p.ClusterSubnet6.IsValid() {

@@ -12,8 +12,8 @@ import (
 
 const portsFile = "ports.json"
 
-// ports has the MAC of the port that each name in the settings stood for when it
-// was first used. Another kernel may hand the names out differently.
+// ports maps each link name in the settings to the MAC that it had when it was first used. Another kernel may assign
+// the names differently.
 type ports struct {
 	Format int               `json:"format"`
 	MACs   map[string]string `json:"macs"`
@@ -21,7 +21,7 @@ type ports struct {
 
 var portsWriter sync.Mutex
 
-// presentName returns what the port that had a name is called now. If that port is gone, the name counts.
+// presentName returns the current name of the port that once had a name. If that port is gone, it returns name.
 func presentName(dir, name string) string {
 	var known ports
 	links, _ := listLinks() // Whoever looks for the name reports that.
@@ -34,7 +34,7 @@ func presentName(dir, name string) string {
 	return name
 }
 
-// portsWith returns several for those of a switch chip.
+// portsWith returns the ports with a MAC. The ports of a switch chip share one.
 func portsWith(links []link, mac string) []link {
 	return slices.DeleteFunc(slices.Clone(links), func(l link) bool { return !l.physical || l.mac != mac })
 }

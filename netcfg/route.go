@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Our routes are known by a protocol number that no routing daemon uses, and
-// told apart by their metrics. A route added by hand has metric 0, and so wins.
+// This package's routes have a protocol number that no routing daemon uses, and each kind has its own metric. A route
+// added by hand has metric 0, and so takes precedence.
 const (
 	routeProtocol = netlink.RouteProtocol(109)
 	staticMetric  = 50
@@ -21,10 +21,9 @@ const (
 	podMetric     = 300
 )
 
-// RouteServices routes subnets to the management link. A connection needs a
-// route before the firewall can send it to a pod, and a node may have no
-// default route. The route goes with the address, so call this again from
-// OnChange. A state without an address only removes it.
+// RouteServices routes subnets to the management link. A connection needs a route before the firewall can send it to a
+// pod, and a node may have no default route. The kernel removes the route with the address, so call this again from
+// OnChange. For a state without an address, it only removes the routes.
 func RouteServices(s State, subnets ...netip.Prefix) error {
 	var routes []netlink.Route
 	for _, subnet := range subnets {
@@ -55,7 +54,7 @@ type PodRoute struct {
 	Node   netip.Addr
 }
 
-// RoutePods makes routes the only ones to other nodes' pods. Each node must be in the management link's subnet.
+// RoutePods replaces the routes to other nodes' pods. Each node must be in the management link's subnet.
 func RoutePods(routes []PodRoute, s State) error {
 	l, err := netlink.LinkByName(s.Iface)
 	if err == nil {
@@ -87,8 +86,8 @@ func routeDefault(l link, s State) error {
 	return nil
 }
 
-// setRoutes makes want our only routes with that metric. It appends and then
-// deletes, because a replace could hit another's route.
+// setRoutes replaces this package's routes of one metric with want. It appends and then deletes, because netlink's
+// replace could overwrite another program's route.
 func setRoutes(metric int, want []netlink.Route) error {
 	routes, err := dump(func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
@@ -96,15 +95,15 @@ func setRoutes(metric int, want []netlink.Route) error {
 	if err != nil {
 		return err
 	}
-	unwanted := map[path]netlink.Route{}
+	unwanted := map[routeKey]netlink.Route{}
 	for _, old := range routes {
 		if old.Priority == metric {
-			unwanted[pathOf(old)] = old
+			unwanted[keyOfRoute(old)] = old
 		}
 	}
 	for _, route := range want {
-		if _, there := unwanted[pathOf(route)]; there {
-			delete(unwanted, pathOf(route))
+		if _, there := unwanted[keyOfRoute(route)]; there {
+			delete(unwanted, keyOfRoute(route))
 			continue
 		}
 		route.Protocol, route.Priority = routeProtocol, metric
@@ -123,14 +122,14 @@ func setRoutes(metric int, want []netlink.Route) error {
 	return nil
 }
 
-// path is what tells two of our routes apart.
-type path struct {
+// routeKey identifies a route.
+type routeKey struct {
 	link            int
 	to              netip.Prefix
 	gateway, source netip.Addr
 	onLink          bool
 }
 
-func pathOf(r netlink.Route) path {
-	return path{r.LinkIndex, prefixOf(r.Dst), addrOf(r.Gw), addrOf(r.Src), r.Flags&unix.RTNH_F_ONLINK != 0}
+func keyOfRoute(r netlink.Route) routeKey {
+	return routeKey{r.LinkIndex, prefixOf(r.Dst), addrOf(r.Gw), addrOf(r.Src), r.Flags&unix.RTNH_F_ONLINK != 0}
 }

@@ -1,9 +1,8 @@
 //go:build linux
 
-// Package netcfg owns a node's network: the management link with its address,
-// lease and default route, further links and routes, the hostname and DNS, the
-// firewall, and the bridge network of its pods. It leaves alone every link,
-// address, route and firewall rule that it didn't make.
+// Package netcfg owns a node's network: the management link with its address, lease and default route, further links
+// and routes, the hostname and DNS, the firewall, and the bridge network of its pods. It never touches a link,
+// address, route or firewall rule that it didn't create.
 package netcfg
 
 import (
@@ -13,8 +12,8 @@ import (
 	"slices"
 )
 
-// Settings is what the user asked for. The zero value takes DHCP on the first
-// physical link with a carrier. Each field that is set wins over DHCP's.
+// Settings is what the user asked for. The zero value uses DHCP on the first physical link with a carrier. Each field
+// that is set overrides DHCP's value.
 type Settings struct {
 	Hostname      string
 	Iface, MAC    string // at most one
@@ -25,7 +24,7 @@ type Settings struct {
 	SearchDomains []string
 }
 
-// State is what is in force.
+// State is the network configuration in force.
 type State struct {
 	Hostname      string       `json:"hostname"`
 	Iface         string       `json:"iface"`
@@ -61,7 +60,7 @@ func (s Settings) check() error {
 	return errors.Join(append(errs, checkResolver(s.Nameservers, s.SearchDomains))...)
 }
 
-// over lays the settings over a lease, which may be nil.
+// over returns the state of a lease, which may be nil, overridden by the settings.
 func (s Settings) over(l *lease) State {
 	state := State{Address: s.Address, DHCP: s.dhcp()}
 	if l != nil {

@@ -57,20 +57,20 @@ func TestLinkChoice(t *testing.T) {
 		{name: "eth2", mac: "d", physical: true, carrier: true},
 	}
 	for _, c := range []struct {
-		wish          wish
+		linkSelector  linkSelector
 		static        bool
 		link, message string
 	}{
 		{link: "eth1"},
 		{static: true, link: "eth1"},
-		{wish: wish{mac: "d"}, link: "eth2"},
-		{wish: wish{name: "cni0"}, link: "cni0"},
-		{wish: wish{name: "eth0"}, static: true, link: "eth0"},
-		{wish: wish{name: "eth0"}, message: "no carrier on eth0; check the cable"},
-		{wish: wish{mac: "a", remembered: true}, message: "no carrier on eth0, the link that this node has used before"},
-		{wish: wish{mac: "c"}, message: "no link has the MAC c; this machine has: eth0 (a), eth1 (b), eth2 (d), cni0"},
+		{linkSelector: linkSelector{mac: "d"}, link: "eth2"},
+		{linkSelector: linkSelector{name: "cni0"}, link: "cni0"},
+		{linkSelector: linkSelector{name: "eth0"}, static: true, link: "eth0"},
+		{linkSelector: linkSelector{name: "eth0"}, message: "no carrier on eth0; check the cable"},
+		{linkSelector: linkSelector{mac: "a", remembered: true}, message: "no carrier on eth0, the link that this node has used before"},
+		{linkSelector: linkSelector{mac: "c"}, message: "no link has the MAC c; this machine has: eth0 (a), eth1 (b), eth2 (d), cni0"},
 	} {
-		chosen, err := c.wish.choose(links, func(link) bool { return c.static })
+		chosen, err := c.linkSelector.choose(links, func(link) bool { return c.static })
 		assert.Equal(t, c.link, chosen.name, "%+v", c)
 		assert.Contains(t, fmt.Sprint(err), cmp.Or(c.message, "<nil>"))
 	}

@@ -23,8 +23,7 @@ const (
 	bootFile   = paths.Run + "/network-boot.json"
 )
 
-// memory is what a node keeps from boot to boot. It holds nothing that a
-// renewal changes, to spare the flash.
+// memory is what a node saves from boot to boot. It holds nothing that a renewal changes, to reduce wear on the flash.
 type memory struct {
 	Format   int        `json:"format"`
 	Hostname string     `json:"hostname,omitempty"` // chosen without a setting
@@ -32,8 +31,8 @@ type memory struct {
 	Address  netip.Addr `json:"address,omitzero"`   // last leased, to ask for again
 }
 
-// bootRecord is what an agent leaves in RAM for its successor, so that the
-// successor needs neither the DHCP server nor the data partition.
+// bootRecord is what an agent saves in RAM, so that after a restart it needs neither the DHCP server nor the data
+// partition.
 type bootRecord struct {
 	Format int     `json:"format"`
 	Memory memory  `json:"memory"`
@@ -46,7 +45,7 @@ type bootRecord struct {
 
 var errDamaged = errors.New("is damaged")
 
-// load leaves into as it is if the file is missing.
+// load reads a record. It leaves into unchanged if the file is missing.
 func load[T memory | bootRecord | ports | extrasRecord](path string, into *T) error {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -77,7 +76,7 @@ func save[T memory | bootRecord | ports | extrasRecord](path string, value T) er
 	return durable.WriteFile(path, append(data, '\n'), 0o644)
 }
 
-// recall reads both records. No fault in them may keep the network down.
+// recall reads both records. It only logs errors, because they must not keep the network down.
 func (m *Manager) recall() {
 	var kept memory
 	if m.StateDir != "" {
@@ -104,8 +103,8 @@ func (m *Manager) saveBoot() {
 	}
 }
 
-// remember writes the memory if it has changed. A file that can't be read now,
-// or that a newer release wrote, may hold the node's true name, so it stays.
+// remember saves the memory if it has changed. It doesn't replace a file that can't be read now, or that a newer
+// release wrote, because that file may hold the node's real name.
 func (m *Manager) remember() {
 	if m.StateDir == "" {
 		return

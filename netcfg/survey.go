@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// Survey is the network as the kernel has it, whoever set it up.
+// Survey is the network as the kernel reports it, whoever set it up.
 type Survey struct {
 	Links         []SurveyedLink  `json:"links"`
 	Routes        []SurveyedRoute `json:"routes"`
@@ -22,7 +22,7 @@ type Survey struct {
 	Firewall      bool            `json:"firewall"`
 }
 
-// SurveyedLink is one of a Survey.
+// SurveyedLink is a link in a Survey.
 type SurveyedLink struct {
 	Name      string         `json:"name"`
 	MAC       string         `json:"mac,omitempty"`
@@ -35,7 +35,7 @@ type SurveyedLink struct {
 	Errors    uint64         `json:"errors"`
 }
 
-// SurveyedRoute is one of a Survey.
+// SurveyedRoute is a route in a Survey.
 type SurveyedRoute struct {
 	To     netip.Prefix `json:"to"`
 	Via    netip.Addr   `json:"via,omitzero"`
@@ -43,7 +43,8 @@ type SurveyedRoute struct {
 	Metric int          `json:"metric"`
 }
 
-// TakeSurvey leaves out loopback, the pods' own links, and what is link-local.
+// TakeSurvey reads the network from the kernel. It omits the loopback, the pods' links, and link-local addresses and
+// routes.
 func TakeSurvey() (s Survey, err error) {
 	links, linksErr := dump(netlink.LinkList)
 	addresses, addressesErr := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })

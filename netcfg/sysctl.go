@@ -12,8 +12,8 @@ import (
 
 const sysctls = "/proc/sys/"
 
-// EnableForwarding lets the node route its pods' packets, and shows bridged
-// ones to iptables, without which a pod can't reach a service on its own node.
+// EnableForwarding lets the node route its pods' packets. It also passes bridged packets to iptables, without which a
+// pod can't reach a Service on its own node.
 func EnableForwarding() error {
 	const bridged = "net/bridge/bridge-nf-call-iptables"
 	if _, err := os.Stat(sysctls + bridged); errors.Is(err, fs.ErrNotExist) {
@@ -22,7 +22,7 @@ func EnableForwarding() error {
 	return errors.Join(setSysctl("net/ipv4/ip_forward", "1"), setSysctl(bridged, "1"))
 }
 
-// EnableForwarding6 does the same for IPv6. The management link goes on heeding its router.
+// EnableForwarding6 does the same for IPv6. The management link still accepts router advertisements.
 func EnableForwarding6(s State) error {
 	return errors.Join(setSysctl("net/ipv6/conf/"+s.Iface+"/accept_ra", "2"),
 		setSysctl("net/ipv6/conf/all/forwarding", "1"), setSysctl("net/bridge/bridge-nf-call-ip6tables", "1"))

@@ -26,11 +26,9 @@ func CheckVirtualIP(s State, address netip.Addr) error {
 	return nil
 }
 
-// HoldVirtualIP keeps an address on the management link until ctx ends. It renews it
-// every so often, and for three times that: if this process dies, the kernel takes it off.
-//
-// It has the link's own prefix length, which makes it a secondary address. No
-// connection then comes from it, and none is cut when it goes.
+// HoldVirtualIP keeps an address on the management link until ctx ends. It renews the address at each interval, with a
+// lifetime of three intervals, so the kernel removes it if this process dies. The address has the link's own prefix
+// length, which makes it secondary. So no outgoing connection uses it, and none is cut when it is removed.
 func HoldVirtualIP(ctx context.Context, s State, address netip.Addr, every time.Duration) (err error) {
 	prefix := netip.PrefixFrom(address, s.Address.Bits())
 	if err := CheckVirtualIP(s, address); err != nil {
@@ -46,7 +44,7 @@ func HoldVirtualIP(ctx context.Context, s State, address netip.Addr, every time.
 		if err := netlink.AddrReplace(nil, &netlink.Addr{LinkIndex: iface.Index, IPNet: ipNetOf(prefix), ValidLft: life, PreferedLft: life}); err != nil {
 			return fmt.Errorf("adding %s to %s: %w", address, s.Iface, err)
 		}
-		// A neighbour may miss one, or hear the last holder's answer late.
+		// Repeat the announcement, because a neighbour may miss one or get the last holder's answer late.
 		if round < 4 || round%10 == 0 {
 			if err := announce(iface, address); err != nil {
 				return fmt.Errorf("announcing %s on %s: %w", address, s.Iface, err)
@@ -65,6 +63,6 @@ func announce(iface *net.Interface, address netip.Addr) error {
 		return err
 	}
 	defer conn.Close()
-	_, err = conn.WriteTo(slices.Concat(arpRequest, iface.HardwareAddr, address.AsSlice(), make([]byte, 6), address.AsSlice()), everyone)
+	_, err = conn.WriteTo(slices.Concat(arpRequest, iface.HardwareAddr, address.AsSlice(), make([]byte, 6), address.AsSlice()), broadcast)
 	return err
 }

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// vlans are the indexes of those that we made, and so may remove.
+// vlans are the indexes of the VLANs that this package created, and so may remove.
 type vlans []int
 
-// onVLAN returns a port's VLAN, made if need be and up. For 0 that is the port.
+// onVLAN returns a port's VLAN, which it creates if necessary and brings up. For ID 0 it returns the port.
 func (made *vlans) onVLAN(port link, id int) (link, error) {
 	if id == 0 {
 		return port, nil
@@ -29,7 +29,7 @@ func (made *vlans) onVLAN(port link, id int) (link, error) {
 	} else {
 		suffix := fmt.Sprint(".", id)
 		vlan := &netlink.Vlan{LinkAttrs: netlink.NewLinkAttrs(), VlanId: id}
-		// Long names differ at their ends.
+		// Shorten a long name from the front, because names differ at their ends.
 		vlan.Name, vlan.ParentIndex = port.name[max(0, len(port.name+suffix)-(unix.IFNAMSIZ-1)):]+suffix, port.index
 		if err := netlink.LinkAdd(vlan); errors.Is(err, unix.EOPNOTSUPP) {
 			return link{}, fmt.Errorf("making %s: the kernel has no VLANs (CONFIG_VLAN_8021Q)", vlan.Name)

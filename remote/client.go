@@ -21,20 +21,20 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// ErrUsage is in the error for a command line that the node won't run.
+// ErrUsage is wrapped by the error for a command line that the node refuses to run.
 var ErrUsage = errors.New("the node won't run that")
 
 // Client runs commands on one node.
 type Client struct {
-	// Node is [NAME=]HOST[:PORT]. With a name, no other node of the cluster will do.
+	// Node is [NAME=]HOST[:PORT]. With a name, the client accepts only the node of that name.
 	Node string
-	// CA is the cluster's, and Admin a certificate of it.
+	// CA is the cluster's CA certificate. Admin is a client certificate that it has signed.
 	CA    []byte
 	Admin tls.Certificate
-	// Default is the one file that the node may have written without its being on the command line.
+	// Default is the only file that the node may write although the command line doesn't name it.
 	Default        string
 	Stdout, Stderr io.Writer
-	// Sent, if set, is told how far an upload is.
+	// Sent, if set, is called with the progress of an upload.
 	Sent func(done, size int64)
 }
 
@@ -76,7 +76,7 @@ func (c Client) Run(ctx context.Context, args []string) (int, error) {
 }
 
 func (c Client) upload(ctx context.Context, line []byte, names []string) (io.ReadCloser, error) {
-	// The form is made in pieces, so that its size is known and no file is held in memory.
+	// Build the form from pieces, so that its size is known and no file is held in memory.
 	var between bytes.Buffer
 	var pieces []io.Reader
 	var size int64
@@ -150,7 +150,7 @@ func (c Client) follow(stream *json.Decoder, writes []string) (int, error) {
 	}
 }
 
-// address returns the node's, and any name that it must have.
+// address returns the node's address, and the name that it must have, if any.
 func (c Client) address() (name, address string) {
 	name, address, named := strings.Cut(c.Node, "=")
 	if !named {
@@ -162,7 +162,7 @@ func (c Client) address() (name, address string) {
 	return name, address
 }
 
-// checkNode goes by the CA and the subject, as a kubelet's certificate names no address.
+// checkNode verifies the CA and the subject, because a kubelet's certificate names no address.
 func (c Client) checkNode(state tls.ConnectionState) error {
 	cert, err := verify(state.PeerCertificates, c.CA)
 	if err != nil {
@@ -205,7 +205,7 @@ func (c Client) post(ctx context.Context, path, kind string, body io.Reader, siz
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The status alone will do.
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The status is enough.
 	reason := text.Printable(strings.TrimSpace(string(answer)))
 	if response.StatusCode == http.StatusBadRequest {
 		return nil, fmt.Errorf("%w: %s", ErrUsage, reason)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Port is where a client looks, unless told.
+// Port is the default port of remote control.
 const Port = "10280"
 
 // A client posts a command line as JSON to planPath, and gets a Plan. It then posts
@@ -19,12 +19,13 @@ const planPath, runPath = "/v1/plan", "/v1/run"
 // Plan is a command line as the node will run it.
 type Plan struct {
 	Args []string `json:"args"`
-	// Reads and Writes are the indexes of those that are files on the workstation.
+	// Reads and Writes are the indexes of the Args that are files on the workstation.
 	Reads  []int `json:"reads,omitempty"`
 	Writes []int `json:"writes,omitempty"`
 }
 
-// frame has one of its fields. Files come in the order of Plan.Writes, and only from a command that succeeded.
+// frame is one message of a command's output, with one field set. Files come in the order of Plan.Writes, and only
+// from a command that succeeded.
 type frame struct {
 	Stdout  []byte `json:"stdout,omitempty"`
 	Stderr  []byte `json:"stderr,omitempty"`
@@ -33,8 +34,8 @@ type frame struct {
 	Exit    *int   `json:"exit,omitempty"`
 }
 
-// verify returns the peer's certificate, if the CA has signed it for a client. It
-// takes one that isn't valid yet, so that a node whose clock is behind can be mended.
+// verify returns the peer's certificate, if the CA has signed it for a client. It accepts one that isn't valid yet, so
+// that a node whose clock is behind can be repaired.
 func verify(chain []*x509.Certificate, ca []byte) (*x509.Certificate, error) {
 	if len(chain) == 0 {
 		return nil, errors.New("it has no certificate")

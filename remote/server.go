@@ -19,22 +19,22 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// smallUpload is what goes to memory, so that a node with a full disk takes a config.
+// smallUpload is the largest upload that is kept in memory, so that a node with a full disk still accepts a config.
 const smallUpload = 4 << 20
 
-// adminGroups are those that kubeadm and Kubernetes make cluster admins.
+// adminGroups are the groups that kubeadm and Kubernetes make cluster admins.
 var adminGroups = []string{"kubeadm:cluster-admins", "system:masters"}
 
 // Server runs commands for a cluster's admins.
 type Server struct {
-	// Program is given the command lines that Plan admits.
+	// Program runs the command lines that Plan accepts.
 	Program string
 	Plan    func(args []string) (Plan, error)
-	// Credential returns the cluster's CA, and the node's certificate of it.
+	// Credential returns the cluster's CA, and the node's certificate that it has signed.
 	Credential func() (ca []byte, own tls.Certificate, err error)
 	// Memory and Disk are folders for the files of the commands that are running.
 	Memory, Disk string
-	// Spare is the room that an upload must leave on Disk.
+	// Spare is the free space that an upload must leave on Disk.
 	Spare int64
 }
 
@@ -46,9 +46,9 @@ func (s *Server) TLS() *tls.Config {
 	}}
 }
 
-// Sweep removes the files that a reboot in the middle of a command has left.
+// Sweep removes the files of commands that a reboot has interrupted.
 func (s *Server) Sweep() {
-	_ = errors.Join(os.RemoveAll(s.Memory), os.RemoveAll(s.Disk)) // The next sweep may.
+	_ = errors.Join(os.RemoveAll(s.Memory), os.RemoveAll(s.Disk)) // The next sweep tries again.
 }
 
 // authorize returns an error unless the client is an admin of the node's cluster.
@@ -60,7 +60,7 @@ func (s *Server) authorize(r *http.Request) (auditLog, error) {
 	cert, err := verify(r.TLS.PeerCertificates, ca)
 	if err != nil {
 		// This is not logged, or anyone who can reach the port could push real entries out of the log.
-		return auditLog{}, fmt.Errorf("your certificate is not a good one of this node's cluster: %w", err)
+		return auditLog{}, fmt.Errorf("your certificate is not valid for this node's cluster: %w", err)
 	}
 	audit := auditLog{user: cert.Subject.CommonName, from: r.RemoteAddr}
 	isAdminGroup := func(group string) bool { return slices.Contains(adminGroups, group) }
@@ -108,7 +108,7 @@ func (s *Server) readPlan(r io.Reader, audit auditLog) (Plan, error) {
 	return plan, err
 }
 
-// run returns an error only before it has begun to answer.
+// run runs a command and streams its output. It returns an error only before it has begun the response.
 func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) error {
 	form, err := r.MultipartReader()
 	if err != nil {
@@ -122,7 +122,7 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) err
 	if err != nil {
 		return err
 	}
-	// A full disk doesn't keep a bundle from being taken.
+	// Use memory by default, so that a node with a full disk can still write a support bundle.
 	parent, room := s.Memory, durable.Room(filepath.Dir(s.Disk))-s.Spare
 	if r.ContentLength > max(smallUpload, room) {
 		return fmt.Errorf("the node has no room for %d MiB more; serve the file, and give its URL", r.ContentLength>>20)
@@ -137,7 +137,7 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) err
 		return err
 	}
 	defer os.RemoveAll(dir)
-	// A file keeps its name, which messages repeat, and which says what kind of config it is.
+	// Keep each file's name, because messages quote it and it determines a config's format.
 	for _, i := range slices.Concat(plan.Reads, plan.Writes) {
 		plan.Args[i] = filepath.Base(plan.Args[i])
 	}
@@ -149,7 +149,7 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) err
 			return fmt.Errorf("taking %s: %w", plan.Args[i], err)
 		}
 	}
-	// Only once the request is read to its end is it noticed if the client hangs up.
+	// Read the request to its end, or net/http won't notice when the client disconnects.
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return err
 	}
@@ -190,7 +190,7 @@ func (s *Server) execute(r *http.Request, plan Plan, dir string, out *frames) (e
 	return 0
 }
 
-// frames sends each at once.
+// frames writes frames to a response, and flushes each one.
 type frames struct {
 	mu sync.Mutex
 	w  http.ResponseWriter

@@ -15,13 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// gateScript holds a child back until its record is written, and then becomes
-// the service under the same pid. If the supervisor dies first, the pipe closes
-// and the service never runs, so there is no instant at which one runs unrecorded.
+// gateScript holds a child back until its record is written, and then executes the service under the same pid. If the
+// supervisor dies first, the pipe closes and the service never runs. So no service ever runs without a record.
 const gateScript = `read -r _ <&3 && exec "$@" 3<&-`
 
-// drainTime bounds the wait for a child's last output, because a process that
-// left its group may hold the pipe for good.
+// drainTime limits the wait for a child's last output, because a process that left its group may keep the pipe open
+// forever.
 const drainTime = time.Second
 
 // child is one run of a service.
@@ -33,7 +32,7 @@ type child struct {
 }
 
 func startChild(service Service, log io.Writer, records records) (*child, error) {
-	// The run before this one may have outlived even KILL.
+	// The previous run may have survived even KILL.
 	if err := records.end(service.Name); err != nil {
 		return nil, err
 	}
@@ -85,8 +84,8 @@ func startHeld(service Service, log io.Writer) (c *child, gate *os.File, err err
 	}}, gate, nil
 }
 
-// lossy drops what a full disk won't take. An error would close the pipe, and
-// SIGPIPE would then end a healthy service.
+// lossy drops the output that doesn't fit on a full disk. An error would close the pipe, and SIGPIPE would then kill a
+// healthy service.
 type lossy struct{ log io.Writer }
 
 func (l lossy) Write(p []byte) (int, error) {
@@ -94,13 +93,12 @@ func (l lossy) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// wait waits for the child to exit or ctx to end, ends what is left of its
-// group, and says how the child went.
+// wait waits until the child exits or ctx ends, stops the rest of its group, and describes how the child exited.
 func (c *child) wait(ctx context.Context) string {
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		// An unreaped child keeps its pid, and so its group's, from being reused.
+		// Don't reap the child yet, so that its pid, which is also its group's ID, can't be reused.
 		for unix.Waitid(unix.P_PID, c.record.PID, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
 		}
 	}()
@@ -110,12 +108,12 @@ func (c *child) wait(ctx context.Context) string {
 	}
 	if err := c.record.end(); err != nil {
 		slog.Error("service won't stop", "service", c.name, "error", err)
-		go func() { _ = c.cmd.Wait() }() // Its record stays, and bars a second copy.
+		go func() { _ = c.cmd.Wait() }() // Its record stays, so that no second copy starts.
 		return err.Error()
 	}
 	<-exited
 	if err := c.records.remove(c.name); err != nil {
-		slog.Warn("a stale record stays", "service", c.name, "error", err)
+		slog.Warn("a stale record can't be removed", "service", c.name, "error", err)
 	}
 	if err := c.cmd.Wait(); c.cmd.ProcessState == nil {
 		return err.Error()

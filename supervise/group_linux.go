@@ -17,13 +17,13 @@ import (
 
 const (
 	markVariable = "MONOK8S_RUN"
-	// killTime bounds the wait after KILL, which a process stuck in a driver outlasts.
+	// killTime limits the wait after KILL, which doesn't end a process that is stuck in a driver.
 	killTime = 10 * time.Second
 )
 
 var groupPoll = retry.Backoff{First: 5 * time.Millisecond, Max: 100 * time.Millisecond}
 
-// process is what /proc says of one.
+// process is what /proc reports about a process.
 type process struct {
 	pid, group int
 	started    uint64
@@ -49,7 +49,7 @@ func readProcess(pid int) (process, error) {
 	return p, err
 }
 
-// members lists the living processes in a group.
+// members lists the live processes in a group.
 func members(group int) ([]process, error) {
 	entries, err := os.ReadDir("/proc")
 	var found []process
@@ -58,7 +58,7 @@ func members(group int) ([]process, error) {
 		if err != nil {
 			continue
 		}
-		// One system call spares reading the files of all the others.
+		// Getpgid avoids reading the stat files of all other processes.
 		if its, err := syscall.Getpgid(pid); err != nil || its != group {
 			continue
 		}
@@ -69,7 +69,8 @@ func members(group int) ([]process, error) {
 	return found, err
 }
 
-// signal reaches p or nobody: the handle is a pidfd, taken before the check.
+// signal sends signals to p, and never to a process that has reused its pid: the handle is a pidfd, taken before the
+// check.
 func (p process) signal(signals ...syscall.Signal) {
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
@@ -83,18 +84,18 @@ func (p process) signal(signals ...syscall.Signal) {
 	_ = handle.Release()
 }
 
-// owns reports whether the group that has the record's number is the recorded one.
+// owns reports whether the process group with the record's ID is still the recorded one.
 func (r record) owns(group []process) bool {
 	if leader, err := readProcess(r.PID); err == nil {
 		return leader.started == r.Started
 	}
-	// With the leader gone, only what its children inherited can tell.
+	// The leader has exited, so look for the mark that its children inherited.
 	return slices.ContainsFunc(group, func(p process) bool {
 		return slices.Contains(p.environment(), markVariable+"="+r.Mark)
 	})
 }
 
-// environment looks more than once, as a process shows none while it execs.
+// environment returns a process's environment. It retries, because the environment is empty during an exec.
 func (p process) environment() []string {
 	var data []byte
 	patient := retry.Backoff{First: groupPoll.First, Max: groupPoll.Max, Attempts: 6}
@@ -122,7 +123,7 @@ func (r record) end() error {
 	return r.awaitEmpty(killTime, syscall.SIGKILL)
 }
 
-// awaitEmpty sends signals at each look, to catch what was forked meanwhile.
+// awaitEmpty waits until the group is empty. It repeats the signals at each check, to reach newly forked processes.
 func (r record) awaitEmpty(limit time.Duration, signals ...syscall.Signal) error {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
@@ -132,7 +133,7 @@ func (r record) awaitEmpty(limit time.Duration, signals ...syscall.Signal) error
 			return err
 		}
 		if leader, err := readProcess(r.PID); err == nil && leader.started != r.Started {
-			return nil // The group emptied, and its number went to another.
+			return nil // The group is gone, and its ID has been reused.
 		}
 		for _, p := range group {
 			p.signal(signals...)

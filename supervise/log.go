@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxLogFile bounds each of a log's two files.
+	// maxLogFile is the largest size of each of a log's two files.
 	maxLogFile  = 4 << 20
 	logSuffix   = ".log"
 	olderSuffix = ".1"
@@ -21,7 +21,7 @@ const (
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-// checkName keeps a name from leading out of the folder that it names a file in.
+// checkName refuses a name that isn't safe as a file name, such as one with a slash.
 func checkName(name string) error {
 	if !validName.MatchString(name) {
 		return fmt.Errorf("%q is not a service's name: use letters, digits, dots and dashes", name)
@@ -29,8 +29,8 @@ func checkName(name string) error {
 	return nil
 }
 
-// Log is a bounded log: when NAME.log is full it replaces NAME.log.1. It is
-// safe for concurrent use. Nothing is synced, to leave the disk's time to etcd.
+// Log is a bounded log: when NAME.log is full it replaces NAME.log.1. It is safe for concurrent use. It never syncs,
+// so that it doesn't slow down etcd.
 type Log struct {
 	path string
 
@@ -40,9 +40,8 @@ type Log struct {
 	closed bool
 }
 
-// OpenLog opens dir's NAME.log for appending, and makes both if need be. Only a bad
-// name fails it: a full or read-only disk must not stop what would log to it,
-// so each write tries again.
+// OpenLog opens dir's NAME.log for appending, and creates both if necessary. It fails only for a bad name. A full or
+// read-only disk must not stop a service, so each write tries to open the file again.
 func OpenLog(dir, name string) (*Log, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
@@ -68,7 +67,7 @@ func (l *Log) open() error {
 	return nil
 }
 
-// Write appends p. It changes files between two lines where it can.
+// Write appends p. It rotates the log between two lines if it can.
 func (l *Log) Write(p []byte) (written int, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,7 +89,7 @@ func (l *Log) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-// fitting returns the start of p that belongs in a file of the given size.
+// fitting returns the start of p that fits in a file of the given size.
 func fitting(p []byte, size int64) []byte {
 	room := max(0, maxLogFile-size)
 	if int64(len(p)) <= room {
@@ -125,8 +124,7 @@ func (l *Log) Close() error {
 	return file.Close()
 }
 
-// SetAside moves dir's logs, and then any further files, to folder. They
-// replace all that it held. No Log of dir may be open.
+// SetAside replaces the contents of folder with dir's logs and any further files. No Log of dir may be open.
 func SetAside(dir, folder string, further ...string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

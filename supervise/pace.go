@@ -6,7 +6,7 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// steadyRun is how long a program must run for its earlier exits to be forgiven.
+// steadyRun is how long a program must run for its restart backoff to be reset.
 const steadyRun = time.Minute
 
 var restartBackoff = retry.Backoff{First: 200 * time.Millisecond, Max: 30 * time.Second}

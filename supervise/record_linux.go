@@ -23,11 +23,11 @@ const (
 	recordSuffix = ".json"
 )
 
-// record tells a service's processes from any that later get the same pids.
+// record identifies a service's processes, even after their pids have been reused.
 type record struct {
 	Format int    `json:"format"`
 	BootID string `json:"bootID"`
-	// PID is the first process's, and so the group's.
+	// PID is the pid of the first process, which is also the ID of the group.
 	PID int `json:"pid"`
 	// Started is when that process began, in clock ticks since the boot.
 	Started uint64 `json:"started"`
@@ -39,8 +39,8 @@ type record struct {
 // records is a folder with a record for each running service.
 type records struct{ dir, bootID string }
 
-// claimRecords makes dir this process's for as long as it lives, so that a second
-// agent can't take the first one's services for leftovers.
+// claimRecords locks dir until this process exits, so that a second agent can't mistake the first one's services for
+// leftovers.
 func claimRecords(dir string) (records, error) {
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -73,7 +73,7 @@ func (r records) write(name string, rec record) error {
 	return durable.WriteFile(r.path(name), append(data, '\n'), 0o600)
 }
 
-// read returns the zero record for one that names no process of this boot.
+// read returns a service's record, or the zero record if it names no process of this boot.
 func (r records) read(name string) (record, error) {
 	data, err := os.ReadFile(r.path(name))
 	if err != nil {
@@ -104,8 +104,8 @@ func (r records) end(name string) error {
 	return r.remove(name)
 }
 
-// endAll ends every recorded run, the youngest first. One that won't end keeps
-// its record, which stops only that service from starting.
+// endAll stops every recorded run, the newest first. A run that can't be stopped keeps its record, which prevents only
+// that service from starting.
 func (r records) endAll() error {
 	entries, err := os.ReadDir(r.dir)
 	if err != nil {

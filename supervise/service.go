@@ -28,18 +28,18 @@ func (s Service) sameCommand(other Service) bool {
 	return s.Path == other.Path && slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
 }
 
-// State is how a service is doing.
+// State is the current state of a service.
 type State struct {
 	Name    string `json:"name"`
 	Running bool   `json:"running"`
 	PID     int    `json:"pid,omitempty"`
-	// Restarts counts the starts after an exit that nobody asked for.
+	// Restarts counts the starts after an unexpected exit.
 	Restarts int `json:"restarts"`
-	// Crashing is set if there have been several, the last within a minute.
+	// Crashing is set after several unexpected exits, if the last was within a minute.
 	Crashing bool `json:"crashing,omitempty"`
-	// LastExit describes the latest such exit, or why the program wouldn't start.
+	// LastExit describes the latest unexpected exit, or why the program couldn't start.
 	LastExit string `json:"lastExit,omitempty"`
 }
 
-// Failing reports whether it is down after such an exit, or soon will be.
+// Failing reports whether the service is down after an unexpected exit, or keeps crashing.
 func (s State) Failing() bool { return s.Crashing || !s.Running && s.LastExit != "" }

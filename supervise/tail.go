@@ -22,7 +22,7 @@ type Tail struct {
 	Dir, Name string
 	// Lines is how many of the last lines to start with. Negative means all.
 	Lines int
-	// Follow goes on with new lines until the context ends.
+	// Follow waits for new lines until the context ends.
 	Follow bool
 }
 
@@ -52,7 +52,7 @@ func (t Tail) Each(ctx context.Context, emit func(line string) error) error {
 	if older, err := os.Open(path + olderSuffix); err == nil {
 		defer older.Close()
 		// If the log has just rotated, this is the file that is open already.
-		if names(path, file) {
+		if isSameFile(path, file) {
 			if err := lines.read(older, collect); err != nil {
 				return err
 			}
@@ -66,8 +66,8 @@ func (t Tail) Each(ctx context.Context, emit func(line string) error) error {
 		err = emit(past[0])
 	}
 	for err == nil && t.Follow && retry.Sleep(ctx, followInterval) == nil {
-		// Look before reading, so that the old file is read to its very end.
-		rotated := !names(path, file)
+		// Check for a rotation before reading, so that the old file is read to its end.
+		rotated := !isSameFile(path, file)
 		if err = lines.read(file, emit); rotated {
 			if next, err := os.Open(path); err == nil {
 				file.Close()
@@ -78,7 +78,7 @@ func (t Tail) Each(ctx context.Context, emit func(line string) error) error {
 	return err
 }
 
-// LogNames returns those of a folder's logs.
+// LogNames returns the names of the logs in a folder.
 func LogNames(dir string) (known []string) {
 	entries, _ := os.ReadDir(dir) // With no folder there are no logs.
 	for _, entry := range entries {
@@ -97,8 +97,8 @@ func (t Tail) missing() error {
 	return fmt.Errorf("there is no log named %q; try one of: %s", t.Name, strings.Join(known, ", "))
 }
 
-// names reports whether path still leads to file.
-func names(path string, file *os.File) bool {
+// isSameFile reports whether path still refers to file.
+func isSameFile(path string, file *os.File) bool {
 	named, err := os.Stat(path)
 	if err != nil {
 		return false
@@ -128,7 +128,7 @@ func (l *lineReader) read(r io.Reader, emit func(string) error) error {
 	}
 }
 
-// LastWords returns the last line that a service itself has logged before an exit, or "".
+// LastWords returns the last line that a service logged before its latest exit, or "".
 func LastWords(ctx context.Context, dir, name string) (words string) {
 	latest := ""
 	_ = Tail{Dir: dir, Name: name, Lines: 200}.Each(ctx, func(line string) error { // With no log there are none.

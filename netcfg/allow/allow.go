@@ -1,4 +1,4 @@
-// Package allow reads what the firewall lets in.
+// Package allow parses the rules that say what the firewall accepts.
 package allow
 
 import (
@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Rule lets some packets in. What it leaves empty matches all.
+// Rule accepts some packets. An empty field matches everything.
 type Rule struct {
 	Protocol    string
 	First, Last uint16

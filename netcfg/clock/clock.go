@@ -24,7 +24,7 @@ import (
 
 const (
 	format = 1
-	// stepAt is the error at which the clock is set. A smaller one is slewed, so that time doesn't jump.
+	// stepAt is the offset from which the clock is stepped. A smaller offset is slewed, so that time doesn't jump.
 	stepAt       = 500 * time.Millisecond
 	queryTimeout = 3 * time.Second
 )
@@ -43,7 +43,7 @@ func Save(file string, now time.Time) error {
 	return durable.WriteFile(file, append(data, '\n'), 0o644)
 }
 
-// Floor returns the time that it can't be before: the saved one, or the release's build time.
+// Floor returns the earliest possible current time: the saved time or the release's build time, whichever is later.
 func Floor(file, buildTime string) time.Time {
 	floor, _ := time.Parse(time.RFC3339, buildTime) // A release may have none.
 	var s saved
@@ -66,14 +66,14 @@ func set(now time.Time) error {
 	return os.NewSyscallError("settimeofday", unix.Settimeofday(&value))
 }
 
-// Reading is what a server says is to be added to the clock.
+// Reading is the offset that a server reports for the clock.
 type Reading struct {
 	Server string
 	Offset time.Duration
 }
 
-// Ask asks all servers at once, and returns the middle reading, so that one wrong
-// server of three does no harm. It refuses a time before notBefore.
+// Ask queries all servers at once, and returns the median reading, so that one wrong server of three does no harm. It
+// refuses a time before notBefore.
 func Ask(ctx context.Context, servers []string, notBefore time.Time) (Reading, error) {
 	readings, errs := make([]Reading, len(servers)), make([]error, len(servers))
 	var asking sync.WaitGroup
@@ -94,7 +94,7 @@ func Ask(ctx context.Context, servers []string, notBefore time.Time) (Reading, e
 	if readings = slices.DeleteFunc(readings, func(r Reading) bool { return r.Server == "" }); len(readings) == 0 {
 		return Reading{}, errors.Join(append(errs, errors.New("no NTP server has given the time"))...)
 	}
-	// Of two, the one that is nearer to the clock.
+	// With an even number of readings, take the middle one that is nearer to the clock.
 	slices.SortFunc(readings, func(a, b Reading) int { return int((a.Offset - b.Offset).Milliseconds()) })
 	if low, high := readings[(len(readings)-1)/2], readings[len(readings)/2]; low.Offset.Abs() < high.Offset.Abs() {
 		return low, nil
@@ -116,7 +116,7 @@ func ask(ctx context.Context, server string) (time.Duration, error) {
 	return response.ClockOffset, response.Validate()
 }
 
-// Correct adds offset to the clock, and reports whether that was a jump.
+// Correct adds offset to the clock, and reports whether it stepped the clock.
 func Correct(offset time.Duration) (stepped bool, err error) {
 	if offset.Abs() >= stepAt {
 		return true, set(time.Now().Add(offset))

@@ -17,25 +17,25 @@ import (
 	"monok8s.io/monok8s/supervise"
 )
 
-// keeper keeps one ctl command running.
-type keeper struct {
-	// stop sends the command TERM, and starts it no more.
+// restarter keeps one ctl command running.
+type restarter struct {
+	// stop sends the command TERM, and doesn't start it again.
 	stop func()
 	done chan struct{}
 }
 
-// plumbing fills in a child's files, and returns those to close once it has started.
-type plumbing func(*syscall.ProcAttr, *screen) ([]*os.File, error)
+// stdioSetup fills in a child's standard files, and returns the files to close once the child has started.
+type stdioSetup func(*syscall.ProcAttr, *screen) ([]*os.File, error)
 
-func keep(name string, r *reaper, s *screen, plumb plumbing) *keeper {
+func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup) *restarter {
 	ctx, cancel := context.WithCancel(context.Background())
-	k := &keeper{stop: cancel, done: make(chan struct{})}
+	k := &restarter{stop: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(k.done)
 		var pace supervise.Pace
 		for ctx.Err() == nil {
 			began := time.Now()
-			how := runOnce(ctx, name, r, s, plumb)
+			how := runOnce(ctx, name, r, s, setStdio)
 			if ctx.Err() != nil {
 				return
 			}
@@ -47,11 +47,11 @@ func keep(name string, r *reaper, s *screen, plumb plumbing) *keeper {
 	return k
 }
 
-// runOnce runs `ctl NAME` to its end, and says how that came.
-func runOnce(ctx context.Context, name string, r *reaper, s *screen, plumb plumbing) string {
-	// In a session of its own, the agent is out of reach of the console's Ctrl-C.
+// runOnce runs `ctl NAME` until it exits, and describes how it exited.
+func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio stdioSetup) string {
+	// A separate session keeps the console's Ctrl-C away from the agent.
 	attr := &syscall.ProcAttr{Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
-	spare, err := plumb(attr, s)
+	spare, err := setStdio(attr, s)
 	var c *child
 	if err == nil {
 		c, err = r.start(paths.Ctl, []string{"ctl", name}, attr)
@@ -73,8 +73,8 @@ func runOnce(ctx context.Context, name string, r *reaper, s *screen, plumb plumb
 	return fmt.Sprintf("exit status %d", c.status.ExitStatus())
 }
 
-// agentFiles sends the agent's standard error to init.log, where its last
-// words and its panics can be read after it is gone.
+// agentFiles sends the agent's standard error to init.log, so that its last errors and panics can be read after it has
+// exited.
 func agentFiles(attr *syscall.ProcAttr, s *screen) ([]*os.File, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
@@ -86,14 +86,13 @@ func agentFiles(attr *syscall.ProcAttr, s *screen) ([]*os.File, error) {
 	}
 	go func() {
 		defer words.Close()
-		_, _ = io.Copy(s, words) // Neither end has an error to give.
+		_, _ = io.Copy(s, words) // Neither side can fail.
 	}()
 	attr.Files = []uintptr{null.Fd(), os.Stdout.Fd(), stderr.Fd()}
 	return []*os.File{null, stderr}, nil
 }
 
-// consoleFiles makes the console the command's controlling terminal, without
-// which Ctrl-C would be only a character.
+// consoleFiles makes the console the command's controlling terminal, so that Ctrl-C sends a signal.
 func consoleFiles(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
 	attr.Files = []uintptr{os.Stdin.Fd(), os.Stdout.Fd(), os.Stdout.Fd()}
 	attr.Sys.Setctty = term.IsTerminal(int(os.Stdin.Fd()))
