@@ -20,14 +20,14 @@ import (
 	"monok8s.io/monok8s/remote"
 )
 
-// The files of a cluster's folder. Each node has a folder of its own name, with a config in it.
+// These are the files in a cluster's folder. Each node has a subfolder of its name, which holds its config.
 const (
 	SecretsFile    = "secrets.yaml"
 	KubeconfigFile = "kubeconfig"
 	ConfigFile     = "monok8s.yaml"
 )
 
-// Node is one node of a Plan. Without an address it takes DHCP.
+// Node is one node of a Plan. Without an address it uses DHCP.
 type Node struct {
 	Name    string
 	Address netip.Prefix
@@ -45,16 +45,16 @@ func ParseNode(text string) (n Node, err error) {
 	return n, nil
 }
 
-// Plan is a cluster to be made. The first control plane forms it.
+// Plan describes a new cluster. The first control plane forms it.
 type Plan struct {
 	ControlPlanes, Workers []Node
-	// Shared has the settings of every node. The three below win over it.
+	// Shared has the settings of every node. The three fields below override it.
 	Shared                       []config.File
 	VirtualIP, Endpoint, Gateway string
 }
 
-// Create writes a cluster's files to dir, which must be new or empty, and returns their paths.
-// It writes nothing unless all of them are good.
+// Create writes a cluster's files to dir, which must be new or empty, and returns their paths. It writes nothing
+// unless all of them are valid.
 func Create(dir string, p Plan) (written []string, err error) {
 	files, err := p.files()
 	if err != nil {
@@ -133,9 +133,9 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 	spec.RemoteControlAddress = cmp.Or(spec.RemoteControlAddress, ":"+remote.Port)
 	spec.VirtualIP = cmp.Or(p.VirtualIP, spec.VirtualIP)
 	spec.APIServerEndpoint = cmp.Or(p.Endpoint, p.VirtualIP, spec.APIServerEndpoint)
-	// One control plane is not given its own address as the endpoint, or it could never take a virtual IP.
+	// A single control plane gets no endpoint. With its own address as the endpoint, it could never get a virtual IP.
 	if spec.APIServerEndpoint == "" && (len(p.ControlPlanes) > 1 || !p.ControlPlanes[0].Address.IsValid()) {
-		return nil, errors.New("the nodes need one lasting address for the API; give --virtual-ip, or --endpoint for your own load balancer or DNS name")
+		return nil, errors.New("the nodes need one stable address for the API; give --virtual-ip, or --endpoint for your own load balancer or DNS name")
 	}
 	taken := map[string]string{spec.VirtualIP: "the virtual IP", p.Gateway: "the gateway"}
 	for i, node := range slices.Concat(p.ControlPlanes, p.Workers) {
@@ -156,7 +156,7 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 	return c, nil
 }
 
-// render returns one node's config file, if the node would take it.
+// render returns one node's config file, or an error if the node would refuse it.
 func render(c *v1alpha1.MonoKSConfig, node Node, gateway string) ([]byte, error) {
 	c.Name, c.Spec.Network.Hostname = node.Name, node.Name
 	if node.Address.IsValid() {

@@ -21,16 +21,16 @@ import (
 	"monok8s.io/monok8s/kubeadm/keys"
 )
 
-// Invitation is for one more node. Its name and address may be left to the node.
+// Invitation describes a node that will join. Its name and address are optional.
 type Invitation struct {
 	Role    v1alpha1.ClusterRole
 	Node    Node
 	Gateway string
-	// TTL is how long the node has to join. Zero is for ever.
+	// TTL is how long the node has to join. Zero means no limit.
 	TTL time.Duration
 }
 
-// Invite makes a token, and returns the config with which a node joins.
+// Invite creates a token, and returns the config with which a node joins.
 func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, error) {
 	planes, err := controlPlanes(ctx, admin)
 	if err != nil {
@@ -46,7 +46,7 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 	}
 	c := configLike(planes[0].mirror, i.Role)
 	c.Spec.APIServerEndpoint, c.Spec.BootstrapToken, c.Spec.DiscoveryTokenCACertHash = endpoint, newToken(), hash
-	// No token is made for a config that would be refused.
+	// Validate the config before creating a token for it.
 	if _, err := render(c, i.Node, i.Gateway); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 	return render(c, i.Node, i.Gateway)
 }
 
-// configLike returns the settings that a node of model's cluster shares with it.
+// configLike returns a config with the settings of model that all nodes of a cluster share.
 func configLike(model *v1alpha1.MonoKSConfig, role v1alpha1.ClusterRole) *v1alpha1.MonoKSConfig {
 	c := &v1alpha1.MonoKSConfig{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "MonoKSConfig"}}
 	c.Namespace, c.Spec = model.Namespace, v1alpha1.MonoKSConfigSpec{
@@ -72,13 +72,13 @@ func configLike(model *v1alpha1.MonoKSConfig, role v1alpha1.ClusterRole) *v1alph
 	}
 	if role == v1alpha1.RoleControlPlane {
 		c.Spec.VirtualIP, c.Spec.AllowSchedulingOnControlPlane = model.Spec.VirtualIP, model.Spec.AllowSchedulingOnControlPlane
-		// A restore there installs the add-ons by its own config.
+		// A restore on that node installs the add-ons from its own config.
 		c.Spec.DisableKubeProxy, c.Spec.KubeProxyNodePortAddresses = model.Spec.DisableKubeProxy, model.Spec.KubeProxyNodePortAddresses
 	}
 	return c
 }
 
-// createToken makes one as kubeadm would.
+// createToken creates a bootstrap token's Secret, as kubeadm would.
 func createToken(ctx context.Context, admin *kube.Client, token string, ttl time.Duration) (*corev1.Secret, error) {
 	id, secret, _ := strings.Cut(token, ".")
 	data := map[string]string{
@@ -92,8 +92,8 @@ func createToken(ctx context.Context, admin *kube.Client, token string, ttl time
 	return admin.Secrets(metav1.NamespaceSystem).Create(ctx, object, metav1.CreateOptions{})
 }
 
-// offerKeys has the control planes offer the cluster's keys for as long as token
-// lasts, and returns the key that opens them. All invitations that overlap share one.
+// offerKeys makes the control planes upload the cluster's keys for as long as token lasts, and returns the key that
+// decrypts them. Overlapping invitations share one key.
 func offerKeys(ctx context.Context, admin *kube.Client, token *corev1.Secret) (key string, err error) {
 	secrets := admin.Secrets(metav1.NamespaceSystem)
 	stale, err := secrets.Get(ctx, kubeadm.UploadedKeys, metav1.GetOptions{})
@@ -125,13 +125,13 @@ func offerKeys(ctx context.Context, admin *kube.Client, token *corev1.Secret) (k
 	})
 }
 
-// controlPlane is a Node that is one, with its mirror.
+// controlPlane is a control plane's Node, and the MonoKSConfig that it publishes.
 type controlPlane struct {
 	node   *corev1.Node
 	mirror *v1alpha1.MonoKSConfig
 }
 
-// controlPlanes returns those that are Ready, and at least one.
+// controlPlanes returns the control planes that are Ready. It fails if there is none.
 func controlPlanes(ctx context.Context, admin *kube.Client) (planes []controlPlane, err error) {
 	nodes, err := admin.Nodes().List(ctx, metav1.ListOptions{LabelSelector: kube.LabelControlPlane})
 	if err != nil {

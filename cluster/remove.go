@@ -17,15 +17,15 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// Removed is what there was of a node.
+// Removed says which parts of a node were found and removed.
 type Removed struct {
 	EtcdMember bool `json:"etcdMember"`
 	Node       bool `json:"node"`
 	Config     bool `json:"config"`
 }
 
-// Remove takes a node out of the cluster: its etcd member first, then its Node and its
-// mirror. It may be run again after a failure. Without force the node must be down.
+// Remove takes a node out of the cluster: its etcd member first, then its Node and its MonoKSConfig. It may be run
+// again after a failure. Without force the node must be down.
 func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r Removed, err error) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return r, fmt.Errorf("%q is not a node's name", name)
@@ -45,8 +45,8 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 	if len(others) == 0 {
 		return r, fmt.Errorf("%s is the only control plane that is Ready", name)
 	}
-	// A Node that has just died is still Ready, so the one that is asked must be well in the others' eyes.
-	slices.SortStableFunc(others, func(a, b controlPlane) int { return doubts(others, a.node.Name) - doubts(others, b.node.Name) })
+	// A Node that has just died is still Ready, so ask the control plane that the others see as healthy.
+	slices.SortStableFunc(others, func(a, b controlPlane) int { return seenDownBy(others, a.node.Name) - seenDownBy(others, b.node.Name) })
 	members := others[0].mirror.Status.ControlPlane.EtcdMembers
 	if r.EtcdMember = slices.ContainsFunc(members, func(m v1alpha1.EtcdMember) bool { return m.Name == name }); r.EtcdMember || r.Node && kube.IsControlPlane(node) {
 		if err := removeMember(ctx, admin, others[0].node.Name, name); err != nil {
@@ -69,8 +69,8 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 	return r, err
 }
 
-// doubts counts the control planes that see a member as down.
-func doubts(planes []controlPlane, name string) (count int) {
+// seenDownBy counts the control planes that see a member as down.
+func seenDownBy(planes []controlPlane, name string) (count int) {
 	for _, p := range planes {
 		if slices.ContainsFunc(p.mirror.Status.ControlPlane.EtcdMembers, func(m v1alpha1.EtcdMember) bool { return m.Name == name && !m.Healthy }) {
 			count++
@@ -79,7 +79,7 @@ func doubts(planes []controlPlane, name string) (count int) {
 	return count
 }
 
-// removeMember asks a control plane, since only those have a certificate for etcd.
+// removeMember asks a control plane to remove an etcd member, because only control planes have a certificate for etcd.
 func removeMember(ctx context.Context, admin *kube.Client, helper, name string) error {
 	if err := admin.Annotate(ctx, helper, kube.Annotations{turn.RemoveMember: name, turn.RemoveFailed: ""}); err != nil {
 		return err
@@ -97,7 +97,8 @@ func removeMember(ctx context.Context, admin *kube.Client, helper, name string) 
 		return nil
 	})
 	if err != nil {
-		// Or the helper would carry it out whenever it is back, perhaps on the node's successor.
+		// Withdraw the request. Otherwise that control plane could carry it out later, perhaps on a new node of the
+		// same name.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
 		return errors.Join(err, admin.Annotate(ctx, helper, kube.Annotations{turn.RemoveMember: "", turn.RemoveFailed: ""}))

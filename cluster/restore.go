@@ -13,7 +13,7 @@ import (
 	"monok8s.io/monok8s/kubeadm/backup"
 )
 
-// AddBackup has an install bring back a backup's cluster, with the backup's config unless it has another.
+// AddBackup makes an install restore a backup. The node gets the backup's config, unless opts has one.
 func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	b, err := backup.Read(file.Name(), io.Discard)
 	if err != nil {
@@ -35,7 +35,7 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 		err = b.Identity.Admit(given.Spec)
 	}
 	if err != nil {
-		return fmt.Errorf("the config doesn't suit the backup's cluster:\n%w", err)
+		return fmt.Errorf("the config doesn't match the backup's cluster:\n%w", err)
 	}
 	size, err := file.Seek(0, io.SeekEnd)
 	opts.Backup = io.NewSectionReader(file, 0, size)

@@ -1,5 +1,5 @@
-// Package cluster is what an operator does to a cluster from a workstation: make
-// its secrets and its nodes' boot files, let one more node in, take one out, and restore it to a blank disk.
+// Package cluster owns what an operator does to a cluster from a workstation: create its secrets and its nodes' boot
+// files, add a node, remove one, and restore it to a blank disk.
 package cluster
 
 import (
@@ -34,7 +34,7 @@ type Secrets struct {
 	ClusterKeys       string `json:"clusterKeys"`
 }
 
-// ReadSecrets repeats nothing of the file in its errors.
+// ReadSecrets reads the secrets file. Its errors never quote the file's content.
 func ReadSecrets(path string) (s Secrets, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -52,7 +52,7 @@ func ReadSecrets(path string) (s Secrets, err error) {
 	return s, nil
 }
 
-// Kubeconfig returns an admin's, good for a year. An endpoint takes the place of the cluster's own.
+// Kubeconfig returns an admin's kubeconfig that is valid for a year. A non-empty endpoint overrides the cluster's.
 func (s Secrets) Kubeconfig(endpoint string) ([]byte, error) {
 	set, err := keys.Parse(s.ClusterKeys)
 	if err != nil {

@@ -18,7 +18,7 @@ const namespaceLabel, podLabel = "io.kubernetes.pod.namespace", "io.kubernetes.p
 
 // Client talks to a container runtime.
 type Client struct {
-	// Node is the name that static pods' names end in.
+	// Node is the node's name, which is the suffix of its static pods' names.
 	Node string
 
 	pods   runtime.RuntimeServiceClient
@@ -54,7 +54,7 @@ func (c *Client) Ready(ctx context.Context) error {
 	return nil
 }
 
-// HasSandbox reports whether any pod's sandbox is up. None outlives a boot.
+// HasSandbox reports whether any pod's sandbox is running. No sandbox survives a reboot.
 func (c *Client) HasSandbox(ctx context.Context) (bool, error) {
 	reply, err := c.pods.ListPodSandbox(ctx, &runtime.ListPodSandboxRequest{
 		Filter: &runtime.PodSandboxFilter{State: &runtime.PodSandboxStateValue{State: runtime.PodSandboxState_SANDBOX_READY}},
@@ -62,9 +62,8 @@ func (c *Client) HasSandbox(ctx context.Context) (bool, error) {
 	return len(reply.GetItems()) > 0, err
 }
 
-// EnsureImage pulls an image unless the runtime has it under that ID, the hex
-// digest of its config. A tag alone stays the same between revisions of a release.
-// With no ID, any image of that name will do.
+// EnsureImage pulls an image unless the runtime has it under that ID, the hex digest of its config. The tag isn't
+// enough, because it stays the same between revisions of a release. With no ID, any image of that name is accepted.
 func (c *Client) EnsureImage(ctx context.Context, ref, id string) error {
 	image := &runtime.ImageSpec{Image: ref}
 	present := func() (bool, error) {
@@ -79,7 +78,7 @@ func (c *Client) EnsureImage(ctx context.Context, ref, id string) error {
 		}
 	}
 	if err == nil && !ok {
-		err = errors.New("the runtime pulled another than the release's")
+		err = errors.New("the runtime pulled a different image than the release's")
 	}
 	if err != nil {
 		return fmt.Errorf("image %s: %w", ref, err)
@@ -87,7 +86,7 @@ func (c *Client) EnsureImage(ctx context.Context, ref, id string) error {
 	return nil
 }
 
-// RemoveImage does nothing if the runtime lacks it.
+// RemoveImage removes an image. It does nothing if the runtime doesn't have it.
 func (c *Client) RemoveImage(ctx context.Context, ref string) error {
 	_, err := c.images.RemoveImage(ctx, &runtime.RemoveImageRequest{Image: &runtime.ImageSpec{Image: ref}})
 	return err

@@ -20,9 +20,9 @@ var containerd = Runtime{
 	caches:   []string{"/var/lib/containerd", "/run/containerd"},
 }
 
-// Pulls are synced because containerd records a layer as whole without doing so.
-// By default it also asks every shim for statistics each second, which takes a
-// third of an emulated node's CPU, and it runs on without CRI if its store is damaged.
+// Pulls are synced, because by default containerd records a layer as complete without syncing it. It would also ask
+// every shim for statistics each second, which takes a third of an emulated node's CPU, and keep running without CRI
+// if its store is damaged.
 const containerdConfig = `version = 3
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
 required_plugins = ["io.containerd.grpc.v1.cri"]
@@ -61,7 +61,7 @@ func setUpContainerd(root, dir string, s Settings) (setup, error) {
 	config, mirrors := filepath.Join(dir, "config.toml"), filepath.Join(dir, "mirrors")
 	crun, programs := "crun", map[string][]byte{}
 	if s.NoCgroups {
-		// containerd can pass its runtime no such flag.
+		// Use a wrapper, because containerd can't pass this flag to its runtime.
 		crun = filepath.Join(dir, "crun")
 		programs[crun] = []byte("#!/bin/sh\nexec crun --cgroup-manager=disabled \"$@\"\n")
 	}
@@ -77,7 +77,7 @@ func setUpContainerd(root, dir string, s Settings) (setup, error) {
 		hosts := filepath.Join(mirrors, host, "hosts.toml")
 		files[hosts] = fmt.Appendf(files[hosts], containerdMirror, scheme+"://"+path.Join(server, "v2", folder))
 	}
-	// containerd reads these at each pull, so those of earlier settings must go.
+	// containerd reads these files at each pull, so remove those of earlier settings.
 	if err := os.RemoveAll(filepath.Join(root, mirrors)); err != nil {
 		return setup{}, err
 	}

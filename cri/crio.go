@@ -21,17 +21,16 @@ var crio = Runtime{
 }
 
 const (
-	// crioStore is not the usual place, which Podman shares, because Recover may wipe it.
+	// crioStore is not the default folder, which Podman shares, because Recover may wipe it.
 	crioStore = paths.State + "/crio"
-	// userDropIns is not the usual place either: a distribution's files there may ask for systemd.
+	// userDropIns is not the default folder either, because a distribution's files there may require systemd.
 	userDropIns = "/etc/monok8s/crio.conf.d"
 	userPolicy  = "/etc/containers/policy.json"
 )
 
-// CRI-O's own repair is off, and Recover stands in for it: the repair never reads
-// a layer's files, and it also runs after a mere kill, under running pods.
-// The sysctls are those that containerd gives a pod. CRI-O finds its helpers on
-// PATH, and pins the pause image unasked.
+// CRI-O's own repair is off, and Recover replaces it: CRI-O's never reads a layer's files, and it also runs after
+// CRI-O was only killed, while pods are running. The sysctls are those that containerd gives a pod. CRI-O finds its
+// helpers on PATH, and pins the pause image by itself.
 const crioConfig = `[crio]
 internal_repair = false
 clean_shutdown_file = ""
@@ -64,7 +63,7 @@ network_dir = %q
 enable_nri = false
 `
 
-// The store has a file of its own because CRI-O would add to any options in the system's.
+// The store has its own config file, because CRI-O would otherwise add these options to the system's.
 const crioStorage = `[storage]
 driver = "overlay"
 graphroot = %q
@@ -96,7 +95,7 @@ func setUpCRIO(root, dir string, s Settings) (setup, error) {
 		config: config,
 		args: []string{
 			"--config", config, "--config-dir", userDropIns,
-			// The user's drop-ins are in the one file already, so their folder is one that isn't there.
+			// The user's drop-ins are merged into that file already, so name a folder that doesn't exist.
 			"--registries-conf", registries, "--registries-conf-dir", registries + ".d",
 		},
 		env:   []string{"CONTAINERS_STORAGE_CONF=" + storage},

@@ -2,10 +2,10 @@ package cri
 
 import "github.com/BurntSushi/toml"
 
-// table is one of TOML, whose keys only the runtime knows.
+// table is a TOML table, whose keys only the runtime knows.
 type table = map[string]any
 
-// patched merges patch's tables into config's. Any other value replaces ours.
+// patched merges patch's tables into config's. Any other value in patch replaces that in config.
 func patched(config []byte, patch string) ([]byte, error) {
 	if patch == "" {
 		return config, nil

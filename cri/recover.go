@@ -15,14 +15,12 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// CRI-O lists a layer as whole without syncing its files, so after a power cut
-// any layer may have files that are empty or short. Flush therefore syncs the store
-// whenever its lists of images change, and then records their digest. A store
-// whose lists match the record has all its images on the disk, however the
-// machine stopped. Any other is wiped, to be filled again from the seed registry.
+// CRI-O lists a layer as complete without syncing its files, so after a power cut any layer may have empty or
+// truncated files. Flush therefore syncs the store whenever its lists of images change, and then records their digest.
+// A store whose lists match the record has all its images on the disk, however the machine stopped. Any other store is
+// wiped, and filled again from the seed registry.
 
-// FlushEvery is how often to call Flush, and so about how long after a pull a
-// power cut costs the store.
+// FlushEvery is how often to call Flush. A power cut within about that time after a pull loses the store.
 const FlushEvery = 5 * time.Second
 
 const (
@@ -34,7 +32,7 @@ const (
 	containerLayers = "overlay-layers/volatile-layers.json"
 )
 
-// imageLists change when an image comes or goes, and not when a container does.
+// imageLists change when an image is added or removed, but not when a container is.
 var imageLists = []string{"overlay-layers/layers.json", "overlay-images/images.json", "artifacts/index.json"}
 
 // store is the folder of CRI-O's images and containers.
@@ -42,11 +40,11 @@ type store string
 
 func (s store) path(name string) string { return filepath.Join(string(s), name) }
 
-// recovered names a file that exists once Recover has run in this boot.
+// recovered returns the path of a file that exists once Recover has run in this boot.
 func (r Runtime) recovered() string { return filepath.Join(r.root, r.dir(), "recovered") }
 
-// Recover makes the runtime's store fit for use, and says what that cost, if anything.
-// Call it before the runtime starts. It acts once in a boot, before there are pods to disturb.
+// Recover repairs the runtime's store, and describes what was lost, if anything. Call it before the runtime starts. It
+// acts only once per boot, before any pods run.
 func (r Runtime) Recover() (cost string, err error) {
 	if r.store == "" {
 		return "", nil
@@ -63,7 +61,7 @@ func (r Runtime) Recover() (cost string, err error) {
 // Wipe empties the store of a runtime that is stopped and has no pods.
 func (r Runtime) Wipe() (err error) {
 	for _, dir := range r.caches {
-		// It is first moved away whole, so that a power cut leaves no half of it in use.
+		// Rename the folder first, so that a power cut never leaves half of it in use.
 		dir, doomed := filepath.Join(r.root, dir), filepath.Join(r.root, dir+".wiped")
 		err = errors.Join(err, os.RemoveAll(doomed))
 		if moved := os.Rename(dir, doomed); !errors.Is(moved, fs.ErrNotExist) {
@@ -76,14 +74,14 @@ func (r Runtime) Wipe() (err error) {
 // Flush makes the images pulled so far survive a power cut. It is cheap when none
 // is new. Call it every FlushEvery, and once more when the runtime has stopped.
 func (r Runtime) Flush() error {
-	// Until Recover has looked, the store may be one that must not be vouched for.
+	// Until Recover has run, the store may be damaged, and must not be recorded as intact.
 	if _, err := os.Stat(r.recovered()); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	s := store(filepath.Join(r.root, r.store))
-	// The lists are read first, so that the sync covers all that they name.
+	// Read the lists first, so that the sync covers everything that they name.
 	record, err := s.fingerprint()
 	if err != nil || s.flushed(record) {
 		return err
@@ -102,11 +100,11 @@ func (s store) recover() (cost string, err error) {
 		return "", nil
 	}
 	if record, err := s.fingerprint(); err != nil || !s.flushed(record) {
-		// The record goes first, so that a wipe that is cut short is done again.
+		// Remove the record first, so that an interrupted wipe is repeated.
 		return "The container images were not all on the disk when the machine stopped; they will be pulled again", s.remove(flushedFile, ".")
 	}
 	if !s.containersAgree() {
-		// CRI-O collects the folders that no list names.
+		// CRI-O deletes the folders that no list names.
 		return "The list of the last boot's containers was damaged, and has been dropped", s.remove(containersDir, containerLayers)
 	}
 	return "", nil
@@ -121,7 +119,7 @@ func (s store) fingerprint() ([]byte, error) {
 			return nil, err
 		}
 		if !json.Valid(list) {
-			return nil, fmt.Errorf("%s is damaged; reboot to have the store made anew", s.path(name))
+			return nil, fmt.Errorf("%s is damaged; reboot to have the store recreated", s.path(name))
 		}
 		sum.Write(append(list, 0))
 	}
@@ -133,9 +131,8 @@ func (s store) flushed(record []byte) bool {
 	return err == nil && bytes.Equal(last, record)
 }
 
-// containersAgree reports whether the containers and their layers, which CRI-O
-// lists in two files and never syncs, are the same set. If so it is left to remove
-// them itself, which tells the network plugin that their pods are gone.
+// containersAgree reports whether CRI-O's lists of containers and of their layers, which it never syncs, match. If so,
+// CRI-O removes the old containers itself, which tells the network plugin that their pods are gone.
 func (s store) containersAgree() bool {
 	var containers, layers []struct{ ID, Layer string }
 	for name, into := range map[string]any{containerList: &containers, containerLayers: &layers} {
@@ -155,7 +152,7 @@ func (s store) containersAgree() bool {
 	return slices.Equal(wanted, listed)
 }
 
-// read takes a list that was never written for an empty one.
+// read returns a list. A missing file is an empty list.
 func (s store) read(name string) ([]byte, error) {
 	list, err := os.ReadFile(s.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -164,7 +161,7 @@ func (s store) read(name string) ([]byte, error) {
 	return list, err
 }
 
-// remove has each name gone from the disk before the next.
+// remove deletes the names in order, and syncs after each.
 func (s store) remove(names ...string) error {
 	for _, name := range names {
 		if err := errors.Join(os.RemoveAll(s.path(name)), durable.SyncFileSystem(filepath.Dir(string(s)))); err != nil {

@@ -18,7 +18,7 @@ import (
 
 const userRegistries = "/etc/containers/registries.conf"
 
-// defaultRegistry has the images whose names give no registry. Runtimes spell it without the "index".
+// defaultRegistry serves the images whose names have no registry. Runtimes write it without the "index".
 var defaultRegistry = strings.TrimPrefix(name.DefaultRegistry, "index.")
 
 // registriesConf is a containers-registries.conf(5).
@@ -45,9 +45,8 @@ type mirror struct {
 	PullFrom string `toml:"pull-from-mirror,omitempty"`
 }
 
-// crioRegistries returns the user's files as one, with the seed registry as the
-// first mirror of hosts. A drop-in wouldn't do: CRI-O heeds only one entry for an
-// image, so ours would hide the user's, or theirs the seed.
+// crioRegistries merges the user's files into one, with the seed registry as the first mirror of hosts. A drop-in
+// wouldn't work: CRI-O uses only one entry per image, so it would ignore either the user's entry or the seed registry.
 func crioRegistries(root string, hosts []string, mirrors map[string]string) ([]byte, error) {
 	conf := registriesConf{Search: []string{defaultRegistry}, Aliases: map[string]string{}}
 	byPrefix := map[string]registry{}
@@ -81,18 +80,18 @@ func crioRegistries(root string, hosts []string, mirrors map[string]string) ([]b
 		r := byPrefix[prefix]
 		host, _, _ := strings.Cut(prefix, "/")
 		if scheme, location, ok := strings.Cut(mirrors[host], "://"); ok {
-			r = r.behind(strings.TrimSuffix(location, "/"), scheme == "http")
+			r = r.withFirstMirror(strings.TrimSuffix(location, "/"), scheme == "http")
 		}
 		if slices.Contains(hosts, host) {
-			// The host becomes part of a repository's name, where a colon can't stand.
-			r = r.behind(seed.Address+"/"+strings.ReplaceAll(host, ":", "_"), true)
+			// The host becomes part of a repository's name, which can't contain a colon.
+			r = r.withFirstMirror(seed.Address+"/"+strings.ReplaceAll(host, ":", "_"), true)
 		}
 		conf.Registries = append(conf.Registries, r)
 	}
 	return toml.Marshal(conf)
 }
 
-// inherited returns an entry for host that says what the nearest wildcard said of it.
+// inherited returns an entry for host with the settings of the most specific wildcard that matches it.
 func inherited(byPrefix map[string]registry, host string) registry {
 	var r registry
 	hostname, _, _ := strings.Cut(host, ":")
@@ -105,12 +104,12 @@ func inherited(byPrefix map[string]registry, host string) registry {
 	return r
 }
 
-// behind returns r with a first mirror, which stands for its host.
-func (r registry) behind(location string, insecure bool) registry {
+// withFirstMirror returns r with a mirror of its host ahead of its other mirrors.
+func (r registry) withFirstMirror(location string, insecure bool) registry {
 	host, _, _ := strings.Cut(r.Prefix, "/")
 	mirrors := []mirror{{Location: location + r.Prefix[len(host):], Insecure: insecure}}
 	for _, m := range r.Mirrors {
-		if r.DigestOnly { // That must not hold for ours.
+		if r.DigestOnly { // That must not apply to the new mirror.
 			m.PullFrom = "digest-only"
 		}
 		mirrors = append(mirrors, m)

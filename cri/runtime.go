@@ -1,5 +1,4 @@
-// Package cri sets up the container runtime, and from there on speaks only the
-// Container Runtime Interface to it.
+// Package cri sets up the container runtime, and then uses it only through the Container Runtime Interface.
 package cri
 
 import (
@@ -19,9 +18,9 @@ import (
 	"monok8s.io/monok8s/supervise"
 )
 
-// Settings are what any runtime is told.
+// Settings configure any runtime.
 type Settings struct {
-	// Endpoint is a unix:// URL. Empty means the runtime's own.
+	// Endpoint is a unix:// URL. Empty means the runtime's default.
 	Endpoint   string
 	PauseImage string
 	// Seeded are the full references of the seed registry's images. It becomes
@@ -52,7 +51,7 @@ func (s Settings) registries() []string {
 
 // Runtime is a container runtime that a node can run.
 type Runtime struct {
-	// Name is also its program's, its service's and its log's.
+	// Name is also the name of its program, its service and its log.
 	Name string
 	// Step is the name of the boot step that starts it.
 	Step string
@@ -61,13 +60,14 @@ type Runtime struct {
 
 	// helpers are the programs that it runs.
 	helpers []string
-	// setUp says how to run it with its settings in dir. It may read files under root.
+	// setUp returns how to run the runtime with its settings in dir. It may read files under root.
 	setUp func(root, dir string, s Settings) (setup, error)
-	// store is empty for a runtime that survives a power cut unaided.
+	// store is the folder that Recover and Flush protect. It is empty for a runtime that survives a power cut by
+	// itself.
 	store string
-	// caches are all that it stores.
+	// caches are all the folders in which the runtime stores data.
 	caches []string
-	// root stands before each path that this process opens.
+	// root is prefixed to each path that this process opens.
 	root string
 }
 
@@ -81,8 +81,7 @@ type setup struct {
 // runtimes are in order of preference.
 var runtimes = []Runtime{crio, containerd}
 
-// stopTimeout is short because a runtime that is killed loses nothing, and a
-// shutdown's time is for the pods.
+// stopTimeout is short, because killing a runtime loses nothing, and the pods need the time of a shutdown.
 const stopTimeout = 5 * time.Second
 
 // Named returns the runtime that a release's manifest names. The first releases named none.
@@ -139,7 +138,8 @@ func (r Runtime) Configure(s Settings) (supervise.Service, error) {
 	}
 	set.env = append(set.env, s.Outbound.ProxyEnv()...)
 	if len(s.Outbound.CAs) > 0 {
-		// A Go program reads this in place of the system's bundle, and still reads the folder that has that.
+		// A Go program reads this file instead of the system's bundle, but still reads the folder that contains that
+		// bundle.
 		cas := filepath.Join(r.dir(), "extra-cas.pem")
 		set.files[cas], set.env = s.Outbound.CAs, append(set.env, "SSL_CERT_FILE="+cas)
 	}

@@ -11,7 +11,7 @@ import (
 	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// ErrCrashing means that a container has failed in this boot, and not at its pod's first start.
+// ErrCrashing means that a container has failed in this boot, and not just at its pod's first start.
 var ErrCrashing = errors.New("keeps stopping")
 
 // containersOf lists the containers of a pod of the control plane, in any state.
@@ -47,7 +47,8 @@ func (c *Client) StopStaticPod(ctx context.Context, name string) error {
 	return nil
 }
 
-// StaticPodRuns returns nil if a pod of the control plane is running, and otherwise its last words.
+// StaticPodRuns returns nil if a pod of the control plane is running. For one that keeps failing, the error has the
+// last line of its log.
 func (c *Client) StaticPodRuns(ctx context.Context, name string) error {
 	containers, err := c.containersOf(ctx, name)
 	if err != nil {
@@ -65,7 +66,7 @@ func (c *Client) StaticPodRuns(ctx context.Context, name string) error {
 	if newest == nil {
 		return fmt.Errorf("%s has not started", name)
 	}
-	// A sandbox of an earlier boot is not up, and its containers' ends mean nothing.
+	// A sandbox from an earlier boot isn't ready, and the exits of its containers are irrelevant.
 	sandbox, err := c.pods.PodSandboxStatus(ctx, &runtime.PodSandboxStatusRequest{PodSandboxId: newest.PodSandboxId})
 	if err != nil || sandbox.Status.GetState() != runtime.PodSandboxState_SANDBOX_READY {
 		return fmt.Errorf("%s has not started in this boot", name)

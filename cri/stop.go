@@ -21,7 +21,7 @@ const (
 	waves
 )
 
-// longestGrace adds up to less than init allows the agent for a shutdown.
+// longestGrace is the longest grace period in each wave. The sum is less than init gives the agent for a shutdown.
 var longestGrace = [waves]time.Duration{workloads: 30 * time.Second, systemPods: 10 * time.Second, etcd: 15 * time.Second}
 
 // StopPods stops every container gracefully, etcd last. The kubelet would do
@@ -35,7 +35,7 @@ func (c *Client) StopPods(ctx context.Context) error {
 	}
 	var failures []error
 	for w, stops := range planStop(reply.Containers) {
-		// One container that won't die must not cost etcd its turn.
+		// Limit each wave, so that a container that won't stop doesn't use up etcd's time.
 		ctx, cancel := context.WithTimeout(ctx, longestGrace[w]+5*time.Second)
 		var group errgroup.Group
 		for _, stop := range stops {

@@ -6,22 +6,20 @@ import (
 	"io"
 )
 
-// Where chunks end. A reader accepts any sizes within the format's limits, but
-// finds chunks to reuse by cutting its own slots by these rules: after a change
-// here, the next upgrade fetches nearly everything.
-// Chunks of about 128 KiB make Go binaries 3% larger than one solid frame does.
+// These constants decide where chunks end. A reader accepts any sizes within the format's limits, but it finds chunks
+// to reuse by cutting its own slots with these rules. So after a change here, the next upgrade fetches nearly
+// everything. Chunks of about 128 KiB make Go binaries 3% larger than one solid frame does.
 const (
 	shortestCut = 64 << 10
 	longestCut  = 512 << 10
-	// cutOdds is one in how many blocks ends a chunk.
+	// On average, one in cutOdds blocks ends a chunk.
 	cutOdds = 16
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// cut returns the length of the first chunk of data, which holds longestCut
-// bytes unless the image ends sooner. A file system moves files by whole
-// blocks, so one block's content decides, and no rolling hash is needed.
+// cut returns the length of the first chunk of data, which holds longestCut bytes unless the image ends sooner. A file
+// system moves files by whole blocks, so one block's content can decide, and no rolling hash is needed.
 func cut(data []byte) int {
 	limit := min(len(data), longestCut)
 	for end := shortestCut; end < limit; end += blockSize {
@@ -32,7 +30,7 @@ func cut(data []byte) int {
 	return limit
 }
 
-// eachChunk cuts all of r, until visit returns false. Data is valid only during the call.
+// eachChunk cuts all of r into chunks, until visit returns false. The data is valid only during the call.
 func eachChunk(ctx context.Context, r io.Reader, visit func(offset int64, data []byte) bool) error {
 	buffer := make([]byte, 8*longestCut)
 	var rest []byte

@@ -24,8 +24,8 @@ func deviceSize(f *os.File) (int64, error) {
 	return int64(size) * int64(count), err
 }
 
-// openUncached asks macOS to keep a file's reads out of its cache. It may still
-// answer from pages that are there already.
+// openUncached opens a file so that macOS doesn't cache its reads. It may still answer from pages that are cached
+// already.
 func openUncached(path string) (*os.File, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -38,7 +38,7 @@ func openUncached(path string) (*os.File, error) {
 	return f, nil
 }
 
-// setDirect keeps f's writes out of the cache for good, as macOS asks no alignment for that.
+// setDirect turns off the cache for all of f's later writes, because macOS needs no alignment for that.
 func setDirect(f *os.File, _ bool) { _, _ = unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1) }
 
 func syncData(f *os.File) error { return f.Sync() }

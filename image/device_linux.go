@@ -22,13 +22,13 @@ func openUncached(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Dropping the cached pages serves file systems without direct I/O. It also
-	// keeps a later attempt from reusing a chunk that is right only in memory.
+	// Drop the cached pages, for file systems without direct I/O. This also keeps a later attempt from reusing a chunk
+	// that is correct only in memory.
 	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
 	return f, nil
 }
 
-// setDirect sends f's writes round the page cache, if its file system can.
+// setDirect makes f's writes bypass the page cache, if its file system supports that.
 func setDirect(f *os.File, direct bool) {
 	flags := 0
 	if direct {
@@ -37,5 +37,5 @@ func setDirect(f *os.File, direct bool) {
 	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
 }
 
-// syncData leaves out a file's times, for which its file system would commit its journal.
+// syncData syncs a file without its timestamps, for which the file system would commit its journal.
 func syncData(f *os.File) error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.Fd()))) }

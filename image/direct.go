@@ -6,8 +6,8 @@ import (
 	"unsafe"
 )
 
-// A flash goes round the page cache. That spares a copy, evicts nothing that
-// the node's workloads have there, and lets a pacer see the disk's own time.
+// A flash bypasses the page cache. That saves a copy, evicts none of the workloads' pages, and lets a pacer measure
+// the disk's own latency.
 
 // aligned returns size bytes of *buffer, which it may replace, at an address fit for direct I/O.
 func aligned(buffer *[]byte, size int64) []byte {
@@ -16,7 +16,7 @@ func aligned(buffer *[]byte, size int64) []byte {
 	return (*buffer)[skip:][:size]
 }
 
-// diskReader reads what the disk itself holds.
+// diskReader reads from the disk itself, and not from the page cache.
 type diskReader struct {
 	file *os.File
 	pace *pacer
@@ -35,19 +35,19 @@ func (r diskReader) read(ctx context.Context, buffer *[]byte, offset, size int64
 	})
 }
 
-// diskWriter joins writes that follow each other, as each direct one waits for the disk.
+// diskWriter batches consecutive writes, because each direct write waits for the disk.
 type diskWriter struct {
 	file   *os.File
 	pace   *pacer
 	direct bool
-	// batch is yet to be written at offset.
+	// batch is the data that has yet to be written at offset.
 	batch  []byte
 	offset int64
 }
 
 const batchSize = 2 << 20
 
-// write may keep data back until the next flush.
+// write may buffer data until the next flush.
 func (w *diskWriter) write(ctx context.Context, data []byte, offset int64) error {
 	if w.batch == nil {
 		w.batch = aligned(new([]byte), batchSize)[:0]
@@ -65,7 +65,7 @@ func (w *diskWriter) write(ctx context.Context, data []byte, offset int64) error
 	return nil
 }
 
-// drain keeps the batch if it fails.
+// drain writes the batch. If that fails, the batch is kept.
 func (w *diskWriter) drain(ctx context.Context) error {
 	if len(w.batch) == 0 {
 		return nil
@@ -84,7 +84,7 @@ func (w *diskWriter) drain(ctx context.Context) error {
 	return err
 }
 
-// flush returns when all that was written is safe.
+// flush returns once everything that was written is on the disk.
 func (w *diskWriter) flush(ctx context.Context) error {
 	if err := w.drain(ctx); err != nil {
 		return err

@@ -19,16 +19,16 @@ import (
 
 const (
 	defaultStall = 30 * time.Second
-	// maxRetryAfter bounds how long a busy server may ask us to wait.
+	// maxRetryAfter is the longest wait that a busy server may ask for.
 	maxRetryAfter = 30 * time.Second
 )
 
-// reconnect counts only failures in a row: any byte of progress starts it afresh.
+// reconnect counts only consecutive failures. Any progress resets it.
 var reconnect = retry.Backoff{First: 250 * time.Millisecond, Max: 2 * time.Second, Attempts: 5}
 
 var errChanged = errors.New("the file changed on the server during the download; try again")
 
-// download reads a URL at any offset, and carries on where a connection fails.
+// download reads a URL at any offset, and resumes after a connection fails.
 type download struct {
 	url     string
 	stall   time.Duration
@@ -37,8 +37,8 @@ type download struct {
 
 	// size is negative while it isn't known.
 	size int64
-	// stamp tells versions of the file apart. Mirrors of one file may differ in
-	// it, so a change only explains a failed hash, and is no failure itself.
+	// stamp identifies the version of the file. Mirrors of one file may differ in it, so a change is not an error. It
+	// only explains a hash that doesn't match.
 	stamp     string
 	changed   atomic.Bool
 	notBefore time.Time
@@ -93,7 +93,7 @@ func (d *download) readOnce(ctx context.Context, p []byte, offset, until int64) 
 			return 0, err
 		}
 	}
-	// A server without ranges starts from the top.
+	// A server without ranges sends the file from its start.
 	for d.position < offset {
 		if _, err := d.readBody(ctx, p[:min(int64(len(p)), offset-d.position)]); err != nil {
 			return 0, err
@@ -120,8 +120,8 @@ func (d *download) readBody(ctx context.Context, p []byte) (int, error) {
 	return n, fmt.Errorf("the download stopped at byte %d: %w", d.position, cmp.Or(context.Cause(d.request), err))
 }
 
-// watch aborts the request if ctx ends, or if stop isn't called in time. Only
-// waiting for the server counts, so a slow disk is never taken for a stall.
+// watch aborts the request if ctx ends, or if stop isn't called in time. Only the wait for the server counts, so a
+// slow disk is never mistaken for a stall.
 func (d *download) watch(ctx context.Context) (stop func()) {
 	abort := d.abort
 	timer := time.AfterFunc(d.stall, func() { abort(fmt.Errorf("the server stalled: it sent nothing for %s", d.stall)) })
@@ -146,7 +146,7 @@ func (d *download) connect(ctx context.Context, offset, until int64) error {
 	if err := retry.Sleep(ctx, time.Until(d.notBefore)); err != nil {
 		return err
 	}
-	// A response outlives the read that asked for it; watch ties it to each later one.
+	// A response outlives the read that requested it. watch ties it to the context of each later read.
 	d.request, d.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	request, err := http.NewRequestWithContext(d.request, http.MethodGet, d.url, nil)
 	if err != nil {
@@ -169,7 +169,7 @@ func (d *download) connect(ctx context.Context, offset, until int64) error {
 	return d.accept(response, offset)
 }
 
-// accept works out which bytes a response holds.
+// accept determines which bytes a response holds.
 func (d *download) accept(response *http.Response, offset int64) error {
 	size := response.ContentLength
 	switch response.StatusCode {
@@ -224,7 +224,7 @@ func parseContentRange(header string) (start, end, size int64, ok bool) {
 	return start, end + 1, size, err == nil && end < size
 }
 
-// statusError uses the standard wording: the server's own could be anything.
+// statusError uses the standard text of a status, because the server's own text can't be trusted.
 func statusError(code int) error {
 	err := fmt.Errorf("the server answered %s", strings.TrimSpace(strconv.Itoa(code)+" "+http.StatusText(code)))
 	switch {
@@ -242,12 +242,12 @@ var client = &http.Client{Transport: outbound.Transport, CheckRedirect: func(nex
 	if len(via) >= 10 {
 		return retry.Permanent(errors.New("the server redirects in a loop"))
 	}
-	// It would hand the query's token to the next server.
+	// The Referer would reveal a token in the query to the next server.
 	next.Header.Del("Referer")
 	return nil
 }}
 
-// withoutURL drops the URLs that net/http quotes, with their secrets, in its errors.
+// withoutURL removes the URLs that net/http quotes in its errors, because they may hold secrets.
 func withoutURL(err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err

@@ -60,9 +60,9 @@ func appendField(out, field []byte) []byte {
 	return append(le.AppendUint32(out, uint32(len(field))), field...)
 }
 
-// open reads one envelope and not a byte more.
+// open reads exactly one envelope from r.
 func (e envelope) open(r io.Reader) (sealed, error) {
-	// The buffer grows with what arrives, not with what a length claims.
+	// Grow the buffer with the bytes that arrive, and not by what a length field claims.
 	var seen bytes.Buffer
 	take := func(n uint32) ([]byte, error) {
 		_, err := io.CopyN(&seen, r, int64(n))

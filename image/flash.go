@@ -9,7 +9,7 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// FlashOptions say what to flash, where, and on whose word.
+// FlashOptions say what to flash, where to write it, and how to verify it.
 type FlashOptions struct {
 	// Source is a file or an http(s) URL. Dest is a block device or a file.
 	Source, Dest string
@@ -20,35 +20,33 @@ type FlashOptions struct {
 	// Checksum is of the whole file. IndexChecksum is checked in its place if
 	// given. A URL needs one of them, or Trusted.
 	Checksum, IndexChecksum string
-	// Trusted, unless empty, holds the only keys whose releases are taken.
+	// Trusted, unless empty, holds the only keys whose releases are accepted.
 	Trusted []PublicKey
 	Profile Profile
-	// Reuse lists where to take chunks from. Naming Dest spares writing those
-	// that are in place. A download that rests on Checksum fetches them all the same.
+	// Reuse lists where to copy chunks from. Naming Dest avoids rewriting the chunks that are in place. A download
+	// that is verified by Checksum still fetches them.
 	Reuse []Extent
-	// Checkpoint, if set, is told now and then how far a download has come, and
-	// when it fails. Given as Resume, that spares a later flash the same part.
+	// Checkpoint, if set, is called with a download's progress from time to time, and when it fails. A later flash
+	// that gets the value as Resume skips that part.
 	Checkpoint func(Checkpoint) error
 	Resume     Checkpoint
-	// StallTimeout is how long a server may send nothing before the connection
-	// is made again. Zero is 30 seconds.
+	// StallTimeout is how long a server may send nothing before Flash reconnects. Zero means 30 seconds.
 	StallTimeout time.Duration
-	// Accept may veto a release before anything is written. Plain zstd has no
-	// manifest, and doesn't call it.
+	// Accept may refuse a release before anything is written. It isn't called for plain zstd, which has no manifest.
 	Accept func(Manifest) error
 	// Progress is called on Flash's own goroutine, after each chunk.
 	Progress func(Progress)
 }
 
-// NeedsWholeDownload reports whether Reuse saves no fetching, because the checksum to
-// check is that of all of a URL's bytes.
+// NeedsWholeDownload reports whether the whole file must be fetched despite Reuse, because the checksum covers all of
+// it.
 func (o FlashOptions) NeedsWholeDownload() bool {
 	return isURL(o.Source) && o.Checksum != "" && o.IndexChecksum == ""
 }
 
 // Progress counts a flash's bytes.
 type Progress struct {
-	// Size is the image's. It is 0 until the end for plain zstd that doesn't state it.
+	// Size is the size of the image. For plain zstd that doesn't state it, it is 0 until the end.
 	Size int64 `json:"size"`
 	// Done is how much of the image is in place, and Verified how much has been read back.
 	Done     int64 `json:"done"`
@@ -57,25 +55,24 @@ type Progress struct {
 	Fetched int64 `json:"fetched"`
 	// Reused is how much of the image came from FlashOptions.Reuse, or was in place at Resume.
 	Reused int64 `json:"reused"`
-	// Written leaves out what Dest already held in the right place.
+	// Written excludes the bytes that Dest already had in the right place.
 	Written int64 `json:"written"`
 }
 
-// Flash writes a release's image to Dest, and reads it back. After a failure
-// Dest is either untouched, or has zeros for its first 4 KiB. Errors that
-// another try can't cure are retry.Permanent, and none holds a URL's secrets.
+// Flash writes a release's image to Dest, and reads it back. After a failure Dest is either untouched, or has zeros
+// for its first 4 KiB. Errors that a retry can't fix are retry.Permanent. No error contains a URL's secrets.
 func Flash(ctx context.Context, o FlashOptions) (Progress, error) {
 	f := flash{options: o}
 	err := f.run(ctx)
-	return f.progress, about(o.Source, err)
+	return f.progress, withSource(o.Source, err)
 }
 
 type flash struct {
-	options  FlashOptions
-	demands  demands
-	src      *source
-	dest     *target
-	progress Progress
+	options      FlashOptions
+	requirements requirements
+	src          *source
+	dest         *target
+	progress     Progress
 }
 
 func (f *flash) run(ctx context.Context) (err error) {
@@ -87,11 +84,11 @@ func (f *flash) run(ctx context.Context) (err error) {
 	if err != nil {
 		return retry.Permanent(err)
 	}
-	if f.demands, err = newDemands(o); err != nil {
+	if f.requirements, err = newRequirements(o); err != nil {
 		return retry.Permanent(err)
 	}
 	partial := len(o.Reuse) > 0 && !o.NeedsWholeDownload() || o.Resume.Chunks > 0
-	f.src, err = openSource(o.Source, sourceOptions{sum: f.demands.file != nil, partial: partial, stall: o.StallTimeout})
+	f.src, err = openSource(o.Source, sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout})
 	if err != nil {
 		return err
 	}
@@ -128,14 +125,14 @@ func (f *flash) run(ctx context.Context) (err error) {
 	return err
 }
 
-// admit makes every check that needs no write.
+// admit runs every check that needs no write.
 func (f *flash) admit(ctx context.Context, h *head) error {
 	remote := f.src.web != nil
-	if err := f.demands.checkHead(h, remote); err != nil {
+	if err := f.requirements.checkHead(h, remote); err != nil {
 		return retry.Permanent(err)
 	}
-	// Reading a local file twice is cheap, and a typing mistake then costs no slot.
-	if f.demands.file != nil && !remote {
+	// Check a local file first. Reading it twice is cheap, and a mistyped checksum then doesn't destroy a slot.
+	if f.requirements.file != nil && !remote {
 		first := source{file: f.src.file, sum: sha256.New()}
 		if err := f.checkFile(ctx, &first, toEnd); err != nil {
 			return err
@@ -148,14 +145,14 @@ func (f *flash) admit(ctx context.Context, h *head) error {
 }
 
 func (f *flash) checkFile(ctx context.Context, src *source, limit int64) error {
-	if f.demands.file == nil {
+	if f.requirements.file == nil {
 		return nil
 	}
 	got, err := src.checksum(ctx, limit)
 	if err != nil {
 		return err
 	}
-	return src.verdict(f.demands.checkFile(got))
+	return src.contentError(f.requirements.checkFile(got))
 }
 
 func (f *flash) copyChunks(ctx context.Context, h *head) error {
@@ -179,19 +176,19 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 		if p.reused {
 			f.progress.Reused += int64(len(p.data))
 		}
-		if err := f.put(ctx, x.chunks[p.number].span, p.data, p.settled); err != nil {
+		if err := f.put(ctx, x.chunks[p.number].span, p.data, p.inPlace); err != nil {
 			return err
 		}
 		return checkpoints.reached(ctx, p)
 	})
 	if err != nil {
-		// What has arrived is kept for the next try. At worst more is fetched again, and err says what matters.
+		// Save what has arrived for the next try. If that fails, more is fetched again, so only err is reported.
 		if ctx := context.WithoutCancel(ctx); f.dest.out.drain(ctx) == nil {
 			_ = checkpoints.flush(ctx)
 		}
 		return err
 	}
-	// One byte too many is enough to fail, where a server states no length and never stops.
+	// Read only one byte too many, in case a server states no length and never stops.
 	return f.checkFile(ctx, f.src, x.fileSize()+1)
 }
 
@@ -212,8 +209,8 @@ func (f *flash) copyPlain(ctx context.Context, start []byte) error {
 	return f.checkFile(ctx, f.src, toEnd)
 }
 
-func (f *flash) put(ctx context.Context, s span, data []byte, settled bool) error {
-	if err := f.dest.put(ctx, s, data, settled); err != nil {
+func (f *flash) put(ctx context.Context, s span, data []byte, inPlace bool) error {
+	if err := f.dest.put(ctx, s, data, inPlace); err != nil {
 		return err
 	}
 	f.progress.Done += s.size

@@ -27,7 +27,7 @@ type head struct {
 	sealed sealed
 }
 
-// indexChecksum leaves out the signature, which says nothing about the content.
+// indexChecksum excludes the signature, which says nothing about the content.
 func (h *head) indexChecksum() checksum { return sha256.Sum256(h.sealed.signed) }
 
 // IsRelease reports whether r starts as a release file does. It verifies nothing.
@@ -49,8 +49,7 @@ func encodeHead(x index, key *PrivateKey) ([]byte, error) {
 	return appendField(le.AppendUint32(nil, headMagic), sealed), nil
 }
 
-// readHead returns a release's head. For plain zstd it returns nil, and the
-// bytes that it took from the source to find that out.
+// readHead returns a release's head. For plain zstd it returns nil, and the bytes that it has read to find that out.
 func readHead(ctx context.Context, src *source) (*head, []byte, error) {
 	r := src.reader(ctx, 0, sniffSize)
 	start, err := io.ReadAll(io.LimitReader(r, sniffSize))
@@ -59,7 +58,7 @@ func readHead(ctx context.Context, src *source) (*head, []byte, error) {
 	}
 	indexed, err := sniff(start)
 	if !indexed {
-		return nil, start, src.verdict(err)
+		return nil, start, src.contentError(err)
 	}
 	size := frameHeaderSize + int64(le.Uint32(start[4:]))
 	r.until = size
@@ -88,7 +87,7 @@ func decodeHead(r io.Reader, size int64) (*head, error) {
 	return &head{x, sealed}, err
 }
 
-// sniff tells a release from plain zstd, and says what else the file looks like.
+// sniff distinguishes a release from plain zstd. For any other file, its error says what the file looks like.
 func sniff(start []byte) (indexed bool, err error) {
 	if len(start) == 0 {
 		return false, errors.New("not a release: the file is empty")

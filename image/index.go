@@ -29,8 +29,7 @@ func (s span) end() int64 { return s.offset + s.size }
 type chunk struct {
 	span
 	frameOffset, frameSize int64
-	// frameCRC catches the flipped bits that decode to the same content, and
-	// would still change the file's checksum.
+	// frameCRC detects flipped bits that decode to the same content, but would change the file's checksum.
 	frameCRC uint32
 }
 
@@ -46,7 +45,7 @@ func (x index) imageSize() int64 { return x.chunks[len(x.chunks)-1].end() }
 
 func (x index) fileSize() int64 { return x.chunks[len(x.chunks)-1].frameEnd() }
 
-// encode stores no offsets: with sizes alone, chunks can't overlap or leave holes.
+// encode stores only sizes and no offsets, so that chunks can't overlap or leave holes.
 func (x index) encode() ([]byte, error) {
 	manifest, err := encodeManifest(x.manifest)
 	if err != nil {
@@ -102,7 +101,7 @@ func (c chunk) checkSizes(last bool) error {
 	case c.size%blockSize != 0 && !last:
 		return errors.New("doesn't end on a 4 KiB boundary")
 	case c.frameSize == 0 || c.frameSize > c.size+c.size/128+1024:
-		// zstd stores what it can't shrink, which costs far less than this.
+		// zstd stores incompressible data as it is, with far less overhead than this.
 		return fmt.Errorf("claims a frame of %d bytes for %d of content", c.frameSize, c.size)
 	case c.end() > maxImageSize:
 		return fmt.Errorf("ends past the format's limit of %s", text.Bytes(maxImageSize))

@@ -8,11 +8,11 @@ import (
 // Info describes a release that Inspect has verified.
 type Info struct {
 	Manifest
-	// Size is the image's, and FileSize the release file's.
+	// Size is the size of the image, and FileSize that of the release file.
 	Size     int64 `json:"size"`
 	FileSize int64 `json:"fileSize"`
 	Chunks   int   `json:"chunks"`
-	// Checksum and IndexChecksum are as a catalog has them.
+	// Checksum and IndexChecksum are in the form that a catalog uses.
 	Checksum      string `json:"checksum"`
 	IndexChecksum string `json:"indexChecksum"`
 	// Signer is the ID of the key that the signature names, or "" if there is none.
@@ -25,7 +25,7 @@ type Info struct {
 // of them must have signed it.
 func Inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error) {
 	info, err := inspect(ctx, path, trusted)
-	return info, about(path, err)
+	return info, withSource(path, err)
 }
 
 func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error) {
@@ -39,10 +39,10 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 		return Info{}, err
 	}
 	if h == nil {
-		return Info{}, src.verdict(errors.New("not a release but plain zstd, with no manifest or index; decompress it and use 'ctl image pack'"))
+		return Info{}, src.contentError(errors.New("not a release but plain zstd, with no manifest or index; decompress it and use 'ctl image pack'"))
 	}
 	if err := h.sealed.checkSigner(trusted); err != nil {
-		return Info{}, src.verdict(err)
+		return Info{}, src.contentError(err)
 	}
 	if err := unpack(ctx, src, h.index, new(localCopies), func(*piece) error { return nil }); err != nil {
 		return Info{}, err
@@ -52,7 +52,7 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 		return Info{}, err
 	}
 	if err := checkLength(src.summed, h.fileSize()); err != nil {
-		return Info{}, src.verdict(err)
+		return Info{}, src.contentError(err)
 	}
 	return Info{
 		Manifest: h.manifest, Size: h.imageSize(), FileSize: h.fileSize(), Chunks: len(h.chunks),
@@ -66,12 +66,12 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 func Peek(ctx context.Context, source string) (*Manifest, error) {
 	src, err := openSource(source, sourceOptions{partial: true})
 	if err != nil {
-		return nil, about(source, err)
+		return nil, withSource(source, err)
 	}
 	defer src.close()
 	h, _, err := readHead(ctx, src)
 	if h == nil {
-		return nil, about(source, err)
+		return nil, withSource(source, err)
 	}
 	return &h.manifest, nil
 }

@@ -35,8 +35,8 @@ func (k *PrivateKey) Public() PublicKey { return PublicKey{k.key.Public().(minis
 
 func (k *PrivateKey) String() string { return "private key " + k.Public().ID() }
 
-// Save writes name.key and name.pub in minisign's format, with no password.
-// It replaces neither: nodes that trust a lost key take no more releases.
+// Save writes name.key and name.pub in minisign's format, with no password. It never replaces a file, because nodes
+// that trust a lost key accept no more releases.
 func (k *PrivateKey) Save(name string) error {
 	for _, path := range []string{name + ".key", name + ".pub"} {
 		if _, err := os.Lstat(path); err == nil {
@@ -49,7 +49,7 @@ func (k *PrivateKey) Save(name string) error {
 	if err != nil {
 		return err
 	}
-	// The library's comment says "encrypted" of every key.
+	// Replace the library's comment, which calls every key "encrypted".
 	_, private, _ = bytes.Cut(private, []byte("\n"))
 	if err := durable.WriteFile(name+".key", fmt.Appendf(nil, "untrusted comment: minisign secret key, with no password\n%s\n", private), 0o600); err != nil {
 		return err
@@ -58,7 +58,7 @@ func (k *PrivateKey) Save(name string) error {
 	return durable.WriteFile(name+".pub", fmt.Appendf(nil, "untrusted comment: minisign public key %s\n%s\n", public.ID(), public), 0o644)
 }
 
-// sign leaves out minisign's usual timestamp, so that a build can be repeated.
+// sign omits minisign's usual timestamp, so that builds are reproducible.
 func (k *PrivateKey) sign(message []byte, comment string) []byte {
 	return minisign.SignWithComments(k.key, message, comment, "signed by "+k.Public().ID())
 }
@@ -107,13 +107,13 @@ func ReadPublicKey(path string) (PublicKey, error) {
 func ParsePublicKey(text string) (PublicKey, error) {
 	var k PublicKey
 	if strings.ContainsAny(text, " \r\n") || k.key.UnmarshalText([]byte(text)) != nil {
-		// The text may be a private key.
+		// Don't quote the text, because it may be a private key.
 		return PublicKey{}, errors.New("not a public key; give the last line of the .pub file that 'ctl image keygen' writes, which starts with RW")
 	}
 	return k, nil
 }
 
-// readKeyFile reads only so much, as path may be a release given by mistake.
+// readKeyFile reads at most 4 KiB, because path may be a release that was given by mistake.
 func readKeyFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -134,7 +134,7 @@ func (s sealed) signer() string {
 	return keyID(signature.KeyID)
 }
 
-// checkSigner demands a signature by one of the trusted keys, if there are any.
+// checkSigner requires a signature by one of the trusted keys, if there are any.
 func (s sealed) checkSigner(trusted []PublicKey) error {
 	if len(trusted) == 0 {
 		return nil

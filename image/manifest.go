@@ -16,7 +16,7 @@ import (
 // Format is the version of the release file and of the sealed manifest.
 const Format = 1
 
-// blockSize is what chunks end on, and how much of a slot is written last.
+// blockSize is the alignment of chunks, and the size of the first block of a slot, which is written last.
 const blockSize = 4096
 
 // Manifest says what a release is and where it can run. Readers skip fields
@@ -67,8 +67,8 @@ type Images struct {
 	Pause             string `json:"pause"`
 }
 
-// Controller is the image of ctl in every release with Kubernetes. Its host can't
-// exist, so only a node's own seed registry serves it.
+// Controller is the image of ctl in every release with Kubernetes. Its host name can't resolve, so only a node's own
+// seed registry serves it.
 const Controller = "monok8s.invalid/ctl:release"
 
 // All returns the references in the order of the fields.
@@ -100,8 +100,8 @@ func SealManifest(m Manifest, key *PrivateKey) ([]byte, error) {
 	return append(sealed, make([]byte, roundUp(int64(len(sealed)))-int64(len(sealed)))...), nil
 }
 
-// OpenManifest reads what SealManifest wrote, and ignores whatever follows.
-// It checks no signature: a slot's bytes were trusted when they were flashed.
+// OpenManifest reads what SealManifest wrote, and ignores whatever follows. It checks no signature, because a slot was
+// verified when it was flashed.
 func OpenManifest(r io.Reader) (Manifest, error) {
 	sealed, err := manifestEnvelope.open(r)
 	if err != nil {
@@ -128,8 +128,7 @@ func decodeManifest(data []byte) (Manifest, error) {
 	return m, nil
 }
 
-// checkText keeps terminal escapes out of a manifest, whose fields end up on
-// consoles even when the release is refused.
+// checkText refuses terminal escapes in a manifest, because its fields are printed even when the release is refused.
 func (m Manifest) checkText() error {
 	fields := []string{m.Board, m.Arch, m.Base, m.Runtime, m.BuildTime, m.Revision}
 	if m.Kubernetes != nil {

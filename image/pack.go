@@ -58,7 +58,7 @@ func Pack(ctx context.Context, rawPath, outPath string, m Manifest, o PackOption
 		return fmt.Errorf("%s is larger than a release can be, %s", rawPath, text.Bytes(maxImageSize))
 	}
 
-	// The head's size depends only on the number of chunks, so a draft can hold its place.
+	// The head's size depends only on the number of chunks, so a draft gives the offset of the first frame.
 	draft, err := encodeHead(x, o.Key)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func compress(ctx context.Context, raw *os.File, out io.Writer, chunks []chunk, 
 	}.run(ctx)
 }
 
-// SameFile reports whether both paths exist, and lead to one file.
+// SameFile reports whether both paths exist and refer to the same file.
 func SameFile(a, b string) bool {
 	first, err := os.Stat(a)
 	if err != nil {

@@ -6,26 +6,26 @@ import (
 	"sync"
 )
 
-// workers is capped because each one costs memory, and disks are slower than eight.
+// workers returns how many goroutines compress or decompress. Each costs memory, and eight are faster than any disk.
 func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
-// piece is one chunk on its way through a pipeline. Its buffers are used again.
+// piece is one chunk in a pipeline. Its buffers are reused.
 type piece struct {
 	number      int
 	frame, data []byte
 	// reused is set when data came from a local copy, and there is no frame.
 	reused bool
-	// settled is set when the destination has data in its place already.
-	settled bool
+	// inPlace is set when the destination already has data at the right offset.
+	inPlace bool
 	// sum is the saved state of the file's checksum after frame, if that is kept.
 	sum    string
 	result chan error
 }
 
-// sparePieces hands the buffers of a flash's writing on to its reading back.
+// sparePieces lets the read-back reuse the buffers of the write.
 var sparePieces = sync.Pool{New: func() any { return new(piece) }}
 
-// pipeline takes count pieces through three stages, with a bounded number under way.
+// pipeline passes count pieces through three stages, with at most depth of them in flight.
 type pipeline struct {
 	count, depth int
 	// fill, if any, runs in order, work in parallel, and finish in order on the caller's goroutine.
@@ -34,8 +34,8 @@ type pipeline struct {
 	finish func(*piece) error
 }
 
-// depthFor returns how many pieces of at most that size may be under way: enough to keep the workers busy while
-// a batch is written. Behind a pacer it is one, as someone else's sync also ends late if it finds no processor free.
+// depthFor returns how many pieces of at most that size may be in flight: enough to keep the workers busy while a
+// batch is written. With a pacer it is one, because a busy processor also delays other programs' syncs.
 func depthFor(largest int64, pace *pacer) int {
 	if pace != nil {
 		return 1
@@ -92,8 +92,8 @@ func (p pipeline) run(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// resize returns a buffer of the given size, with no promise about its content. A new one has room
-// for any usual chunk and its alignment: that takes no memory until it is used, and growing would leave garbage.
+// resize returns a buffer of the given size, with undefined content. A new buffer is large enough for any usual chunk
+// and its alignment. That takes no memory until it is used, and growing it later would leave garbage.
 func resize(buffer []byte, size int64) []byte {
 	if int64(cap(buffer)) < size {
 		return make([]byte, size, max(size, longestCut+2*blockSize))

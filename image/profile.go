@@ -10,12 +10,12 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// Profile says how hard a flash may drive a disk that others are using.
+// Profile says how much of a shared disk's time a flash may use.
 type Profile string
 
 // The profiles. The empty one is Fast.
 const (
-	// Fast has no restraint.
+	// Fast has no limit.
 	Fast Profile = "fast"
 	// Balanced aims to keep the disk's sync latency within 3 times its idle value.
 	Balanced Profile = "balanced"
@@ -23,7 +23,7 @@ const (
 	Safe Profile = "safe"
 )
 
-// Validate says why Flash would refuse p.
+// Validate returns an error if Flash would refuse p.
 func (p Profile) Validate() error {
 	_, err := p.pacer()
 	return err
@@ -37,26 +37,27 @@ func (p Profile) pacer() (*pacer, error) {
 	case Balanced:
 		return &pacer{slack: 3, rest: 1, burst: leastBurst}, nil
 	case Safe:
-		// Even the least burst can double the sync that meets it, so few syncs may meet one.
+		// Even the smallest burst can double the latency of a concurrent sync, so rest long enough that few syncs
+		// overlap one.
 		return &pacer{slack: 1.5, rest: 11, burst: leastBurst}, nil
 	}
 	return nil, fmt.Errorf("%q is not a flash profile; use fast, balanced or safe", string(p))
 }
 
 const (
-	// leastBurst makes sure that a flash ends, however busy the disk is.
+	// leastBurst is the smallest burst. It ensures that a flash ends, however busy the disk is.
 	leastBurst = 64 << 10
-	// readBurst needs no tuning: any disk reads that much sooner than it syncs.
+	// readBurst is fixed, because any disk reads that much faster than it syncs.
 	readBurst   = 128 << 10
 	longestRest = time.Second
 	idleProbes  = 16
 )
 
-// pacer cuts a flash's I/O into bursts, and rests after each. Someone else's
-// sync waits for the burst that it meets, so a burst and its flush may take
-// only as long as that sync is allowed to. A nil pacer holds nothing back.
+// pacer splits a flash's I/O into bursts, and rests after each. Another program's sync waits for the current burst, so
+// a burst and its flush may take only as long as that sync is allowed to. A nil pacer doesn't limit anything.
 type pacer struct {
-	// slack is that allowance in idle syncs, and rest is a rest's length in bursts.
+	// slack is that allowance, as a multiple of an idle sync. rest is the length of a rest, as a multiple of its
+	// burst.
 	slack, rest float64
 
 	mu      sync.Mutex
@@ -65,7 +66,7 @@ type pacer struct {
 	owed    time.Duration
 }
 
-// calibrate times probe, which writes one block and flushes it.
+// calibrate measures the latency of probe, which writes one block and flushes it.
 func (p *pacer) calibrate(ctx context.Context, probe func() error) error {
 	if p == nil {
 		return nil
@@ -84,7 +85,7 @@ func (p *pacer) calibrate(ctx context.Context, probe func() error) error {
 	return nil
 }
 
-// read hands each burst of buffer to do, with its place in buffer.
+// read calls do with each burst of buffer, and its offset in buffer.
 func (p *pacer) read(ctx context.Context, buffer []byte, do func(part []byte, at int64) error) error {
 	if p == nil {
 		return do(buffer, 0)
@@ -99,7 +100,8 @@ func (p *pacer) read(ctx context.Context, buffer []byte, do func(part []byte, at
 	return nil
 }
 
-// write is like read, and flushes each burst: another's sync would otherwise pay for all that the disk has cached.
+// write is like read, but flushes each burst. Otherwise another program's sync would have to wait for all that the
+// disk has cached.
 func (p *pacer) write(ctx context.Context, data []byte, do func(part []byte, at int64) error, flush func() error) error {
 	if p == nil {
 		return do(data, 0)
@@ -117,7 +119,7 @@ func (p *pacer) write(ctx context.Context, data []byte, do func(part []byte, at 
 		if err != nil {
 			return err
 		}
-		// A short burst that was quick says nothing of a whole one.
+		// A short burst that was fast says nothing about a full one.
 		if late := took > p.allowed; late || len(part) == p.burst {
 			p.burst = nextBurst(p.burst, late)
 		}
@@ -126,7 +128,8 @@ func (p *pacer) write(ctx context.Context, data []byte, do func(part []byte, at 
 	return nil
 }
 
-// nextBurst shrinks so much faster than it grows that about one burst in ten is late.
+// nextBurst returns the size of the next burst. It shrinks much faster than it grows, so that about one burst in ten
+// is late.
 func nextBurst(burst int, late bool) int {
 	next := burst + max(burst/32, blockSize)
 	if late {
@@ -135,9 +138,9 @@ func nextBurst(burst int, late bool) int {
 	return min(max(next/blockSize*blockSize, leastBurst), batchSize)
 }
 
-// step rests for the last burst, and times the next.
+// step rests after the last burst, and then runs and times the next.
 func (p *pacer) step(ctx context.Context, burst func() error) (time.Duration, error) {
-	// Timers are coarser than a quick disk's bursts.
+	// Timers are coarser than the bursts of a fast disk.
 	if p.owed >= time.Millisecond {
 		start := time.Now()
 		if err := retry.Sleep(ctx, min(p.owed, longestRest)); err != nil {

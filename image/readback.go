@@ -8,8 +8,8 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// readBack checks spans against the device itself: the page cache would only
-// repeat what it was told. Held stands in for the image's first bytes.
+// readBack checks spans against the device itself, because the page cache would only return what was written to it.
+// held replaces the image's first bytes, which may not be written yet.
 func (t *target) readBack(ctx context.Context, spans []span, held []byte, progress func(verified int64)) error {
 	file, err := openUncached(t.path)
 	if err != nil {

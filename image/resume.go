@@ -9,13 +9,13 @@ import (
 	"time"
 )
 
-// checkpointEvery bounds what a power cut costs of a download.
+// checkpointEvery limits how much of a download a power cut can lose.
 const checkpointEvery = time.Second
 
-// Checkpoint is how far a download had come. It is only a hint: each chunk that
-// it speaks of is hashed again where it lies, and fetched if it isn't there.
+// Checkpoint records the progress of a download. It is only a hint: each chunk that it covers is hashed again in
+// place, and fetched if it doesn't match.
 type Checkpoint struct {
-	// Head tells the file from any other.
+	// Head identifies the release file.
 	Head string `json:"head"`
 	// Chunks is how many of the first chunks were in place.
 	Chunks int `json:"chunks"`
@@ -27,7 +27,7 @@ func (h *head) fingerprint() string {
 	return checksum(sha256.Sum256(slices.Concat(h.sealed.signed, h.sealed.signature))).String()
 }
 
-// resume looks in dest for the chunks of a checkpoint that is of this file.
+// resume uses the chunks that a checkpoint of this file says are in the destination.
 func (l *localCopies) resume(o FlashOptions, src *source, h *head) {
 	from := o.Resume
 	if from.Head != h.fingerprint() || from.Chunks < 1 || from.Chunks > len(h.chunks) {
@@ -35,18 +35,18 @@ func (l *localCopies) resume(o FlashOptions, src *source, h *head) {
 	}
 	dest, _, err := l.open(o.Dest)
 	if err != nil {
-		return // Then it holds nothing.
+		return // Then there is nothing to resume.
 	}
 	if !src.restoreSum(from.Sum, h.chunks[from.Chunks-1].frameEnd()) {
 		return
 	}
 	// The first chunk lacks its first block until the very end.
 	for number := 1; number < from.Chunks; number++ {
-		l.places[number] = place{file: dest, offset: o.Offset + h.chunks[number].offset, settled: true}
+		l.places[number] = place{file: dest, offset: o.Offset + h.chunks[number].offset, inPlace: true}
 	}
 }
 
-// saveSum returns the checksum's state if it stands exactly at offset.
+// saveSum returns the checksum's state, if it covers exactly the bytes before offset.
 func (s *source) saveSum(offset int64) string {
 	saver, ok := s.sum.(encoding.BinaryMarshaler)
 	if !ok || s.summed != offset {
@@ -56,7 +56,7 @@ func (s *source) saveSum(offset int64) string {
 	return hex.EncodeToString(state)
 }
 
-// restoreSum reports whether the bytes before offset need no reading.
+// restoreSum restores the checksum's state, and reports whether the bytes before offset can be skipped.
 func (s *source) restoreSum(saved string, offset int64) bool {
 	if s.sum == nil {
 		return true
@@ -88,10 +88,10 @@ func (f *flash) newCheckpoints(h *head) *checkpoints {
 	return &checkpoints{dest: f.dest, save: f.options.Checkpoint, summing: f.src.sum != nil, saved: start, last: start}
 }
 
-// reached notes that p and all before it have been put.
+// reached records that p and all earlier pieces have been written.
 func (c *checkpoints) reached(ctx context.Context, p *piece) error {
-	// What was in place already takes the download no further.
-	if c == nil || p.reused && (p.settled || c.summing) || p.number == 0 || c.summing && p.sum == "" {
+	// A chunk that was in place already is no progress of the download.
+	if c == nil || p.reused && (p.inPlace || c.summing) || p.number == 0 || c.summing && p.sum == "" {
 		return nil
 	}
 	c.last.Chunks, c.last.Sum = p.number+1, p.sum

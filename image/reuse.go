@@ -19,8 +19,7 @@ type Extent struct {
 	Offset, Size int64
 }
 
-// localCopies knows which of a release's chunks need no fetching.
-// The zero value has none.
+// localCopies knows which of a release's chunks can be copied locally. The zero value has none.
 type localCopies struct {
 	pace  *pacer
 	files []*os.File
@@ -34,9 +33,9 @@ type place struct {
 	// file is nil for a chunk of the leaves.
 	file   *os.File
 	offset int64
-	// settled is set when this is where the chunk is going.
-	settled bool
-	// fetch is set when the chunk's frame is needed all the same, for the file's checksum.
+	// inPlace is set when the copy is already at the chunk's destination.
+	inPlace bool
+	// fetch is set when the chunk's frame is still needed for the file's checksum.
 	fetch bool
 }
 
@@ -70,11 +69,11 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 			offset += extent.Offset
 			for _, number := range wanted[sha256.Sum256(data)] {
 				goal := o.Offset + chunks[number].offset
-				// Chunks are written in order, so what lies before the goal is gone by then.
+				// Chunks are written in order, so a copy before the goal is overwritten by then.
 				overwritten := isDest && offset < goal && offset+int64(len(data)) > o.Offset
-				settled := isDest && offset == goal
-				if _, known := l.places[number]; settled || !known && !overwritten && !whole {
-					l.places[number] = place{file, offset, settled, whole}
+				inPlace := isDest && offset == goal
+				if _, known := l.places[number]; inPlace || !known && !overwritten && !whole {
+					l.places[number] = place{file, offset, inPlace, whole}
 				}
 			}
 			return true
@@ -83,7 +82,7 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 			return ctx.Err()
 		}
 		if err != nil {
-			// A slot with a bad block is all the more reason to finish this flash.
+			// A slot with a bad block must not prevent the flash that replaces it.
 			slog.Warn("fetching the chunks that can't be read locally", "error", err)
 		}
 	}
@@ -93,10 +92,10 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 	return nil
 }
 
-// repeatDistance is above what can be on its way to the disk.
+// repeatDistance is more than the data that can be buffered on its way to the disk.
 const repeatDistance = 6 * batchSize
 
-// findRepeats takes a chunk that the release has twice, as it has ctl, from where its first copy is written.
+// findRepeats copies a chunk that occurs twice in the release, as those of ctl do, from its first occurrence.
 func (l *localCopies) findRepeats(o FlashOptions, chunks []chunk, numbers map[checksum][]int) {
 	dest, _, err := l.open(o.Dest)
 	if err != nil {
@@ -110,7 +109,7 @@ func (l *localCopies) findRepeats(o FlashOptions, chunks []chunk, numbers map[ch
 	}
 }
 
-// derive works out the verity tree's missing chunks from the data before them.
+// derive plans to compute the verity tree's missing chunks from the data before them.
 func (l *localCopies) derive(o FlashOptions, h *head) {
 	if len(o.Reuse) == 0 || !isURL(o.Source) || o.NeedsWholeDownload() {
 		return
@@ -179,7 +178,7 @@ func (l *localCopies) read(ctx context.Context, number int, want span, data []by
 	return at, err == nil && sha256.Sum256(data) == want.hash
 }
 
-// nearby is how much of a file is fetched in vain to spare a request.
+// nearby is how many unneeded bytes are fetched to save a request.
 const nearby = 16 << 10
 
 // endOfRequest returns where a request that starts with a chunk's frame should end.

@@ -35,18 +35,18 @@ type source struct {
 type sourceOptions struct {
 	// sum keeps the whole file's checksum.
 	sum bool
-	// partial asks a server for no more than each read says it will need.
+	// partial requests from a server only the bytes that each read says it will need.
 	partial bool
 	stall   time.Duration
 }
 
-// isURL also takes a mistyped one, which must not be printed as a file's name would be.
+// isURL also matches a mistyped URL, which may hold secrets and so must not be printed like a file name.
 func isURL(location string) bool {
 	return strings.Contains(location, "://") || strings.HasPrefix(location, "http:") || strings.HasPrefix(location, "https:")
 }
 
-// Redact returns a file name or URL fit for a log or a status: a URL loses its
-// credentials and its query, where download tokens go.
+// Redact returns a file name or URL that is safe for a log or a status. It removes a URL's credentials and its query,
+// which may hold a token.
 func Redact(location string) string {
 	if !isURL(location) {
 		return location
@@ -68,7 +68,7 @@ func openSource(location string, o sourceOptions) (*source, error) {
 		s.web, err = newDownload(location, o, &s.fetched)
 		return s, retry.Permanent(err)
 	}
-	// Stat comes first because opening a pipe can block for ever.
+	// Stat first, because opening a pipe can block forever.
 	info, err := os.Stat(location)
 	if err == nil && !info.Mode().IsRegular() {
 		err = errors.New("not a release: it isn't a regular file")
@@ -91,7 +91,7 @@ func (s *source) close() {
 	}
 }
 
-// read reads some bytes at offset. The caller means to go on reading up to until.
+// read reads some bytes at offset. The caller intends to continue up to until.
 func (s *source) read(ctx context.Context, p []byte, offset, until int64) (n int, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
@@ -118,9 +118,9 @@ func (s *source) checksum(ctx context.Context, limit int64) (checksum, error) {
 	return checksum(s.sum.Sum(nil)), nil
 }
 
-// verdict marks a fault in the file's content as final, unless the server has
-// swapped the file: then the fault is only a symptom, and a new start may work.
-func (s *source) verdict(err error) error {
+// contentError marks an error in the file's content as permanent, unless the file has changed on the server. In that
+// case a retry may work.
+func (s *source) contentError(err error) error {
 	if err != nil && s.web != nil && s.web.changed.Load() {
 		return errChanged
 	}
@@ -148,16 +148,16 @@ func (r *sourceReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// explain takes a parser's error, and blames the content only if the bytes did arrive.
+// explain returns the read error that caused a parser's error, or else blames the content.
 func (r *sourceReader) explain(err error) error {
 	if r.failure != nil {
 		return r.failure
 	}
-	return r.src.verdict(err)
+	return r.src.contentError(err)
 }
 
-// about names the source in an error.
-func about(location string, err error) error {
+// withSource adds the name of the source to an error.
+func withSource(location string, err error) error {
 	if err == nil {
 		return nil
 	}

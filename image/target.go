@@ -15,8 +15,8 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// target is where an image goes. From the first put until commit, its first
-// block is zero, so that half an image never loads.
+// target is the destination of an image. From the first put until commit, its first block is zero, so that a partial
+// image never boots.
 type target struct {
 	path         string
 	offset, room int64
@@ -25,7 +25,7 @@ type target struct {
 
 	// out has no file until the first put, for a path that doesn't exist yet.
 	out diskWriter
-	// first is the block that is held back.
+	// first is the image's first block, which commit writes.
 	first   []byte
 	spans   []span
 	written int64
@@ -35,14 +35,14 @@ func holdsBlocks(info fs.FileInfo) bool {
 	return info.Mode().IsRegular() || info.Mode().Type() == fs.ModeDevice
 }
 
-// NamesDevice reports whether path is where only devices belong. A mistyped
-// device must not become a file in memory that seems to be written well.
+// NamesDevice reports whether path is in a folder for devices. A mistyped device must not become a regular file in
+// memory, to which the flash would seem to succeed.
 func NamesDevice(path string) bool {
 	folder, _ := filepath.Abs(filepath.Dir(path))
 	return folder == "/dev" || folder == "/dev/mapper" || filepath.Dir(folder) == "/dev/disk"
 }
 
-// openTarget changes nothing.
+// openTarget opens the destination, and doesn't change it.
 func openTarget(o FlashOptions, pace *pacer) (*target, error) {
 	t := &target{path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, out: diskWriter{pace: pace}}
 	if o.Room > 0 {
@@ -63,7 +63,7 @@ func openTarget(o FlashOptions, pace *pacer) (*target, error) {
 	}
 	device := !info.Mode().IsRegular()
 	flags := os.O_WRONLY
-	// At an offset, the rest of the device may rightly be in use.
+	// With an offset, the rest of the device may legitimately be in use.
 	if device && t.offset == 0 {
 		flags |= unlessMounted
 	}
@@ -98,8 +98,8 @@ func (t *target) checkRoom(size int64) error {
 	return nil
 }
 
-// put takes the image's next span. A settled one is already in its place.
-func (t *target) put(ctx context.Context, s span, data []byte, settled bool) error {
+// put writes the image's next span, unless it is in place already.
+func (t *target) put(ctx context.Context, s span, data []byte, inPlace bool) error {
 	if err := t.checkRoom(s.end()); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (t *target) put(ctx context.Context, s span, data []byte, settled bool) err
 		}
 		offset, data = int64(len(t.first)), data[len(t.first):]
 	}
-	if settled {
+	if inPlace {
 		return nil
 	}
 	t.written += int64(len(data))
@@ -143,7 +143,8 @@ func (t *target) wipe(ctx context.Context) error {
 	return t.setFirstBlock(ctx, make([]byte, len(t.first)))
 }
 
-// setFirstBlock flushes on each side, as a disk may reorder writes between flushes. It can't be cancelled.
+// setFirstBlock flushes before and after its write, because a disk may reorder writes between flushes. It can't be
+// cancelled.
 func (t *target) setFirstBlock(ctx context.Context, block []byte) error {
 	ctx = context.WithoutCancel(ctx)
 	if err := t.out.flush(ctx); err != nil {
@@ -171,7 +172,7 @@ func (t *target) commit(ctx context.Context, progress func(verified int64)) erro
 	}
 	err := t.setFirstBlock(ctx, t.first)
 	if err == nil {
-		// Too late to cancel: the image is whole, and this is one short read.
+		// Don't cancel now: the image is complete, and this is one short read.
 		err = t.readBack(context.WithoutCancel(ctx), t.spans[:1], nil, func(int64) {})
 	}
 	if err != nil {

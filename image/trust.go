@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// ErrUnverifiable is Flash's refusal of a URL that nothing vouches for.
+// ErrUnverifiable is Flash's error for a URL that has neither a checksum nor trusted keys.
 var ErrUnverifiable = errors.New("a release from a URL needs a checksum, or a signature by a trusted key")
 
 type checksum [sha256.Size]byte
@@ -27,33 +27,34 @@ func parseChecksum(text string) (*checksum, error) {
 	return (*checksum)(sum), nil
 }
 
-// ValidateChecksum says why Flash would refuse text as a checksum. Empty is none, and valid.
+// ValidateChecksum returns an error if Flash would refuse text as a checksum. An empty text is valid, and means no
+// checksum.
 func ValidateChecksum(text string) error {
 	_, err := parseChecksum(text)
 	return err
 }
 
-// demands are what a release must meet. At most one of the checksums is set.
-type demands struct {
+// requirements are the checks that a release must pass. At most one of the checksums is set.
+type requirements struct {
 	file, index *checksum
 	trusted     []PublicKey
 }
 
-func newDemands(o FlashOptions) (demands, error) {
+func newRequirements(o FlashOptions) (requirements, error) {
 	file, fileErr := parseChecksum(o.Checksum)
 	index, indexErr := parseChecksum(o.IndexChecksum)
 	if err := errors.Join(fileErr, indexErr); err != nil {
-		return demands{}, err
+		return requirements{}, err
 	}
 	if index != nil {
 		// It pins the same content, and doesn't need the whole file.
 		file = nil
 	}
-	return demands{file, index, o.Trusted}, nil
+	return requirements{file, index, o.Trusted}, nil
 }
 
-// checkHead decides all that can be known before the chunks are read. A nil h is plain zstd.
-func (d demands) checkHead(h *head, remote bool) error {
+// checkHead runs the checks that are possible before the chunks are read. A nil h is plain zstd.
+func (d requirements) checkHead(h *head, remote bool) error {
 	switch {
 	case remote && d.file == nil && d.index == nil && len(d.trusted) == 0:
 		return ErrUnverifiable
@@ -73,7 +74,7 @@ func (d demands) checkHead(h *head, remote bool) error {
 	return nil
 }
 
-func (d demands) checkFile(got checksum) error {
+func (d requirements) checkFile(got checksum) error {
 	if d.file != nil && got != *d.file {
 		return fmt.Errorf("wrong checksum: the file has %s, not the expected %s", got, d.file)
 	}

@@ -14,8 +14,8 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// unpack hands each chunk to deliver, in order, once its hash has matched.
-// Those that local has are taken from there, and the rest from src.
+// unpack calls deliver with each chunk, in order, once its hash has matched. It takes chunks from local if it can, and
+// otherwise from src.
 func unpack(ctx context.Context, src *source, x index, local *localCopies, deliver func(*piece) error) error {
 	// The cap limit stops a frame that holds more than the index says.
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(workers()), zstd.IgnoreChecksum(true),
@@ -34,7 +34,7 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 			c := x.chunks[p.number]
 			p.data = resize(p.data, c.size)
 			at, found := local.read(ctx, p.number, c.span, p.data)
-			if p.reused, p.settled = found && !at.fetch, found && at.settled; p.reused {
+			if p.reused, p.inPlace = found && !at.fetch, found && at.inPlace; p.reused {
 				return nil
 			}
 			if until < c.frameEnd() {
@@ -50,7 +50,7 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 		},
 		work: func(_ context.Context, p *piece) error {
 			if c := x.chunks[p.number]; !p.reused && !c.decode(decoder, p.frame, p.data) {
-				return src.verdict(fmt.Errorf("the file is damaged: chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
+				return src.contentError(fmt.Errorf("the file is damaged: chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
 					p.number+1, len(x.chunks), c.frameOffset))
 			}
 			return nil
@@ -86,7 +86,7 @@ func plainSize(start []byte) int64 {
 	return int64(min(header.FrameContentSize, toEnd))
 }
 
-// unpackPlain hands a plain zstd file's content to deliver. Start is what has been read of it.
+// unpackPlain calls deliver with the content of a plain zstd file. start is the part that has been read already.
 func unpackPlain(ctx context.Context, src *source, start []byte, deliver func(span, []byte) error) error {
 	r := src.reader(ctx, int64(len(start)), toEnd)
 	// With more concurrency, the decoder could still be reading after it is closed.

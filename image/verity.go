@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 )
 
-// TreeSize returns the size of the dm-verity tree over so much data.
+// TreeSize returns the size of the dm-verity tree for data of a given size.
 func TreeSize(dataSize int64) (total int64) {
 	for size := dataSize; size > blockSize; total += size {
 		size = levelOver(size)
@@ -16,21 +16,21 @@ func TreeSize(dataSize int64) (total int64) {
 
 func levelOver(size int64) int64 { return roundUp(size / blockSize * sha256.Size) }
 
-// mostLeaves bounds their memory. It is enough for a slot of 2 GiB.
-const mostLeaves = 16 << 20
+// maxLeaves limits the memory for the leaves. It is enough for a slot of 2 GiB.
+const maxLeaves = 16 << 20
 
-// leaves are the last level of a slot's verity tree, and nearly all of it: a hash of each block of
-// data. They don't compress, and a file that grows moves them by less than a block, so none
-// could be reused. A flash works them out instead. Nil has none.
+// leaves are the last level of a slot's verity tree, and nearly all of it: a hash of each block of data. They don't
+// compress, and a file that grows moves them by less than a block, so they can't be reused. A flash computes them
+// instead. A nil *leaves holds nothing.
 type leaves struct {
-	// offset is their place in the image.
+	// offset is where the leaves start in the image.
 	offset, dataSize int64
 	salt, hashes     []byte
 	whole            chan struct{}
 }
 
 func newLeaves(v *Verity) *leaves {
-	if v == nil || v.DataSize <= blockSize || v.DataSize%blockSize != 0 || levelOver(v.DataSize) > mostLeaves {
+	if v == nil || v.DataSize <= blockSize || v.DataSize%blockSize != 0 || levelOver(v.DataSize) > maxLeaves {
 		return nil
 	}
 	salt, _ := hex.DecodeString(v.Salt) // With a wrong one no chunk matches, and each is fetched.
@@ -45,7 +45,7 @@ func (l *leaves) hold(s span) bool {
 	return l != nil && s.offset >= l.offset && s.end() <= l.offset+int64(len(l.hashes))
 }
 
-// add takes each chunk of the image, in order.
+// add hashes the blocks of a chunk. Call it with each chunk of the image, in order.
 func (l *leaves) add(s span, data []byte) {
 	if l == nil || s.offset >= l.dataSize {
 		return
@@ -62,7 +62,7 @@ func (l *leaves) add(s span, data []byte) {
 	}
 }
 
-// read returns a span that they hold, once all data has been added.
+// read returns a span of the leaves, once all data has been added.
 func (l *leaves) read(ctx context.Context, s span) ([]byte, error) {
 	select {
 	case <-l.whole:

@@ -12,9 +12,8 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 )
 
-// Apply brings the cluster in step with the manifests in dir, which need not
-// exist. It keeps its inventory in namespace, and writes nothing if that says
-// that they are applied. Its error names each object that failed, and the next
+// Apply makes the cluster match the manifests in dir, which need not exist. It keeps its inventory in namespace, and
+// writes nothing if the inventory says that they are applied. Its error names each object that failed, and the next
 // call tries only those.
 func Apply(ctx context.Context, client *kube.Client, dir, namespace string) error {
 	var set Set
@@ -34,8 +33,7 @@ func Apply(ctx context.Context, client *kube.Client, dir, namespace string) erro
 		return err
 	}
 
-	// Deleting comes first, since what is dropped may hold a port or a host name
-	// that its successor asks for.
+	// Delete first, because a dropped object may hold a port or a host name that its successor needs.
 	var errs []error
 	for i, ref := range slices.Backward(now.Dropped) {
 		if err := prune(ctx, client, ref, objects); err != nil {
@@ -60,7 +58,7 @@ func Apply(ctx context.Context, client *kube.Client, dir, namespace string) erro
 	return errors.Join(append(errs, record.save(ctx, now))...)
 }
 
-// inOrder puts first the kinds that others can't be made without.
+// inOrder returns the objects, with the kinds that others depend on first.
 func (s Set) inOrder() []object {
 	early := map[string]int{"Namespace": -2, kindCRD: -1}
 	return slices.SortedStableFunc(slices.Values(s.objects), func(a, b object) int {

@@ -22,15 +22,14 @@ const (
 	inventoryTimeout = time.Minute
 )
 
-// inventory lists every object that a release may have put in the cluster. An
-// object is listed before it is applied and until it is deleted, so that a
-// power cut loses track of none.
+// inventory lists every object that a release may have put in the cluster. An object is listed from before it is
+// applied until it is deleted, so that no object is forgotten after a power cut.
 type inventory struct {
 	Version int `json:"version"`
 	// Set is the digest of the manifests that Applied refers to.
 	Set     string  `json:"set"`
 	Objects []entry `json:"objects"`
-	// Dropped are those that the set no longer has, and that are yet to be deleted.
+	// Dropped are the objects that the set no longer has, and that have yet to be deleted.
 	Dropped []kube.Ref `json:"dropped,omitempty"`
 }
 
@@ -83,7 +82,7 @@ func parseInventory(text string) (inventory, error) {
 	return i, nil
 }
 
-// record is where the inventory is kept.
+// record is the ConfigMap that stores the inventory.
 type record struct {
 	client    *kube.Client
 	namespace string
@@ -108,7 +107,7 @@ func (r *record) load(ctx context.Context) (inventory, error) {
 	return i, nil
 }
 
-// save writes only what is news. An empty inventory is stored as none.
+// save writes the inventory if it has changed. For an empty inventory it deletes the ConfigMap.
 func (r *record) save(ctx context.Context, i inventory) error {
 	ctx, cancel := context.WithTimeout(ctx, inventoryTimeout)
 	defer cancel()

@@ -18,8 +18,8 @@ import (
 
 const (
 	fieldManager = "monok8s-manifests"
-	// createdAnnotation is on the objects that a release made, as opposed to those
-	// that it found and changed. Being part of the object, it is right after a power cut.
+	// createdAnnotation marks the objects that a release created, as opposed to those that it found and changed. It is
+	// part of the object, so it stays correct after a power cut.
 	createdAnnotation = "monok8s.io/created-by-release"
 	// goneTimeout allows for a pod's usual 30 seconds of grace.
 	goneTimeout = 45 * time.Second
@@ -30,8 +30,8 @@ const (
 // holdsData are the kinds that are never deleted.
 var holdsData = map[string]bool{"Namespace": true, "PersistentVolumeClaim": true, "PersistentVolume": true, kindCRD: true}
 
-// replaceable are the kinds that have fields which can't change, and that can be
-// made again with no loss. A StatefulSet or a custom resource may take volumes with it.
+// replaceable are the kinds that have immutable fields and can be recreated with no loss. Deleting a StatefulSet or a
+// custom resource may delete volumes.
 var replaceable = map[string]bool{
 	"Pod": true, "Service": true, "ConfigMap": true, "Secret": true, "Job.batch": true,
 	"Deployment.apps": true, "DaemonSet.apps": true, "ReplicaSet.apps": true,
@@ -39,20 +39,22 @@ var replaceable = map[string]bool{
 	"StorageClass.storage.k8s.io": true, "PriorityClass.scheduling.k8s.io": true,
 }
 
-// isOurs asks for the manager too, because a copy made by hand has the annotation.
+// isOurs reports whether a release created an object. It also checks the field manager, because a copy made by hand
+// has the annotation too.
 func isOurs(live *metav1.ObjectMeta) bool {
 	return live != nil && live.Annotations[createdAnnotation] == "true" &&
 		slices.ContainsFunc(live.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == fieldManager })
 }
 
-// refusesAField tells the server's own validation from an admission policy, which names no field.
+// refusesAField distinguishes the server's own validation from an admission policy, which names no field.
 func refusesAField(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && apierrors.IsInvalid(err) && status.ErrStatus.Details != nil &&
 		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return c.Field != "" })
 }
 
-// mayReplace spares a ConfigMap or Secret in which someone else has put something.
+// mayReplace reports whether an object may be deleted and recreated. It is false for a ConfigMap or Secret that
+// someone else has added to.
 func mayReplace(groupKind string, live *metav1.ObjectMeta) bool {
 	if !isOurs(live) || !replaceable[groupKind] {
 		return false
@@ -63,7 +65,7 @@ func mayReplace(groupKind string, live *metav1.ObjectMeta) bool {
 
 // put applies one object, and replaces it if the change can't be made in place.
 func put(ctx context.Context, client *kube.Client, o kube.Object) error {
-	live, err := settled(ctx, client, o.Ref)
+	live, err := awaitDeletion(ctx, client, o.Ref)
 	if err != nil {
 		return err
 	}
@@ -74,7 +76,7 @@ func put(ctx context.Context, client *kube.Client, o kube.Object) error {
 	if !refusesAField(err) || !mayReplace(o.GroupKind(), live) {
 		return err
 	}
-	// A manifest that is simply wrong must not cost the object that works.
+	// Check first, so that an invalid manifest doesn't delete the object that works.
 	if err := client.CheckCreate(ctx, o); err != nil {
 		return err
 	}
@@ -82,15 +84,15 @@ func put(ctx context.Context, client *kube.Client, o kube.Object) error {
 	if err := client.Delete(ctx, o.Ref, live.UID); err != nil {
 		return err
 	}
-	if _, err := settled(ctx, client, o.Ref); err != nil {
+	if _, err := awaitDeletion(ctx, client, o.Ref); err != nil {
 		return err
 	}
 	return client.ApplyObject(ctx, o, fieldManager)
 }
 
-// settled waits out a deletion: an object on its way out would accept an apply,
-// and then vanish. It returns nil if there is no object.
-func settled(ctx context.Context, client *kube.Client, ref kube.Ref) (live *metav1.ObjectMeta, err error) {
+// awaitDeletion returns an object's metadata, or nil if there is no object. It waits while the object is terminating,
+// because it would accept an apply and then disappear.
+func awaitDeletion(ctx context.Context, client *kube.Client, ref kube.Ref) (live *metav1.ObjectMeta, err error) {
 	for start := time.Now(); time.Since(start) < goneTimeout; {
 		if live, err = client.Metadata(ctx, ref); live == nil || live.DeletionTimestamp == nil {
 			return live, err
@@ -102,8 +104,8 @@ func settled(ctx context.Context, client *kube.Client, ref kube.Ref) (live *meta
 	return nil, errors.New("the old one is still being deleted")
 }
 
-// prepare drops what "kubectl get -o yaml" carries over from another cluster,
-// which this one would refuse, and marks an object as made by a release.
+// prepare removes the fields that "kubectl get -o yaml" copies from another cluster, which this one would refuse. If
+// ours is set, it marks the object as created by a release.
 func prepare(manifest []byte, ours bool) ([]byte, error) {
 	var o unstructured.Unstructured
 	if err := o.UnmarshalJSON(manifest); err != nil {
@@ -124,7 +126,7 @@ func prepare(manifest []byte, ours bool) ([]byte, error) {
 	return json.Marshal(o.Object)
 }
 
-// prune deletes an object that the release dropped, if a release made it.
+// prune deletes an object that the release has dropped, if a release created it.
 func prune(ctx context.Context, client *kube.Client, ref kube.Ref, wanted []object) error {
 	live, err := client.Metadata(ctx, ref)
 	if err != nil || !isOurs(live) {

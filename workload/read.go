@@ -1,5 +1,5 @@
-// Package workload reads the manifests that a user builds into a release, and
-// keeps a cluster in step with those of the release that runs.
+// Package workload reads the manifests that a user builds into a release, and applies those of the running release to
+// the cluster.
 package workload
 
 import (
@@ -33,8 +33,8 @@ func (o object) place() string { return fmt.Sprintf("%s:%d", o.file, o.Line) }
 // Len returns the number of objects.
 func (s Set) Len() int { return len(s.objects) }
 
-// Read reads the YAML and JSON files in and below dir, in order of their names.
-// It passes over hidden ones, such as those of git and of editors.
+// Read reads the YAML and JSON files in and below dir, in order of their names. It skips hidden files, such as those
+// of git and of editors.
 func Read(dir string) (Set, error) {
 	set := Set{Files: map[string][]byte{}}
 	if err := set.readDir(dir, ""); err != nil {
@@ -84,8 +84,7 @@ func (s *Set) readDir(root, dir string) error {
 
 const renderFirst = `save the output of "helm template" in another folder, and give that`
 
-// template finds what no finished manifest has. Braces alone are common in
-// alerting rules and the like.
+// template matches Helm's template syntax. Braces alone are common in alerting rules and the like.
 var template = regexp.MustCompile(`\{\{-?\s*(\.Values\.|\.Release\.|\.Chart\.)`)
 
 func (s *Set) readFile(path, name string) error {
@@ -97,7 +96,7 @@ func (s *Set) readFile(path, name string) error {
 	if err != nil {
 		return err
 	}
-	// A failed export leaves such a file, and a node would delete what it once had.
+	// A failed export leaves an empty file, and a node would then delete the objects that the file used to have.
 	if len(bytes.TrimSpace(text)) == 0 {
 		return errors.New("the file is empty; fill it or remove it")
 	}
@@ -131,11 +130,11 @@ func withHint(err error, text []byte) error {
 	return err
 }
 
-// isBuiltIn is true of the groups without a dot, which no CRD may have.
+// isBuiltIn reports whether an API group has no dot, which a CRD's group must have.
 func isBuiltIn(ref kube.Ref) bool { return !strings.Contains(ref.APIVersion, ".") }
 
-// decode takes a file above textfile's limit line by line: operators are
-// published as single files of several megabytes.
+// decode decodes a file, line by line if it is above textfile's limit. Operators are published as single files of
+// several megabytes.
 func decode(data []byte) (text []byte, err error) {
 	if len(data) <= textfile.MaxSize {
 		return textfile.Decode(data)

@@ -20,19 +20,18 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 )
 
-// maxAge bounds the user's images on data. One set back is what pods still use
-// during a trial, and what its fallback needs; the rest allows for "kubectl rollout undo".
+// maxAge limits how many older sets of the user's images the data partition keeps. Pods still use the previous set
+// during a trial, and a fallback needs it. The others allow for "kubectl rollout undo".
 const maxAge = 3
 
-// Import adds the images of the slot mounted at root. They take the names of
-// earlier images. The others stay, because pods may still refer to them: the
-// control plane's until Prune, and the user's up to maxAge. An image that can't be
-// copied doesn't hold back the rest. It writes nothing if they are all there.
+// Import adds the images of the slot mounted at root. They take over the names of earlier images. Other images stay,
+// because pods may still refer to them: the control plane's until Prune, and the user's up to maxAge. An image that
+// can't be copied doesn't stop the others. Import writes nothing if all images are there.
 func (l Layout) Import(ctx context.Context, root string) error {
 	return l.importSome(ctx, root, true)
 }
 
-// ImportControlPlane leaves the user's images as they are, for a slot that is not running yet.
+// ImportControlPlane is like Import, but skips the user's images. It is for a slot that is not running yet.
 func (l Layout) ImportControlPlane(ctx context.Context, root string) error {
 	return l.importSome(ctx, root, false)
 }
@@ -103,7 +102,7 @@ func (l Layout) copyBlob(ctx context.Context, slot Layout, root string, blob v1.
 func (l Layout) imagesBeside(incoming []v1.Descriptor, withUsers bool) (kept []v1.Descriptor) {
 	index, err := l.index()
 	if err != nil {
-		return nil // There is no index yet, or it is beyond use.
+		return nil // There is no index yet, or it is damaged.
 	}
 	newSet := withUsers && !slices.Equal(newestSet(index.Manifests), newestSet(incoming))
 	for _, old := range index.Manifests {
@@ -112,7 +111,7 @@ func (l Layout) imagesBeside(incoming []v1.Descriptor, withUsers bool) (kept []v
 			age++
 			old.Annotations[AgeAnnotation] = strconv.Itoa(age)
 		}
-		// It stays without its name, so that a fallback needs no room on a disk that the trial filled.
+		// Keep the old image without its name, so that a fallback needs no space on a disk that the trial has filled.
 		if next, ok := findImage(incoming, entryName(old)); ok && isUsers(old) && next.Digest != old.Digest {
 			delete(old.Annotations, RefAnnotation)
 		}
@@ -157,7 +156,7 @@ func (l Layout) writeIndex(index *v1.IndexManifest) error {
 	return durable.WriteFile(l.indexPath(), data, 0o644)
 }
 
-// removeUnusedBlobs also sweeps up the halves that a power cut left.
+// removeUnusedBlobs also removes the partial files that a power cut has left.
 func (l Layout) removeUnusedBlobs(images []v1.Descriptor) error {
 	used := map[string]bool{}
 	for _, image := range images {

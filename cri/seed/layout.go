@@ -22,15 +22,15 @@ import (
 // whose manifest for this node is another entry.
 const RefAnnotation = "org.opencontainers.image.ref.name"
 
-// AgeAnnotation marks an entry as one of the user's images. It is "0" in a slot.
-// On data it counts the sets of such images that were imported since its own.
+// AgeAnnotation marks an entry as one of the user's images. It is "0" in a slot. On the data partition it counts the
+// sets of such images that were imported after it.
 const AgeAnnotation = "monok8s.io/age"
 
-// SpliceSuffix ends the name of a file that stands for a blob.
+// SpliceSuffix ends the name of a file that holds a Splice.
 const SpliceSuffix = ".splice"
 
-// Splice stands for a blob in a slot, so that a binary which is also in a layer
-// is stored once. The blob is Head, the content of the slot's File, and Tail.
+// Splice replaces a blob in a slot, so that a binary which is also in a layer is stored once. The blob is Head, the
+// content of the slot's File, and Tail.
 type Splice struct {
 	Head []byte `json:"head"`
 	File string `json:"file"`
@@ -73,7 +73,7 @@ func (l Layout) Refs() ([]string, error) {
 	return refs, nil
 }
 
-// entryName is unique within a layout.
+// entryName returns a name for an image that is unique within a layout.
 func entryName(image v1.Descriptor) string {
 	return cmp.Or(image.Annotations[RefAnnotation], image.Digest.String())
 }
@@ -99,7 +99,7 @@ func (l Layout) manifestOf(ref string) (*v1.Manifest, error) {
 	return l.manifest(image)
 }
 
-// blobs lists all that an image is made of, its manifest included.
+// blobs lists all blobs of an image, including its manifest.
 func (l Layout) blobs(image v1.Descriptor) ([]v1.Descriptor, error) {
 	if image.MediaType.IsIndex() {
 		return []v1.Descriptor{image}, nil

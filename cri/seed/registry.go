@@ -13,9 +13,8 @@ const Address = "127.0.0.1:10290"
 
 var route = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs)/([^/]+)$`)
 
-// ServeHTTP is the pull half of the OCI distribution API. A repository's name
-// here starts with the host of the registry that the image is named for. An
-// underscore may stand for the colon before its port, which CRI-O can't send.
+// ServeHTTP serves the pull part of the OCI distribution API. A repository's name starts with the host of the image's
+// own registry. An underscore may replace the colon before its port, which CRI-O can't send.
 func (l Layout) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		http.Error(w, "this registry is read-only", http.StatusMethodNotAllowed)
