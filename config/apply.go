@@ -16,15 +16,16 @@ import (
 // ErrNotTrying means that there is nothing to confirm.
 var ErrNotTrying = errors.New("no config is being tried; if one was, its time ran out or the node rebooted, and it is undone")
 
-// Change is a config to put in force in place of the boot files'.
+// Change is a config to put in force instead of the one in the boot files.
 type Change struct {
 	Config *v1alpha1.MonoKSConfig
-	// Fields are the paths of those that differ from the running config's.
+	// Fields are the paths of the fields that differ from the running config.
 	Fields   []string
 	Warnings []string
 }
 
-// Prepare reads files as a change of running, which may be nil. Kept takes a secret from that.
+// Prepare reads files as a change to the running config, which may be nil. A secret with the value Kept is copied from
+// the running config.
 func (s Store) Prepare(running *v1alpha1.MonoKSConfig, files ...File) (change Change, err error) {
 	l := newLoader()
 	l.inForce = running
@@ -40,7 +41,7 @@ func (s Store) Prepare(running *v1alpha1.MonoKSConfig, files ...File) (change Ch
 	return change, s.admit(files, change.Config, running)
 }
 
-// Apply puts config in force until the boot files differ from those given. It ends any try.
+// Apply puts config in force until the boot files differ from the given ones. It ends any try.
 func (s Store) Apply(config *v1alpha1.MonoKSConfig, bootFiles []File) error {
 	if err := writeRecord(s.path(), record{Format: storeFormat, AppliedOver: fingerprint(bootFiles), Config: config}); err != nil {
 		return err
@@ -48,20 +49,21 @@ func (s Store) Apply(config *v1alpha1.MonoKSConfig, bootFiles []File) error {
 	return s.endTry()
 }
 
-// Try has Tried return config until an uptime.
+// Try saves config as the one that is being tried, until the given uptime.
 func (s Store) Try(config *v1alpha1.MonoKSConfig, until time.Duration) error {
 	return writeRecord(s.TryFile, record{Format: storeFormat, Config: config, Until: until})
 }
 
-// Tried returns the config that is being tried at an uptime, or nil, and the time that it has left.
+// Tried returns the config that is being tried at an uptime, or nil, and its remaining time.
 func (s Store) Tried(now time.Duration) (*v1alpha1.MonoKSConfig, time.Duration) {
-	if r, _ := readRecord(s.TryFile); now < r.Until { // One that can't be read is undone.
+	if r, _ := readRecord(s.TryFile); now < r.Until { // An unreadable try counts as undone.
 		return r.Config, r.Until - now
 	}
 	return nil, 0
 }
 
-// Stamp changes whenever what Tried or Current returns may have, and reads less.
+// Stamp returns a value that changes whenever the result of Tried or Current may have changed. It is cheaper than
+// calling both.
 func (s Store) Stamp(now time.Duration) string {
 	var saved time.Time
 	if info, err := os.Stat(s.path()); err == nil {

@@ -31,7 +31,7 @@ func parseIPv4(text string) (netip.Addr, error) {
 	return netip.Addr{}, fmt.Errorf("%s is not an IPv4 address; write one like 192.0.2.1", quote(text))
 }
 
-// parsePrefix suggests usualBits if text has no length.
+// parsePrefix parses an IPv4 prefix. If text has no length, its error suggests usualBits.
 func parsePrefix(text string, usualBits int) (netip.Prefix, error) {
 	address, length, hasLength := strings.Cut(text, "/")
 	addr, err := parseIPv4(address)
@@ -63,8 +63,7 @@ func isUnicast(addr netip.Addr) bool {
 	return first != 0 && first != 127 && first < 224
 }
 
-// isEdge reports whether addr is the subnet's own or its broadcast address. A
-// /31 and a /32 have neither.
+// isEdge reports whether addr is the subnet's network or broadcast address. A /31 and a /32 have neither.
 func isEdge(addr netip.Addr, subnet netip.Prefix) bool {
 	return subnet.Bits() < 31 && (addr == subnet.Masked().Addr() || !subnet.Contains(addr.Next()))
 }
@@ -93,7 +92,7 @@ func checkMasked(prefix netip.Prefix) error {
 	return nil
 }
 
-// subnetOf checks a range from which Kubernetes hands out addresses.
+// subnetOf returns the check for a range from which Kubernetes allocates addresses.
 func subnetOf(minBits, maxBits int) func(string) error {
 	return func(text string) error {
 		prefix, err := parsePrefix(text, 16)
@@ -122,7 +121,7 @@ func checkNodePortRange(text string) error {
 
 func checkEndpoint(text string) error {
 	if _, rest, isURL := strings.Cut(text, "://"); isURL {
-		// A URL may have a password in it.
+		// Quote only the host, because a URL may contain a password.
 		host, _, _ := strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "/")
 		return fmt.Errorf("must be host or host:port, not a URL; try %s", quote(host))
 	}

@@ -68,7 +68,7 @@ func checkCertKey(text string) error {
 	return nil
 }
 
-// checkCAHash quotes nothing, as the certificate key is easily put here instead.
+// checkCAHash never quotes the value, because the secret certificate key is easily put here by mistake.
 func checkCAHash(text string) error {
 	digits, named := strings.CutPrefix(text, "sha256:")
 	switch {

@@ -9,7 +9,7 @@ import (
 
 func isIPv6(text string) bool { return strings.Count(text, ":") > 1 }
 
-// either checks text as what it looks like.
+// either returns a check that applies ipv4 or ipv6, depending on what the text looks like.
 func either(ipv4, ipv6 func(string) error) func(string) error {
 	return func(text string) error {
 		if isIPv6(text) {
@@ -40,7 +40,7 @@ func parsePrefix6(text string) (netip.Prefix, error) {
 	return prefix, nil
 }
 
-// checkAddress6 admits a link-local address, as routers have.
+// checkAddress6 also accepts a link-local address, which routers often use.
 func checkAddress6(text string) error {
 	if addr, err := parseIPv6(text); err != nil || addr.IsLinkLocalUnicast() {
 		return err
@@ -103,7 +103,7 @@ func (l *loader) checkDualStack() {
 	case services.IsValid() && !pods.IsValid():
 		l.problems.add(l.origins[pathServices6], errors.New("needs podSubnetIPv6 too, such as fd00:10:244::/56"))
 	case pods.IsValid() && !own.IsValid():
-		l.problems.add(at, errors.New("a node of a dual-stack cluster needs a lasting IPv6 address; set managementIPv6CIDR"))
+		l.problems.add(at, errors.New("a node of a dual-stack cluster needs a static IPv6 address; set managementIPv6CIDR"))
 	case pods.Overlaps(services) || pods.Overlaps(own) || services.Overlaps(own):
 		l.problems.add(at, errors.New("this, serviceSubnetIPv6 and managementIPv6CIDR overlap; give each a range of its own"))
 	}

@@ -59,7 +59,7 @@ func checkLabel(key, value string) error {
 	return nil
 }
 
-// ownAnnotation matches what the controller and the agents tell each other on a Node.
+// ownAnnotation matches the Node annotations that the controller and the agents use.
 var ownAnnotation = regexp.MustCompile(`^monok8s\.io/(role-labels|taints|upgrading|(turn|addons|remove-member)(-.*)?)$`)
 
 func checkAnnotation(key, value string) error {

@@ -54,7 +54,7 @@ func checkDevice(text string) error {
 	return nil
 }
 
-// ownFolders are the node's own. Nothing is mounted on, in or above one.
+// ownFolders are the folders that the node itself uses. Nothing may be mounted on, in or above one.
 var ownFolders = strings.Fields(`/bin /boot /dev /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/lib /usr/sbin /usr/share/monok8s
 	/var/run /var/lock /var/lib/etcd /var/lib/kubelet /var/lib/containerd /var/lib/containers /opt/monok8s ` +
 	strings.Join([]string{paths.DataMount, paths.CNIPlugins, paths.UserPlugins, paths.CNIConfig, paths.CNIState, paths.State, paths.Logs, paths.Kubernetes}, " "))
@@ -68,7 +68,7 @@ func checkMountPoint(text string) error {
 		return fmt.Errorf("%s is not a folder's whole path; write one like /mnt/storage, with no slash at its end", quote(text))
 	}
 	if i := slices.IndexFunc(ownFolders, func(own string) bool { return nested(text, own) }); i >= 0 {
-		return fmt.Errorf("%s would get in the way of the node's own %s; choose another, such as /mnt/storage", quote(text), ownFolders[i])
+		return fmt.Errorf("%s conflicts with the node's own %s; choose another, such as /mnt/storage", quote(text), ownFolders[i])
 	}
 	return nil
 }
@@ -86,7 +86,7 @@ func checkKubeadmPatch(text string) error {
 func checkRuntimePatch(text string) error {
 	_, err := toml.Decode(text, new(struct{}))
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-		// Its own message could quote a password.
+		// The parser's own message could quote a password.
 		return fmt.Errorf("is not TOML, on its line %d", syntax.Position.Line)
 	}
 	return errors.Join(checkText(text), err)

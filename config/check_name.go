@@ -25,15 +25,15 @@ func isDomain(text string) bool {
 		!slices.ContainsFunc(strings.Split(text, "."), func(label string) bool { return !isDNSLabel(label) })
 }
 
-// checkName offers the nearest valid name, and never takes it unasked.
+// checkName suggests the nearest valid name in its error, but never corrects a name itself.
 func checkName(text string, valid func(string) bool, rule string) error {
 	if valid(text) {
 		return nil
 	}
-	// Mending would disguise a misplaced secret, and drop letters outside ASCII.
-	mended := strings.Trim(notInDomain.ReplaceAllString(strings.ToLower(text), "-"), "-.")
-	if valid(mended) && !secretLike.MatchString(text) && len(text) == utf8.RuneCountInString(text) {
-		rule += "; try " + quote(mended)
+	// Suggest nothing for a misplaced secret, or for a name that would lose non-ASCII letters.
+	suggestion := strings.Trim(notInDomain.ReplaceAllString(strings.ToLower(text), "-"), "-.")
+	if valid(suggestion) && !secretLike.MatchString(text) && len(text) == utf8.RuneCountInString(text) {
+		rule += "; try " + quote(suggestion)
 	}
 	return fmt.Errorf("%s must be %s", quote(text), rule)
 }
@@ -46,8 +46,8 @@ func checkDomain(text string) error {
 	return checkName(text, isDomain, "a DNS name of lower-case letters, digits, inner hyphens and dots")
 }
 
-// checkNodeName keeps to the length of a label's value, since the name becomes
-// that of kubernetes.io/hostname. A hostname is the default node name.
+// checkNodeName limits a name to the length of a label's value, because it becomes the value of
+// kubernetes.io/hostname. It also checks the hostname, which is the default node name.
 func checkNodeName(text string) error {
 	valid := func(name string) bool { return isDomain(name) && len(name) <= validation.DNS1123LabelMaxLength }
 	return checkName(text, valid, "up to 63 lower-case letters, digits, inner hyphens and dots")
@@ -91,8 +91,8 @@ func oneOf[T ~string](choices ...T) func(string) error {
 	}
 }
 
-// checkText is for free text. It admits newlines and tabs, which every format
-// that we write can carry, but nothing that a terminal would act on.
+// checkText checks free text. It accepts newlines and tabs, which every output format can carry, but no other control
+// characters.
 func checkText(text string) error {
 	for _, r := range text {
 		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {

@@ -34,7 +34,7 @@ func checkPort(text string) error {
 	return nil
 }
 
-// checkServer admits loopback, since one of the user's services may be the server.
+// checkServer accepts loopback, because one of the user's services may be the server.
 func checkServer(text string) error {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
@@ -45,7 +45,7 @@ func checkServer(text string) error {
 	return checkAltName(strings.ToLower(strings.Replace(host, "*", "?", 1)))
 }
 
-// takenPorts are Kubernetes' own, and the seed registry's.
+// takenPorts are the ports of Kubernetes and of the seed registry.
 var takenPorts = strings.Fields("2379 2380 2381 6443 10248 10249 10250 10256 10257 10259 10290")
 
 func checkListenAddress(text string) error {
@@ -66,7 +66,7 @@ func checkAllowed(text string) error {
 	return nil
 }
 
-// checkProxy quotes nothing, as the URL may have a password.
+// checkProxy never quotes the value, because the URL may contain a password.
 func checkProxy(text string) error {
 	u, err := url.Parse(text)
 	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) || checkServer(strings.Trim(u.Hostname(), "[]")) != nil ||

@@ -25,8 +25,8 @@ func (l *loader) checkTogether() {
 	}
 }
 
-// known reports whether the fields hold what their author meant. One that
-// wasn't set may be in a part of a file that couldn't be read.
+// known reports whether the fields were read without errors. A field that isn't set may be in a part of a file that
+// couldn't be read.
 func (l *loader) known(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool {
 		_, set := l.origins[path]
@@ -68,13 +68,13 @@ func (l *loader) checkRole() {
 	if spec.APIServerEndpoint == "" && l.known(pathEndpoint, pathVirtualIP) {
 		l.problems.add(joinsAt, errors.New("a node that joins a cluster needs its address; set apiServerEndpoint (MKS_API_SERVER_ENDPOINT)"))
 	}
-	// Only a warning: a node that has joined needs them no more.
+	// This is only a warning, because a node that has joined no longer needs them.
 	if err := CanJoin(*spec); err != nil {
 		l.warnings.add(joinsAt, err)
 	}
 }
 
-// CanJoin returns what a config lacks to join a cluster, if anything.
+// CanJoin returns an error that names what a config lacks to join a cluster, or nil.
 func CanJoin(spec v1alpha1.MonoKSConfigSpec) error {
 	var missing []string
 	need := func(name, value string) {
@@ -109,8 +109,7 @@ func (l *loader) checkVirtualIP() {
 	}
 }
 
-// checkRanges keeps the ranges of pods and services apart from each other, and
-// from the node's own addresses.
+// checkRanges checks that the pod and service ranges overlap neither each other nor the node's own addresses.
 func (l *loader) checkRanges() {
 	spec := l.config.Spec
 	type span struct{ path, text string }
@@ -136,7 +135,7 @@ func (l *loader) checkRanges() {
 				blamed.text, other.text, l.describe(other.path), lastName(b.path)))
 		}
 	}
-	// Only a warning: one of the user's services may add the address.
+	// This is only a warning, because one of the user's services may add the address.
 	if static.IsValid() && advertised.IsValid() && static.Addr() != advertised.Addr() {
 		l.warnings.add(l.origins[pathAdvertise], fmt.Errorf("%q is not the address in %s; leave it out to advertise %s",
 			advertised.Addr(), l.describe(pathCIDR), static.Addr()))

@@ -1,6 +1,5 @@
-// Package config reads, defaults and checks a node's configuration, and keeps
-// the one in force. It knows nothing of the machine that it runs on, so a
-// workstation reaches the same verdict on a file as the node will.
+// Package config reads, defaults and checks a node's configuration, and stores the one in force. It doesn't look at
+// the machine that it runs on, so a workstation accepts the same files as a node.
 package config
 
 import (
@@ -12,16 +11,15 @@ import (
 
 const kind = "MonoKSConfig"
 
-// Load reads a YAML file and then an env file, in whatever order they are
-// given. Either may be missing. It fills in every default but those that depend
-// on the machine: the node name, hostname, advertise address and runtime
-// endpoint. Its error has a line for each fault, and repeats no secret.
+// Load reads a YAML file and then an env file, in whatever order they are given. Either may be missing. It fills in
+// every default except those that depend on the machine: the node name, hostname, advertise address and runtime
+// endpoint. Its error has a line for each problem, and never quotes a secret.
 func Load(files ...File) (*v1alpha1.MonoKSConfig, error) {
 	config, _, err := Check(files...)
 	return config, err
 }
 
-// Check is Load that also returns what is valid but may not do what was meant.
+// Check is like Load, but also returns warnings about settings that are valid but probably unintended.
 func Check(files ...File) (config *v1alpha1.MonoKSConfig, warnings []string, err error) {
 	return newLoader().load(files)
 }
@@ -42,7 +40,7 @@ func (l *loader) load(files []File) (*v1alpha1.MonoKSConfig, []string, error) {
 	return l.config, l.warnings.lines(), nil
 }
 
-// loader gathers a config from its files, and all that is wrong with them.
+// loader builds a config from its files, and collects their errors.
 type loader struct {
 	config *v1alpha1.MonoKSConfig
 	fields []field
@@ -50,9 +48,8 @@ type loader struct {
 	inForce *v1alpha1.MonoKSConfig
 	// origins has the place that last set each field, by path.
 	origins map[string]place
-	// faulty has the paths whose values were refused, and unreadable is set if a
-	// whole file was. A rule about several fields says nothing of those, since
-	// it would only repeat the fault in misleading words.
+	// faulty has the paths whose values were refused, and unreadable is set if a whole file was. Rules about several
+	// fields skip those, because they would only repeat the error in misleading words.
 	faulty     map[string]bool
 	unreadable bool
 

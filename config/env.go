@@ -28,7 +28,7 @@ func (l *loader) readEnv(s source) {
 		}
 		match := assignment.FindStringSubmatch(line)
 		if match == nil {
-			// Only a key is named: the rest of the line may be a secret.
+			// Name only the key, because the rest of the line may be a secret.
 			at := s.at(i+1, "")
 			if key := leadingKey.FindStringSubmatch(line); key != nil {
 				at.field = shorten(key[1])
@@ -83,7 +83,7 @@ func (l *loader) setFromEnv(f field, at place, raw string) {
 		l.accept(f, at, fmt.Errorf("can be set only in YAML, as %s", f.path))
 		return
 	}
-	// Messages give both names, since the docs and the mirror go by the path.
+	// Messages give both names, because the docs and the published MonoKSConfig use the path.
 	at.field += " (" + f.path + ")"
 	text, err := envValue(raw)
 	if !l.accept(f, at, err) {
@@ -117,8 +117,7 @@ func (l *loader) envPairs(f field, at place, text string) (entries []value) {
 	return entries
 }
 
-// envValue takes the quotes and the comment off what follows an "=". All else
-// is text.
+// envValue removes the quotes and the comment from what follows an "=". It expands nothing.
 func envValue(raw string) (string, error) {
 	text := strings.TrimSpace(raw)
 	if strings.IndexAny(text, `"'`) == 0 {

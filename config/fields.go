@@ -57,8 +57,7 @@ const (
 	pathWritable      = "spec.writablePaths"
 )
 
-// fieldsOf is the one list of settings, which both readers, the defaults and
-// the redaction follow.
+// fieldsOf returns the one list of settings, which both readers, the defaults and the redaction use.
 func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 	s, n := &c.Spec, &c.Spec.Network
 	return []field{

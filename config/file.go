@@ -31,7 +31,7 @@ var (
 // partition.
 func IsConfigFile(name string) bool { return bootName.MatchString(name) }
 
-// ForBoot returns the file under a name that a node reads.
+// ForBoot returns the file with a name that a node reads.
 func (f File) ForBoot() File {
 	text, _ := textfile.Decode(f.Data) // Load refuses what can't be decoded.
 	switch name := filepath.Base(f.Name); {
@@ -56,7 +56,7 @@ func (s source) at(line int, field string) place {
 	return place{file: s.name, env: s.env, line: line, field: field}
 }
 
-// isEnv goes by the content where the name doesn't tell, as with a pipe.
+// isEnv reports whether a file is an env file. It looks at the content if the name doesn't say, as with a pipe.
 func isEnv(name string, text []byte) bool {
 	return envName.MatchString(name) || !yamlName.MatchString(name) && envStart.Match(text)
 }
@@ -65,8 +65,7 @@ func sortedByName(files []File) []File {
 	return slices.SortedStableFunc(slices.Values(files), func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// errEmpty is for a file with nothing in it, not even a comment. That is what a
-// card pulled out too early leaves.
+// errEmpty is the error for a file with nothing in it, not even a comment, as when a card is pulled out too early.
 var errEmpty = errors.New("the file is empty, as after a failed copy; write it again, or remove it if it is meant to set nothing")
 
 func (f File) empty() bool {

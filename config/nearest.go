@@ -5,8 +5,7 @@ import (
 	"unicode"
 )
 
-// nearest returns the name most like text, and whether it is like enough to be
-// what was meant.
+// nearest returns the name most similar to text, and whether it is similar enough to be what was meant.
 func nearest(text string, names []string) (best string, like bool) {
 	typed := fold(shorten(text))
 	lowest := -1
@@ -24,8 +23,7 @@ func nearest(text string, names []string) (best string, like bool) {
 	return best, like
 }
 
-// fold drops what differs between ways to write one name: case, separators and
-// the prefix of env keys.
+// fold normalizes a name: it removes case, separators and the prefix of env keys.
 func fold(name string) string {
 	return strings.TrimPrefix(strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
@@ -35,7 +33,7 @@ func fold(name string) string {
 	}, name), "mks")
 }
 
-// distance counts the bytes to add, remove or change to make b of a.
+// distance returns the edit distance between a and b, in bytes.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

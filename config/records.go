@@ -11,7 +11,8 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// recordsOf returns the reader of a list of maps. check sees each whose fields are good, and those before it.
+// recordsOf returns the reader of a list of maps. It calls check with each record whose fields are valid, and with the
+// records before it.
 func recordsOf[T v1alpha1.LinkSpec | v1alpha1.RouteSpec | v1alpha1.DiskSpec](into *[]T, fieldsOf func(*T) []field, check func(record T, earlier []T) error) func(*loader, field, entry) {
 	return func(l *loader, f field, list entry) {
 		for _, item := range l.items(list) {

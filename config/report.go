@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// place is where a file says something. Line and field may be missing.
+// place is a position in a file. Line and field may be missing.
 type place struct {
 	file  string
 	env   bool
@@ -43,7 +43,7 @@ func (p place) compare(other place) int {
 	return -1
 }
 
-// maxFindings keeps a file that is no config at all from flooding a serial console.
+// maxFindings keeps a file that isn't a config at all from flooding a serial console.
 const maxFindings = 50
 
 type finding struct {
@@ -51,7 +51,7 @@ type finding struct {
 	err error
 }
 
-// report collects findings, and is the only way from a file's text to a message.
+// report collects findings. All text from a file passes through it before it appears in a message.
 type report struct {
 	findings []finding
 	dropped  int
@@ -86,13 +86,13 @@ func (r *report) err() error {
 	return errors.New(strings.Join(r.lines(), "\n"))
 }
 
-// The checks of secret fields never quote their values. This pattern is for a
-// token, a key or a URL's password that a slip has put somewhere else.
+// The checks of secret fields never quote their values. This pattern matches a token, a key or a URL's password that
+// was put in another field by mistake.
 var secretLike = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16,}|[A-Z0-9]{6}\.[A-Z0-9]{16,}|[a-fA-F0-9]{32,}|[A-Za-z0-9+/]{64,}|[^\s"/:@]*:[^\s"/]*@`)
 
 func hideSecrets(text string) string { return secretLike.ReplaceAllString(text, "<hidden>") }
 
-// shorten hides secrets first, because half of one would no longer look like one.
+// shorten limits the length of a text. It hides secrets first, because a truncated secret would no longer match.
 func shorten(text string) string {
 	const limit = 80
 	if runes := []rune(hideSecrets(text)); len(runes) > limit {
@@ -101,10 +101,10 @@ func shorten(text string) string {
 	return hideSecrets(text)
 }
 
-// quote shows a file's text in a message.
+// quote prepares a file's text for a message.
 func quote(text string) string { return strconv.Quote(shorten(text)) }
 
-// printable spells out what a terminal would act on, or show as nothing.
+// printable escapes control characters and invisible characters.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {

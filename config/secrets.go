@@ -9,7 +9,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// Kept stands in for a secret in a config that is to be edited and applied again.
+// Kept is the placeholder for a secret in a config that will be edited and applied again.
 const Kept = "<kept>"
 
 // Redacted returns a copy of config without its secrets.
@@ -64,7 +64,7 @@ func secretsOf(config *v1alpha1.MonoKSConfig) []field {
 	return slices.DeleteFunc(fieldsOf(config), func(f field) bool { return !f.secret || *f.text == "" })
 }
 
-func (l *loader) keep(f field) error {
+func (l *loader) copySecret(f field) error {
 	for _, old := range secretsOf(l.inForce) {
 		if old.path == f.path {
 			*f.text = *old.text

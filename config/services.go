@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// reservedServices name the node's own services and logs.
+// reservedServices are the names of the node's own services and logs.
 var reservedServices = []string{"agent", "init", "console", "kubelet", "kubeadm", "containerd", "crio"}
 
 func (l *loader) setServices(f field, list entry) {
@@ -71,7 +71,7 @@ func (l *loader) serviceCommand(f field, e entry) (command []string) {
 			err = checkText(word)
 		}
 		if err == nil && i == 0 && !path.IsAbs(word) {
-			// An argument may be a password, and a whole command line may be here by mistake.
+			// Don't quote it: a whole command line may be here by mistake, and an argument may be a password.
 			err = errors.New("is not an absolute path; give the program's whole path, such as /bin/sh, and each argument as its own item")
 		}
 		l.accept(f, item.at, err)

@@ -14,8 +14,8 @@ type value struct {
 	key, text string
 }
 
-// begin starts a field afresh: a later file replaces a list or a map whole, and
-// an empty value brings back the default.
+// begin resets a field before it is set. A later file replaces a whole list or map, and an empty value restores the
+// default.
 func (l *loader) begin(f field, at place) {
 	l.origins[f.path] = at
 	switch {
@@ -34,7 +34,7 @@ func (l *loader) begin(f field, at place) {
 	}
 }
 
-// accept records err, if there is one, against the field.
+// accept records err against the field, and reports whether err is nil.
 func (l *loader) accept(f field, at place, err error) bool {
 	if err != nil {
 		l.faulty[f.path] = true
@@ -49,7 +49,7 @@ func (l *loader) setScalar(f field, v value) {
 	}
 	switch {
 	case f.secret && v.text == Kept:
-		l.accept(f, v.at, l.keep(f))
+		l.accept(f, v.at, l.copySecret(f))
 	case f.text != nil:
 		if l.accept(f, v.at, f.check(v.text)) {
 			*f.text = v.text
@@ -109,7 +109,7 @@ func (l *loader) setPairs(f field, entries []value) {
 	*f.pairs = pairs
 }
 
-// parseNumber takes no leading zero, as YAML would read that as octal.
+// parseNumber refuses a leading zero, because YAML would read the number as octal.
 func parseNumber(text string, least, most int32) (int32, error) {
 	number, err := strconv.ParseInt(text, 10, 32)
 	if err != nil || strconv.FormatInt(number, 10) != text || int32(number) < least || int32(number) > most {
@@ -128,8 +128,7 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%s is neither true nor false; write true, false, yes, no, 1 or 0", quote(text))
 }
 
-// checkUnquoted catches the quotes that a word processor puts in, which would
-// otherwise become part of the value.
+// checkUnquoted refuses a word processor's curly quotes, which would otherwise become part of the value.
 func checkUnquoted(text string) error {
 	if strings.IndexAny(text, "“”‘’„") == 0 {
 		return errors.New(`starts with a curly quote; use straight ones: " or '`)

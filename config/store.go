@@ -19,8 +19,8 @@ import (
 
 const storeFormat = 1
 
-// record is the stored format. It is one file, so that one rename replaces all
-// of it. Unknown fields are passed over: a newer release may have written them.
+// record is the stored format. It is one file, so that one rename replaces all of it. Unknown fields are ignored,
+// because a newer release may have written them.
 type record struct {
 	Format int `json:"format"`
 	// AppliedOver is set if Config didn't come from the boot files. It is their
@@ -31,13 +31,13 @@ type record struct {
 	Until time.Duration `json:"until,omitempty"`
 }
 
-// Store keeps the config in force.
+// Store stores the config in force.
 type Store struct {
 	// Dir is the folder that holds it.
 	Dir string
-	// Admit, if set, may veto a config that differs from the one in force.
+	// Admit, if set, may refuse a config that differs from the one in force.
 	Admit func(v1alpha1.MonoKSConfigSpec) error
-	// TryFile holds a config that is being tried. It must be in memory, so that a reboot undoes that.
+	// TryFile holds a config that is being tried. It must be on a tmpfs, so that a reboot undoes the try.
 	TryFile string
 }
 
@@ -48,17 +48,17 @@ type Choice struct {
 	Refused error
 }
 
-// ErrDeferred is Choice.Refused for good files that a trial boot left for later.
+// ErrDeferred is Choice.Refused for valid files that a trial boot has left for a later boot.
 var ErrDeferred = errors.New("the config files have changed, and take effect at the first boot after this trial")
 
 // Choose puts the boot files in force if it can, and otherwise falls back on
 // the last good config. It fails only if there is none. With keep, as on a trial
 // boot, it prefers the config in force and writes nothing.
 func (s Store) Choose(files []File, keep bool) (Choice, error) {
-	// Good files must be able to replace a damaged record.
+	// Valid files must be able to replace a damaged record.
 	old, readErr := readRecord(s.path())
 	if readErr != nil {
-		slog.Warn("going by the config files alone", "err", readErr)
+		slog.Warn("the config in force can't be read, so only the config files are used", "err", readErr)
 	}
 	if old.Config != nil && old.AppliedOver == fingerprint(files) {
 		return Choice{Config: old.Config}, nil
@@ -73,7 +73,7 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 	}
 	if err == nil && !keep && (changed || old.AppliedOver != "") {
 		if err = writeRecord(s.path(), record{Format: storeFormat, Config: config}); err != nil && old.Config == nil {
-			// A full disk is no reason to stay off the network.
+			// A full disk must not keep the node off the network.
 			slog.Warn("running with a config that isn't saved", "err", err)
 			err = nil
 		}
@@ -88,7 +88,7 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 }
 
 func (s Store) admit(files []File, next, old *v1alpha1.MonoKSConfig) error {
-	// An accident must not put a working node back on the defaults.
+	// An accidentally emptied file must not reset a working node to the defaults.
 	if i := slices.IndexFunc(files, File.empty); i >= 0 && old != nil {
 		return fmt.Errorf("%s: %w", printable(files[i].Name), errEmpty)
 	}
@@ -106,8 +106,8 @@ func (s Store) Current() (*v1alpha1.MonoKSConfig, error) {
 
 func (s Store) path() string { return filepath.Join(s.Dir, "config.json") }
 
-// readRecord doesn't check the config again: a release with stricter rules must still
-// boot with what is in force.
+// readRecord reads a stored config. It doesn't validate it, because a release with stricter rules must still boot with
+// the config in force.
 func readRecord(path string) (record, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -146,8 +146,8 @@ func same(a, b *v1alpha1.MonoKSConfig) bool {
 	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
-// fingerprint is part of the stored format. It goes by the files' bytes, since
-// what they mean may differ between releases.
+// fingerprint is part of the stored format. It hashes the files' bytes, because their meaning may differ between
+// releases.
 func fingerprint(files []File) string {
 	hash := sha256.New()
 	for _, f := range sortedByName(files) {

@@ -15,8 +15,8 @@ import (
 
 var sections = []string{"metadata", "spec", "spec.network"}
 
-// serverFields are no settings: the API server adds them. Passing over them
-// lets a copy of a node's mirror serve as a file.
+// serverFields are the fields that the API server adds. They are ignored, so that a copy of a node's published
+// MonoKSConfig works as a file.
 var serverFields = []string{
 	"status", "metadata.creationTimestamp", "metadata.generation", "metadata.managedFields",
 	"metadata.ownerReferences", "metadata.resourceVersion", "metadata.uid",
@@ -51,7 +51,7 @@ func (l *loader) readYAML(s source) {
 		case "apiVersion":
 			l.expect(e, v1alpha1.GroupVersion.String())
 		case "kind":
-			// Another kind's fields would each be one more error.
+			// Stop here, or each field of another kind would be one more error.
 			if !l.expect(e, kind) && distance(fold(shorten(e.node.Value)), fold(kind)) > 2 {
 				return
 			}
@@ -91,8 +91,8 @@ func (l *loader) readSection(prefix string, entries []entry) {
 	}
 }
 
-// unknownField looks in every section, because a field at the wrong depth is as
-// common as a misspelt one.
+// unknownField reports a field and suggests another. It searches every section, because a field at the wrong depth is
+// as common as a misspelt one.
 func (l *loader) unknownField(prefix string, e entry) {
 	if l.problems.full() {
 		l.problems.dropped++
@@ -102,7 +102,7 @@ func (l *loader) unknownField(prefix string, e entry) {
 	for _, f := range l.fields {
 		paths = append(paths, f.path)
 	}
-	// Of two names that are as near, the one of this section wins.
+	// Of two equally similar names, prefer the one in this section.
 	var here, elsewhere []string
 	for _, path := range paths {
 		if name := lastName(path); path == prefix+name {

@@ -32,7 +32,7 @@ var shapeAdvice = map[yaml.Kind]string{
 
 var plainTags = []string{"!!str", "!!bool", "!!int", "!!float", "!!seq", "!!map"}
 
-// checkShape lets null stand for the empty value of any shape.
+// checkShape checks a node's kind. It accepts null as the empty value of any kind.
 func checkShape(n *yaml.Node, want yaml.Kind) error {
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.Tag):
@@ -54,8 +54,8 @@ func scalar(n *yaml.Node) (string, error) {
 	return n.Value, nil
 }
 
-// member is scalar inside a list or a map, where there is no default for null
-// to stand for, and dropping the word would change the value.
+// member is like scalar, for a value inside a list or a map. It refuses the word null, because there is no default
+// that it could stand for.
 func member(n *yaml.Node) (string, error) {
 	if yamlfile.IsNull(n) && n.Value != "" {
 		return "", fmt.Errorf(`%s means no value in YAML; write %[1]q for the text, or "" for none`, n.Value)
@@ -63,7 +63,7 @@ func member(n *yaml.Node) (string, error) {
 	return scalar(n)
 }
 
-// shaped reports whether e has the shape, and records it if not.
+// shaped reports whether e is of that kind, and records an error if not.
 func (l *loader) shaped(e entry, want yaml.Kind) bool {
 	err := checkShape(e.node, want)
 	if err != nil {

@@ -95,7 +95,7 @@ func TestOnlyTheClustersAdminsGetIn(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
 	for want, cert := range map[string]tls.Certificate{
 		"certificate required":                   {},
-		"not a good one of this node's cluster":  signed(t, newCA(t), keys.Admin, time.Hour),
+		"not valid for this node's cluster":  signed(t, newCA(t), keys.Admin, time.Hour),
 		"system:node:edge-2 is not in the group": signed(t, f.ca, keys.Node("edge-2"), time.Hour),
 		"has expired":                            signed(t, f.ca, keys.Admin, -time.Hour),
 	} {

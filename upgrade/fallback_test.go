@@ -141,7 +141,7 @@ func TestRollbackLeadsOnlyToAReleaseThatRanWell(t *testing.T) {
 	assert.Equal(t, "v1.36.3 is committed in slot A", m.LastAttempt().String())
 
 	require.NoError(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r2")), nil))
-	require.ErrorContains(t, m.StagePrevious(t.Context(), order), "nothing shows that v1.36.3-r2 in slot B has ever run well")
+	require.ErrorContains(t, m.StagePrevious(t.Context(), order), "v1.36.3-r2 in slot B is not known to have worked")
 	require.ErrorContains(t, Rescuer{m.Boot}.Rescue(bootenv.A), "no release to go back to")
 }
 

@@ -135,7 +135,7 @@ func TestABootThatNeverGetsToItsHandOverTakesAnotherRelease(t *testing.T) {
 		return m.Stage(ctx, upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil)
 	}
 	_, err := m.MoveControlPlane(t.Context(), cp)
-	assert.ErrorContains(t, err, "has taken this one's place")
+	assert.ErrorContains(t, err, "has replaced this one")
 	assert.Equal(t, "v1.36.3-r1 is staged in slot B", m.LastAttempt().String())
 }
 

@@ -278,7 +278,7 @@ func TestReleaseMustSuitTheCluster(t *testing.T) {
 	m.Cluster = ClusterState{HasOthers: true}
 	assert.ErrorContains(t, m.Stage(t.Context(), order, nil), "this node is one of several")
 	m.Cluster = ClusterState{EtcdSize: 1 << 60}
-	assert.ErrorContains(t, m.Stage(t.Context(), order, nil), "make room")
+	assert.ErrorContains(t, m.Stage(t.Context(), order, nil), "free some space")
 	m.Cluster = ClusterState{}
 	assert.NoError(t, m.Stage(t.Context(), order, nil))
 }

@@ -23,7 +23,7 @@ func newUpgradeApplyCommand() *cobra.Command {
 	out := addOutputFlag(cmd)
 	var order upgrade.Order
 	cmd.Flags().StringVar(&order.Checksum, "checksum", "", "the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
-	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false, "take a lower version of the same Kubernetes minor")
+	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false, "allow a lower version of the same Kubernetes minor")
 	force := addTrialFlags(cmd, &order)
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -46,9 +46,9 @@ func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) erro
 	return out.print(cmd, attempt, func(w io.Writer) {
 		switch {
 		case attempt.Queued:
-			fmt.Fprintf(w, "%s is staged. The node goes on once its cluster gives it a turn; ctl status follows that\n", attempt.Version)
+			fmt.Fprintf(w, "%s is staged. The node continues once its cluster gives it a turn; follow it with ctl status\n", attempt.Version)
 		case attempt.Phase == upgrade.Upgrading:
-			fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; ctl status follows that\n", attempt.Version)
+			fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; follow it with ctl status\n", attempt.Version)
 		default:
 			fmt.Fprintf(w, "%s; rebooting\n", attempt)
 		}
@@ -57,10 +57,10 @@ func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) erro
 
 func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) (force *bool) {
 	cmd.Flags().DurationVar(&order.HealthTimeout, "health-timeout", upgrade.DefaultHealthTimeout, "how long the release has to prove healthy")
-	return cmd.Flags().Bool("force", false, "take no turn in the cluster: no drain, and no care for etcd's quorum or the versions of other nodes")
+	return cmd.Flags().Bool("force", false, "don't wait for a turn: skip the drain, and the checks of etcd's quorum and of other nodes' versions")
 }
 
-// usageOfOrder makes a usage error of one that another flag would cure.
+// usageOfOrder turns an error that another flag would fix into a usage error.
 func usageOfOrder(err error) error {
 	switch {
 	case errors.Is(err, image.ErrUnverifiable):

@@ -15,7 +15,7 @@ import (
 
 func init() { register("bootenv", newBootenvShow) }
 
-// bootStateReport is what "bootenv show" prints. A slot without a whole release has no version.
+// bootStateReport is what "bootenv show" prints. A slot without a complete release has no version.
 type bootStateReport struct {
 	Disk string `json:"disk"`
 	bootenv.State

@@ -16,8 +16,8 @@ import (
 
 func init() { register("config", newConfigGet, newConfigApply, newConfigConfirm) }
 
-// leastTry allows for the agent's look, and for a person.
-const leastTry = 5 * time.Second
+// minTry leaves time for the agent to notice a config, and for the user to confirm it.
+const minTry = 5 * time.Second
 
 func newConfigGet() *cobra.Command {
 	cmd := &cobra.Command{
@@ -55,8 +55,8 @@ func newConfigApply() *cobra.Command {
 	}
 	out, try := addOutputFlag(cmd), cmd.Flags().Duration("try", 0, "undo it after this long, or at a reboot, unless it is confirmed")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		if cmd.Flags().Changed("try") && *try < leastTry {
-			return usagef("--try must be at least %s", leastTry)
+		if cmd.Flags().Changed("try") && *try < minTry {
+			return usagef("--try must be at least %s", minTry)
 		}
 		files, err := config.ReadFiles(names...)
 		if err != nil {

@@ -37,9 +37,10 @@ func newConsole() *cobra.Command {
 	}
 }
 
-// choicesAfter returns the words that may follow others at the prompt: the node's own commands, their flags, and their arguments.
+// choicesAfter returns the completions for the console's prompt: the node's own commands, their flags, and their
+// arguments.
 func choicesAfter(words []string) (choices []string) {
-	cmd, rest, _ := newRoot().Find(words) // That leaves the root.
+	cmd, rest, _ := newRoot().Find(words) // On an error, cmd is the root.
 	before := strings.Fields(cmd.CommandPath())[1:]
 	for name := range nodeCommands {
 		if path := strings.Fields(name); len(rest) == 0 && len(path) > len(before) && slices.Equal(path[:len(before)], before) {
@@ -53,7 +54,7 @@ func choicesAfter(words []string) (choices []string) {
 	return choices
 }
 
-// summary doesn't keep the prompt waiting for an agent that hangs.
+// summary returns the console's status screen. Its timeout keeps a hung agent from blocking the prompt.
 func summary() string {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()

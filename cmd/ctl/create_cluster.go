@@ -51,7 +51,7 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 			return err
 		}
 		if count := len(plan.ControlPlanes); count%2 == 0 {
-			cmd.PrintErrf("%d control planes outlast no more failures than %d do; an odd number is best.\n", count, count-1)
+			cmd.PrintErrf("%d control planes tolerate no more failures than %d do; an odd number is best.\n", count, count-1)
 		}
 		result := struct {
 			Files []string `json:"files"`
@@ -75,7 +75,7 @@ func parseNodes(flag string, texts []string) (nodes []cluster.Node, err error) {
 func newCreateKubeconfig() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "kubeconfig",
-		Short:   "Print a new admin kubeconfig, good for a year",
+		Short:   "Print a new admin kubeconfig, valid for a year",
 		Example: "  ctl create kubeconfig --secrets site/secrets.yaml > kubeconfig",
 		Args:    cobra.NoArgs,
 	}

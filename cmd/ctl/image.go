@@ -97,7 +97,7 @@ func newImageInspect() *cobra.Command {
 
 // addTrustedKeysFlag adds --pubkey, and returns a function that reads the keys it names.
 func addTrustedKeysFlag(cmd *cobra.Command) func() ([]image.PublicKey, error) {
-	files := cmd.Flags().StringArray("pubkey", nil, "demand a signature by the public key in this `file`; repeat to trust several")
+	files := cmd.Flags().StringArray("pubkey", nil, "require a signature by the public key in this `file`; repeat to trust several")
 	return func() ([]image.PublicKey, error) {
 		var keys []image.PublicKey
 		for _, file := range *files {

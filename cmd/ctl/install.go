@@ -96,7 +96,7 @@ func newInstall() *cobra.Command {
 	return cmd
 }
 
-// explainTLS is for a recovery system, which often has no clock and no CAs.
+// explainTLS adds advice to a certificate error. A recovery system often has no clock and no CAs.
 func explainTLS(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
 		return err
@@ -105,12 +105,12 @@ func explainTLS(err error) error {
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		remedy = "if this system's clock is wrong, set it with date -s"
 	}
-	return fmt.Errorf("%w; %s, or use an http:// URL: --checksum vouches for the release either way", err, remedy)
+	return fmt.Errorf("%w; %s, or use an http:// URL: --checksum verifies the release either way", err, remedy)
 }
 
 var diskSizePattern = regexp.MustCompile(`^([1-9][0-9]*)([MGT])(I?B?)$`)
 
-// parseDiskSize takes every unit as a power of two, as qemu-img and truncate do. No text is 0.
+// parseDiskSize reads every unit as a power of two, as qemu-img and truncate do. An empty text is 0.
 func parseDiskSize(text string) (int64, error) {
 	if text == "" {
 		return 0, nil

@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/bootenv/bootcmd"
 )
 
-// bootcmdStep is the part of an install that leads U-Boot to the boot script.
+// bootcmdStep is the part of an install that makes U-Boot run the boot script.
 type bootcmdStep struct {
 	// set and place are the flags.
 	set   bool
@@ -21,7 +21,7 @@ type bootcmdStep struct {
 	change *bootcmd.Change
 }
 
-// plan prints the old value, so that it is on the screen whatever happens later.
+// plan prepares the change. It prints the old value now, so that it is on the screen whatever happens later.
 func (s *bootcmdStep) plan(w io.Writer, b board.Board, disk string) error {
 	if s.board = b; !s.set {
 		return nil
@@ -44,7 +44,7 @@ func (s *bootcmdStep) plan(w io.Writer, b board.Board, disk string) error {
 	return nil
 }
 
-// finish comes after the disk is whole, so that bootcmd never leads to half of one.
+// finish applies the change. It runs after the disk is complete, so that bootcmd never boots a partial install.
 func (s *bootcmdStep) finish(w io.Writer) error {
 	switch c := s.change; {
 	case c != nil && c.Old == c.New:

@@ -23,7 +23,7 @@ func newJoinConfig() *cobra.Command {
 	kubeconfig, flags := addKubeconfigFlag(cmd), cmd.Flags()
 	var invitation cluster.Invitation
 	flags.StringVar((*string)(&invitation.Role), "role", "", "worker or control-plane")
-	flags.DurationVar(&invitation.TTL, "ttl", 24*time.Hour, "how long the node has to join; 0 is for ever")
+	flags.DurationVar(&invitation.TTL, "ttl", 24*time.Hour, "how long the node has to join; 0 means no limit")
 	node := flags.String("for", "", "the `node`, as NAME or NAME=ADDRESS/PREFIX; by default both come from DHCP")
 	flags.StringVar(&invitation.Gateway, "gateway", "", "the gateway's `address`, for a node that has a static one")
 	_ = cmd.MarkFlagRequired("role") // The flag exists.
@@ -37,7 +37,7 @@ func newJoinConfig() *cobra.Command {
 		case invitation.Role != v1alpha1.RoleWorker && invitation.Role != v1alpha1.RoleControlPlane:
 			return usagef("--role: use worker or control-plane")
 		case invitation.TTL < 0:
-			return usagef("--ttl: use a duration such as 48h, or 0 for no end")
+			return usagef("--ttl: use a duration such as 48h, or 0 for no limit")
 		case invitation.Gateway != "" && !invitation.Node.Address.IsValid():
 			return usagef("--gateway needs a static address; give --for NAME=ADDRESS/PREFIX")
 		}

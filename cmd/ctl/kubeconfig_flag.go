@@ -16,7 +16,7 @@ import (
 type kubeconfigFlag struct{ path *string }
 
 func addKubeconfigFlag(cmd *cobra.Command) kubeconfigFlag {
-	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "", "the `file` that leads to the cluster; by default $KUBECONFIG, or ~/.kube/config")}
+	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "", "the `file` with the cluster's address and credentials; by default $KUBECONFIG, or ~/.kube/config")}
 }
 
 func (k kubeconfigFlag) config() (*rest.Config, error) {
@@ -24,7 +24,7 @@ func (k kubeconfigFlag) config() (*rest.Config, error) {
 	rules.ExplicitPath, rules.MigrationRules = *k.path, nil
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no kubeconfig leads to a cluster; give --kubeconfig")
+		return nil, errors.New("no kubeconfig names a cluster; give --kubeconfig")
 	}
 	return config, err
 }
@@ -37,7 +37,7 @@ func (k kubeconfigFlag) client() (*kube.Client, error) {
 	return kube.New(config)
 }
 
-// call gives work two minutes with the cluster.
+// call runs work with a client of the cluster and a timeout of two minutes.
 func (k kubeconfigFlag) call(cmd *cobra.Command, work func(context.Context, *kube.Client) error) error {
 	client, err := k.client()
 	if err != nil {

@@ -33,7 +33,7 @@ func newLogs() *cobra.Command {
 			return supervise.LogNames(tail.Dir), cobra.ShellCompDirectiveNoFileComp
 		},
 	}
-	cmd.Flags().BoolVarP(&tail.Follow, "follow", "f", false, "go on with new lines until Ctrl-C")
+	cmd.Flags().BoolVarP(&tail.Follow, "follow", "f", false, "print new lines until Ctrl-C")
 	// A whole log takes minutes on a serial line.
 	cmd.Flags().IntVarP(&tail.Lines, "lines", "n", 200, "how many of the last lines; -1 for all")
 	cmd.Flags().StringVar(&tail.Dir, "dir", paths.Logs, "the folder of logs, such as one on another node's disk")
@@ -67,7 +67,7 @@ func newLogs() *cobra.Command {
 	return cmd
 }
 
-// olderLogs returns the place in dir that folder has in a node's own logs.
+// olderLogs returns the subfolder of dir that corresponds to folder in a node's own logs.
 func olderLogs(dir, folder, ifMissing string) (string, error) {
 	dir = filepath.Join(dir, filepath.Base(folder))
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {

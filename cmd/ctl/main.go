@@ -22,7 +22,7 @@ func main() {
 	os.Exit(code)
 }
 
-// usageError is a mistake on the command line that only the command can see.
+// usageError is a mistake on the command line that the command itself has found.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error {

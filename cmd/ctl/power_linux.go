@@ -36,7 +36,7 @@ func newReset() *cobra.Command {
 			"files and extra disks stay.",
 		Args: cobra.NoArgs,
 	}
-	yes := cmd.Flags().Bool("yes", false, "do it")
+	yes := cmd.Flags().Bool("yes", false, "confirm that the data is to be erased")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !*yes {
 			return usagef("this erases the node's etcd, keys, backups and volumes, for good; add --yes if you mean that")

@@ -13,15 +13,15 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// progressBar shows a flash: as a line that is redrawn on a terminal, and
-// elsewhere as a new line now and then, so that short work leaves no trace in a log.
+// progressBar shows the progress of a flash. On a terminal it redraws one line. Elsewhere it prints a line every few
+// seconds, so that short work prints nothing.
 type progressBar struct {
 	w        io.Writer
 	label    string
 	terminal bool
 	next     time.Time
 	latest   image.Progress
-	// width is that of the longest line drawn, which the next must cover.
+	// width is the length of the longest line drawn, which the next line must overwrite.
 	width int
 }
 
@@ -53,7 +53,7 @@ func (b *progressBar) update(p image.Progress) {
 	}
 }
 
-// done ends the bar's line, where the work stopped. It may be called twice.
+// done draws the bar a last time, and ends its line. It may be called twice.
 func (b *progressBar) done() {
 	if b.width > 0 {
 		b.draw()

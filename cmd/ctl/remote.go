@@ -17,7 +17,7 @@ import (
 
 const defaultBundle = "support.tar.gz"
 
-// fileUse is what a command's arguments are.
+// fileUse says whether a command's arguments are files.
 type fileUse int
 
 const (
@@ -26,7 +26,7 @@ const (
 	writesFile
 )
 
-// nodeCommands are those that --node runs. Other platforms' builds have them nowhere else.
+// nodeCommands are the commands that --node runs. Builds for other platforms know them only from this list.
 var nodeCommands = map[string]fileUse{
 	"status": noFiles, "logs": noFiles, "net": noFiles, "doctor": noFiles, "support": writesFile, "kubeconfig": noFiles, "version": noFiles,
 	"config get": noFiles, "config apply": readsFiles, "config confirm": noFiles,
@@ -36,7 +36,8 @@ var nodeCommands = map[string]fileUse{
 
 func nodeCommandList() string { return strings.Join(slices.Sorted(maps.Keys(nodeCommands)), ", ") }
 
-// cutFlag takes a flag out of args, wherever it is. Cobra can't, as a workstation may not know the command.
+// cutFlag removes a flag from args, wherever it is. Cobra can't do that, because a workstation may not know the
+// command.
 func cutFlag(args []string, name string) (value string, rest []string, found bool) {
 	for i, arg := range args {
 		if arg == "--" {
@@ -53,7 +54,7 @@ func cutFlag(args []string, name string) (value string, rest []string, found boo
 // forNode returns the node and the rest of a command line with --node, unless its command has such a flag of its own.
 func forNode(args []string) (address string, rest []string, found bool) {
 	if address, rest, found = cutFlag(args, "--node"); found {
-		// The node says if it has no such command.
+		// An unknown command is left for the node to report.
 		if cmd, _, _ := newRoot().Find(rest); cmd.Flags().Lookup("node") != nil {
 			return "", args, false
 		}

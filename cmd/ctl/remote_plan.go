@@ -11,9 +11,9 @@ import (
 	"monok8s.io/monok8s/remote"
 )
 
-// planRemote is the node's side: it knows the command, and so which words are files.
+// planRemote runs on the node, which knows the command and so which arguments are files.
 func planRemote(args []string) (plan remote.Plan, err error) {
-	cmd, rest, _ := newRoot().Find(args) // That leaves the root, which is no node command.
+	cmd, rest, _ := newRoot().Find(args) // On an error, cmd is the root, which is no node command.
 	name := strings.TrimPrefix(cmd.CommandPath(), "ctl ")
 	use, ok := nodeCommands[name]
 	if !ok {
@@ -23,7 +23,7 @@ func planRemote(args []string) (plan remote.Plan, err error) {
 	if err := cmd.ParseFlags(rest); err != nil {
 		return plan, err
 	}
-	// The flags go first, so that it is plain which words are the arguments.
+	// Put the flags first, so that the arguments are unambiguous.
 	plan.Args = strings.Fields(name)
 	cmd.Flags().Visit(func(f *pflag.Flag) { plan.Args = append(plan.Args, fmt.Sprintf("--%s=%s", f.Name, f.Value)) })
 	plan.Args = append(plan.Args, "--")

@@ -54,7 +54,8 @@ with a token or keys. Neither are hidden files, and links that lead out of DIR.`
 	return cmd
 }
 
-// servedURL stands one of this machine's addresses in for "all of them", which no client can use.
+// servedURL returns the server's URL. For a wildcard address, which no client can use, it picks one of this machine's
+// addresses.
 func servedURL(address *net.TCPAddr) string {
 	ip := address.IP
 	if ip.IsUnspecified() {

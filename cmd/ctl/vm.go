@@ -40,7 +40,7 @@ func findKubectl(ctl string) (program string, found bool) {
 	return "kubectl", err == nil
 }
 
-// flagUnlessDefault is for a command that the user is to type.
+// flagUnlessDefault returns a flag for a command that the user will type, or "" if it has its default value.
 func flagUnlessDefault(name, value, byDefault string) string {
 	if value == byDefault {
 		return ""

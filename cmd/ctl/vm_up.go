@@ -70,7 +70,8 @@ name a u-boot.bin with --firmware.`,
 	return cmd
 }
 
-// printNextSteps names only what is at hand: a downloaded ctl has no Makefile and no kubectl.
+// printNextSteps prints commands to try. It names only programs that exist, because a downloaded ctl has no Makefile
+// and no kubectl.
 func printNextSteps(w io.Writer, program string, node qemu.Node, dir string) {
 	ctl, where := shellWord(program), flagUnlessDefault("dir", dir, defaultVMDir)
 	fmt.Fprintf(w, "\n%s is Ready, with %s on slot %s. Try:\n\n", node.Name, node.Version, node.Slot)

@@ -10,7 +10,7 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 )
 
-// The signals that PID 1 acts on. They are BusyBox's, so its commands work too.
+// These are the signals that PID 1 acts on. They are the same as BusyBox's, so its commands work too.
 const (
 	RebootSignal   = syscall.SIGTERM
 	PoweroffSignal = syscall.SIGUSR2
@@ -23,7 +23,7 @@ func Reboot() error { return ask(RebootSignal) }
 func Poweroff() error { return ask(PoweroffSignal) }
 
 func ask(signal syscall.Signal) error {
-	// Another init gives these signals other meanings, and may be a workstation's.
+	// Another init gives these signals other meanings, and this may be a workstation.
 	if _, err := os.Stat(paths.BootRecord); errors.Is(err, fs.ErrNotExist) {
 		return errors.New("ctl is not this machine's init; use the system's own command")
 	}

@@ -1,5 +1,4 @@
-// Package boot is how other processes deal with PID 1: they read what it found
-// out about this boot, and ask it to end the boot.
+// Package boot is how other processes talk to PID 1: they read its record of this boot, and ask it to end the boot.
 package boot
 
 import (
@@ -18,19 +17,19 @@ import (
 
 const recordFormat = 1
 
-// Record is what held when this boot began. A later commit doesn't change it.
+// Record describes this boot as it began. A later commit doesn't change it.
 type Record struct {
 	Slot     bootenv.Slot   `json:"slot"`
 	Trial    bool           `json:"trial"`
 	Manifest image.Manifest `json:"manifest"`
 	Disk     disk.Layout    `json:"disk"`
-	// Verity says that the kernel checks each read of the slot. Without it the
-	// slot was hashed once, before it was mounted.
+	// Verity is true if the kernel checks each read of the slot. Otherwise the slot was hashed once, before it was
+	// mounted.
 	Verity bool `json:"verity"`
-	// DataError, if set, is why memory stands in for the data partition.
+	// DataError, if set, is why a tmpfs replaces the data partition.
 	DataError string         `json:"dataError,omitempty"`
 	Notes     []bootenv.Note `json:"notes,omitempty"`
-	// Watchdog says that PID 1 feeds one, and WatchdogReset that it ended the last boot.
+	// Watchdog is true if PID 1 feeds a watchdog. WatchdogReset is true if the watchdog ended the last boot.
 	Watchdog      bool `json:"watchdog,omitempty"`
 	WatchdogReset bool `json:"watchdogReset,omitempty"`
 }

@@ -9,8 +9,7 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-// Report returns what can be said of a node whose agent gave no report, for
-// the given cause.
+// Report returns the status of a node whose agent doesn't answer. cause is why it doesn't.
 func (r Record) Report(cause error) status.Report {
 	report := status.Report{
 		Version:  r.Manifest.Version.String(),
@@ -54,7 +53,7 @@ func (r Record) Problems() (problems []string) {
 	return problems
 }
 
-// WatchdogState is empty under another init.
+// WatchdogState describes the watchdog. It is empty under another init.
 func (r Record) WatchdogState() string {
 	switch {
 	case r.Slot == bootenv.NoSlot:
@@ -67,7 +66,7 @@ func (r Record) WatchdogState() string {
 	return "none"
 }
 
-// VersionIn is empty for a slot without a release.
+// VersionIn returns the version in a slot, or "" if the slot has no release.
 func (r Record) VersionIn(slot bootenv.Slot) string {
 	if slot == r.Slot {
 		return r.Manifest.Version.String()

@@ -29,7 +29,7 @@ type Info struct {
 	BuildTime string `json:"buildTime"`
 }
 
-// Get returns what the linker was told, or else what the go command recorded.
+// Get returns what the linker has set, or else what the go command has recorded.
 func Get() Info {
 	recorded, ok := debug.ReadBuildInfo()
 	if !ok {

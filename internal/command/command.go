@@ -1,5 +1,4 @@
-// Package command runs a program to its end, and explains a failure with the
-// program's own last words.
+// Package command runs a program until it exits, and adds the end of its standard error to a failure.
 package command
 
 import (
@@ -50,18 +49,18 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 	return stdout.Bytes(), fmt.Errorf("%s: %w", filepath.Base(c.Name), err)
 }
 
-// Stream is Run for a program that may print without end. It keeps nothing.
+// Stream is like Run, for a program with unlimited output. It buffers nothing.
 func (c Command) Stream(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, c.Output, c.Log
 	cmd.Env = append(os.Environ(), c.Env...)
 	cmd.SysProcAttr = diesWithParent()
-	// A grandchild that keeps the pipes open must not hold us.
+	// Don't wait forever for a grandchild that keeps the pipes open.
 	cmd.WaitDelay = 5 * time.Second
 	return cmd.Run()
 }
 
-// lastWords leaves out the stack traces that follow a Go program's crash.
+// lastWords returns the last lines of a program's output, without the stack traces that follow a Go program's crash.
 func lastWords(text string) string {
 	const n = 4
 	var lines []string

@@ -2,8 +2,8 @@ package command
 
 import "syscall"
 
-// diesWithParent keeps a killed agent's kubeadm from running on beside its
-// successor's.
+// diesWithParent makes a child exit with its parent, so that a killed agent's kubeadm doesn't run beside the next
+// agent's.
 func diesWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

@@ -1,5 +1,5 @@
-// Package durable writes files so that a power cut leaves the old content or
-// the new, and so that what a call has returned from is on the disk.
+// Package durable writes files so that a power cut leaves either the old content or the new. When a call returns, its
+// change is on the disk.
 package durable
 
 import (
@@ -12,8 +12,8 @@ import (
 	"syscall"
 )
 
-// WriteFile replaces path with data, making its folders as needed. A file that
-// is already right is only synced, which spares the flash a write.
+// WriteFile replaces path with data, creating its folders as needed. A file that already has that content is only
+// synced, which reduces wear on the flash.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	if holds(path, data, perm) {
 		return errors.Join(Sync(path), Sync(filepath.Dir(path)))

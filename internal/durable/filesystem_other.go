@@ -4,5 +4,5 @@ package durable
 
 import "errors"
 
-// SyncFileSystem is for a node, and a node is Linux.
+// SyncFileSystem is unsupported here, because only a node needs it.
 func SyncFileSystem(string) error { return errors.ErrUnsupported }

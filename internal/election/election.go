@@ -1,8 +1,6 @@
-// Package election lets one of several processes lead, by a Lease. client-go's
-// own would link every API group into ctl, and has no ranks.
-//
-// No two clocks are compared: a Lease is free once it has not changed for its
-// duration by the reader's own.
+// Package election elects a leader among several processes, with a Lease. client-go's own election would link every
+// API group into ctl, and has no ranks. It never compares two clocks: a Lease is free once the reader has seen no
+// change for the Lease's duration.
 package election
 
 import (
@@ -19,10 +17,11 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
-// These annotations of a Lease are the holder's rank, and who has asked for it with a higher one.
+// These annotations of a Lease hold the holder's rank, and the name of a higher-ranked candidate that has asked for
+// it.
 const rankKey, successorKey = "monok8s.io/rank", "monok8s.io/successor"
 
-// Leases is a client for those of one namespace.
+// Leases is a client for the Leases of one namespace.
 type Leases interface {
 	Get(context.Context, string, metav1.GetOptions) (*coordinationv1.Lease, error)
 	Create(context.Context, *coordinationv1.Lease, metav1.CreateOptions) (*coordinationv1.Lease, error)
@@ -33,38 +32,38 @@ type Leases interface {
 type Candidate struct {
 	Leases Leases
 	Lease  string
-	// Name is that of no other process that runs at the same time.
+	// Name must be unique among the processes that run at the same time.
 	Name string
-	// Duration is how long the others wait for a leader that has gone silent. It
-	// renews six times in that, and stops leading a sixth before the end.
+	// Duration is how long the others wait for a leader that has stopped renewing. A leader renews six times per
+	// Duration. If it can't, it stops leading after five sixths of it.
 	Duration time.Duration
 	// Rank makes a leader hand over to a candidate that has a higher one.
 	Rank func() int
-	// Fit, if set, must hold before the candidate takes the Lease or asks for it.
+	// Fit, if set, must return true before the candidate takes the Lease or asks for it.
 	Fit func(context.Context) bool
 }
 
-// campaign is a Candidate's memory.
+// campaign is the state of a running Candidate.
 type campaign struct {
 	Candidate
 	lead func(context.Context) error
 	term *term
-	// renewed is the last renewal that it has seen, and seenAt when it first did.
+	// renewed identifies the last renewal that was seen, and seenAt is when it was first seen.
 	renewed string
 	seenAt  time.Time
 }
 
-// Run calls lead whenever the candidate wins, with a context that ends with its
-// term. It returns once ctx ends or lead fails, and leaves the Lease free.
+// Run calls lead whenever the candidate wins, with a context that ends with its term. It returns once ctx ends or lead
+// fails, and releases the Lease.
 func (c Candidate) Run(ctx context.Context, lead func(context.Context) error) error {
-	run, beat := &campaign{Candidate: c, lead: lead}, c.Duration/6
+	run, interval := &campaign{Candidate: c, lead: lead}, c.Duration/6
 	defer run.resign(context.WithoutCancel(ctx))
-	for said := ""; ; {
+	for logged := ""; ; {
 		start := time.Now()
 		if err := run.round(ctx); err == nil {
-			said = ""
-		} else if ctx.Err() == nil && !apierrors.IsConflict(err) && said != err.Error() {
-			said = err.Error()
+			logged = ""
+		} else if ctx.Err() == nil && !apierrors.IsConflict(err) && logged != err.Error() {
+			logged = err.Error()
 			slog.Warn("can't take part in an election", "lease", c.Lease, "cause", err)
 		}
 		if run.term.over() {
@@ -72,7 +71,7 @@ func (c Candidate) Run(ctx context.Context, lead func(context.Context) error) er
 				return err
 			}
 		}
-		if retry.Sleep(ctx, beat-time.Since(start)) != nil {
+		if retry.Sleep(ctx, interval-time.Since(start)) != nil {
 			return nil
 		}
 	}
@@ -84,7 +83,7 @@ func (c *campaign) round(ctx context.Context) error {
 	defer cancel()
 	lease, err := c.Leases.Get(call, c.Lease, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		// A leader may not know yet that its Lease was deleted, so nobody's must run out first.
+		// A leader may not know yet that its Lease was deleted, so the new Lease is held by "nobody" until it expires.
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.Lease}}
 		if c.term != nil || c.renewed != "" {
 			c.give(lease, "nobody")
@@ -133,7 +132,7 @@ const (
 	handOver
 )
 
-// decide takes for how long the Lease has not been renewed.
+// decide returns the candidate's next move. silent is how long the Lease has not been renewed.
 func (c Candidate) decide(lease *coordinationv1.Lease, silent time.Duration) move {
 	holder, successor := holderOf(lease), lease.Annotations[successorKey]
 	rank, _ := strconv.Atoi(lease.Annotations[rankKey]) // None is the lowest.
@@ -173,7 +172,7 @@ func (c Candidate) give(lease *coordinationv1.Lease, holder string) {
 	delete(lease.Annotations, successorKey)
 }
 
-// endTerm returns once lead has, with its error if it ended the term itself.
+// endTerm stops lead and waits for it. It returns lead's error if lead had ended by itself.
 func (c *campaign) endTerm() error {
 	if c.term == nil {
 		return nil
@@ -184,7 +183,7 @@ func (c *campaign) endTerm() error {
 	return err
 }
 
-// resign spares the others their wait, if the API can be reached.
+// resign releases the Lease, if the API can be reached, so that the others needn't wait for it to expire.
 func (c *campaign) resign(ctx context.Context) {
 	_ = c.endTerm() // Run has its own cause to give.
 	ctx, cancel := context.WithTimeout(ctx, min(c.Duration/3, 5*time.Second))
@@ -195,6 +194,6 @@ func (c *campaign) resign(ctx context.Context) {
 		_, err = c.Leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 	if err != nil {
-		slog.Info("leaving a Lease to run out", "lease", c.Lease, "cause", err)
+		slog.Info("can't release a Lease, so it will expire", "lease", c.Lease, "cause", err)
 	}
 }

@@ -30,8 +30,7 @@ const (
 // ErrDamaged means that neither copy can be read.
 var ErrDamaged = errors.New("both copies are damaged")
 
-// File is the journal at Path. Its owner sees to it that one process writes at
-// a time; any number may read.
+// File is the journal at Path. Its owner must ensure that one process writes at a time. Any number may read.
 type File[Record any] struct{ Path string }
 
 // Load returns the last record saved, or the zero record if there is no file.
@@ -44,8 +43,7 @@ func (f File[Record]) Load() (Record, error) {
 	if err != nil {
 		return record, err
 	}
-	// Save finishes the first copy before it touches the second, so a whole
-	// first copy is never the older one.
+	// Save finishes the first copy before it touches the second, so an intact first copy is never the older one.
 	body, err := decode(data)
 	if errors.Is(err, ErrDamaged) && len(data) > copySize {
 		body, err = decode(data[copySize:])
@@ -59,7 +57,7 @@ func (f File[Record]) Load() (Record, error) {
 	return record, nil
 }
 
-// Reserve makes the file if there is none, so that no Save needs free space.
+// Reserve creates the file if it is missing, so that no later Save needs free space.
 func (f File[Record]) Reserve() error {
 	if _, err := os.Stat(f.Path); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -109,11 +107,11 @@ func plan(old, block []byte) []write {
 	writes := []write{{0, block}, {copySize, block}}
 	switch _, err := decode(old); {
 	case errors.Is(err, ErrDamaged):
-		// A torn write could supply just the sectors that an earlier one lacked,
-		// and so bring back a record that was never in force.
+		// Invalidate the first copy. Otherwise a torn write could complete an earlier torn write, and so produce a
+		// record that was never in force.
 		return append([]write{{0, make([]byte, headerSize)}}, writes...)
 	case err == nil && string(old[:copySize]) != string(old[copySize:]):
-		// An earlier save was cut short, and the second copy is no fallback yet.
+		// An earlier save was interrupted, so bring the second copy up to date first.
 		return append([]write{{copySize, old[:copySize]}}, writes...)
 	}
 	return writes

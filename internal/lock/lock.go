@@ -1,5 +1,5 @@
-// Package lock keeps processes out of each other's way. A lock ends with its
-// holder, however that ends, and the holder's children don't inherit it.
+// Package lock provides locks between processes. A lock is released when its holder exits, and the holder's children
+// don't inherit it.
 package lock
 
 import (
@@ -16,14 +16,14 @@ import (
 // ErrHeld means that someone else has the lock.
 var ErrHeld = errors.New("another process holds the lock")
 
-// Take locks the file at path, which is made if need be, until the result is
-// closed. It tries as patience says, because a blocking flock can't be cancelled.
-func Take(ctx context.Context, path string, patience retry.Backoff) (io.Closer, error) {
+// Take locks the file at path until the result is closed, and creates the file if necessary. It polls with backoff,
+// because a blocking flock can't be cancelled.
+func Take(ctx context.Context, path string, backoff retry.Backoff) (io.Closer, error) {
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o644)
 	if err != nil {
 		return nil, err
 	}
-	err = patience.Do(ctx, func() error {
+	err = backoff.Do(ctx, func() error {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return ErrHeld

@@ -1,5 +1,5 @@
-// Package outbound owns the way to hosts outside the cluster: a proxy, and the
-// CAs to trust. Clients of the cluster's own servers don't use it.
+// Package outbound owns how a node reaches hosts outside the cluster: a proxy, and the CAs to trust. Clients of the
+// cluster's own servers don't use it.
 package outbound
 
 import (
@@ -17,7 +17,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 )
 
-// Settings are a node's. Without a Proxy, the environment's is used.
+// Settings are a node's proxy and CAs. Without a Proxy, the environment's is used.
 type Settings struct {
 	Proxy   string
 	NoProxy []string
@@ -25,21 +25,21 @@ type Settings struct {
 	CAs []byte
 }
 
-// Transport follows the last Configure.
-var Transport http.RoundTripper = follower{}
+// Transport uses the settings of the last call of Configure.
+var Transport http.RoundTripper = currentTransport{}
 
 var configured atomic.Pointer[http.Transport]
 
-type follower struct{}
+type currentTransport struct{}
 
-func (follower) RoundTrip(r *http.Request) (*http.Response, error) {
+func (currentTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if transport := configured.Load(); transport != nil {
 		return transport.RoundTrip(r)
 	}
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// Configure applies to this process's later requests.
+// Configure applies the settings to this process's later requests.
 func Configure(s Settings) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if s.Proxy != "" {
@@ -59,7 +59,7 @@ func Configure(s Settings) {
 	}
 }
 
-// ProxyEnv returns the environment that has another program use the proxy. It may hold a password.
+// ProxyEnv returns the environment that makes another program use the proxy. It may contain a password.
 func (s Settings) ProxyEnv() []string {
 	if s.Proxy == "" {
 		return nil
@@ -67,7 +67,7 @@ func (s Settings) ProxyEnv() []string {
 	return []string{"HTTP_PROXY=" + s.Proxy, "HTTPS_PROXY=" + s.Proxy, "NO_PROXY=" + strings.Join(s.NoProxy, ",")}
 }
 
-// ParseCA returns the certificates in text, which is PEM or that in base64, as PEM. Its errors repeat nothing of it.
+// ParseCA returns the certificates in text as PEM. The text is PEM, or PEM in base64. Errors never quote it.
 func ParseCA(text string) (certificates []byte, err error) {
 	rest := []byte(text)
 	if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {

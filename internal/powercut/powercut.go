@@ -1,7 +1,6 @@
-// Package powercut is for tests: it leaves files as a power cut would. Killing
-// a process or an emulator keeps every write, and a real disk keeps only those
-// that it has flushed. Rig cuts in on this process's own system calls, and Log
-// on what QEMU recorded of a guest's.
+// Package powercut lets tests leave files as a power cut would. Killing a process or an emulator keeps every write,
+// but a real disk keeps only those that it has flushed. Rig intercepts this process's own system calls, and Log
+// replays the writes that QEMU recorded of a guest.
 package powercut
 
 import (
@@ -10,7 +9,7 @@ import (
 	"slices"
 )
 
-// sectorSize is the most that a disk writes whole.
+// sectorSize is the most that a disk writes atomically.
 const sectorSize = 512
 
 // fate is what becomes of a write that was never flushed.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Rig powers the files in one folder. It sees pwrite and fsync themselves, so
-// the code under test needs no hook, and can't leave out a sync unnoticed.
+// Rig simulates power cuts for the files in one folder. It intercepts pwrite and fsync themselves, so the code under
+// test needs no hook, and a missing sync is noticed.
 type Rig struct {
 	Dir    string
 	Random *rand.Rand
@@ -49,9 +49,8 @@ var (
 	})
 )
 
-// Run calls work, and cuts the power just after its first so many writes and
-// syncs. Later ones fail. It returns how many were left, which is 0 after a cut.
-// If work ends first, that counts as a clean shutdown.
+// Run calls work, and cuts the power after the given number of writes and syncs. Later ones fail. It returns how many
+// calls were left, which is 0 after a cut. If work ends first, that counts as a clean shutdown.
 func (r *Rig) Run(calls int, work func()) (left int, err error) {
 	if err := install(); err != nil {
 		return 0, err
@@ -74,7 +73,7 @@ func (r *Rig) Run(calls int, work func()) (left int, err error) {
 	return r.left, r.fault
 }
 
-// Dead reports whether the power has gone, after which work's results mean nothing.
+// Dead reports whether the power has been cut. After that, work's results are meaningless.
 func (r *Rig) Dead() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -109,7 +108,7 @@ func (r *Rig) decide(c call) answer {
 	return goAhead
 }
 
-// lose undoes the unsynced writes, last first, and then lets each meet its fate.
+// lose undoes the unsynced writes, last first, and then applies each again with a random fate.
 func (r *Rig) lose() error {
 	var errs []error
 	written := make([][]byte, len(r.unsynced))

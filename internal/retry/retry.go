@@ -11,7 +11,7 @@ import (
 // Backoff is a pause that doubles from First up to Max.
 type Backoff struct {
 	First, Max time.Duration
-	// Attempts bounds Do. Zero leaves that to the context.
+	// Attempts limits the calls that Do makes. Zero means no limit but the context.
 	Attempts int
 }
 
@@ -38,7 +38,7 @@ func (b Backoff) Do(ctx context.Context, try func() error) error {
 		if err == nil || IsPermanent(err) || failures == b.Attempts {
 			return err
 		}
-		// An attempt that the deadline cut short says less than the one before it.
+		// Prefer the previous error to that of an attempt which the deadline interrupted.
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
@@ -64,7 +64,7 @@ type permanent struct{ error }
 
 func (p permanent) Unwrap() error { return p.error }
 
-// Permanent marks err as one that another attempt can't cure. Nil stays nil.
+// Permanent marks err as one that a retry can't fix. Nil stays nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

@@ -1,4 +1,4 @@
-// Package sysctl sets a user's kernel parameters, and puts back those that are no longer wanted.
+// Package sysctl sets a user's kernel parameters, and restores those that are no longer wanted.
 package sysctl
 
 import (
@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 )
 
-// Keep sets wanted under root. record is a file for one boot, which has the values from before.
+// Keep sets the wanted parameters under root. record is a file for one boot, which holds their original values.
 func Keep(root, record string, wanted map[string]string) (err error) {
 	before := map[string]string{}
 	if data, unread := os.ReadFile(record); unread == nil {
@@ -34,14 +34,15 @@ func Keep(root, record string, wanted map[string]string) (err error) {
 		if failure := write(fileOf(root, name), wanted[name]); errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, fmt.Errorf("the kernel has no %s; if a module brings it, add that to kernelModules", name))
 		} else if failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s doesn't take %q: %w", name, wanted[name], errors.Unwrap(failure)))
+			err = errors.Join(err, fmt.Errorf("%s doesn't accept %q: %w", name, wanted[name], errors.Unwrap(failure)))
 		}
 	}
 	data, _ := json.Marshal(before) // Text always encodes.
 	return errors.Join(err, durable.WriteFile(record, data, 0o644))
 }
 
-// fileOf reads a name as sysctl does: if its first separator is a dot, a slash stands for a dot in a link's name.
+// fileOf returns a parameter's file. As in sysctl, if the name's first separator is a dot, a slash stands for a dot in
+// a link's name.
 func fileOf(root, name string) string {
 	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '.' {
 		name = strings.NewReplacer(".", "/", "/", ".").Replace(name)

@@ -14,7 +14,7 @@ import (
 
 var effects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 
-// Parse takes the taints that a node's config may ask for.
+// Parse parses a taint, and refuses one that a node's config may not ask for.
 func Parse(text string) (corev1.Taint, error) {
 	pair, effect, _ := strings.Cut(text, ":")
 	key, value, _ := strings.Cut(pair, "=")

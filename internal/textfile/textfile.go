@@ -19,8 +19,7 @@ const MaxSize = 1 << 20
 // errTooLarge is the error for a file above MaxSize.
 var errTooLarge = errors.New("the file is larger than the limit of 1 MiB")
 
-// LineError is a fault at a known line. It never quotes the file, which may
-// hold secrets.
+// LineError is an error at a known line. It never quotes the file, which may hold secrets.
 type LineError struct {
 	Line  int
 	Cause string
@@ -76,8 +75,8 @@ func unixLines(text []byte) []byte {
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 }
 
-// utf16Order returns nil unless data is UTF-16. Without a mark it goes by the
-// first character, which is ASCII in every format that we read.
+// utf16Order returns nil unless data is UTF-16. Without a byte-order mark it looks at the first character, which is
+// ASCII in every supported format.
 func utf16Order(data []byte) binary.ByteOrder {
 	if len(data) < 2 {
 		return nil
@@ -90,7 +89,7 @@ func utf16Order(data []byte) binary.ByteOrder {
 	return nil
 }
 
-// fromUTF16 is strict, where x/text's decoder replaces what is broken.
+// fromUTF16 refuses invalid input, which x/text's decoder would replace.
 func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
 	text := make([]byte, 0, len(data)/2)
 	for len(data) >= 2 {

@@ -31,8 +31,8 @@ func Parse(text string) (Version, error) {
 	return v, err
 }
 
-// ParseRequest is Parse that also says whether text names a revision. Where a
-// user asks for a version, one that doesn't means the highest revision.
+// ParseRequest is like Parse, but also reports whether text names a revision. In a user's request, a version without
+// one means the highest revision.
 func ParseRequest(text string) (v Version, pinned bool, err error) {
 	match := pattern.FindStringSubmatch(text)
 	if match == nil {
