@@ -125,7 +125,8 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 		return nil, errors.New("the shared config has a node's own name or address; give those with each node")
 	}
 	if spec.Network.ManagementIPv6CIDR != "" {
-		return nil, errors.New("the shared config has a node's own IPv6 address; add managementIPv6CIDR, podSubnetIPv6 and serviceSubnetIPv6 to the nodes' files afterwards")
+		return nil, errors.New("the shared config has a node's own IPv6 address; " +
+			"add managementIPv6CIDR, podSubnetIPv6 and serviceSubnetIPv6 to the nodes' files afterwards")
 	}
 	if spec.BootstrapToken+spec.DiscoveryTokenCACertHash+spec.ControlPlaneCertKey+spec.ClusterKeys != "" {
 		return nil, errors.New("the shared config has a token, a hash or keys, and a new cluster gets its own; remove them")
@@ -135,7 +136,8 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 	spec.APIServerEndpoint = cmp.Or(p.Endpoint, p.VirtualIP, spec.APIServerEndpoint)
 	// A single control plane gets no endpoint. With its own address as the endpoint, it could never get a virtual IP.
 	if spec.APIServerEndpoint == "" && (len(p.ControlPlanes) > 1 || !p.ControlPlanes[0].Address.IsValid()) {
-		return nil, errors.New("the nodes need one stable address for the API; give --virtual-ip, or --endpoint for your own load balancer or DNS name")
+		return nil, errors.New("the nodes need one stable address for the API; " +
+			"give --virtual-ip, or --endpoint for your own load balancer or DNS name")
 	}
 	taken := map[string]string{spec.VirtualIP: "the virtual IP", p.Gateway: "the gateway"}
 	for i, node := range slices.Concat(p.ControlPlanes, p.Workers) {

@@ -28,7 +28,8 @@ func nodes(t *testing.T, texts string) (all []Node) {
 
 func plan(t *testing.T) Plan {
 	return Plan{
-		ControlPlanes: nodes(t, "a=192.0.2.11/24 b=192.0.2.12/24 c"), Workers: nodes(t, "010 w=192.0.2.21/24"), VirtualIP: "192.0.2.5", Gateway: "192.0.2.1",
+		ControlPlanes: nodes(t, "a=192.0.2.11/24 b=192.0.2.12/24 c"), Workers: nodes(t, "010 w=192.0.2.21/24"),
+		VirtualIP: "192.0.2.5", Gateway: "192.0.2.1",
 		Shared: []config.File{{Name: "cluster.env", Data: []byte("MKS_POD_SUBNET=10.1.0.0/16")}},
 	}
 }
@@ -46,7 +47,8 @@ func TestEachNodeGetsWhatItNeedsAndNoMore(t *testing.T) {
 		c, warnings, err := config.Check(files...)
 		require.NoError(t, err)
 		assert.Empty(t, warnings)
-		assert.Equal(t, []string{name, "192.0.2.5", "10.1.0.0/16"}, []string{c.Spec.Network.Hostname, c.Spec.APIServerEndpoint, c.Spec.PodSubnet})
+		assert.Equal(t, []string{name, "192.0.2.5", "10.1.0.0/16"},
+			[]string{c.Spec.Network.Hostname, c.Spec.APIServerEndpoint, c.Spec.PodSubnet})
 		assert.Equal(t, i == 0, *c.Spec.InitControlPlane, name)
 		assert.Equal(t, i < 3, c.Spec.ClusterRole == v1alpha1.RoleControlPlane, name)
 		assert.Equal(t, i < 3, c.Spec.ClusterKeys == secrets.ClusterKeys, name)
@@ -104,7 +106,9 @@ func TestSecretsOfFormat1MakeAnAdminOfTheirCluster(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(set.CA())
 	// A node's clock may be at its start.
-	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: pair.Leaf.NotBefore, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{
+		Roots: roots, CurrentTime: pair.Leaf.NotBefore, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
 	assert.NoError(t, err)
 	assert.Equal(t, 1970, pair.Leaf.NotBefore.Year())
 	assert.Equal(t, keys.Admin.Organization, pair.Leaf.Subject.Organization)

@@ -62,10 +62,13 @@ func Invite(ctx context.Context, admin *kube.Client, i Invitation) ([]byte, erro
 
 // configLike returns a config with the settings of model that all nodes of a cluster share.
 func configLike(model *v1alpha1.MonoKSConfig, role v1alpha1.ClusterRole) *v1alpha1.MonoKSConfig {
-	c := &v1alpha1.MonoKSConfig{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "MonoKSConfig"}}
+	c := &v1alpha1.MonoKSConfig{TypeMeta: metav1.TypeMeta{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "MonoKSConfig",
+	}}
 	c.Namespace, c.Spec = model.Namespace, v1alpha1.MonoKSConfigSpec{
 		ClusterRole: role, InitControlPlane: new(false),
-		PodSubnet: model.Spec.PodSubnet, ServiceSubnet: model.Spec.ServiceSubnet, CNIPlugin: model.Spec.CNIPlugin, TrustedReleaseKeys: model.Spec.TrustedReleaseKeys,
+		PodSubnet: model.Spec.PodSubnet, ServiceSubnet: model.Spec.ServiceSubnet,
+		CNIPlugin: model.Spec.CNIPlugin, TrustedReleaseKeys: model.Spec.TrustedReleaseKeys,
 	}
 	if _, port, err := net.SplitHostPort(model.Spec.RemoteControlAddress); err == nil {
 		c.Spec.RemoteControlAddress = ":" + port
@@ -83,12 +86,15 @@ func createToken(ctx context.Context, admin *kube.Client, token string, ttl time
 	id, secret, _ := strings.Cut(token, ".")
 	data := map[string]string{
 		"token-id": id, "token-secret": secret, "description": "Made by ctl join-config",
-		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true", "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true",
+		"auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
 	}
 	if ttl > 0 {
 		data["expiration"] = time.Now().Add(ttl).UTC().Format(time.RFC3339)
 	}
-	object := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "bootstrap-token-" + id}, Type: corev1.SecretTypeBootstrapToken, StringData: data}
+	object := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "bootstrap-token-" + id}, Type: corev1.SecretTypeBootstrapToken, StringData: data,
+	}
 	return admin.Secrets(metav1.NamespaceSystem).Create(ctx, object, metav1.CreateOptions{})
 }
 

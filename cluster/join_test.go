@@ -9,7 +9,9 @@ import (
 )
 
 func TestAnInvitedControlPlaneHasTheClustersKubeProxySettings(t *testing.T) {
-	model := &v1alpha1.MonoKSConfig{Spec: v1alpha1.MonoKSConfigSpec{NodeName: "first", DisableKubeProxy: true, KubeProxyNodePortAddresses: []string{"primary"}}}
+	model := &v1alpha1.MonoKSConfig{Spec: v1alpha1.MonoKSConfigSpec{
+		NodeName: "first", DisableKubeProxy: true, KubeProxyNodePortAddresses: []string{"primary"},
+	}}
 	spec := configLike(model, v1alpha1.RoleControlPlane).Spec
 	assert.True(t, spec.DisableKubeProxy)
 	assert.Equal(t, []string{"primary"}, spec.KubeProxyNodePortAddresses)

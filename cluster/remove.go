@@ -46,9 +46,12 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 		return r, fmt.Errorf("%s is the only control plane that is Ready", name)
 	}
 	// A Node that has just died is still Ready, so ask the control plane that the others see as healthy.
-	slices.SortStableFunc(others, func(a, b controlPlane) int { return seenDownBy(others, a.node.Name) - seenDownBy(others, b.node.Name) })
+	slices.SortStableFunc(others, func(a, b controlPlane) int {
+		return seenDownBy(others, a.node.Name) - seenDownBy(others, b.node.Name)
+	})
 	members := others[0].mirror.Status.ControlPlane.EtcdMembers
-	if r.EtcdMember = slices.ContainsFunc(members, func(m v1alpha1.EtcdMember) bool { return m.Name == name }); r.EtcdMember || r.Node && kube.IsControlPlane(node) {
+	if r.EtcdMember = slices.ContainsFunc(members,
+		func(m v1alpha1.EtcdMember) bool { return m.Name == name }); r.EtcdMember || r.Node && kube.IsControlPlane(node) {
 		if err := removeMember(ctx, admin, others[0].node.Name, name); err != nil {
 			return r, fmt.Errorf("taking %s out of etcd: %w", name, err)
 		}
@@ -72,7 +75,9 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 // seenDownBy counts the control planes that see a member as down.
 func seenDownBy(planes []controlPlane, name string) (count int) {
 	for _, p := range planes {
-		if slices.ContainsFunc(p.mirror.Status.ControlPlane.EtcdMembers, func(m v1alpha1.EtcdMember) bool { return m.Name == name && !m.Healthy }) {
+		if slices.ContainsFunc(p.mirror.Status.ControlPlane.EtcdMembers, func(m v1alpha1.EtcdMember) bool {
+			return m.Name == name && !m.Healthy
+		}) {
 			count++
 		}
 	}

@@ -41,7 +41,8 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	opts.Backup = io.NewSectionReader(file, 0, size)
 	opts.CheckRelease = func(m image.Manifest) error {
 		if m.Kubernetes == nil || m.Formats.Backup < b.Format {
-			return fmt.Errorf("%s can't restore a backup; use a release with Kubernetes, built as late as the backed-up node's", m.Version)
+			return fmt.Errorf("%s can't restore a backup; "+
+				"use a release with Kubernetes, built as late as the backed-up node's", m.Version)
 		}
 		return b.Fits(*m.Kubernetes)
 	}

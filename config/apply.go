@@ -14,7 +14,8 @@ import (
 )
 
 // ErrNotTrying means that there is nothing to confirm.
-var ErrNotTrying = errors.New("no config is being tried; if one was, its time ran out or the node rebooted, and it is undone")
+var ErrNotTrying = errors.New("no config is being tried; " +
+	"if one was, its time ran out or the node rebooted, and it is undone")
 
 // Change is a config to put in force instead of the one in the boot files.
 type Change struct {
@@ -43,7 +44,8 @@ func (s Store) Prepare(running *v1alpha1.MonoKSConfig, files ...File) (change Ch
 
 // Apply puts config in force until the boot files differ from the given ones. It ends any try.
 func (s Store) Apply(config *v1alpha1.MonoKSConfig, bootFiles []File) error {
-	if err := writeRecord(s.path(), record{Format: storeFormat, AppliedOver: fingerprint(bootFiles), Config: config}); err != nil {
+	if err := writeRecord(s.path(),
+		record{Format: storeFormat, AppliedOver: fingerprint(bootFiles), Config: config}); err != nil {
 		return err
 	}
 	return s.endTry()

@@ -45,9 +45,11 @@ func parsePrefix(text string, usualBits int) (netip.Prefix, error) {
 		return prefix, nil
 	}
 	if ones, bits := net.IPMask(net.ParseIP(length).To4()).Size(); bits > 0 {
-		return netip.Prefix{}, fmt.Errorf("%s has a netmask in place of a prefix length; try %q", quote(text), netip.PrefixFrom(addr, ones))
+		return netip.Prefix{}, fmt.Errorf("%s has a netmask in place of a prefix length; try %q",
+			quote(text), netip.PrefixFrom(addr, ones))
 	}
-	return netip.Prefix{}, fmt.Errorf("%s needs a prefix length from 0 to 32; try %q", quote(text), netip.PrefixFrom(addr, usualBits))
+	return netip.Prefix{}, fmt.Errorf("%s needs a prefix length from 0 to 32; try %q", quote(text),
+		netip.PrefixFrom(addr, usualBits))
 }
 
 func checkAddress(text string) error {
@@ -103,7 +105,8 @@ func subnetOf(minBits, maxBits int) func(string) error {
 			return fmt.Errorf("%q needs a prefix length from /%d to /%d; try %q", text, minBits, maxBits,
 				netip.PrefixFrom(prefix.Addr(), min(max(prefix.Bits(), minBits), maxBits)).Masked())
 		case !isUnicast(prefix.Addr()):
-			return fmt.Errorf("%q is a loopback, multicast or reserved range; use a private one, such as part of 10.0.0.0/8", text)
+			return fmt.Errorf("%q is a loopback, multicast or reserved range; use a private one, such as part of 10.0.0.0/8",
+				text)
 		}
 		return checkMasked(prefix)
 	}

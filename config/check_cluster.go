@@ -35,7 +35,8 @@ func checkKubernetesVersion(text string) error {
 	v, revised, err := version.ParseRequest(text)
 	switch {
 	case err != nil:
-		return fmt.Errorf("%s is not a Kubernetes version; write all three numbers, like v1.36.3, or leave it out", quote(text))
+		return fmt.Errorf("%s is not a Kubernetes version; write all three numbers, like v1.36.3, or leave it out",
+			quote(text))
 	case revised:
 		return fmt.Errorf("%q names a release, not a Kubernetes version; try %q", text, v.Kubernetes())
 	}

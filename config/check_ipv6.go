@@ -61,7 +61,8 @@ func checkHostPrefix6(text string) error {
 	if err != nil {
 		return err
 	} else if prefix.Bits() == 0 || prefix.Bits() < 127 && prefix == prefix.Masked() {
-		return fmt.Errorf("%q is a subnet; give the node's own address, such as %q", text, netip.PrefixFrom(prefix.Addr().Next().Next(), 64))
+		return fmt.Errorf("%q is a subnet; give the node's own address, such as %q", text,
+			netip.PrefixFrom(prefix.Addr().Next().Next(), 64))
 	}
 	return checkRoutable6(prefix.Addr().String())
 }
@@ -107,7 +108,9 @@ func (l *loader) checkDualStack() {
 	case pods.Overlaps(services) || pods.Overlaps(own) || services.Overlaps(own):
 		l.problems.add(at, errors.New("this, serviceSubnetIPv6 and managementIPv6CIDR overlap; give each a range of its own"))
 	}
-	if gateway := rangeOf(spec.Network.ManagementIPv6Gateway).Addr(); gateway.IsValid() && !gateway.IsLinkLocalUnicast() && (!own.Contains(gateway) || gateway == own.Addr()) {
-		l.problems.add(l.origins[pathGateway6], fmt.Errorf("%q must be link-local, or another host in the subnet of managementIPv6CIDR", gateway))
+	if gateway := rangeOf(spec.Network.ManagementIPv6Gateway).Addr(); gateway.IsValid() &&
+		!gateway.IsLinkLocalUnicast() && (!own.Contains(gateway) || gateway == own.Addr()) {
+		l.problems.add(l.origins[pathGateway6],
+			fmt.Errorf("%q must be link-local, or another host in the subnet of managementIPv6CIDR", gateway))
 	}
 }

@@ -52,9 +52,11 @@ func checkLabel(key, value string) error {
 		if distance(key, near) > 2 {
 			near = "example.com/" + name
 		}
-		return fmt.Errorf("the kubelet won't take %s, whose domain is reserved for Kubernetes; try %s", quote(key), quote(near))
+		return fmt.Errorf("the kubelet won't take %s, whose domain is reserved for Kubernetes; try %s",
+			quote(key), quote(near))
 	case len(validation.IsValidLabelValue(value)) > 0:
-		return fmt.Errorf("the value %s of %s must be %s; nodeAnnotations takes free text", quote(value), quote(key), nameRule)
+		return fmt.Errorf("the value %s of %s must be %s; nodeAnnotations takes free text",
+			quote(value), quote(key), nameRule)
 	}
 	return nil
 }

@@ -57,7 +57,10 @@ func checkDevice(text string) error {
 // ownFolders are the folders that the node itself uses. Nothing may be mounted on, in or above one.
 var ownFolders = strings.Fields(`/bin /boot /dev /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/lib /usr/sbin /usr/share/monok8s
 	/var/run /var/lock /var/lib/etcd /var/lib/kubelet /var/lib/containerd /var/lib/containers /opt/monok8s ` +
-	strings.Join([]string{paths.DataMount, paths.CNIPlugins, paths.UserPlugins, paths.CNIConfig, paths.CNIState, paths.State, paths.Logs, paths.Kubernetes}, " "))
+	strings.Join([]string{
+		paths.DataMount, paths.CNIPlugins, paths.UserPlugins, paths.CNIConfig, paths.CNIState,
+		paths.State, paths.Logs, paths.Kubernetes,
+	}, " "))
 
 func nested(a, b string) bool {
 	return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/")
@@ -65,10 +68,12 @@ func nested(a, b string) bool {
 
 func checkMountPoint(text string) error {
 	if !isCleanPath(text) {
-		return fmt.Errorf("%s is not a folder's whole path; write one like /mnt/storage, with no slash at its end", quote(text))
+		return fmt.Errorf("%s is not a folder's whole path; write one like /mnt/storage, with no slash at its end",
+			quote(text))
 	}
 	if i := slices.IndexFunc(ownFolders, func(own string) bool { return nested(text, own) }); i >= 0 {
-		return fmt.Errorf("%s conflicts with the node's own %s; choose another, such as /mnt/storage", quote(text), ownFolders[i])
+		return fmt.Errorf("%s conflicts with the node's own %s; choose another, such as /mnt/storage",
+			quote(text), ownFolders[i])
 	}
 	return nil
 }
@@ -97,7 +102,8 @@ func (l *loader) checkMachine() {
 	var points []string
 	add := func(field, point string) {
 		if i := slices.IndexFunc(points, func(other string) bool { return nested(point, other) }); i >= 0 {
-			l.problems.add(l.origins[field], fmt.Errorf("%q and %q are the same folder, or one is in the other; keep one", points[i], point))
+			l.problems.add(l.origins[field],
+				fmt.Errorf("%q and %q are the same folder, or one is in the other; keep one", points[i], point))
 		}
 		points = append(points, point)
 	}
@@ -115,7 +121,8 @@ func (l *loader) checkMachine() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Sysctls)) {
 		if !strings.HasPrefix(strings.Replace(name, "/", ".", 1), "net.") {
-			l.problems.add(l.origins[pathSysctls], fmt.Errorf("with sharedKernel, %s is the host's to set; only those of net are the node's own", quote(name)))
+			l.problems.add(l.origins[pathSysctls],
+				fmt.Errorf("with sharedKernel, %s is the host's to set; only those of net are the node's own", quote(name)))
 		}
 	}
 }

@@ -51,7 +51,8 @@ var takenPorts = strings.Fields("2379 2380 2381 6443 10248 10249 10250 10256 102
 func checkListenAddress(text string) error {
 	host, port, err := net.SplitHostPort(text)
 	if _, notAddress := netip.ParseAddr(host); err != nil || host != "" && notAddress != nil {
-		return fmt.Errorf(`%s must be a port after a colon, with an address before that if you like; try ":10280"`, quote(text))
+		return fmt.Errorf(`%s must be a port after a colon, with an address before that if you like; try ":10280"`,
+			quote(text))
 	}
 	if slices.Contains(takenPorts, port) {
 		return fmt.Errorf("the node itself uses port %s; choose another", port)
@@ -69,9 +70,11 @@ func checkAllowed(text string) error {
 // checkProxy never quotes the value, because the URL may contain a password.
 func checkProxy(text string) error {
 	u, err := url.Parse(text)
-	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) || checkServer(strings.Trim(u.Hostname(), "[]")) != nil ||
+	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) ||
+		checkServer(strings.Trim(u.Hostname(), "[]")) != nil ||
 		strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
-		return errors.New("must be a URL like http://proxy.example.com:3128; write a password's special characters as in a URL, such as %40 for @")
+		return errors.New("must be a URL like http://proxy.example.com:3128; " +
+			"write a password's special characters as in a URL, such as %40 for @")
 	}
 	return nil
 }
@@ -94,8 +97,10 @@ func checkMirror(registry, mirror string) error {
 	}
 	u, err := url.Parse(mirror)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || checkServer(u.Host) != nil || u.User != nil ||
-		u.RawQuery+u.Fragment != "" || u.Path != "" && u.Path != "/" && !socketPath.MatchString(strings.TrimSuffix(u.Path, "/")) {
-		return fmt.Errorf("the mirror of %s must be a URL like https://mirror.example.com, with no password or query", quote(registry))
+		u.RawQuery+u.Fragment != "" ||
+		u.Path != "" && u.Path != "/" && !socketPath.MatchString(strings.TrimSuffix(u.Path, "/")) {
+		return fmt.Errorf("the mirror of %s must be a URL like https://mirror.example.com, with no password or query",
+			quote(registry))
 	}
 	return nil
 }
@@ -110,14 +115,17 @@ func (l *loader) checkNetwork() {
 	}
 	_, remote, _ := net.SplitHostPort(spec.RemoteControlAddress)
 	if _, metrics, err := net.SplitHostPort(spec.MetricsAddress); err == nil && metrics == remote {
-		l.problems.add(l.origins[pathMetrics], fmt.Errorf("%s has port %s too; choose another", l.describe(pathRemote), remote))
+		l.problems.add(l.origins[pathMetrics],
+			fmt.Errorf("%s has port %s too; choose another", l.describe(pathRemote), remote))
 	}
 	for _, link := range network.Links {
 		for _, address := range link.Addresses {
-			if slices.ContainsFunc([]string{spec.PodSubnet, spec.ServiceSubnet, spec.PodSubnetIPv6, spec.ServiceSubnetIPv6}, func(subnet string) bool {
-				return rangeOf(subnet).Overlaps(rangeOf(address))
-			}) {
-				l.problems.add(l.origins["spec.network.links"], fmt.Errorf("%q overlaps the subnet of pods or of services; give each a range of its own", address))
+			if slices.ContainsFunc([]string{spec.PodSubnet, spec.ServiceSubnet, spec.PodSubnetIPv6, spec.ServiceSubnetIPv6},
+				func(subnet string) bool {
+					return rangeOf(subnet).Overlaps(rangeOf(address))
+				}) {
+				l.problems.add(l.origins["spec.network.links"],
+					fmt.Errorf("%q overlaps the subnet of pods or of services; give each a range of its own", address))
 			}
 		}
 	}

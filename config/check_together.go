@@ -21,7 +21,8 @@ func (l *loader) checkTogether() {
 	l.checkNetwork()
 	l.checkMachine()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
-		l.problems.add(l.origins[pathNodePorts], fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))
+		l.problems.add(l.origins[pathNodePorts],
+			fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))
 	}
 }
 
@@ -48,7 +49,8 @@ func (l *loader) checkRole() {
 		return
 	}
 	if spec.ClusterRole == v1alpha1.RoleWorker && spec.ClusterKeys != "" {
-		l.problems.add(l.origins[pathKeys], errors.New("a worker has no use for the cluster's keys, and must not hold them; remove them"))
+		l.problems.add(l.origins[pathKeys],
+			errors.New("a worker has no use for the cluster's keys, and must not hold them; remove them"))
 	}
 	joinsAt := l.origins[pathRole]
 	switch initAt, initSet := l.origins[pathInit]; {
@@ -66,7 +68,8 @@ func (l *loader) checkRole() {
 		l.problems.add(initAt, errors.New("a worker can't form a cluster; remove this, or set clusterRole to control-plane"))
 	}
 	if spec.APIServerEndpoint == "" && l.known(pathEndpoint, pathVirtualIP) {
-		l.problems.add(joinsAt, errors.New("a node that joins a cluster needs its address; set apiServerEndpoint (MKS_API_SERVER_ENDPOINT)"))
+		l.problems.add(joinsAt, errors.New("a node that joins a cluster needs its address; "+
+			"set apiServerEndpoint (MKS_API_SERVER_ENDPOINT)"))
 	}
 	// This is only a warning, because a node that has joined no longer needs them.
 	if err := CanJoin(*spec); err != nil {
@@ -90,22 +93,26 @@ func CanJoin(spec v1alpha1.MonoKSConfigSpec) error {
 	if missing == nil {
 		return nil
 	}
-	return fmt.Errorf("to join a cluster the node needs %s; `ctl join-config --role %s` prints a config that has all it needs", strings.Join(missing, " and "), spec.ClusterRole)
+	return fmt.Errorf("to join a cluster the node needs %s; `ctl join-config --role %s` prints a config that has "+
+		"all it needs", strings.Join(missing, " and "), spec.ClusterRole)
 }
 
 func (l *loader) checkVirtualIP() {
 	spec := l.config.Spec
-	if spec.VirtualIP == "" || !l.known(pathVirtualIP, pathCIDR, pathRole) || spec.ClusterRole != v1alpha1.RoleControlPlane {
+	if spec.VirtualIP == "" || !l.known(pathVirtualIP, pathCIDR, pathRole) ||
+		spec.ClusterRole != v1alpha1.RoleControlPlane {
 		return
 	}
 	at, virtual, own := l.origins[pathVirtualIP], rangeOf(spec.VirtualIP).Addr(), rangeOf(spec.Network.ManagementCIDR)
 	switch port, ours := strings.CutPrefix(spec.APIServerEndpoint, spec.VirtualIP+":"); {
 	case ours && port != "6443":
 		l.problems.add(l.origins[pathEndpoint], fmt.Errorf("the virtual IP serves the API on port 6443, not %s", port))
-	case slices.Contains(append([]string{own.Addr().String(), spec.APIServerAdvertiseAddress, spec.Network.ManagementGateway}, spec.ControlPlaneAddresses...), spec.VirtualIP):
+	case slices.Contains(append([]string{own.Addr().String(), spec.APIServerAdvertiseAddress,
+		spec.Network.ManagementGateway}, spec.ControlPlaneAddresses...), spec.VirtualIP):
 		l.problems.add(at, fmt.Errorf("%q is a node's or the gateway's address; give one that nothing else has", virtual))
 	case own.IsValid() && (!own.Contains(virtual) || isEdge(virtual, own)):
-		l.problems.add(at, fmt.Errorf("%q is not a host in %s, the subnet of %s; correct one of the two", virtual, own.Masked(), l.describe(pathCIDR)))
+		l.problems.add(at, fmt.Errorf("%q is not a host in %s, the subnet of %s; correct one of the two",
+			virtual, own.Masked(), l.describe(pathCIDR)))
 	}
 }
 
@@ -163,6 +170,7 @@ func (l *loader) checkGateway() {
 	case gateway == own.Addr():
 		l.problems.add(at, fmt.Errorf("%q is the node's own address; give the router's", gateway))
 	case !own.Contains(gateway) || isEdge(gateway, own):
-		l.problems.add(at, fmt.Errorf("%q is not a host in %s, the subnet of %s; correct one of the two", gateway, own.Masked(), l.describe(pathCIDR)))
+		l.problems.add(at, fmt.Errorf("%q is not a host in %s, the subnet of %s; correct one of the two",
+			gateway, own.Masked(), l.describe(pathCIDR)))
 	}
 }

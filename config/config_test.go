@@ -113,7 +113,8 @@ func TestFilesSavedOnWindowsReadLikeCleanOnes(t *testing.T) {
 }
 
 func TestNamesOfBootFiles(t *testing.T) {
-	for _, name := range []string{"monok8s.yaml", "MONOK8S.YML", "monok8s.yaml.txt", "monok8s.yaml.yaml", "Cluster.env.TXT"} {
+	for _, name := range []string{"monok8s.yaml", "MONOK8S.YML", "monok8s.yaml.txt",
+		"monok8s.yaml.yaml", "Cluster.env.TXT"} {
 		assert.True(t, IsConfigFile(name), name)
 	}
 	for _, name := range []string{"._monok8s.yaml", "monok8s.yaml.bak", "monok8s.yaml~", "boot.scr", "old-cluster.env"} {
@@ -145,7 +146,8 @@ func TestAnchorsAndMerges(t *testing.T) {
 }
 
 func TestCopyOfTheMirrorServesAsAFile(t *testing.T) {
-	assert.Equal(t, load(t), load(t, yamlFile("metadata: {uid: x, resourceVersion: '7', generation: 2}\nstatus: {phase: Ready}")))
+	assert.Equal(t, load(t), load(t,
+		yamlFile("metadata: {uid: x, resourceVersion: '7', generation: 2}\nstatus: {phase: Ready}")))
 }
 
 func TestEnvFileIsOnlyText(t *testing.T) {
@@ -166,7 +168,8 @@ func TestEnvFileIsOnlyText(t *testing.T) {
 }
 
 func TestBooleansInEverySpelling(t *testing.T) {
-	for text, want := range map[string]bool{"true": true, "YES": true, "1": true, "False": false, "no": false, "0": false} {
+	for text, want := range map[string]bool{"true": true, "YES": true, "1": true, "False": false,
+		"no": false, "0": false} {
 		assert.Equal(t, want, *load(t, envFile("MKS_ENABLE_CONTROL_AGENT="+text)).Spec.EnableControlAgent)
 		assert.Equal(t, want, load(t, yamlFile("spec: {consoleShell: "+text+"}")).Spec.ConsoleShell)
 	}
@@ -174,7 +177,8 @@ func TestBooleansInEverySpelling(t *testing.T) {
 
 func TestExtraServices(t *testing.T) {
 	config := load(t, yamlFile("spec:\n  services:\n  - name: nap\n    command: [/bin/sleep, 010, '', \"a\\nb\"]"))
-	assert.Equal(t, []v1alpha1.ServiceSpec{{Name: "nap", Command: []string{"/bin/sleep", "010", "", "a\nb"}}}, config.Spec.Services)
+	assert.Equal(t, []v1alpha1.ServiceSpec{{Name: "nap", Command: []string{"/bin/sleep", "010", "", "a\nb"}}},
+		config.Spec.Services)
 }
 
 func TestUnusualButValidValues(t *testing.T) {

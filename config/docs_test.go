@@ -76,7 +76,8 @@ func TestManualsExamplesAreTrue(t *testing.T) {
 		load(t, yamlFile(text))
 	}
 	assert.Equal(t, load(t, yamlFile(blocks["yaml"][0])), load(t, envFile(blocks["env"][0])))
-	assert.Equal(t, blocks["text"][0], refusal(t, yamlFile("\nspec:\n  nodeNmae: a\n  network:\n    managementCIDR: 192.0.2.10")))
+	assert.Equal(t, blocks["text"][0],
+		refusal(t, yamlFile("\nspec:\n  nodeNmae: a\n  network:\n    managementCIDR: 192.0.2.10")))
 }
 
 func TestStarterSetsNothingAndShowsEverything(t *testing.T) {

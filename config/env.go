@@ -111,7 +111,8 @@ func (l *loader) envPairs(f field, at place, text string) (entries []value) {
 		if found {
 			entries = append(entries, value{at, key, strings.TrimSpace(text)})
 		} else if key != "" {
-			l.accept(f, at, fmt.Errorf(`%s has no "="; write key=value,key=value, or use YAML for a value with a comma`, quote(key)))
+			l.accept(f, at, fmt.Errorf(`%s has no "="; write key=value,key=value, or use YAML for a value with a comma`,
+				quote(key)))
 		}
 	}
 	return entries

@@ -154,7 +154,8 @@ func TestNoMessageRepeatsASecret(t *testing.T) {
 	const revealing = "0123456789abcde"
 	for _, secret := range []string{"abcdef." + revealing + "f", strings.Repeat(revealing+"f", 4)} {
 		files := []File{
-			envFile(secret), envFile(secret + "=a"), envFile("MKS_BOOTSTRAP_TOKEN " + secret), envFile(`MKS_BOOTSTRAP_TOKEN="` + secret),
+			envFile(secret), envFile(secret + "=a"), envFile("MKS_BOOTSTRAP_TOKEN " + secret),
+			envFile(`MKS_BOOTSTRAP_TOKEN="` + secret),
 			envFile("MKS_BOOTSTRAP_TOKEN=" + revealing), envFile("MKS_CONTROL_PLANE_CERT_KEY=" + revealing),
 			envFile("MKS_BOOTSTRAP_TOKN=" + revealing), envFile("MKS_API_SERVER_ENDPOINT=https://me:" + revealing + "@k8s"),
 			yamlFile(secret), yamlFile("spec:\n  bootstrapToken: *" + secret), yamlFile("spec: {bootstrapToken:" + secret + "}"),
@@ -184,7 +185,8 @@ func TestHugeFilesAreRefusedBriefly(t *testing.T) {
 
 func FuzzMessagesAreSafeForAConsole(f *testing.F) {
 	f.Add(sample(f, "control-plane.yaml").Data, sample(f, "cluster.env").Data)
-	f.Add([]byte(`spec: {"\e[2J\n": a, nodeName: "\x9b\u202e", nodeLabels: {"\e": "\e"}}`), []byte("MKS_HOSTNAME=\x1b[2J\n\x1b=a"))
+	f.Add([]byte(`spec: {"\e[2J\n": a, nodeName: "\x9b\u202e", nodeLabels: {"\e": "\e"}}`),
+		[]byte("MKS_HOSTNAME=\x1b[2J\n\x1b=a"))
 	f.Fuzz(func(t *testing.T, yaml, env []byte) {
 		_, lines, err := Check(File{"\x1b.yaml", yaml}, File{"b.env", env})
 		if err != nil {

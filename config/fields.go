@@ -129,7 +129,10 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: pathGateway6, text: &n.ManagementIPv6Gateway, check: checkAddress6},
 		// Resolvers drop all servers after the third, and the kubelet all domains
 		// after the 32nd.
-		{path: "spec.network.dnsNameservers", list: &n.DNSNameservers, check: either(checkAddress, checkRoutable6), maxItems: 3},
+		{
+			path: "spec.network.dnsNameservers", list: &n.DNSNameservers, check: either(checkAddress, checkRoutable6),
+			maxItems: 3,
+		},
 		{path: "spec.network.dnsSearchDomains", list: &n.DNSSearchDomains, check: checkSearchDomain, maxItems: 32},
 		{path: "spec.network.links", records: recordsOf(&n.Links, linkFields, checkLink), yamlOnly: true},
 		{path: "spec.network.routes", records: recordsOf(&n.Routes, routeFields, checkRoute), yamlOnly: true},
@@ -150,7 +153,8 @@ func setDefaults(c *v1alpha1.MonoKSConfig) {
 	}
 	s := &c.Spec
 	s.APIServerEndpoint = cmp.Or(s.APIServerEndpoint, s.VirtualIP)
-	s.InitControlPlane = cmp.Or(s.InitControlPlane, new(s.ClusterRole == v1alpha1.RoleControlPlane && s.APIServerEndpoint == ""))
+	s.InitControlPlane = cmp.Or(s.InitControlPlane,
+		new(s.ClusterRole == v1alpha1.RoleControlPlane && s.APIServerEndpoint == ""))
 	s.EnableControlAgent = cmp.Or(s.EnableControlAgent, new(true))
 	s.AllowSchedulingOnControlPlane = cmp.Or(s.AllowSchedulingOnControlPlane, new(true))
 }

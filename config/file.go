@@ -66,7 +66,8 @@ func sortedByName(files []File) []File {
 }
 
 // errEmpty is the error for a file with nothing in it, not even a comment, as when a card is pulled out too early.
-var errEmpty = errors.New("the file is empty, as after a failed copy; write it again, or remove it if it is meant to set nothing")
+var errEmpty = errors.New("the file is empty, as after a failed copy; " +
+	"write it again, or remove it if it is meant to set nothing")
 
 func (f File) empty() bool {
 	text, err := textfile.Decode(f.Data)
@@ -87,7 +88,8 @@ func (l *loader) sources(files []File) []source {
 		case err != nil:
 			l.refuseFile(s.at(0, ""), err)
 		case len(*group) > 0:
-			l.refuseFile(s.at(0, ""), fmt.Errorf("a node reads one %s file, and there is also %s; keep one of them", format, (*group)[0].name))
+			l.refuseFile(s.at(0, ""), fmt.Errorf("a node reads one %s file, and there is also %s; keep one of them",
+				format, (*group)[0].name))
 		default:
 			*group = append(*group, s)
 			if f.empty() {

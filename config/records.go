@@ -13,7 +13,8 @@ import (
 
 // recordsOf returns the reader of a list of maps. It calls check with each record whose fields are valid, and with the
 // records before it.
-func recordsOf[T v1alpha1.LinkSpec | v1alpha1.RouteSpec | v1alpha1.DiskSpec](into *[]T, fieldsOf func(*T) []field, check func(record T, earlier []T) error) func(*loader, field, entry) {
+func recordsOf[T v1alpha1.LinkSpec | v1alpha1.RouteSpec | v1alpha1.DiskSpec](into *[]T,
+	fieldsOf func(*T) []field, check func(record T, earlier []T) error) func(*loader, field, entry) {
 	return func(l *loader, f field, list entry) {
 		for _, item := range l.items(list) {
 			var record T
@@ -98,7 +99,9 @@ func checkDisk(disk v1alpha1.DiskSpec, earlier []v1alpha1.DiskSpec) error {
 	if (disk.Device == "") == (disk.Serial == "") || disk.MountPoint == "" {
 		return errors.New("needs a mountPoint, and either a device or a serial")
 	}
-	if slices.ContainsFunc(earlier, func(o v1alpha1.DiskSpec) bool { return o.Device == disk.Device && o.Serial == disk.Serial }) {
+	if slices.ContainsFunc(earlier, func(o v1alpha1.DiskSpec) bool {
+		return o.Device == disk.Device && o.Serial == disk.Serial
+	}) {
 		return errors.New("is the same disk as an earlier one; keep one")
 	}
 	return nil

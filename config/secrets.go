@@ -71,5 +71,6 @@ func (l *loader) copySecret(f field) error {
 			return nil
 		}
 	}
-	return errors.New(Kept + " stands for a secret only in `ctl config apply`, on a node that has one; give the value itself")
+	return errors.New(Kept + " stands for a secret only in `ctl config apply`, on a node that has one; " +
+		"give the value itself")
 }

@@ -72,7 +72,8 @@ func (l *loader) serviceCommand(f field, e entry) (command []string) {
 		}
 		if err == nil && i == 0 && !path.IsAbs(word) {
 			// Don't quote it: a whole command line may be here by mistake, and an argument may be a password.
-			err = errors.New("is not an absolute path; give the program's whole path, such as /bin/sh, and each argument as its own item")
+			err = errors.New("is not an absolute path; " +
+				"give the program's whole path, such as /bin/sh, and each argument as its own item")
 		}
 		l.accept(f, item.at, err)
 		command = append(command, word)

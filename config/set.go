@@ -76,7 +76,8 @@ func (l *loader) setFlag(f field, v value) {
 
 func (l *loader) setList(f field, items []value) {
 	if f.maxItems > 0 && len(items) > f.maxItems {
-		l.accept(f, items[f.maxItems].at, fmt.Errorf("has %d items, and only %d would be used; remove the rest", len(items), f.maxItems))
+		l.accept(f, items[f.maxItems].at,
+			fmt.Errorf("has %d items, and only %d would be used; remove the rest", len(items), f.maxItems))
 	}
 	for _, v := range items {
 		if l.accept(f, v.at, f.check(v.text)) {
@@ -113,7 +114,8 @@ func (l *loader) setPairs(f field, entries []value) {
 func parseNumber(text string, least, most int32) (int32, error) {
 	number, err := strconv.ParseInt(text, 10, 32)
 	if err != nil || strconv.FormatInt(number, 10) != text || int32(number) < least || int32(number) > most {
-		return 0, fmt.Errorf("%s must be a number from %d to %d, in plain digits with no leading zero", quote(text), least, most)
+		return 0, fmt.Errorf("%s must be a number from %d to %d, in plain digits with no leading zero",
+			quote(text), least, most)
 	}
 	return int32(number), nil
 }

@@ -54,7 +54,8 @@ func TestSettingsOfTheMachineThatCannotWork(t *testing.T) {
 
 func TestAProxysPasswordIsNeverRepeated(t *testing.T) {
 	const url = "http://user:hunter2@proxy.example.com/x y"
-	for _, key := range []string{"HTTP_PROXY", "NO_PROXY", "NTP_SERVERS", "API_SERVER_ENDPOINT", "HOSTNAME", "RUNTIME_PATCH", "REGISTRY_MIRRORS", "EXTRA_CAS"} {
+	for _, key := range []string{"HTTP_PROXY", "NO_PROXY", "NTP_SERVERS", "API_SERVER_ENDPOINT",
+		"HOSTNAME", "RUNTIME_PATCH", "REGISTRY_MIRRORS", "EXTRA_CAS"} {
 		assert.NotContains(t, refusal(t, envFile("MKS_"+key+"="+url)), "hunter2", key)
 	}
 }

@@ -119,7 +119,8 @@ func readRecord(path string) (record, error) {
 	err = json.Unmarshal(data, &r)
 	switch {
 	case r.Format > storeFormat:
-		return record{}, fmt.Errorf("%s has format %d, from a newer release; good config files will replace it", path, r.Format)
+		return record{}, fmt.Errorf("%s has format %d, from a newer release; good config files will replace it",
+			path, r.Format)
 	case err != nil || r.Format != storeFormat || r.Config == nil:
 		// The decoder's message could quote a secret.
 		return record{}, fmt.Errorf("%s is damaged; good config files will replace it", path)

@@ -36,7 +36,8 @@ var plainTags = []string{"!!str", "!!bool", "!!int", "!!float", "!!seq", "!!map"
 func checkShape(n *yaml.Node, want yaml.Kind) error {
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.Tag):
-		return errors.New("has a YAML tag, and those aren't read; put quotes around a value that starts with an exclamation mark")
+		return errors.New("has a YAML tag, and those aren't read; " +
+			"put quotes around a value that starts with an exclamation mark")
 	case n.Kind != want && !yamlfile.IsNull(n):
 		return fmt.Errorf("must be %s, not %s; %s", shapeNames[want], shapeNames[n.Kind], shapeAdvice[want])
 	}

@@ -22,7 +22,9 @@ import (
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "console" {
 		dir := os.Args[2]
-		_ = Console{In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Summary: func() string { return "the summary\n" }}.Run(context.Background())
+		_ = Console{In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Summary: func() string {
+			return "the summary\n"
+		}}.Run(context.Background())
 		return
 	}
 	os.Exit(m.Run())

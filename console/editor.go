@@ -165,7 +165,9 @@ func (e *editor) complete() (echo string) {
 	} else if words[0] == "ctl" {
 		words = words[1:]
 	}
-	fits := slices.DeleteFunc(append(own, e.choices(words)...), func(word string) bool { return !strings.HasPrefix(word, begun) })
+	fits := slices.DeleteFunc(append(own, e.choices(words)...), func(word string) bool {
+		return !strings.HasPrefix(word, begun)
+	})
 	if slices.Sort(fits); len(fits) == 0 {
 		return ""
 	}

@@ -57,7 +57,8 @@ func TestWhatALineAsksFor(t *testing.T) {
 func TestTabCompletesWhatIsCertainAndListsTheRest(t *testing.T) {
 	choices := map[string][]string{"": {"config", "config", "reboot", "reset", "status"}, "config": {"apply", "get"}}
 	for keys, want := range map[string]string{
-		"st\t": "status ", "ctl c\ta\t": "ctl config apply ", "r\t": "re", "x\t": "x", "shell a\tb": "shell a b", "he\t": "help ",
+		"st\t": "status ", "ctl c\ta\t": "ctl config apply ", "r\t": "re", "x\t": "x",
+		"shell a\tb": "shell a b", "he\t": "help ",
 		"re\t": "re\nreboot reset\n" + prompt + "re",
 	} {
 		e, screen := editor{choices: func(words []string) []string { return choices[strings.Join(words, " ")] }}, ""

@@ -31,7 +31,10 @@ func NewClient(endpoint, node string) (*Client, error) {
 	conn, err := grpc.NewClient(endpoint,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 100 * time.Millisecond}, // A boot waits for this.
+			// A boot waits for this.
+			Backoff: backoff.Config{
+				BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 100 * time.Millisecond,
+			},
 			MinConnectTimeout: 20 * time.Second,
 		}))
 	if err != nil {

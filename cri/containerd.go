@@ -66,10 +66,12 @@ func setUpContainerd(root, dir string, s Settings) (setup, error) {
 		programs[crun] = []byte("#!/bin/sh\nexec crun --cgroup-manager=disabled \"$@\"\n")
 	}
 	files := map[string][]byte{
-		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, s.NoCgroups, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig, crun),
+		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, s.NoCgroups,
+			paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig, crun),
 	}
 	for _, host := range s.registries() {
-		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror, "http://"+seed.Address+"/v2/"+host)
+		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror,
+			"http://"+seed.Address+"/v2/"+host)
 	}
 	for host, url := range s.Mirrors {
 		scheme, location, _ := strings.Cut(url, "://")

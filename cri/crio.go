@@ -90,7 +90,8 @@ func setUpCRIO(root, dir string, s Settings) (setup, error) {
 		policy = in("policy.json")
 		files[policy] = []byte(acceptAnything)
 	}
-	files[config] = fmt.Appendf(nil, crioConfig, s.socket(), s.PauseImage, policy, paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig)
+	files[config] = fmt.Appendf(nil, crioConfig, s.socket(), s.PauseImage, policy, paths.UserPlugins,
+		paths.CNIPlugins, paths.CNIConfig)
 	return setup{
 		config: config,
 		args: []string{

@@ -15,7 +15,8 @@ import (
 func TestCRIOGetsMirrorsAfterTheSeedAProxyAndAPatch(t *testing.T) {
 	r := onMachine(t, crio, nil)
 	service, err := r.Configure(Settings{
-		Seeded: []string{"a.test/web:2"}, Mirrors: map[string]string{"a.test": "https://m.test/cache/", "b.test": "http://m.test:5000"},
+		Seeded:   []string{"a.test/web:2"},
+		Mirrors:  map[string]string{"a.test": "https://m.test/cache/", "b.test": "http://m.test:5000"},
 		Outbound: outbound.Settings{Proxy: "http://p.test", CAs: []byte("ca")}, Patch: "[crio.runtime]\nlog_level = 'debug'",
 	})
 	require.NoError(t, err)
@@ -24,7 +25,8 @@ func TestCRIOGetsMirrorsAfterTheSeedAProxyAndAPatch(t *testing.T) {
 		require.NoError(t, err)
 		return string(text)
 	}
-	assert.Regexp(t, `(?s)"127.0.0.1:10290/a.test".*"m.test/cache"\n\n.*"b.test".*"m.test:5000"\s+insecure = true`, read("registries.conf"))
+	assert.Regexp(t, `(?s)"127.0.0.1:10290/a.test".*"m.test/cache"\n\n.*"b.test".*"m.test:5000"\s+insecure = true`,
+		read("registries.conf"))
 	assert.Regexp(t, `(?s)cgroup_manager = "cgroupfs".*log_level = "debug"`, read("crio.conf"))
 	assert.Subset(t, service.Env, []string{"HTTPS_PROXY=http://p.test", "SSL_CERT_FILE=" + r.dir() + "/extra-cas.pem"})
 	assert.Equal(t, "ca", read("extra-cas.pem"))

@@ -105,7 +105,8 @@ func (s store) recover() (cost string, err error) {
 	}
 	if !s.containersAgree() {
 		// CRI-O deletes the folders that no list names.
-		return "The list of the last boot's containers was damaged, and has been dropped", s.remove(containersDir, containerLayers)
+		return "The list of the last boot's containers was damaged, and has been dropped", s.remove(containersDir,
+			containerLayers)
 	}
 	return "", nil
 }

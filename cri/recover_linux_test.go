@@ -58,7 +58,8 @@ func TestWhatAPowerCutCosts(t *testing.T) {
 			write(t, dir, c.sinceFlush)
 			cost := boot(t, r)
 			assert.Equal(t, c.images && c.containers, cost == "", cost)
-			for file, kept := range map[string]bool{layerFile: c.images, layersJSON: c.images, containersJSON: c.containers, volatileJSON: c.containers} {
+			for file, kept := range map[string]bool{layerFile: c.images, layersJSON: c.images,
+				containersJSON: c.containers, volatileJSON: c.containers} {
 				_, err := os.Stat(filepath.Join(dir, file))
 				assert.Equal(t, kept, err == nil, file)
 			}

@@ -96,7 +96,8 @@ func inherited(byPrefix map[string]registry, host string) registry {
 	var r registry
 	hostname, _, _ := strings.Cut(host, ":")
 	for prefix, wider := range byPrefix {
-		if domain, ok := strings.CutPrefix(prefix, "*"); ok && strings.HasSuffix(hostname, domain) && len(prefix) > len(r.Prefix) {
+		if domain, ok := strings.CutPrefix(prefix, "*"); ok && strings.HasSuffix(hostname, domain) &&
+			len(prefix) > len(r.Prefix) {
 			r = wider
 		}
 	}

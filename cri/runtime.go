@@ -101,7 +101,8 @@ func Installed() (Runtime, error) {
 			return r, r.checkPrograms()
 		}
 	}
-	return Runtime{}, errors.New("no container runtime is on PATH; install CRI-O with conmon and crun, or containerd with crun")
+	return Runtime{}, errors.New("no container runtime is on PATH; " +
+		"install CRI-O with conmon and crun, or containerd with crun")
 }
 
 // Programs returns the names of the runtime's own program and those that it runs.

@@ -64,7 +64,9 @@ func TestSettingsAreAsInTheGoldenFiles(t *testing.T) {
 		},
 	} {
 		r := onMachine(t, c.runtime, nil)
-		service, err := r.Configure(Settings{PauseImage: "example.com/pause:1", Seeded: []string{"example.test:5000/shop/web:2"}})
+		service, err := r.Configure(Settings{
+			PauseImage: "example.com/pause:1", Seeded: []string{"example.test:5000/shop/web:2"},
+		})
 		require.NoError(t, err)
 		line := strings.Join(service.Env, " ") + " " + service.Path + " " + strings.Join(service.Args, " ")
 		assert.Equal(t, strings.ReplaceAll(c.commandLine, "DIR", "/run/monok8s/"+r.Name), line)
@@ -84,7 +86,8 @@ func TestTheUsersPolicyAndEndpointWin(t *testing.T) {
 }
 
 func TestNamed(t *testing.T) {
-	for name, step := range map[string]string{"": "StartContainerd", "containerd": "StartContainerd", "crio": "StartCRIO"} {
+	for name, step := range map[string]string{"": "StartContainerd", "containerd": "StartContainerd",
+		"crio": "StartCRIO"} {
 		r, err := Named(name)
 		require.NoError(t, err)
 		assert.Equal(t, step, r.Step)

@@ -36,7 +36,8 @@ func (c *Client) StopStaticPod(ctx context.Context, name string) error {
 	containers, err := c.containersOf(ctx, name)
 	for _, container := range containers {
 		if err == nil && container.State != runtime.ContainerState_CONTAINER_EXITED {
-			if _, err = c.pods.StopContainer(ctx, &runtime.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds}); err == nil {
+			if _, err = c.pods.StopContainer(ctx,
+				&runtime.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds}); err == nil {
 				_, err = c.pods.StopPodSandbox(ctx, &runtime.StopPodSandboxRequest{PodSandboxId: container.PodSandboxId})
 			}
 		}

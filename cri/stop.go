@@ -22,7 +22,9 @@ const (
 )
 
 // longestGrace is the longest grace period in each wave. The sum is less than init gives the agent for a shutdown.
-var longestGrace = [waves]time.Duration{workloads: 30 * time.Second, systemPods: 10 * time.Second, etcd: 15 * time.Second}
+var longestGrace = [waves]time.Duration{
+	workloads: 30 * time.Second, systemPods: 10 * time.Second, etcd: 15 * time.Second,
+}
 
 // StopPods stops every container gracefully, etcd last. The kubelet would do
 // this only under systemd, and must be stopped first or it starts them again.
@@ -60,7 +62,8 @@ func planStop(containers []*runtime.Container) (plan [waves][]*runtime.StopConta
 			}
 		}
 		grace := int64(longestGrace[w].Seconds())
-		if own, err := strconv.ParseInt(container.Annotations["io.kubernetes.pod.terminationGracePeriod"], 10, 64); err == nil {
+		if own, err := strconv.ParseInt(container.Annotations["io.kubernetes.pod.terminationGracePeriod"],
+			10, 64); err == nil {
 			grace = min(grace, own)
 		}
 		plan[w] = append(plan[w], &runtime.StopContainerRequest{ContainerId: container.Id, Timeout: grace})

@@ -25,5 +25,7 @@ func TestWorkloadsStopFirstAndEtcdLast(t *testing.T) {
 			order = append(order, fmt.Sprint(w, " ", stop.ContainerId, " ", stop.Timeout))
 		}
 	}
-	assert.Equal(t, []string{"0 shop/etcd 30", "0 shop/web 2", "1 kube-system/kube-apiserver 10", "2 kube-system/etcd 15"}, order)
+	assert.Equal(t, []string{
+		"0 shop/etcd 30", "0 shop/web 2", "1 kube-system/kube-apiserver 10", "2 kube-system/etcd 15",
+	}, order)
 }

@@ -59,7 +59,9 @@ func newDownload(location string, o sourceOptions, fetched *atomic.Int64) (*down
 	if u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, errors.New("give an http:// or https:// URL with a host, or a file's path")
 	}
-	return &download{url: location, stall: cmp.Or(o.stall, defaultStall), partial: o.partial, fetched: fetched, size: -1}, nil
+	return &download{
+		url: location, stall: cmp.Or(o.stall, defaultStall), partial: o.partial, fetched: fetched, size: -1,
+	}, nil
 }
 
 func (d *download) read(ctx context.Context, p []byte, offset, until int64) (n int, err error) {
@@ -238,14 +240,15 @@ func statusError(code int) error {
 	return retry.Permanent(err)
 }
 
-var client = &http.Client{Transport: outbound.Transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-	if len(via) >= 10 {
-		return retry.Permanent(errors.New("the server redirects in a loop"))
-	}
-	// The Referer would reveal a token in the query to the next server.
-	next.Header.Del("Referer")
-	return nil
-}}
+var client = &http.Client{Transport: outbound.Transport,
+	CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if len(via) >= 10 {
+			return retry.Permanent(errors.New("the server redirects in a loop"))
+		}
+		// The Referer would reveal a token in the query to the next server.
+		next.Header.Del("Referer")
+		return nil
+	}}
 
 // withoutURL removes the URLs that net/http quotes in its errors, because they may hold secrets.
 func withoutURL(err error) error {

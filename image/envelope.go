@@ -93,7 +93,8 @@ func (e envelope) open(r io.Reader) (sealed, error) {
 		return sealed{}, fmt.Errorf("the %s is missing or damaged", e.name)
 	}
 	if format := le.Uint32(start[magicSize:]); format != Format {
-		return sealed{}, fmt.Errorf("the %s has format %d, and this ctl reads format %d; go through an earlier release, or use a newer ctl",
+		return sealed{}, fmt.Errorf("the %s has format %d, and this ctl reads format %d; "+
+			"go through an earlier release, or use a newer ctl",
 			e.name, format, Format)
 	}
 	s := sealed{name: e.name}

@@ -88,7 +88,8 @@ func (f *flash) run(ctx context.Context) (err error) {
 		return retry.Permanent(err)
 	}
 	partial := len(o.Reuse) > 0 && !o.NeedsWholeDownload() || o.Resume.Chunks > 0
-	f.src, err = openSource(o.Source, sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout})
+	f.src, err = openSource(o.Source,
+		sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout})
 	if err != nil {
 		return err
 	}

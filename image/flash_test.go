@@ -32,7 +32,8 @@ func TestURLIsFlashedOnAnyOneProof(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, handler := range []http.HandlerFunc{static(r.file), streamed(r.file)} {
 				o.Source = serveWith(t, handler)
-				assert.Equal(t, Progress{Size: r.Size, Done: r.Size, Verified: r.Size, Fetched: r.FileSize, Written: r.Size}, flashed(t, o, r.raw))
+				assert.Equal(t, Progress{Size: r.Size, Done: r.Size, Verified: r.Size, Fetched: r.FileSize, Written: r.Size},
+					flashed(t, o, r.raw))
 			}
 		})
 	}
@@ -51,7 +52,9 @@ func TestWhatCanBeRefusedEarlyLeavesTheSlotAlone(t *testing.T) {
 		options FlashOptions
 		cause   string
 	}{
-		"login page":              {[]byte("\n<!DOCTYPE html><title>Sign in</title>"), pinned, "not a release but an HTML page"},
+		"login page": {
+			[]byte("\n<!DOCTYPE html><title>Sign in</title>"), pinned, "not a release but an HTML page",
+		},
 		"catalog":                 {[]byte("stable: v1.36.3\n"), pinned, "not a release but text"},
 		"raw image":               {r.raw, pinned, "not a release"},
 		"empty file":              {nil, pinned, "not a release: the file is empty"},
@@ -66,10 +69,16 @@ func TestWhatCanBeRefusedEarlyLeavesTheSlotAlone(t *testing.T) {
 		"no proof":                {r.file, FlashOptions{}, "needs a checksum"},
 		"plain with no proof":     {plain, FlashOptions{}, "needs a checksum"},
 		"malformed checksum":      {r.file, FlashOptions{Checksum: "md5:00"}, "not a checksum"},
-		"wrong index checksum":    {r.file, FlashOptions{IndexChecksum: sum(nil), Checksum: r.Checksum, Trusted: trusted}, "wrong index checksum"},
+		"wrong index checksum": {
+			r.file, FlashOptions{IndexChecksum: sum(nil), Checksum: r.Checksum, Trusted: trusted}, "wrong index checksum",
+		},
 		"plain with an index sum": {plain, FlashOptions{IndexChecksum: r.IndexChecksum}, "no index"},
-		"stranger's signature":    {pack(t, r.raw, newKey(t)).file, FlashOptions{Trusted: trusted, IndexChecksum: r.IndexChecksum}, "is not trusted"},
-		"unsigned":                {pack(t, r.raw, nil).file, FlashOptions{Trusted: trusted, IndexChecksum: r.IndexChecksum}, "not signed"},
+		"stranger's signature": {
+			pack(t, r.raw, newKey(t)).file, FlashOptions{Trusted: trusted, IndexChecksum: r.IndexChecksum}, "is not trusted",
+		},
+		"unsigned": {
+			pack(t, r.raw, nil).file, FlashOptions{Trusted: trusted, IndexChecksum: r.IndexChecksum}, "not signed",
+		},
 		"plain with trusted keys": {plain, FlashOptions{Trusted: trusted, Checksum: sum(plain)}, "not signed"},
 		"larger than the slot":    {r.file, FlashOptions{Checksum: r.Checksum, Room: r.Size - 1}, "doesn't fit"},
 		"plain and too large":     {plain, FlashOptions{Checksum: sum(plain), Room: r.Size - 1}, "doesn't fit"},
@@ -91,15 +100,17 @@ func TestWhatShowsOnlyLaterLeavesASlotThatWontLoad(t *testing.T) {
 		options FlashOptions
 		cause   string
 	}{
-		"wrong checksum":         {r.file, FlashOptions{Checksum: sum(nil)}, "wrong checksum: the file has " + r.Checksum},
-		"signed, wrong checksum": {r.file, FlashOptions{Checksum: sum(nil), Trusted: []PublicKey{key.Public()}}, "wrong checksum"},
-		"bytes added":            {append(bytes.Clone(r.file), 0), FlashOptions{Checksum: r.Checksum}, "wrong checksum"},
-		"flipped bit":            {flipped(r.file, 2<<20), FlashOptions{IndexChecksum: r.IndexChecksum}, "damaged: chunk"},
-		"cut off":                {r.file[:2<<20], FlashOptions{IndexChecksum: r.IndexChecksum}, "cut off"},
-		"plain, wrong checksum":  {plain, FlashOptions{Checksum: sum(nil)}, "wrong checksum"},
-		"plain, flipped bit":     {flipped(plain, 2<<20), FlashOptions{Checksum: sum(plain)}, "damaged"},
-		"plain, cut off":         {plain[:2<<20], FlashOptions{Checksum: sum(plain)}, "cut off"},
-		"plain, too large":       {plain, FlashOptions{Checksum: sum(plain), Room: r.Size - 1}, "doesn't fit"},
+		"wrong checksum": {r.file, FlashOptions{Checksum: sum(nil)}, "wrong checksum: the file has " + r.Checksum},
+		"signed, wrong checksum": {
+			r.file, FlashOptions{Checksum: sum(nil), Trusted: []PublicKey{key.Public()}}, "wrong checksum",
+		},
+		"bytes added":           {append(bytes.Clone(r.file), 0), FlashOptions{Checksum: r.Checksum}, "wrong checksum"},
+		"flipped bit":           {flipped(r.file, 2<<20), FlashOptions{IndexChecksum: r.IndexChecksum}, "damaged: chunk"},
+		"cut off":               {r.file[:2<<20], FlashOptions{IndexChecksum: r.IndexChecksum}, "cut off"},
+		"plain, wrong checksum": {plain, FlashOptions{Checksum: sum(nil)}, "wrong checksum"},
+		"plain, flipped bit":    {flipped(plain, 2<<20), FlashOptions{Checksum: sum(plain)}, "damaged"},
+		"plain, cut off":        {plain[:2<<20], FlashOptions{Checksum: sum(plain)}, "cut off"},
+		"plain, too large":      {plain, FlashOptions{Checksum: sum(plain), Room: r.Size - 1}, "doesn't fit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.options.Source = serveWith(t, streamed(c.file))
@@ -137,9 +148,13 @@ func TestAbsurdIndexIsRefused(t *testing.T) {
 
 func TestSoundFrameWithOtherContentIsNotWritten(t *testing.T) {
 	promised := noise(1, blockSize)
-	for _, content := range [][]byte{noise(2, blockSize), promised[:100], append(bytes.Clone(promised), make([]byte, 16<<20)...)} {
+	for _, content := range [][]byte{noise(2, blockSize), promised[:100],
+		append(bytes.Clone(promised), make([]byte, 16<<20)...)} {
 		frame := zstdCommand(t, "--no-content-size", writeFile(t, content))
-		c := chunk{span: span{0, blockSize, sha256.Sum256(promised)}, frameSize: int64(len(frame)), frameCRC: crc32.Checksum(frame, castagnoli)}
+		c := chunk{
+			span: span{0, blockSize, sha256.Sum256(promised)}, frameSize: int64(len(frame)),
+			frameCRC: crc32.Checksum(frame, castagnoli),
+		}
 		assert.ErrorContains(t, refused(t, FlashOptions{Source: handmade(t, frame, c)}), "damaged: chunk 1")
 	}
 }
@@ -149,7 +164,8 @@ func TestLocalFileNeedsNoProofButMeetsThoseGiven(t *testing.T) {
 	flashed(t, FlashOptions{Source: r.path}, r.raw)
 	assert.Equal(t, r.FileSize, flashed(t, FlashOptions{Source: r.path, Checksum: r.Checksum}, r.raw).Fetched)
 	assert.ErrorContains(t, refused(t, FlashOptions{Source: r.path, Checksum: sum(nil)}), "wrong checksum")
-	assert.ErrorContains(t, refused(t, FlashOptions{Source: r.path, Trusted: []PublicKey{newKey(t).Public()}}), "not signed")
+	assert.ErrorContains(t, refused(t, FlashOptions{Source: r.path, Trusted: []PublicKey{newKey(t).Public()}}),
+		"not signed")
 	assert.ErrorIs(t, refused(t, FlashOptions{Source: r.path + ".absent"}), os.ErrNotExist)
 	assert.ErrorContains(t, refused(t, FlashOptions{Source: t.TempDir()}), "not a release")
 }
@@ -188,7 +204,8 @@ func TestFlashStaysInsideItsExtent(t *testing.T) {
 
 func TestUnfitDestinationIsNamed(t *testing.T) {
 	r, dir := pack(t, oldSlot, nil), t.TempDir()
-	for dest, cause := range map[string]string{r.path: "over itself", dir: "neither a file nor", dir + "/absent/slot": "no such file"} {
+	for dest, cause := range map[string]string{r.path: "over itself", dir: "neither a file nor",
+		dir + "/absent/slot": "no such file"} {
 		_, err := Flash(t.Context(), FlashOptions{Source: r.path, Dest: dest})
 		assert.ErrorContains(t, err, cause)
 		assert.True(t, retry.IsPermanent(err))

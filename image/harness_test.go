@@ -22,9 +22,12 @@ import (
 func exampleManifest() Manifest {
 	return Manifest{
 		Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64", Arch: "arm64", Base: "debian", Runtime: "containerd",
-		BuildTime: "2026-01-02T03:04:05Z", Revision: "0123abc", Formats: Formats{Release: 1, Disk: 2, BootState: 3, Journal: 4},
-		Kubernetes: &Kubernetes{version.MustParse("v1.36.3"), Images{"api:1", "cm:1", "scheduler:1", "proxy:1", "etcd:1", "dns:1", "pause:1"}},
-		Verity:     &Verity{RootHash: "00ff", Salt: "ab", DataSize: 8192},
+		BuildTime: "2026-01-02T03:04:05Z", Revision: "0123abc",
+		Formats: Formats{Release: 1, Disk: 2, BootState: 3, Journal: 4},
+		Kubernetes: &Kubernetes{
+			version.MustParse("v1.36.3"), Images{"api:1", "cm:1", "scheduler:1", "proxy:1", "etcd:1", "dns:1", "pause:1"},
+		},
+		Verity: &Verity{RootHash: "00ff", Salt: "ab", DataSize: 8192},
 	}
 }
 

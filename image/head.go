@@ -110,7 +110,8 @@ func sniff(start []byte) (indexed bool, err error) {
 	kind, _, _ := strings.Cut(http.DetectContentType(start), ";")
 	switch kind {
 	case "text/html":
-		return false, errors.New("not a release but an HTML page; give the address of the .img.zst file itself, with no login in the way")
+		return false, errors.New("not a release but an HTML page; " +
+			"give the address of the .img.zst file itself, with no login in the way")
 	case "text/plain", "text/xml":
 		return false, errors.New("not a release but text; give the .img.zst file itself")
 	case "application/x-gzip":

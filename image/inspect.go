@@ -39,7 +39,8 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 		return Info{}, err
 	}
 	if h == nil {
-		return Info{}, src.contentError(errors.New("not a release but plain zstd, with no manifest or index; decompress it and use 'ctl image pack'"))
+		return Info{}, src.contentError(errors.New("not a release but plain zstd, with no manifest or index; " +
+			"decompress it and use 'ctl image pack'"))
 	}
 	if err := h.sealed.checkSigner(trusted); err != nil {
 		return Info{}, src.contentError(err)

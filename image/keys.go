@@ -51,11 +51,13 @@ func (k *PrivateKey) Save(name string) error {
 	}
 	// Replace the library's comment, which calls every key "encrypted".
 	_, private, _ = bytes.Cut(private, []byte("\n"))
-	if err := durable.WriteFile(name+".key", fmt.Appendf(nil, "untrusted comment: minisign secret key, with no password\n%s\n", private), 0o600); err != nil {
+	if err := durable.WriteFile(name+".key",
+		fmt.Appendf(nil, "untrusted comment: minisign secret key, with no password\n%s\n", private), 0o600); err != nil {
 		return err
 	}
 	public := k.Public()
-	return durable.WriteFile(name+".pub", fmt.Appendf(nil, "untrusted comment: minisign public key %s\n%s\n", public.ID(), public), 0o644)
+	return durable.WriteFile(name+".pub",
+		fmt.Appendf(nil, "untrusted comment: minisign public key %s\n%s\n", public.ID(), public), 0o644)
 }
 
 // sign omits minisign's usual timestamp, so that builds are reproducible.
@@ -108,7 +110,8 @@ func ParsePublicKey(text string) (PublicKey, error) {
 	var k PublicKey
 	if strings.ContainsAny(text, " \r\n") || k.key.UnmarshalText([]byte(text)) != nil {
 		// Don't quote the text, because it may be a private key.
-		return PublicKey{}, errors.New("not a public key; give the last line of the .pub file that 'ctl image keygen' writes, which starts with RW")
+		return PublicKey{}, errors.New("not a public key; give the last line of the .pub file that 'ctl image keygen' " +
+			"writes, which starts with RW")
 	}
 	return k, nil
 }

@@ -42,14 +42,16 @@ func TestReleaseKeepsItsFormatAndItsCuts(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Info{
 		Manifest: exampleManifest(), Size: 2<<20 + 100, FileSize: int64(len(golden)), Chunks: 20, Checksum: sum(golden),
-		IndexChecksum: "sha256:0ceebb028fc7ff0061be7a8df59f36b149a3e441bf8d27a43389ce2db2663007", Signer: key.Public().ID(), Trusted: true,
+		IndexChecksum: "sha256:0ceebb028fc7ff0061be7a8df59f36b149a3e441bf8d27a43389ce2db2663007",
+		Signer:        key.Public().ID(), Trusted: true,
 	}, info)
 	flashed(t, FlashOptions{Source: path}, goldenImage())
 	assert.Equal(t, spansOf(t, golden), spansOf(t, pack(t, goldenImage(), key).file))
 }
 
 func TestImagesOfAnySizeComeBackThroughZstdAndFlash(t *testing.T) {
-	for _, size := range []int{1, blockSize - 1, blockSize, blockSize + 1, shortestCut, longestCut + 1, 8 * longestCut, 9*longestCut + 7} {
+	for _, size := range []int{1, blockSize - 1, blockSize, blockSize + 1, shortestCut,
+		longestCut + 1, 8 * longestCut, 9*longestCut + 7} {
 		raw := noise(1, size)
 		clear(raw[size/2:])
 		r := pack(t, raw, nil)
@@ -108,7 +110,9 @@ func TestPeekReadsOnlyTheHead(t *testing.T) {
 }
 
 func FuzzIndexIsRefusedOrWithinLimits(f *testing.F) {
-	seed, err := index{chunks: []chunk{{span: span{size: blockSize}, frameSize: 20}, {span: span{size: 1}, frameSize: 9}}}.encode()
+	seed, err := index{chunks: []chunk{
+		{span: span{size: blockSize}, frameSize: 20}, {span: span{size: 1}, frameSize: 9},
+	}}.encode()
 	require.NoError(f, err)
 	f.Add(seed)
 	f.Add(seed[:len(seed)-1])

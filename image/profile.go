@@ -93,7 +93,9 @@ func (p *pacer) read(ctx context.Context, buffer []byte, do func(part []byte, at
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for at := 0; at < len(buffer); at += readBurst {
-		if _, err := p.step(ctx, func() error { return do(buffer[at:min(at+readBurst, len(buffer))], int64(at)) }); err != nil {
+		if _, err := p.step(ctx, func() error {
+			return do(buffer[at:min(at+readBurst, len(buffer))], int64(at))
+		}); err != nil {
 			return err
 		}
 	}
@@ -102,7 +104,8 @@ func (p *pacer) read(ctx context.Context, buffer []byte, do func(part []byte, at
 
 // write is like read, but flushes each burst. Otherwise another program's sync would have to wait for all that the
 // disk has cached.
-func (p *pacer) write(ctx context.Context, data []byte, do func(part []byte, at int64) error, flush func() error) error {
+func (p *pacer) write(ctx context.Context, data []byte, do func(part []byte, at int64) error,
+	flush func() error) error {
 	if p == nil {
 		return do(data, 0)
 	}

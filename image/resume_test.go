@@ -52,7 +52,9 @@ func TestDownloadGoesOnFromItsCheckpoint(t *testing.T) {
 func TestCheckpointIsOnlyAHint(t *testing.T) {
 	r, other := pack(t, noise(1, 6<<20), nil), pack(t, noise(2, 6<<20), nil)
 	halfWay := func(t *testing.T, server http.HandlerFunc) FlashOptions {
-		o, _ := interrupt(t, FlashOptions{Source: serveWith(t, server), Dest: filepath.Join(t.TempDir(), "slot"), Checksum: sum(r.file)}, 50)
+		o, _ := interrupt(t, FlashOptions{
+			Source: serveWith(t, server), Dest: filepath.Join(t.TempDir(), "slot"), Checksum: sum(r.file),
+		}, 50)
 		return o
 	}
 	t.Run("the disk lost some of it", func(t *testing.T) {

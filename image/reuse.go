@@ -152,7 +152,8 @@ func (r *extentReader) Read(p []byte) (int, error) {
 	if r.offset >= r.end {
 		return 0, io.EOF
 	}
-	data, err := diskReader{r.file, r.local.pace}.read(r.ctx, &r.local.buffer, r.offset, min(int64(len(p)), r.end-r.offset, longestCut))
+	data, err := diskReader{r.file, r.local.pace}.read(r.ctx, &r.local.buffer, r.offset,
+		min(int64(len(p)), r.end-r.offset, longestCut))
 	if err != nil {
 		return 0, err
 	}

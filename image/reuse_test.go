@@ -32,7 +32,9 @@ func grown(t *testing.T) ([]byte, release) {
 func TestOnlyChangedChunksAreFetched(t *testing.T) {
 	old, r := grown(t)
 	var sent atomic.Int64
-	url := serveWith(t, func(w http.ResponseWriter, request *http.Request) { static(r.file)(countingWriter{w, &sent}, request) })
+	url := serveWith(t, func(w http.ResponseWriter, request *http.Request) {
+		static(r.file)(countingWriter{w, &sent}, request)
+	})
 	// A slot is longer than its image.
 	slot := writeFile(t, append(old, oldSlot...))
 	got := flashed(t, FlashOptions{Source: url, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: slot}}}, r.raw)
@@ -45,13 +47,17 @@ func TestOnlyChangedChunksAreFetched(t *testing.T) {
 func TestServerWithoutRangesCostsOneDownload(t *testing.T) {
 	old, r := grown(t)
 	url := serveWith(t, inTurn(withoutRanges(static(r.file)), status(404)))
-	got := flashed(t, FlashOptions{Source: url, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: writeFile(t, flipped(old, 5<<20))}}}, r.raw)
+	got := flashed(t, FlashOptions{
+		Source: url, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: writeFile(t, flipped(old, 5<<20))}},
+	}, r.raw)
 	assert.LessOrEqual(t, got.Fetched, r.FileSize)
 }
 
 func TestWholeFileChecksumIsCheckedDespiteReuse(t *testing.T) {
 	r := pack(t, noise(1, 1<<20), nil)
-	o := FlashOptions{Source: serveWith(t, static(r.file)), Checksum: r.Checksum, Reuse: []Extent{{Path: writeFile(t, r.raw)}}}
+	o := FlashOptions{
+		Source: serveWith(t, static(r.file)), Checksum: r.Checksum, Reuse: []Extent{{Path: writeFile(t, r.raw)}},
+	}
 	assert.Equal(t, r.FileSize, flashed(t, o, r.raw).Fetched)
 	o.Checksum = sum(nil)
 	assert.ErrorContains(t, abandoned(t, o), "wrong checksum")
@@ -61,7 +67,9 @@ func TestInterruptedFlashResumesFromItsDestination(t *testing.T) {
 	r, dest := pack(t, noise(1, 6<<20), nil), filepath.Join(t.TempDir(), "slot")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	o := FlashOptions{Source: serveWith(t, static(r.file)), Dest: dest, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: dest}}}
+	o := FlashOptions{
+		Source: serveWith(t, static(r.file)), Dest: dest, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: dest}},
+	}
 	o.Progress = func(p Progress) {
 		if p.Done > p.Size/2 {
 			cancel()
@@ -101,14 +109,18 @@ func TestCopyThatChangesAfterTheSearchIsFetched(t *testing.T) {
 }
 
 func TestMistypedReusePathIsRefused(t *testing.T) {
-	o := FlashOptions{Source: pack(t, oldSlot[1:], nil).path, Reuse: []Extent{{Path: filepath.Join(t.TempDir(), "absent")}}}
+	o := FlashOptions{
+		Source: pack(t, oldSlot[1:], nil).path, Reuse: []Extent{{Path: filepath.Join(t.TempDir(), "absent")}},
+	}
 	assert.ErrorIs(t, refused(t, o), os.ErrNotExist)
 }
 
 func TestWholeDownloadStillLeavesWhatIsInPlaceAlone(t *testing.T) {
 	r := pack(t, noise(1, 6<<20), nil)
 	dest := writeFile(t, flipped(r.raw, 3<<20))
-	got := flashed(t, FlashOptions{Source: serveWith(t, static(r.file)), Dest: dest, Checksum: r.Checksum, Reuse: []Extent{{Path: dest}}}, r.raw)
+	got := flashed(t, FlashOptions{
+		Source: serveWith(t, static(r.file)), Dest: dest, Checksum: r.Checksum, Reuse: []Extent{{Path: dest}},
+	}, r.raw)
 	assert.Equal(t, r.FileSize, got.Fetched)
 	assert.LessOrEqual(t, got.Written, int64(longestCut+blockSize))
 }
@@ -123,7 +135,8 @@ func TestBothSlotsOfOneDiskAreReused(t *testing.T) {
 	dest := writeFile(t, disk)
 	copy(disk[blockSize+slot:], r.raw)
 	got := flashed(t, FlashOptions{
-		Source: serveWith(t, static(r.file)), IndexChecksum: r.IndexChecksum, Dest: dest, Offset: blockSize + slot, Room: slot,
+		Source: serveWith(t, static(r.file)), IndexChecksum: r.IndexChecksum, Dest: dest,
+		Offset: blockSize + slot, Room: slot,
 		Reuse: []Extent{{dest, blockSize, int64(len(running))}, {dest, blockSize + slot, int64(len(spare))}},
 	}, disk)
 	assert.Less(t, got.Fetched, int64(3*longestCut))
@@ -134,7 +147,8 @@ func TestWhatAReleaseHasTwiceIsFetchedOnce(t *testing.T) {
 	program, rest := noise(1, 4<<20), noise(2, 2*repeatDistance)
 	r := pack(t, slices.Concat(rest[:1<<20], program, rest[1<<20:], program), nil)
 	got := flashed(t, FlashOptions{
-		Source: serveWith(t, static(r.file)), Dest: writeFile(t, nil), IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: writeFile(t, rest)}},
+		Source: serveWith(t, static(r.file)), Dest: writeFile(t, nil), IndexChecksum: r.IndexChecksum,
+		Reuse: []Extent{{Path: writeFile(t, rest)}},
 	}, r.raw)
 	assert.Less(t, got.Fetched, int64(len(program)*3/2))
 }
@@ -149,7 +163,9 @@ func TestNearRangesShareARequest(t *testing.T) {
 			requests.Add(1)
 			static(r.file)(w, request)
 		})
-		got := flashed(t, FlashOptions{Source: url, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: writeFile(t, between)}}}, r.raw)
+		got := flashed(t, FlashOptions{
+			Source: url, IndexChecksum: r.IndexChecksum, Reuse: []Extent{{Path: writeFile(t, between)}},
+		}, r.raw)
 		assert.NotZero(t, got.Reused)
 		assert.Equal(t, want, requests.Load(), "the head takes two")
 	}

@@ -42,7 +42,8 @@ type sourceOptions struct {
 
 // isURL also matches a mistyped URL, which may hold secrets and so must not be printed like a file name.
 func isURL(location string) bool {
-	return strings.Contains(location, "://") || strings.HasPrefix(location, "http:") || strings.HasPrefix(location, "https:")
+	return strings.Contains(location, "://") || strings.HasPrefix(location, "http:") ||
+		strings.HasPrefix(location, "https:")
 }
 
 // Redact returns a file name or URL that is safe for a log or a status. It removes a URL's credentials and its query,

@@ -44,7 +44,9 @@ func NamesDevice(path string) bool {
 
 // openTarget opens the destination, and doesn't change it.
 func openTarget(o FlashOptions, pace *pacer) (*target, error) {
-	t := &target{path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, out: diskWriter{pace: pace}}
+	t := &target{
+		path: o.Dest, offset: o.Offset, room: maxImageSize, whole: o.Offset == 0 && o.Room == 0, out: diskWriter{pace: pace},
+	}
 	if o.Room > 0 {
 		t.room = min(t.room, o.Room)
 	}
@@ -92,7 +94,8 @@ func (t *target) close() {
 
 func (t *target) checkRoom(size int64) error {
 	if size > t.room {
-		return retry.Permanent(fmt.Errorf("the release doesn't fit: it needs at least %s (%d bytes), and %s has room for %s (%d bytes)",
+		return retry.Permanent(fmt.Errorf("the release doesn't fit: "+
+			"it needs at least %s (%d bytes), and %s has room for %s (%d bytes)",
 			text.Bytes(size), size, t.path, text.Bytes(t.room), t.room))
 	}
 	return nil

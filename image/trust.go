@@ -59,9 +59,11 @@ func (d requirements) checkHead(h *head, remote bool) error {
 	case remote && d.file == nil && d.index == nil && len(d.trusted) == 0:
 		return ErrUnverifiable
 	case h == nil && len(d.trusted) > 0:
-		return fmt.Errorf("the file is plain zstd, so it is not signed, and needs a signature by a trusted key (%s)", keyIDs(d.trusted))
+		return fmt.Errorf("the file is plain zstd, so it is not signed, and needs a signature by a trusted key (%s)",
+			keyIDs(d.trusted))
 	case h == nil && d.index != nil:
-		return errors.New("the file is plain zstd, with no index to match the index checksum; give only the whole file's checksum")
+		return errors.New("the file is plain zstd, with no index to match the index checksum; " +
+			"give only the whole file's checksum")
 	case h == nil:
 		return nil
 	}

@@ -50,7 +50,8 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 		},
 		work: func(_ context.Context, p *piece) error {
 			if c := x.chunks[p.number]; !p.reused && !c.decode(decoder, p.frame, p.data) {
-				return src.contentError(fmt.Errorf("the file is damaged: chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
+				return src.contentError(fmt.Errorf("the file is damaged: "+
+					"chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
 					p.number+1, len(x.chunks), c.frameOffset))
 			}
 			return nil
@@ -104,7 +105,8 @@ func unpackPlain(ctx context.Context, src *source, start []byte, deliver func(sp
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return r.explain(fmt.Errorf("the file is %w after %d bytes; copy or upload it again", errCutOff, r.offset))
 		case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
-			return r.explain(fmt.Errorf("the file needs more than %s of memory to decompress; use 'ctl image pack'", text.Bytes(maxPlainWindow)))
+			return r.explain(fmt.Errorf("the file needs more than %s of memory to decompress; use 'ctl image pack'",
+				text.Bytes(maxPlainWindow)))
 		case err != nil || r.failure != nil:
 			return r.explain(fmt.Errorf("the file is damaged: %w", err))
 		case data.Len() == 0 && offset == 0:

@@ -39,7 +39,8 @@ func mountData(s *screen, record *boot.Record) error {
 		record.Disk = layout
 		// remount-ro stops writes to a damaged file system before the damage spreads.
 		err = mountPersistent(mount{
-			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME, options: "errors=remount-ro",
+			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME,
+			options: "errors=remount-ro",
 		})
 	}
 	if err != nil && (upgrade.Updater{Boot: *record}).MayFallBack() {

@@ -34,7 +34,8 @@ func TestSlotComesFromTheKernelsCommandLine(t *testing.T) {
 }
 
 func TestQuantumComesFromTheKernelsCommandLine(t *testing.T) {
-	for commandLine, want := range map[string]time.Duration{"quiet": 0, "monok8s.quantum=1s quiet monok8s.quantum=10ms\n": 10 * time.Millisecond} {
+	for commandLine, want := range map[string]time.Duration{"quiet": 0,
+		"monok8s.quantum=1s quiet monok8s.quantum=10ms\n": 10 * time.Millisecond} {
 		quantum, err := quantumOf(commandLine)
 		require.NoError(t, err)
 		assert.Equal(t, want, quantum)
@@ -67,7 +68,8 @@ func TestOnlyAFailedTrialsLogsCountAsFailed(t *testing.T) {
 	assert.True(t, fellBackFrom(trial, bootenv.A, state))
 	assert.False(t, fellBackFrom(trial, bootenv.B, state), "its next try")
 	assert.False(t, fellBackFrom(nil, bootenv.A, state), "it never got to log")
-	assert.False(t, fellBackFrom(trial, bootenv.B, bootenv.State{Committed: bootenv.B, Trial: bootenv.A}), "it passed, and the next never started")
+	assert.False(t, fellBackFrom(trial, bootenv.B, bootenv.State{Committed: bootenv.B, Trial: bootenv.A}),
+		"it passed, and the next never started")
 }
 
 func TestWhichBootsAreTrials(t *testing.T) {

@@ -50,13 +50,17 @@ func playInitramfs(dir string, trial bool) error {
 	if err := errors.Join(err, unix.Mount("", "/", "", unix.MS_PRIVATE|unix.MS_REC, "")); err != nil {
 		return err
 	}
-	table := []mount{{source: "tmpfs", target: root, kind: "tmpfs"}, {source: "proc", target: root + "/proc", kind: "proc"}}
+	table := []mount{
+		{source: "tmpfs", target: root, kind: "tmpfs"}, {source: "proc", target: root + "/proc", kind: "proc"},
+	}
 	for _, target := range []string{"/dev", "/sys", "/run"} {
 		table = append(table, mount{source: "tmpfs", target: root + target, kind: "tmpfs"})
 	}
 	// With cgo, the test binary needs the host's libraries.
 	for _, libraries := range []string{"/lib", "/lib64"} {
-		table = append(table, mount{source: libraries, target: root + libraries, flags: unix.MS_BIND | unix.MS_REC, optional: true})
+		table = append(table, mount{
+			source: libraries, target: root + libraries, flags: unix.MS_BIND | unix.MS_REC, optional: true,
+		})
 	}
 	if err := mountAll(&screen{out: io.Discard}, table); err != nil {
 		return err
@@ -72,7 +76,8 @@ func playInitramfs(dir string, trial bool) error {
 		Slot: bootenv.B, Trial: trial, Manifest: image.Manifest{Version: version.MustParse("v1.36.3")},
 		Disk: disk.Layout{Path: "/disk", SlotA: disk.Partition{Device: "/dev/vda3"}},
 	}
-	errs = append(errs, record.WriteFile(root+paths.BootRecord), unix.Mount("", root, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	errs = append(errs, record.WriteFile(root+paths.BootRecord),
+		unix.Mount("", root, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	if err := errors.Join(append(errs, unix.Chroot(root), os.Chdir("/"))...); err != nil {
 		return err
 	}

@@ -109,7 +109,8 @@ func mountSlot(record *boot.Record) error {
 	}
 	// A bad block in PID 1's own program would cause a kernel panic at every boot. If it is found now, the node can
 	// switch to the previous release.
-	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial && (upgrade.Rescuer{Boot: *record}).WorthRescuing() {
+	if err := preload(slotMount + paths.Ctl); err != nil && verity && !record.Trial &&
+		(upgrade.Rescuer{Boot: *record}).WorthRescuing() {
 		return err
 	}
 	return nil
@@ -124,7 +125,8 @@ func switchRoot(s *screen, record *boot.Record) error {
 	// The slot may still fail, and writing the boot state needs /dev. So bind all the mounts first, and only then
 	// remove the originals.
 	for _, m := range earlyMounts {
-		if err := (mount{source: m.target, target: slotMount + m.target, flags: unix.MS_BIND | unix.MS_REC}).apply(); err != nil {
+		if err := (mount{source: m.target, target: slotMount + m.target,
+			flags: unix.MS_BIND | unix.MS_REC}).apply(); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ func (m *machine) followKernel() {
 		}
 	}()
 	const onlyEmergencies = 1
-	_, _, _ = unix.Syscall(unix.SYS_SYSLOG, unix.SYSLOG_ACTION_CONSOLE_LEVEL, 0, onlyEmergencies) // This fails in a namespace.
+	// This fails in a namespace.
+	_, _, _ = unix.Syscall(unix.SYS_SYSLOG, unix.SYSLOG_ACTION_CONSOLE_LEVEL, 0, onlyEmergencies)
 }
 
 // kernelLine formats a record of /dev/kmsg as dmesg does.

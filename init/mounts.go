@@ -44,11 +44,17 @@ var systemMounts = []mount{
 	{source: "tmpfs", target: "/tmp", kind: "tmpfs", flags: noDevices, options: "mode=1777"},
 	{source: "tmpfs", target: "/root", kind: "tmpfs", flags: noDevices, options: "mode=0700"},
 	{source: "tmpfs", target: "/dev/shm", kind: "tmpfs", flags: noDevices, options: "mode=1777"},
-	{source: "devpts", target: "/dev/pts", kind: "devpts", flags: unix.MS_NOSUID | unix.MS_NOEXEC, options: "mode=0620,ptmxmode=0666", optional: true},
+	{
+		source: "devpts", target: "/dev/pts", kind: "devpts", flags: unix.MS_NOSUID | unix.MS_NOEXEC,
+		options: "mode=0620,ptmxmode=0666", optional: true,
+	},
 	{source: "mqueue", target: "/dev/mqueue", kind: "mqueue", flags: onlyData, optional: true},
 	{source: "cgroup2", target: "/sys/fs/cgroup", kind: "cgroup2", flags: onlyData, optional: true},
 	{source: "bpf", target: "/sys/fs/bpf", kind: "bpf", flags: onlyData, options: "mode=0700", optional: true},
-	{source: "overlay", target: "/etc", kind: "overlay", options: "lowerdir=/etc,upperdir=" + etcUpper + ",workdir=" + etcWork},
+	{
+		source: "overlay", target: "/etc", kind: "overlay",
+		options: "lowerdir=/etc,upperdir=" + etcUpper + ",workdir=" + etcWork,
+	},
 }
 
 // link is a symbolic link that programs expect.
@@ -83,7 +89,10 @@ func mountOverlays() (err error) {
 		upper, work := view+"-upper", view+"-work"
 		failure := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755))
 		for _, m := range []mount{
-			{source: "overlay", target: view, kind: "overlay", options: "lowerdir=" + dir + ",upperdir=" + upper + ",workdir=" + work},
+			{
+				source: "overlay", target: view, kind: "overlay",
+				options: "lowerdir=" + dir + ",upperdir=" + upper + ",workdir=" + work,
+			},
 			{source: view, target: dir, flags: unix.MS_BIND},
 			{target: dir, flags: unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY},
 		} {

@@ -35,7 +35,8 @@ func (m *machine) setUp(record *boot.Record) error {
 	go preloadRuntime(record.Manifest)
 	// Set the clock before e2fsck runs, which treats timestamps in the future as an error.
 	advanceClock(s, record)
-	s.warn("raising the limit on open files", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))
+	s.warn("raising the limit on open files",
+		syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: openFiles}))
 	s.warn("setting the scheduler's quantum", applyQuantum())
 	if err := errors.Join(os.MkdirAll(etcUpper, 0o755), os.MkdirAll(etcWork, 0o755)); err != nil {
 		return err

@@ -17,7 +17,8 @@ import (
 func chosenSlot(commandLine string) (bootenv.Slot, error) {
 	slot := bootenv.Slot(bootenv.KernelArg(commandLine, "monok8s.slot"))
 	if slot != bootenv.A && slot != bootenv.B {
-		return bootenv.NoSlot, errors.New("the kernel's command line has no monok8s.slot=A or B; boot through boot.scr on the boot partition")
+		return bootenv.NoSlot, errors.New("the kernel's command line has no monok8s.slot=A or B; " +
+			"boot through boot.scr on the boot partition")
 	}
 	return slot, nil
 }
@@ -37,7 +38,8 @@ func banner(record *boot.Record) string {
 
 // lastTryHung reports whether the watchdog ended an earlier try of this trial. A hang before the trial doesn't count.
 func lastTryHung(record *boot.Record, state bootenv.State) bool {
-	return record.Trial && record.WatchdogReset && state.Tries < bootenv.Tries-1 && !slices.Contains(record.Notes, bootenv.LastResort)
+	return record.Trial && record.WatchdogReset && state.Tries < bootenv.Tries-1 &&
+		!slices.Contains(record.Notes, bootenv.LastResort)
 }
 
 // reasonFor returns the reason to record for a failed set-up.

@@ -42,7 +42,8 @@ func watchdogSeconds(commandLine string) (int, error) {
 		if timeout, err := time.ParseDuration(value); err == nil && timeout >= 5*time.Second {
 			return int(timeout.Seconds()), nil
 		}
-		return int(watchdogTimeout.Seconds()), fmt.Errorf("%s=%s is neither off nor a time of at least 5s", watchdogArg, value)
+		return int(watchdogTimeout.Seconds()), fmt.Errorf("%s=%s is neither off nor a time of at least 5s",
+			watchdogArg, value)
 	}
 }
 

@@ -79,8 +79,11 @@ func whoHas(ctx context.Context, name string, target, from netip.Addr, tries int
 			if err != nil {
 				break
 			}
-			if body, ok := bytes.CutPrefix(reply[:n], arpReply); ok && len(body) >= 10 && bytes.Equal(body[6:10], target.AsSlice()) {
-				if mac := net.HardwareAddr(body[:6]); !slices.ContainsFunc(own, func(l link) bool { return l.mac == mac.String() }) {
+			if body, ok := bytes.CutPrefix(reply[:n], arpReply); ok && len(body) >= 10 &&
+				bytes.Equal(body[6:10], target.AsSlice()) {
+				if mac := net.HardwareAddr(body[:6]); !slices.ContainsFunc(own, func(l link) bool {
+					return l.mac == mac.String()
+				}) {
 					return mac, nil
 				}
 			}

@@ -55,7 +55,8 @@ func (w linkSelector) choose(links []link, hasAddress func(link) bool) (link, er
 	names := strings.Join(noCarrier, ", ")
 	switch {
 	case names != "" && w.remembered:
-		return link{}, fmt.Errorf("no carrier on %s, the link that this node has used before; check its cable, or name another link in the config", names)
+		return link{}, fmt.Errorf("no carrier on %s, the link that this node has used before; "+
+			"check its cable, or name another link in the config", names)
 	case names != "":
 		return link{}, fmt.Errorf("no carrier on %s; check the cable", names)
 	case w.name != "":
@@ -102,7 +103,9 @@ func (m *Manager) linkSelector() linkSelector {
 	if m.Settings.Iface != "" {
 		return linkSelector{name: presentName(m.StateDir, m.Settings.Iface)}
 	}
-	return linkSelector{mac: cmp.Or(m.Settings.MAC, m.boot.Memory.MAC), remembered: m.Settings.MAC == "" && m.boot.Memory.MAC != ""}
+	return linkSelector{
+		mac: cmp.Or(m.Settings.MAC, m.boot.Memory.MAC), remembered: m.Settings.MAC == "" && m.boot.Memory.MAC != "",
+	}
 }
 
 func (m *Manager) hasAddress(l link) bool {

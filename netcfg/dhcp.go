@@ -58,7 +58,8 @@ func (c dhcpClient) acquire(ctx context.Context, preferred netip.Addr) (*lease, 
 	request.TransactionID = discover.TransactionID
 	request.UpdateOption(dhcpv4.OptRequestedIPAddress(offer.Address.Addr().AsSlice()))
 	request.UpdateOption(dhcpv4.OptServerIdentifier(offer.Server.AsSlice()))
-	granted, err := c.ask(ctx, client, nclient4.DefaultServers, request, nclient4.IsAll(isAckOrNak, nclient4.IsCorrectServer(offer.Server.AsSlice())))
+	granted, err := c.ask(ctx, client, nclient4.DefaultServers, request,
+		nclient4.IsAll(isAckOrNak, nclient4.IsCorrectServer(offer.Server.AsSlice())))
 	if err != nil {
 		return nil, fmt.Errorf("after %s offered %s: %w", offer.Server, offer.Address, err)
 	}
@@ -137,7 +138,8 @@ func (c dhcpClient) message(client *nclient4.Client, kind dhcpv4.MessageType) (*
 
 // ask sends message until a usable answer or a NAK arrives. It keeps waiting after an unusable answer, because another
 // server may send a better one.
-func (c dhcpClient) ask(ctx context.Context, client *nclient4.Client, to *net.UDPAddr, message *dhcpv4.DHCPv4, expected nclient4.Matcher) (*lease, error) {
+func (c dhcpClient) ask(ctx context.Context, client *nclient4.Client, to *net.UDPAddr,
+	message *dhcpv4.DHCPv4, expected nclient4.Matcher) (*lease, error) {
 	var granted *lease
 	var unusable error
 	asked := uptime.Now()
@@ -163,7 +165,8 @@ func (c dhcpClient) ask(ctx context.Context, client *nclient4.Client, to *net.UD
 	case unusable != nil:
 		return nil, fmt.Errorf("the DHCP answer on %s can't be used: %w", c.link.name, unusable)
 	case ctx.Err() != nil:
-		return nil, fmt.Errorf("no DHCP answer on %s (%s); check the DHCP server, or set a static address", c.link.name, c.link.mac)
+		return nil, fmt.Errorf("no DHCP answer on %s (%s); check the DHCP server, or set a static address",
+			c.link.name, c.link.mac)
 	}
 	return nil, fmt.Errorf("DHCP on %s: %w", c.link.name, err)
 }

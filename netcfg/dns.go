@@ -18,8 +18,10 @@ import (
 // itself, so the check also passes on an air-gapped site.
 func AskNameserver(ctx context.Context, server netip.AddrPort) error {
 	query, err := (&dnsmessage.Message{
-		Header:    dnsmessage.Header{RecursionDesired: true},
-		Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName("localhost."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}},
+		Header: dnsmessage.Header{RecursionDesired: true},
+		Questions: []dnsmessage.Question{{
+			Name: dnsmessage.MustNewName("localhost."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET,
+		}},
 	}).Pack()
 	if err != nil {
 		return err

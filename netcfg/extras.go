@@ -70,7 +70,8 @@ func (e Extras) Apply() error {
 		_, err := p.setUp(l, e.StateDir)
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, p.resize(), p.undoUnwanted(), save(extrasFile, p.extrasRecord), routeStatic(e.Routes, management))...)
+	return errors.Join(append(errs, p.resize(), p.undoUnwanted(), save(extrasFile, p.extrasRecord),
+		routeStatic(e.Routes, management))...)
 }
 
 // Keep applies the settings again whenever a link changes, because a link that goes down loses its routes and IPv6
@@ -93,7 +94,9 @@ func (p *extrasPass) setUp(want Link, stateDir string) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	port, err := linkSelector{name: presentName(stateDir, want.Name), mac: want.MAC}.choose(links, func(link) bool { return true })
+	port, err := linkSelector{name: presentName(stateDir, want.Name), mac: want.MAC}.choose(links, func(link) bool {
+		return true
+	})
 	if err != nil {
 		return link{}, err
 	}
@@ -161,7 +164,8 @@ func routeStatic(routes []Route, management link) error {
 	var want []netlink.Route
 	for _, r := range routes {
 		route := netlink.Route{LinkIndex: management.index, Dst: ipNetOf(r.To), Gw: r.Via.AsSlice()}
-		if i := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a.IPNet).Contains(r.Via) }); r.Via.Is4() || !r.Via.IsLinkLocalUnicast() {
+		if i := slices.IndexFunc(addresses,
+			func(a netlink.Addr) bool { return prefixOf(a.IPNet).Contains(r.Via) }); r.Via.Is4() || !r.Via.IsLinkLocalUnicast() {
 			if i < 0 {
 				err = errors.Join(err, fmt.Errorf("the route to %s: no link's subnet has its router, %s", r.To, r.Via))
 				continue

@@ -23,7 +23,10 @@ func TestTheSamePortKeepsTheAddressWhenAKernelSwapsTheNames(t *testing.T) {
 	named.Iface = "eth1"
 	mac := n.up(named).MAC
 	assert.Equal(t, golden(t, "ports-v1.json"), string(must(os.ReadFile(filepath.Join(n.state, portsFile)))(t)))
-	extras := Extras{Management: Link{Name: "lo"}, Links: []Link{{Name: "eth0", Addresses: []netip.Prefix{prefix("198.51.100.1/24")}}}, StateDir: n.state}
+	extras := Extras{
+		Management: Link{Name: "lo"}, Links: []Link{{Name: "eth0", Addresses: []netip.Prefix{prefix("198.51.100.1/24")}}},
+		StateDir: n.state,
+	}
 	require.NoError(t, extras.Apply())
 
 	n.reboot()
@@ -48,7 +51,9 @@ func TestExtrasAreUndoneAndOthersWorkIsLeftAlone(t *testing.T) {
 	require.NoError(t, netlink.AddrAdd(n.link("eth1"), &netlink.Addr{IPNet: ipNetOf(prefix("203.0.113.1/24"))}))
 	none := Extras{Management: Link{Name: "eth0"}}
 	some := none
-	some.Links = []Link{{Name: "eth9"}, {MAC: "02:00:00:ab:cd:01", MTU: 1400, Addresses: []netip.Prefix{prefix("198.51.100.1/24")}}}
+	some.Links = []Link{
+		{Name: "eth9"}, {MAC: "02:00:00:ab:cd:01", MTU: 1400, Addresses: []netip.Prefix{prefix("198.51.100.1/24")}},
+	}
 	some.Routes = []Route{{prefix("10.1.0.0/16"), addr("10.9.9.9")}, {prefix("10.2.0.0/16"), addr("198.51.100.7")}}
 	for range 2 {
 		err := some.Apply()

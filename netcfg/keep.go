@@ -165,6 +165,7 @@ func (k *monitor) extend(ctx context.Context, l link) {
 		k.boot.Lease, k.nextAsk = nil, 0
 	default:
 		k.nextAsk = old.nextAttempt(now)
-		slog.Warn("the DHCP lease isn't renewed yet", "left", max(0, old.Expires-uptime.Now()).Round(time.Second), "cause", err)
+		slog.Warn("the DHCP lease isn't renewed yet", "left", max(0, old.Expires-uptime.Now()).Round(time.Second),
+			"cause", err)
 	}
 }

@@ -46,9 +46,11 @@ func TestLeaseKeepsWhatMakesSense(t *testing.T) {
 		option dhcpv4.Option
 		want   func(*lease)
 	}{
-		"no mask":          {without(dhcpv4.OptionSubnetMask), same},
-		"no lease time":    {without(dhcpv4.OptionIPAddressLeaseTime), times(1800*s, 3150*s, 3600*s)},
-		"infinite":         {seconds(dhcpv4.OptionIPAddressLeaseTime, math.MaxUint32), times(longestLease/2, longestLease/8*7, longestLease)},
+		"no mask":       {without(dhcpv4.OptionSubnetMask), same},
+		"no lease time": {without(dhcpv4.OptionIPAddressLeaseTime), times(1800*s, 3150*s, 3600*s)},
+		"infinite": {
+			seconds(dhcpv4.OptionIPAddressLeaseTime, math.MaxUint32), times(longestLease/2, longestLease/8*7, longestLease),
+		},
 		"own T1":           {seconds(dhcpv4.OptionRenewTimeValue, 10), times(10*s, 70*s, 80*s)},
 		"T1 after T2":      {seconds(dhcpv4.OptionRenewTimeValue, 75), same},
 		"early T2":         {seconds(dhcpv4.OptionRebindingTimeValue, 20), times(20*s, 20*s, 80*s)},
@@ -57,7 +59,9 @@ func TestLeaseKeepsWhatMakesSense(t *testing.T) {
 			dhcpv4.OptRouter(ips("0.0.0.0", "192.0.2.50", "192.0.2.255", "192.0.2.0", "192.0.2.2", "192.0.2.3")...),
 			func(l *lease) { l.Gateway = addr("192.0.2.2") },
 		},
-		"router in another subnet": {dhcpv4.OptRouter(ips("198.51.100.255")...), func(l *lease) { l.Gateway = addr("198.51.100.255") }},
+		"router in another subnet": {dhcpv4.OptRouter(ips("198.51.100.255")...), func(l *lease) {
+			l.Gateway = addr("198.51.100.255")
+		}},
 		"odd and many nameservers": {
 			dhcpv4.OptDNS(ips("127.0.0.1", "0.0.0.0", "192.0.2.1", "192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.4")...),
 			func(l *lease) { l.Nameservers = []netip.Addr{addr("192.0.2.1"), addr("192.0.2.2"), addr("192.0.2.3")} },

@@ -28,7 +28,8 @@ func TestStaticSettingsTakeEffect(t *testing.T) {
 	n := newNode(t)
 	n.port(0)
 	s := static
-	s.Hostname, s.Nameservers, s.SearchDomains = "edge-1", []netip.Addr{addr("192.0.2.53"), addr("2001:db8::53")}, []string{"a.example", "b.example"}
+	s.Hostname, s.Nameservers, s.SearchDomains = "edge-1", []netip.Addr{addr("192.0.2.53"),
+		addr("2001:db8::53")}, []string{"a.example", "b.example"}
 
 	assert.Equal(t, State{
 		Hostname: "edge-1", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: s.Address, Gateway: s.Gateway,
@@ -51,7 +52,8 @@ func TestNoSettingsTakeAllFromDHCP(t *testing.T) {
 	n.port(0).serveDHCP(office)
 
 	assert.Equal(t, State{
-		Hostname: "shelf-3", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: prefix("192.0.2.50/24"), Gateway: addr("192.0.2.1"),
+		Hostname: "shelf-3", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: prefix("192.0.2.50/24"),
+		Gateway:     addr("192.0.2.1"),
 		Nameservers: []netip.Addr{addr("192.0.2.53")}, SearchDomains: []string{"office.example"}, DHCP: true,
 	}, n.up(Settings{}))
 	assert.Equal(t, []string{"192.0.2.50/24"}, n.addresses("eth0"))
@@ -100,10 +102,22 @@ func TestNewSettingsRemoveOnlyWhatWasOurs(t *testing.T) {
 		address  string
 		routes   []string
 	}{
-		{Settings{Address: prefix("192.0.2.11/24"), Gateway: addr("192.0.2.2")}, "192.0.2.11/24", []string{"0.0.0.0/0 via 192.0.2.2 dev eth0"}},
-		{Settings{Address: prefix("192.0.2.11/25"), Gateway: addr("192.0.2.2")}, "192.0.2.11/25", []string{"0.0.0.0/0 via 192.0.2.2 dev eth0"}},
-		{Settings{Address: prefix("192.0.2.11/32"), Gateway: addr("192.0.2.2")}, "192.0.2.11/32", []string{"0.0.0.0/0 via 192.0.2.2 dev eth0"}},
-		{Settings{Address: prefix("198.51.100.5/32"), Gateway: addr("198.51.100.1")}, "198.51.100.5/32", []string{"0.0.0.0/0 via 198.51.100.1 dev eth0"}},
+		{
+			Settings{Address: prefix("192.0.2.11/24"), Gateway: addr("192.0.2.2")}, "192.0.2.11/24",
+			[]string{"0.0.0.0/0 via 192.0.2.2 dev eth0"},
+		},
+		{
+			Settings{Address: prefix("192.0.2.11/25"), Gateway: addr("192.0.2.2")}, "192.0.2.11/25",
+			[]string{"0.0.0.0/0 via 192.0.2.2 dev eth0"},
+		},
+		{
+			Settings{Address: prefix("192.0.2.11/32"), Gateway: addr("192.0.2.2")}, "192.0.2.11/32",
+			[]string{"0.0.0.0/0 via 192.0.2.2 dev eth0"},
+		},
+		{
+			Settings{Address: prefix("198.51.100.5/32"), Gateway: addr("198.51.100.1")}, "198.51.100.5/32",
+			[]string{"0.0.0.0/0 via 198.51.100.1 dev eth0"},
+		},
 		{Settings{}, "192.0.2.50/24", []string{defaultRoute}},
 		{Settings{Address: prefix("192.0.2.50/24")}, "192.0.2.50/24", nil},
 	} {
@@ -157,7 +171,8 @@ func TestFaultyMemoryNeverKeepsTheNetworkDown(t *testing.T) {
 	n.port(0)
 	path := filepath.Join(n.state, memoryFile)
 	const newer = `{"format":2,"hostname":{}}`
-	for content, after := range map[string]string{"\x00\x00": "monok8s-abcd00", `{"format":1,"mac":7}`: "monok8s-abcd00", newer: newer} {
+	for content, after := range map[string]string{"\x00\x00": "monok8s-abcd00",
+		`{"format":1,"mac":7}`: "monok8s-abcd00", newer: newer} {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 		assert.Equal(t, "monok8s-abcd00", n.up(static).Hostname)
 		assert.Contains(t, string(must(os.ReadFile(path))(t)), after)

@@ -121,7 +121,9 @@ func (n node) addresses(link string) (all []string) {
 
 // routes lists all but those that the kernel derives from addresses.
 func (n node) routes() (all []string) {
-	for _, r := range must(dump(func() ([]netlink.Route, error) { return netlink.RouteList(nil, netlink.FAMILY_V4) }))(n.t) {
+	for _, r := range must(dump(func() ([]netlink.Route, error) {
+		return netlink.RouteList(nil, netlink.FAMILY_V4)
+	}))(n.t) {
 		if r.Protocol == unix.RTPROT_KERNEL {
 			continue
 		}

@@ -45,7 +45,8 @@ func Observe(s Settings, etc string) (State, error) {
 		}
 		return state.named(s, etc)
 	}
-	return State{}, fmt.Errorf("the system has given %s no IPv4 address; set up its network, or set spec.network.managementCIDR. This machine has: %s",
+	return State{}, fmt.Errorf("the system has given %s no IPv4 address; "+
+		"set up its network, or set spec.network.managementCIDR. This machine has: %s",
 		cmp.Or(s.Iface, "its links"), describe(links))
 }
 

@@ -38,7 +38,8 @@ func TestANetworkThatTheSystemKeepsIsOnlyLookedAt(t *testing.T) {
 	state := must(Observe(Settings{}, n.etc))(t)
 	state.NoCarrier = false
 	assert.Equal(t, State{
-		Hostname: "alpine", Iface: "eth1", MAC: "02:00:00:ab:cd:01", Address: prefix("192.0.2.10/24"), Gateway: addr("192.0.2.1"),
+		Hostname: "alpine", Iface: "eth1", MAC: "02:00:00:ab:cd:01", Address: prefix("192.0.2.10/24"),
+		Gateway:     addr("192.0.2.1"),
 		Nameservers: []netip.Addr{addr("192.0.2.53")}, SearchDomains: []string{"example.com"},
 	}, state)
 

@@ -66,7 +66,8 @@ func (p PodNetwork) check() error {
 	case !isSubnet(p.NodeSubnet) || p.NodeSubnet.Bits() > 30:
 		return fmt.Errorf("this node's pod subnet %q is not an IPv4 subnet with room for a pod", p.NodeSubnet)
 	case !p.ClusterSubnet.Contains(p.NodeSubnet.Addr()) || p.NodeSubnet.Bits() < p.ClusterSubnet.Bits():
-		return fmt.Errorf("this node's pod subnet %s is not within the configured pod subnet %s", p.NodeSubnet, p.ClusterSubnet)
+		return fmt.Errorf("this node's pod subnet %s is not within the configured pod subnet %s",
+			p.NodeSubnet, p.ClusterSubnet)
 	case p.ClusterSubnet6.IsValid() && !p.ClusterSubnet6.Contains(p.NodeSubnet6.Addr()):
 		return fmt.Errorf("the cluster has given this node no part of the pod subnet %s", p.ClusterSubnet6)
 	case p.MTU != 0 && (p.MTU < minMTU || p.MTU > maxMTU):

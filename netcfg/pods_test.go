@@ -91,7 +91,8 @@ func TestPodRulesFollowTheSubnetAndLeaveOthersAlone(t *testing.T) {
 	old.ClusterSubnet, old.NodeSubnet = prefix("10.42.0.0/16"), prefix("10.42.7.0/24")
 	require.NoError(t, old.Up(t.Context()))
 	// As an agent that is killed between two rules leaves it.
-	require.NoError(t, tables.Append("nat", "MONOK8S-POSTROUTING", strings.Fields(podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4")[0].rules[0])...))
+	require.NoError(t, tables.Append("nat", "MONOK8S-POSTROUTING",
+		strings.Fields(podChains(p.ClusterSubnet, p.NodeSubnet, "224.0.0.0/4")[0].rules[0])...))
 
 	require.NoError(t, p.Up(t.Context()))
 	assert.Equal(t, golden(t, "rules.txt"), rules(t))

@@ -68,7 +68,9 @@ func TestQEMUsRestrictedNetworkGivesOnlyAnAddress(t *testing.T) {
 	m := n.agent(Settings{})
 
 	state := must(m.Up(t.Context()))(t)
-	assert.Equal(t, State{Hostname: "monok8s-abcd00", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: prefix("10.0.2.15/24"), DHCP: true}, state)
+	assert.Equal(t, State{
+		Hostname: "monok8s-abcd00", Iface: "eth0", MAC: "02:00:00:ab:cd:00", Address: prefix("10.0.2.15/24"), DHCP: true,
+	}, state)
 	assert.NotContains(t, n.file("resolv.conf"), "nameserver")
 	assert.False(t, GatewayAnswers(t.Context(), state))
 	require.NoError(t, RouteServices(state, services))

@@ -74,7 +74,9 @@ func routeDefault(l link, s State) error {
 	var routes []netlink.Route
 	if s.Gateway.IsValid() {
 		everywhere := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-		route := netlink.Route{LinkIndex: l.index, Dst: ipNetOf(everywhere), Src: s.Address.Addr().AsSlice(), Gw: s.Gateway.AsSlice()}
+		route := netlink.Route{
+			LinkIndex: l.index, Dst: ipNetOf(everywhere), Src: s.Address.Addr().AsSlice(), Gw: s.Gateway.AsSlice(),
+		}
 		if !s.Address.Contains(s.Gateway) {
 			route.SetFlag(netlink.FLAG_ONLINK)
 		}
@@ -90,7 +92,8 @@ func routeDefault(l link, s State) error {
 // replace could overwrite another program's route.
 func setRoutes(metric int, want []netlink.Route) error {
 	routes, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol},
+			netlink.RT_FILTER_PROTOCOL)
 	})
 	if err != nil {
 		return err

@@ -54,7 +54,8 @@ func TestGatewayAnswersOnlyWhileItIsThere(t *testing.T) {
 	assert.False(t, GatewayAnswers(t.Context(), State{Iface: "gone", Address: state.Address, Gateway: state.Gateway}))
 
 	require.NoError(t, netlink.NeighSet(&netlink.Neigh{
-		LinkIndex: n.link("eth0").Attrs().Index, State: netlink.NUD_REACHABLE, IP: serverIP, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1},
+		LinkIndex: n.link("eth0").Attrs().Index, State: netlink.NUD_REACHABLE, IP: serverIP,
+		HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1},
 	}))
 	lan.onLink(func(l netlink.Link) error {
 		return netlink.AddrDel(l, &netlink.Addr{IPNet: ipNetOf(prefix("192.0.2.1/24"))})
@@ -69,7 +70,9 @@ func TestRoutesToOtherNodesPodsFollowTheNodes(t *testing.T) {
 	n := newNode(t)
 	n.port(0)
 	state := n.up(Settings{Address: static.Address})
-	first, second := PodRoute{prefix("10.244.1.0/24"), addr("192.0.2.11")}, PodRoute{prefix("10.244.2.0/24"), addr("192.0.2.12")}
+	first, second := PodRoute{prefix("10.244.1.0/24"), addr("192.0.2.11")}, PodRoute{
+		prefix("10.244.2.0/24"), addr("192.0.2.12"),
+	}
 	via := func(pod string) string {
 		routes, err := netlink.RouteGet(net.ParseIP(pod))
 		if err != nil {
@@ -104,5 +107,6 @@ func TestAVirtualIPIsNeverASourceAndRunsOutByItself(t *testing.T) {
 	stop()
 	require.NoError(t, <-ended)
 	assert.Len(t, addresses(), 1)
-	assert.ErrorContains(t, HoldVirtualIP(t.Context(), state, addr("198.51.100.5"), time.Second), "not a free address in the subnet of eth0")
+	assert.ErrorContains(t, HoldVirtualIP(t.Context(), state, addr("198.51.100.5"), time.Second),
+		"not a free address in the subnet of eth0")
 }

@@ -41,7 +41,8 @@ type State struct {
 func (s State) equal(o State) bool {
 	return s.Hostname == o.Hostname && s.Iface == o.Iface && s.MAC == o.MAC &&
 		s.Address == o.Address && s.Gateway == o.Gateway && s.DHCP == o.DHCP && s.NoCarrier == o.NoCarrier &&
-		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains) && slices.Equal(s.TimeServers, o.TimeServers)
+		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains) &&
+		slices.Equal(s.TimeServers, o.TimeServers)
 }
 
 func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }
@@ -49,7 +50,8 @@ func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }
 func (s Settings) check() error {
 	var errs []error
 	if s.Hostname != "" && (!isDomain(s.Hostname) || len(s.Hostname) > maxHostname) {
-		errs = append(errs, fmt.Errorf("the hostname %q must be at most %d letters, digits, hyphens and dots", s.Hostname, maxHostname))
+		errs = append(errs, fmt.Errorf("the hostname %q must be at most %d letters, digits, hyphens and dots",
+			s.Hostname, maxHostname))
 	}
 	if !s.dhcp() && !isHostAddress(s.Address) {
 		errs = append(errs, fmt.Errorf("%q is not an IPv4 address that a host can have", s.Address))

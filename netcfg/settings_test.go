@@ -40,12 +40,22 @@ func TestSettingsAreChecked(t *testing.T) {
 }
 
 func TestEachSettingWinsOverTheLease(t *testing.T) {
-	l := &lease{Address: prefix("192.0.2.50/24"), Gateway: addr("192.0.2.1"), Nameservers: []netip.Addr{addr("192.0.2.53")}, SearchDomains: []string{"theirs"}}
-	own := Settings{Gateway: addr("192.0.2.2"), Nameservers: []netip.Addr{addr("192.0.2.54")}, SearchDomains: []string{"ours"}}
+	l := &lease{
+		Address: prefix("192.0.2.50/24"), Gateway: addr("192.0.2.1"), Nameservers: []netip.Addr{addr("192.0.2.53")},
+		SearchDomains: []string{"theirs"},
+	}
+	own := Settings{
+		Gateway: addr("192.0.2.2"), Nameservers: []netip.Addr{addr("192.0.2.54")}, SearchDomains: []string{"ours"},
+	}
 
-	assert.Equal(t, State{DHCP: true, Address: l.Address, Gateway: l.Gateway, Nameservers: l.Nameservers, SearchDomains: l.SearchDomains}, Settings{}.over(l))
-	assert.Equal(t, State{DHCP: true, Address: l.Address, Gateway: own.Gateway, Nameservers: own.Nameservers, SearchDomains: own.SearchDomains}, own.over(l))
-	assert.Equal(t, State{DHCP: true, Nameservers: own.Nameservers, SearchDomains: own.SearchDomains}, own.over(nil), "no gateway without an address")
+	assert.Equal(t, State{
+		DHCP: true, Address: l.Address, Gateway: l.Gateway, Nameservers: l.Nameservers, SearchDomains: l.SearchDomains,
+	}, Settings{}.over(l))
+	assert.Equal(t, State{
+		DHCP: true, Address: l.Address, Gateway: own.Gateway, Nameservers: own.Nameservers, SearchDomains: own.SearchDomains,
+	}, own.over(l))
+	assert.Equal(t, State{DHCP: true, Nameservers: own.Nameservers, SearchDomains: own.SearchDomains},
+		own.over(nil), "no gateway without an address")
 }
 
 func TestLinkChoice(t *testing.T) {
@@ -67,8 +77,14 @@ func TestLinkChoice(t *testing.T) {
 		{linkSelector: linkSelector{name: "cni0"}, link: "cni0"},
 		{linkSelector: linkSelector{name: "eth0"}, static: true, link: "eth0"},
 		{linkSelector: linkSelector{name: "eth0"}, message: "no carrier on eth0; check the cable"},
-		{linkSelector: linkSelector{mac: "a", remembered: true}, message: "no carrier on eth0, the link that this node has used before"},
-		{linkSelector: linkSelector{mac: "c"}, message: "no link has the MAC c; this machine has: eth0 (a), eth1 (b), eth2 (d), cni0"},
+		{
+			linkSelector: linkSelector{mac: "a", remembered: true},
+			message:      "no carrier on eth0, the link that this node has used before",
+		},
+		{
+			linkSelector: linkSelector{mac: "c"},
+			message:      "no link has the MAC c; this machine has: eth0 (a), eth1 (b), eth2 (d), cni0",
+		},
 	} {
 		chosen, err := c.linkSelector.choose(links, func(link) bool { return c.static })
 		assert.Equal(t, c.link, chosen.name, "%+v", c)

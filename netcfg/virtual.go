@@ -41,7 +41,8 @@ func HoldVirtualIP(ctx context.Context, s State, address netip.Addr, every time.
 	defer func() { err = errors.Join(err, claim{iface.Index, prefix}.release()) }()
 	life := int((3 * every).Seconds())
 	for round := 0; ; round++ {
-		if err := netlink.AddrReplace(nil, &netlink.Addr{LinkIndex: iface.Index, IPNet: ipNetOf(prefix), ValidLft: life, PreferedLft: life}); err != nil {
+		if err := netlink.AddrReplace(nil,
+			&netlink.Addr{LinkIndex: iface.Index, IPNet: ipNetOf(prefix), ValidLft: life, PreferedLft: life}); err != nil {
 			return fmt.Errorf("adding %s to %s: %w", address, s.Iface, err)
 		}
 		// Repeat the announcement, because a neighbour may miss one or get the last holder's answer late.
@@ -63,6 +64,7 @@ func announce(iface *net.Interface, address netip.Addr) error {
 		return err
 	}
 	defer conn.Close()
-	_, err = conn.WriteTo(slices.Concat(arpRequest, iface.HardwareAddr, address.AsSlice(), make([]byte, 6), address.AsSlice()), broadcast)
+	_, err = conn.WriteTo(slices.Concat(arpRequest, iface.HardwareAddr, address.AsSlice(),
+		make([]byte, 6), address.AsSlice()), broadcast)
 	return err
 }

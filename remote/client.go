@@ -103,11 +103,12 @@ func (c Client) upload(ctx context.Context, line []byte, names []string) (io.Rea
 	form.Close()
 	cut()
 	var done int64
-	return c.post(ctx, runPath, form.FormDataContentType(), io.TeeReader(io.MultiReader(pieces...), writerFunc(func(data []byte) {
-		if done += int64(len(data)); c.Sent != nil && size > smallUpload {
-			c.Sent(done, size)
-		}
-	})), size)
+	return c.post(ctx, runPath, form.FormDataContentType(),
+		io.TeeReader(io.MultiReader(pieces...), writerFunc(func(data []byte) {
+			if done += int64(len(data)); c.Sent != nil && size > smallUpload {
+				c.Sent(done, size)
+			}
+		})), size)
 }
 
 func (c Client) follow(stream *json.Decoder, writes []string) (int, error) {
@@ -186,7 +187,9 @@ func (c Client) post(ctx context.Context, path, kind string, body io.Reader, siz
 	request.ContentLength = size
 	request.Header.Set("Content-Type", kind)
 	transport := &http.Transport{
-		DialContext:       (&net.Dialer{Timeout: 10 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Count: 3}}).DialContext,
+		DialContext: (&net.Dialer{
+			Timeout: 10 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Count: 3},
+		}).DialContext,
 		DisableKeepAlives: true,
 		TLSClientConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, VerifyConnection: c.checkNode, // That does the verifying.
@@ -196,9 +199,11 @@ func (c Client) post(ctx context.Context, path, kind string, body io.Reader, siz
 	response, err := transport.RoundTrip(request)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return nil, fmt.Errorf("nothing listens at %s; the node needs spec.remoteControlAddress, and an agent that runs", address)
+		return nil, fmt.Errorf("nothing listens at %s; the node needs spec.remoteControlAddress, and an agent that runs",
+			address)
 	case err != nil && strings.Contains(err.Error(), "remote error: tls: internal error"):
-		return nil, fmt.Errorf("the node at %s has no certificate, as it has not joined its cluster; its console says why", address)
+		return nil, fmt.Errorf("the node at %s has no certificate, as it has not joined its cluster; its console says why",
+			address)
 	case err != nil:
 		return nil, fmt.Errorf("reaching %s: %w", address, err)
 	case response.StatusCode == http.StatusOK:
@@ -210,5 +215,6 @@ func (c Client) post(ctx context.Context, path, kind string, body io.Reader, siz
 	if response.StatusCode == http.StatusBadRequest {
 		return nil, fmt.Errorf("%w: %s", ErrUsage, reason)
 	}
-	return nil, fmt.Errorf("%s answered %d %s: %s", address, response.StatusCode, http.StatusText(response.StatusCode), reason)
+	return nil, fmt.Errorf("%s answered %d %s: %s", address, response.StatusCode,
+		http.StatusText(response.StatusCode), reason)
 }

@@ -41,7 +41,8 @@ func verify(chain []*x509.Certificate, ca []byte) (*x509.Certificate, error) {
 		return nil, errors.New("it has no certificate")
 	}
 	options := x509.VerifyOptions{
-		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: time.Now(),
+		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(),
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: time.Now(),
 	}
 	options.Roots.AppendCertsFromPEM(ca)
 	for _, cert := range chain[1:] {

@@ -56,11 +56,16 @@ func serve(t *testing.T) *fixture {
 			return Plan{Args: args}, nil
 		},
 	}
-	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.server.ServeHTTP(w, r) }))
+	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.server.ServeHTTP(w, r)
+	}))
 	web.Listener = tls.NewListener(web.Listener, f.server.TLS())
 	web.Start()
 	t.Cleanup(web.Close)
-	f.Client = Client{Node: web.Listener.Addr().String(), CA: f.ca.CA(), Admin: signed(t, f.ca, keys.Admin, time.Hour), Stdout: &f.stdout, Stderr: &f.stderr}
+	f.Client = Client{
+		Node: web.Listener.Addr().String(), CA: f.ca.CA(), Admin: signed(t, f.ca, keys.Admin, time.Hour),
+		Stdout: &f.stdout, Stderr: &f.stderr,
+	}
 	return f
 }
 
@@ -95,7 +100,7 @@ func TestOnlyTheClustersAdminsGetIn(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
 	for want, cert := range map[string]tls.Certificate{
 		"certificate required":                   {},
-		"not valid for this node's cluster":  signed(t, newCA(t), keys.Admin, time.Hour),
+		"not valid for this node's cluster":      signed(t, newCA(t), keys.Admin, time.Hour),
 		"system:node:edge-2 is not in the group": signed(t, f.ca, keys.Node("edge-2"), time.Hour),
 		"has expired":                            signed(t, f.ca, keys.Admin, -time.Hour),
 	} {

@@ -40,10 +40,11 @@ type Server struct {
 
 // TLS returns the settings of the server's listener. ServeHTTP checks the client, so that a refusal can give its reason.
 func (s *Server) TLS() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS13, ClientAuth: tls.RequireAnyClientCert, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		_, own, err := s.Credential()
-		return &own, err
-	}}
+	return &tls.Config{MinVersion: tls.VersionTLS13, ClientAuth: tls.RequireAnyClientCert,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			_, own, err := s.Credential()
+			return &own, err
+		}}
 }
 
 // Sweep removes the files of commands that a reboot has interrupted.
@@ -173,7 +174,9 @@ func receive(path string, from io.Reader) error {
 func (s *Server) execute(r *http.Request, plan Plan, dir string, out *frames) (exitStatus int) {
 	stderr := out.writer(func(data []byte) frame { return frame{Stderr: data} })
 	err := command.Command{
-		Name: s.Program, Args: plan.Args, Dir: dir, Log: stderr, Output: out.writer(func(data []byte) frame { return frame{Stdout: data} }),
+		Name: s.Program, Args: plan.Args, Dir: dir, Log: stderr, Output: out.writer(func(data []byte) frame {
+			return frame{Stdout: data}
+		}),
 	}.Stream(r.Context())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return exit.ExitCode()
@@ -201,7 +204,8 @@ func (f *frames) send(one frame) {
 	defer f.mu.Unlock()
 	control := http.NewResponseController(f.w)
 	// A failure ends the request's context, and so the command.
-	_ = errors.Join(control.SetWriteDeadline(time.Now().Add(10*time.Minute)), json.NewEncoder(f.w).Encode(one), control.Flush())
+	_ = errors.Join(control.SetWriteDeadline(time.Now().Add(10*time.Minute)),
+		json.NewEncoder(f.w).Encode(one), control.Flush())
 }
 
 type writerFunc func([]byte)

@@ -57,7 +57,8 @@ func claimRecords(dir string) (records, error) {
 	}
 	if err := unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
 		unix.Close(fd)
-		return records{}, fmt.Errorf("an agent is running already, and has locked %s (%w); `ctl status` says how it is doing", dir, err)
+		return records{}, fmt.Errorf("an agent is running already, and has locked %s (%w); "+
+			"`ctl status` says how it is doing", dir, err)
 	}
 	return records{dir, strings.TrimSpace(string(bootID))}, nil
 }

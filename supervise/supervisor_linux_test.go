@@ -90,7 +90,8 @@ func TestServicesStopGracefullyInReverseOrder(t *testing.T) {
 	n := newNode(t)
 	s, order := n.supervisor(), filepath.Join(n.dir, "order")
 	for _, name := range []string{"runtime", "kubelet"} {
-		require.NoError(t, s.Start(script(name, `trap 'echo `+name+` >>`+order+`; echo bye; exit' TERM; echo leader $$; while sleep 0.1; do :; done`)))
+		require.NoError(t, s.Start(script(name,
+			`trap 'echo `+name+` >>`+order+`; echo bye; exit' TERM; echo leader $$; while sleep 0.1; do :; done`)))
 		n.announced(name, "leader")
 	}
 	s.StopAll()

@@ -25,11 +25,13 @@ func checkCompatible(running, next image.Manifest, order Order) error {
 	case next.Verity == nil || next.Board == "":
 		return incompatible("it holds a plain block image, which no node can boot")
 	case next.Board != running.Board || next.Arch != running.Arch:
-		return incompatible("it is for the board %s (%s), and this is %s (%s)", next.Board, next.Arch, running.Board, running.Arch)
+		return incompatible("it is for the board %s (%s), and this is %s (%s)", next.Board,
+			next.Arch, running.Board, running.Arch)
 	case !order.Version.IsZero() && next.Version != order.Version:
 		return incompatible("the file holds %s, not %s", next.Version, order.Version)
 	case older && !next.Version.SameMinor(running.Version):
-		return incompatible("%s is older than the running %s, by a minor; going back that far takes ctl install --restore", next.Version, running.Version)
+		return incompatible("%s is older than the running %s, by a minor; going back that far takes ctl install --restore",
+			next.Version, running.Version)
 	case older && !order.AllowDowngrade:
 		return incompatible("%s is older than the running %s, and no downgrade was allowed", next.Version, running.Version)
 	// An upgrade never changes the partitions or the boot script.
@@ -43,9 +45,11 @@ func checkCompatible(running, next image.Manifest, order Order) error {
 	case next.Kubernetes == nil:
 		return incompatible("it has no Kubernetes, and this node runs a cluster")
 	case next.Version.Major != running.Version.Major || next.Version.Minor > running.Version.Minor+1:
-		return incompatible("Kubernetes moves one minor at a time; go from %s to v%d.%d first", running.Version, running.Version.Major, running.Version.Minor+1)
+		return incompatible("Kubernetes moves one minor at a time; go from %s to v%d.%d first",
+			running.Version, running.Version.Major, running.Version.Minor+1)
 	case next.Kubernetes.Version.Compare(running.Kubernetes.Version) > 0 && next.Formats.HandOver < formats.HandOver:
-		return incompatible("it has a later Kubernetes, and a ctl that can't take over a control plane; build it from a later checkout")
+		return incompatible("it has a later Kubernetes, and a ctl that can't take over a control plane; " +
+			"build it from a later checkout")
 	}
 	return nil
 }
@@ -67,7 +71,8 @@ func checkFreeSpace(next image.Manifest, cluster ClusterState, free int64) error
 		return nil
 	}
 	if need := 2*next.Verity.DataSize + 3*cluster.EtcdSize; free < need {
-		return incompatible("the data partition has %s free, and the upgrade needs %s; free some space, and retry the upgrade",
+		return incompatible("the data partition has %s free, and the upgrade needs %s; "+
+			"free some space, and retry the upgrade",
 			text.Bytes(free), text.Bytes(need))
 	}
 	return nil
@@ -106,7 +111,8 @@ func checkSlotUnused(running bootenv.Slot, copies []bootenv.State) error {
 	for _, state := range copies {
 		switch {
 		case state.Trial == running:
-			return fmt.Errorf("slot %s is on trial and slot %s is its fallback; wait for the trial to end", running, running.Other())
+			return fmt.Errorf("slot %s is on trial and slot %s is its fallback; wait for the trial to end",
+				running, running.Other())
 		case state.Trial != bootenv.NoSlot:
 			return fmt.Errorf("slot %s is waiting for its trial, or for the record of how that ended", state.Trial)
 		case state.Reason == bootenv.ReasonGuessed:

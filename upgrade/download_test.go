@@ -79,7 +79,9 @@ func TestOutageCostsNoAttemptIfTheDownloadHadComeFurther(t *testing.T) {
 		}
 		return rationed{w, &left}
 	})
-	require.NoError(t, m.Journal().Save(Attempt{Phase: Interrupted, Resume: image.Checkpoint{Head: "of another release", Chunks: 900}}))
+	require.NoError(t, m.Journal().Save(Attempt{
+		Phase: Interrupted, Resume: image.Checkpoint{Head: "of another release", Chunks: 900},
+	}))
 	require.Equal(t, 1, order.Retry.Attempts)
 	require.NoError(t, m.Stage(t.Context(), order, nil))
 	assert.EqualValues(t, 1, m.LastAttempt().Retries)
@@ -90,7 +92,8 @@ func TestNodeWithKeysTakesNothingUnsigned(t *testing.T) {
 	key, err := image.GenerateKey()
 	require.NoError(t, err)
 	m.Trusted = []image.PublicKey{key.Public()}
-	require.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil), "not signed")
+	require.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil),
+		"not signed")
 	assert.Equal(t, Failed, m.LastAttempt().Phase)
 }
 

@@ -81,7 +81,9 @@ func TestReleaseThatForgetsItsTrialIsNeverRetried(t *testing.T) {
 	m.Arm("v1.36.3-r1")
 	m.Reboot()
 	a := m.LastAttempt()
-	require.NoError(t, m.Journal().Save(Attempt{Order: a.Order, Phase: a.Phase, Slot: a.Slot, Version: a.Version, HealthSeconds: a.HealthSeconds}))
+	require.NoError(t, m.Journal().Save(Attempt{
+		Order: a.Order, Phase: a.Phase, Slot: a.Slot, Version: a.Version, HealthSeconds: a.HealthSeconds,
+	}))
 	m.ChangeState(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonUnhealthy) })
 	m.Reboot()
 	require.NoError(t, m.GrantRetry(t.Context(), time.Hour))
@@ -122,7 +124,9 @@ func TestVerdictNeedsNoLockAndStands(t *testing.T) {
 	m.Arm("v1.36.3-r1")
 	m.Reboot()
 	synctest.Test(t, func(t *testing.T) {
-		err := m.Locked(t.Context(), func() error { return m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("it hangs")) })
+		err := m.Locked(t.Context(), func() error {
+			return m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("it hangs"))
+		})
 		require.ErrorIs(t, err, ErrTrialFailed)
 	})
 	require.ErrorIs(t, m.Verify(t.Context(), upgradetest.Healthy()), ErrTrialFailed)

@@ -92,7 +92,8 @@ func TestHandOverThatTakesTheMachineDownIsUndone(t *testing.T) {
 func TestAMovedControlPlaneGetsItsTrialWithoutItsOrder(t *testing.T) {
 	m := upgrading(t)
 	require.NoError(t, durable.WriteFile(filepath.Join(m.Root, paths.KubeletRan), nil, 0o644))
-	assert.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil), "the inactive slot is in use")
+	assert.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1")), nil),
+		"the inactive slot is in use")
 	var notes strings.Builder
 	move := func() {
 		reboot, err := m.MoveControlPlane(t.Context(), noting(&notes, func(context.Context) error { return nil }))
@@ -160,6 +161,7 @@ func TestWhichUpgradesMoveTheControlPlane(t *testing.T) {
 		"v1.36.4 v1.36.4 v1.36.3":    false,
 	} {
 		v := strings.Fields(text)
-		assert.Equal(t, want, NeedsHandOver(upgradetest.Manifest(v[0]), upgradetest.Manifest(v[2]), version.MustParse(v[1])), text)
+		assert.Equal(t, want, NeedsHandOver(upgradetest.Manifest(v[0]), upgradetest.Manifest(v[2]),
+			version.MustParse(v[1])), text)
 	}
 }

@@ -16,11 +16,14 @@ func (u Updater) StagePrevious(ctx context.Context, order Order) error {
 		if err != nil {
 			return err
 		}
-		err = cmp.Or(checkCompatible(u.Boot.Manifest, previous, Order{AllowDowngrade: true}), checkClusterFormat(previous, u.ReadCluster()))
+		err = cmp.Or(checkCompatible(u.Boot.Manifest, previous, Order{AllowDowngrade: true}),
+			checkClusterFormat(previous, u.ReadCluster()))
 		if err != nil {
 			return fmt.Errorf("can't go back to %s: %w", previous.Version, err)
 		}
-		return u.journal().Save(Attempt{Order: order.Key, ByHand: order.ByHand, Phase: Staged, Slot: u.Boot.Slot.Other(), Version: previous.Version})
+		return u.journal().Save(Attempt{
+			Order: order.Key, ByHand: order.ByHand, Phase: Staged, Slot: u.Boot.Slot.Other(), Version: previous.Version,
+		})
 	})
 }
 

@@ -83,7 +83,8 @@ func reconcile(s storedState, now thisBoot) storedState {
 		s.attempt.Phase = Interrupted
 	case s.state.Reason == bootenv.ReasonGuessed:
 		// The outcome is unknown until Settle has run.
-	case s.attempt.Slot == running && s.state.Committed == running && (s.attempt.Phase == OnTrial || s.attempt.Phase == Staged):
+	case s.attempt.Slot == running && s.state.Committed == running &&
+		(s.attempt.Phase == OnTrial || s.attempt.Phase == Staged):
 		s.attempt.Phase, s.attempt.Reason = Committed, ""
 	case s.attempt.Phase == OnTrial && s.attempt.Slot != s.state.Committed:
 		s.attempt.Phase = Staged // It was never armed.

@@ -32,7 +32,8 @@ func (r Rescuer) previous(state bootenv.State) (image.Manifest, error) {
 		return m, fmt.Errorf("there is no release to go back to: %w", err)
 	}
 	if parseMemo(state.Memo).previous != idOf(m) {
-		return m, fmt.Errorf("there is no release to go back to: %s in slot %s is not known to have worked on this node", m.Version, slot)
+		return m, fmt.Errorf("there is no release to go back to: %s in slot %s is not known to have worked on this node",
+			m.Version, slot)
 	}
 	return m, nil
 }

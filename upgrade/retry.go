@@ -46,7 +46,8 @@ func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 // reports whether a reboot is due.
 func (u Updater) ArmSecondTrial(ctx context.Context) (reboot bool, err error) {
 	attempt, err := u.Attempt()
-	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.RetryReason == "" || attempt.Slot == u.Boot.Slot {
+	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.RetryReason == "" ||
+		attempt.Slot == u.Boot.Slot {
 		return false, err
 	}
 	return u.Begin(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.HealthTimeout()}, attempt.GatewayAnswered)

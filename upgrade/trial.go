@@ -42,7 +42,8 @@ func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers boo
 		if err != nil {
 			return err
 		}
-		if attempt.Order != order.Key || attempt.Slot == u.Boot.Slot || (attempt.Phase != Staged && attempt.Phase != OnTrial) {
+		if attempt.Order != order.Key || attempt.Slot == u.Boot.Slot ||
+			(attempt.Phase != Staged && attempt.Phase != OnTrial) {
 			return fmt.Errorf("the inactive slot no longer holds this release: %s", attempt)
 		}
 		attempt.HealthSeconds, attempt.GatewayAnswered = int64(order.HealthTimeout.Seconds()), gatewayAnswers

@@ -78,7 +78,8 @@ func hasFallback(b boot.Record, state bootenv.State) bool {
 // that Fail can end a trial without this one.
 func (u Updater) locked(ctx context.Context, change func() error) error {
 	// Only a flash holds the lock for longer than this.
-	held, err := lock.Take(ctx, filepath.Join(u.Root, paths.SlotLock), retry.Backoff{First: 20 * time.Millisecond, Max: time.Second, Attempts: 8})
+	held, err := lock.Take(ctx, filepath.Join(u.Root, paths.SlotLock),
+		retry.Backoff{First: 20 * time.Millisecond, Max: time.Second, Attempts: 8})
 	if errors.Is(err, lock.ErrHeld) {
 		return ErrBusy
 	} else if err != nil {

@@ -54,7 +54,8 @@ func TestUnhealthyReleaseFallsBackWithItsCause(t *testing.T) {
 	assert.True(t, m.MustRecover(), "an agent that died before the reboot still owes it")
 	m.Reboot()
 	assert.Equal(t, bootenv.A, m.Boot.Slot)
-	assert.Equal(t, "v1.36.3-r1 rolled back: it did not become healthy in time: after 1m0s, the kubelet is not ready", m.LastAttempt().String())
+	assert.Equal(t, "v1.36.3-r1 rolled back: it did not become healthy in time: after 1m0s, the kubelet is not ready",
+		m.LastAttempt().String())
 	m.Arm("v1.36.3-r2")
 }
 
@@ -192,7 +193,9 @@ func TestWrongChecksumFailsWithNoSecondTry(t *testing.T) {
 	m := upgradetest.Install(t, "v1.36.3")
 	order := upgradetest.OrderFor(t, upgradetest.Manifest("v1.36.3-r1"))
 	file := order.Source
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, file)
+	}))
 	defer server.Close()
 	order.Source, order.Retry.Attempts = server.URL, 3
 	order.Checksum = "sha256:c126f918a46e38ba3687fa3a1386dfe3235a475f445e3d86c3c703baa474a6f9"
@@ -211,7 +214,9 @@ func TestWithdrawnDownloadIsNoFailure(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer server.Close()
-	order := Order{Key: "k", Source: server.URL, Checksum: "sha256:c126f918a46e38ba3687fa3a1386dfe3235a475f445e3d86c3c703baa474a6f9"}
+	order := Order{
+		Key: "k", Source: server.URL, Checksum: "sha256:c126f918a46e38ba3687fa3a1386dfe3235a475f445e3d86c3c703baa474a6f9",
+	}
 	require.Error(t, m.Stage(ctx, order, nil))
 	assert.Equal(t, Interrupted, m.LastAttempt().Phase)
 }
@@ -241,7 +246,8 @@ func TestLostJournalStillEndsTheTrial(t *testing.T) {
 func TestJournalOfFormat1Opens(t *testing.T) {
 	u := Updater{Root: t.TempDir()}
 	want := Attempt{
-		Order: "0123456789abcdef", Phase: OnTrial, Slot: bootenv.B, Version: version.MustParse("v1.36.3-r1"), Reason: "a reason", Retries: 1,
+		Order: "0123456789abcdef", Phase: OnTrial, Slot: bootenv.B, Version: version.MustParse("v1.36.3-r1"),
+		Reason: "a reason", Retries: 1,
 		Fetched: 2, Reused: 3, Written: 4, ArmedInBoot: "a boot", HealthSeconds: 600, GatewayAnswered: true,
 	}
 	golden, err := os.ReadFile("testdata/journal-1")

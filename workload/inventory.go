@@ -121,7 +121,8 @@ func (r *record) save(ctx context.Context, i inventory) error {
 	case empty:
 		r.stored, err = nil, configMaps.Delete(ctx, inventoryName, metav1.DeleteOptions{})
 	case r.stored == nil:
-		r.stored, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: inventoryName}, Data: data}, metav1.CreateOptions{})
+		r.stored, err = configMaps.Create(ctx,
+			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: inventoryName}, Data: data}, metav1.CreateOptions{})
 	case r.stored.Data[inventoryKey] != string(text):
 		r.stored.Data = data
 		r.stored, err = configMaps.Update(ctx, r.stored, metav1.UpdateOptions{})

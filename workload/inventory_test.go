@@ -37,7 +37,9 @@ func TestChangedSetIsAppliedWholeAndDropsOnlyWhatHoldsNoData(t *testing.T) {
 	for i := range old.Objects {
 		old.Objects[i].Applied = true
 	}
-	next := old.toward(files{"a.yaml": pod("kept") + "  namespace: default\n", "d.yaml": doc("example.com/v2", "Thing", "moved")}.objects(t))
+	next := old.toward(files{
+		"a.yaml": pod("kept") + "  namespace: default\n", "d.yaml": doc("example.com/v2", "Thing", "moved"),
+	}.objects(t))
 	assert.Equal(t, []kube.Ref{{APIVersion: "v1", Kind: "Pod", Name: "dropped"}}, next.Dropped)
 	for _, e := range next.Objects {
 		assert.False(t, e.Applied, e.Ref)

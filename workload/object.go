@@ -28,7 +28,9 @@ const (
 )
 
 // holdsData are the kinds that are never deleted.
-var holdsData = map[string]bool{"Namespace": true, "PersistentVolumeClaim": true, "PersistentVolume": true, kindCRD: true}
+var holdsData = map[string]bool{
+	"Namespace": true, "PersistentVolumeClaim": true, "PersistentVolume": true, kindCRD: true,
+}
 
 // replaceable are the kinds that have immutable fields and can be recreated with no loss. Deleting a StatefulSet or a
 // custom resource may delete volumes.
@@ -59,7 +61,9 @@ func mayReplace(groupKind string, live *metav1.ObjectMeta) bool {
 	if !isOurs(live) || !replaceable[groupKind] {
 		return false
 	}
-	shared := slices.ContainsFunc(live.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager != fieldManager })
+	shared := slices.ContainsFunc(live.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
+		return f.Manager != fieldManager
+	})
 	return !shared || groupKind != "ConfigMap" && groupKind != "Secret"
 }
 
@@ -111,7 +115,8 @@ func prepare(manifest []byte, ours bool) ([]byte, error) {
 	if err := o.UnmarshalJSON(manifest); err != nil {
 		return nil, err
 	}
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp",
+		"managedFields", "selfLink"} {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
 	annotations := o.GetAnnotations()
@@ -133,7 +138,9 @@ func prune(ctx context.Context, client *kube.Client, ref kube.Ref, wanted []obje
 		return err
 	}
 	// The server ignores the namespace in the manifest of a cluster-wide object.
-	if live.Namespace == "" && slices.ContainsFunc(wanted, func(o object) bool { return o.GroupKind() == ref.GroupKind() && o.Name == ref.Name }) {
+	if live.Namespace == "" && slices.ContainsFunc(wanted, func(o object) bool {
+		return o.GroupKind() == ref.GroupKind() && o.Name == ref.Name
+	}) {
 		return nil
 	}
 	slog.Info("deleting an object that the release no longer has", "object", ref)

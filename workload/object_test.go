@@ -11,7 +11,8 @@ import (
 )
 
 func TestAPolicysRefusalReplacesNothing(t *testing.T) {
-	err := apierrors.NewInvalid(schema.GroupKind{Kind: "Secret"}, "key", field.ErrorList{field.Forbidden(field.NewPath("type"), "immutable")})
+	err := apierrors.NewInvalid(schema.GroupKind{Kind: "Secret"}, "key",
+		field.ErrorList{field.Forbidden(field.NewPath("type"), "immutable")})
 	assert.True(t, refusesAField(err))
 	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Message: "denied by a policy"}}
 	assert.False(t, refusesAField(err))
@@ -19,7 +20,10 @@ func TestAPolicysRefusalReplacesNothing(t *testing.T) {
 }
 
 func TestASecretThatOthersWroteToIsNotReplaced(t *testing.T) {
-	live := &metav1.ObjectMeta{Annotations: map[string]string{createdAnnotation: "true"}, ManagedFields: []metav1.ManagedFieldsEntry{{Manager: fieldManager}}}
+	live := &metav1.ObjectMeta{
+		Annotations:   map[string]string{createdAnnotation: "true"},
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: fieldManager}},
+	}
 	assert.True(t, mayReplace("Secret", live))
 	live.ManagedFields = append(live.ManagedFields, metav1.ManagedFieldsEntry{Manager: "kubectl"})
 	assert.False(t, mayReplace("Secret", live))

@@ -46,7 +46,8 @@ func Read(dir string) (Set, error) {
 			return Set{}, fmt.Errorf("%s: %s is also at %s; keep one of the two", o.place(), o.Ref, first.place())
 		}
 		if o.GroupKind() == "ConfigMap" && o.Name == inventoryName {
-			return Set{}, fmt.Errorf("%s: the node keeps its own record in a ConfigMap named %s; choose another name", o.place(), o.Name)
+			return Set{}, fmt.Errorf("%s: the node keeps its own record in a ConfigMap named %s; choose another name",
+				o.place(), o.Name)
 		}
 		seen[identify(o.Ref)] = o
 	}

@@ -41,10 +41,11 @@ func jsonPod(name string) string {
 func TestFilesAreReadInOrderWithNamespacesAndCRDsFirst(t *testing.T) {
 	var names []string
 	for _, o := range (files{
-		"10.yaml":     "# A comment.\n---\n" + pod("a") + "...\n--- # Another.\n---\n" + pod("b") + "---",
-		"20/x.YML":    "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: c}}\n",
-		"30.json":     jsonPod("d") + jsonPod("e"),
-		"40.yaml":     doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "crd") + "---\n" + doc("v1", "Namespace", "ns"),
+		"10.yaml":  "# A comment.\n---\n" + pod("a") + "...\n--- # Another.\n---\n" + pod("b") + "---",
+		"20/x.YML": "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: c}}\n",
+		"30.json":  jsonPod("d") + jsonPod("e"),
+		"40.yaml": doc("apiextensions.k8s.io/v1", "CustomResourceDefinition", "crd") +
+			"---\n" + doc("v1", "Namespace", "ns"),
 		"50.yaml":     "# " + strings.Repeat("long\n# ", 200_000) + "\n" + pod("f"),
 		"README.md":   "Not a manifest.",
 		"._10.yaml":   "\x00\x05",
@@ -71,7 +72,8 @@ func TestHowAFileIsSavedDoesntChangeTheSet(t *testing.T) {
 }
 
 func TestValuesAreThoseOfKubectl(t *testing.T) {
-	o := files{"a.yaml": pod("a") + "x: &x {mode: 0644, tty: yes, big: 9007199254740993}\nspec: {<<: *x, mode: 0600}\n"}.objects(t)[0]
+	o := files{"a.yaml": pod("a") +
+		"x: &x {mode: 0644, tty: yes, big: 9007199254740993}\nspec: {<<: *x, mode: 0600}\n"}.objects(t)[0]
 	prepared, err := prepare(o.JSON, false)
 	require.NoError(t, err)
 	assert.Contains(t, string(prepared), `"spec":{"big":9007199254740993,"mode":384,"tty":true}`)
@@ -80,18 +82,21 @@ func TestValuesAreThoseOfKubectl(t *testing.T) {
 func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 	first := pod("a") + "---\n"
 	for pattern, f := range map[string]files{
-		`a.yaml: line 7: not valid YAML`:                  {"a.yaml": first + "kind: Pod\nname: a: b\n"},
-		`a.yaml: the document at line 6: it needs`:        {"a.yaml": first + "kind: Pod\n"},
-		`a.yaml: line 10: .*"apiVersion" already.*"---"`:  {"a.yaml": first + pod("b") + pod("c")},
-		`line 6: .* "---" between objects`:                {"a.yaml": pod("a") + "...\n" + pod("b")},
-		`line 1: item 1: it is not a Kubernetes object`:   {"a.yaml": "kind: List\nitems: [a]\n"},
-		`line 1: .* quote numbers`:                        {"a.yaml": pod("a") + "  labels: {version: 1.0}\n"},
-		`"../a" can't be the name`:                        {"a.yaml": pod("../a")},
-		`"a/b/c" is neither`:                              {"a.yaml": doc("a/b/c", "Pod", "a")},
-		`a.json: line 2: invalid character`:               {"a.json": "{\n\"kind\": \"Pod\" \"a\"}"},
-		`a.yaml: line 5: .* save the file as UTF-8`:       {"a.yaml": pod("a") + "# \xe9\n"},
-		`b.yaml:1: Pod default/a is also at .*a.json:1`:   {"a.json": jsonPod("a"), "b.yaml": pod("a") + "  namespace: default\n"},
-		`a.yaml:6: Thing a is also at .*a.yaml:1`:         {"a.yaml": doc("example.com/v1", "Thing", "a") + "---\n" + doc("example.com/v2", "Thing", "a")},
+		`a.yaml: line 7: not valid YAML`:                 {"a.yaml": first + "kind: Pod\nname: a: b\n"},
+		`a.yaml: the document at line 6: it needs`:       {"a.yaml": first + "kind: Pod\n"},
+		`a.yaml: line 10: .*"apiVersion" already.*"---"`: {"a.yaml": first + pod("b") + pod("c")},
+		`line 6: .* "---" between objects`:               {"a.yaml": pod("a") + "...\n" + pod("b")},
+		`line 1: item 1: it is not a Kubernetes object`:  {"a.yaml": "kind: List\nitems: [a]\n"},
+		`line 1: .* quote numbers`:                       {"a.yaml": pod("a") + "  labels: {version: 1.0}\n"},
+		`"../a" can't be the name`:                       {"a.yaml": pod("../a")},
+		`"a/b/c" is neither`:                             {"a.yaml": doc("a/b/c", "Pod", "a")},
+		`a.json: line 2: invalid character`:              {"a.json": "{\n\"kind\": \"Pod\" \"a\"}"},
+		`a.yaml: line 5: .* save the file as UTF-8`:      {"a.yaml": pod("a") + "# \xe9\n"},
+		`b.yaml:1: Pod default/a is also at .*a.json:1`: {
+			"a.json": jsonPod("a"), "b.yaml": pod("a") + "  namespace: default\n",
+		},
+		`a.yaml:6: Thing a is also at .*a.yaml:1`: {"a.yaml": doc("example.com/v1", "Thing", "a") +
+			"---\n" + doc("example.com/v2", "Thing", "a")},
 		`kustomization.yaml: .*kubectl kustomize`:         {"kustomization.yaml": "resources: []"},
 		`Chart.yaml: .*helm template`:                     {"app/Chart.yaml": "name: app"},
 		`a.yaml: .* if this is a template.*helm template`: {"a.yaml": pod("{{ .Release.Name }}")},

@@ -22,8 +22,10 @@ func newUpgradeApplyCommand() *cobra.Command {
 	}
 	out := addOutputFlag(cmd)
 	var order upgrade.Order
-	cmd.Flags().StringVar(&order.Checksum, "checksum", "", "the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
-	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false, "allow a lower version of the same Kubernetes minor")
+	cmd.Flags().StringVar(&order.Checksum, "checksum", "",
+		"the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
+	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false,
+		"allow a lower version of the same Kubernetes minor")
 	force := addTrialFlags(cmd, &order)
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -46,9 +48,11 @@ func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) erro
 	return out.print(cmd, attempt, func(w io.Writer) {
 		switch {
 		case attempt.Queued:
-			fmt.Fprintf(w, "%s is staged. The node continues once its cluster gives it a turn; follow it with ctl status\n", attempt.Version)
+			fmt.Fprintf(w, "%s is staged. The node continues once its cluster gives it a turn; follow it with ctl status\n",
+				attempt.Version)
 		case attempt.Phase == upgrade.Upgrading:
-			fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; follow it with ctl status\n", attempt.Version)
+			fmt.Fprintf(w, "%s is staged. The node moves its control plane, and then reboots; follow it with ctl status\n",
+				attempt.Version)
 		default:
 			fmt.Fprintf(w, "%s; rebooting\n", attempt)
 		}
@@ -56,8 +60,10 @@ func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) erro
 }
 
 func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) (force *bool) {
-	cmd.Flags().DurationVar(&order.HealthTimeout, "health-timeout", upgrade.DefaultHealthTimeout, "how long the release has to prove healthy")
-	return cmd.Flags().Bool("force", false, "don't wait for a turn: skip the drain, and the checks of etcd's quorum and of other nodes' versions")
+	cmd.Flags().DurationVar(&order.HealthTimeout, "health-timeout", upgrade.DefaultHealthTimeout,
+		"how long the release has to prove healthy")
+	return cmd.Flags().Bool("force", false,
+		"don't wait for a turn: skip the drain, and the checks of etcd's quorum and of other nodes' versions")
 }
 
 // usageOfOrder turns an error that another flag would fix into a usage error.

@@ -32,16 +32,19 @@ func newImageBuild() *cobra.Command {
 	var o rootfs.Options
 	flags := cmd.Flags()
 	flags.StringVar(&o.Board, "board", board.QEMU, "the machine: "+strings.Join(board.Names(), ", "))
-	flags.StringVar(&o.Kube, "kube", payload.DefaultMinor, "the Kubernetes minor ("+strings.Join(payload.Minors(), ", ")+"), or none for the OS alone")
+	flags.StringVar(&o.Kube, "kube", payload.DefaultMinor,
+		"the Kubernetes minor ("+strings.Join(payload.Minors(), ", ")+"), or none for the OS alone")
 	release := flags.String("version", "", "the release's version (default: that of its Kubernetes, with -dev)")
 	flags.StringVar(&o.Overlay, "overlay", "", "a folder of files to lay over the root file system")
 	flags.StringVar(&o.Base, "base", "", "debian or alpine (default: debian, or what --rootfs says it is)")
 	flags.StringVar(&o.Mirror, "mirror", "", "the base's package repository: a URL, or for Alpine also a folder")
 	flags.StringVar(&o.RepoKeys, "repo-keys", "", "a folder of the public keys that sign the Alpine repository")
 	flags.StringVar(&o.Rootfs, "rootfs", "", "a root file system as a tar, in place of the base's packages")
-	flags.StringArrayVar(&o.Tools, "tools", nil, "a tar or folder of programs and libraries that the base lacks (repeatable)")
+	flags.StringArrayVar(&o.Tools, "tools", nil,
+		"a tar or folder of programs and libraries that the base lacks (repeatable)")
 	flags.StringVar(&o.Kernel, "kernel", "", "a kernel, in place of the base's")
-	flags.StringVar(&o.KernelConfig, "kernel-config", "", "the kernel's config (default: the base's, or the one inside the kernel)")
+	flags.StringVar(&o.KernelConfig, "kernel-config", "",
+		"the kernel's config (default: the base's, or the one inside the kernel)")
 	flags.StringVar(&o.Modules, "modules", "", "a folder or tar of the kernel's modules")
 	flags.StringVar(&o.DTB, "dtb", "", "the board's device tree (default: the base's)")
 	flags.StringVar(&o.Runtime, "runtime", "", "crio or containerd (default: crio, if the base has it)")

@@ -23,7 +23,8 @@ An entry of the same version and board is updated.`,
 		Example: "  ctl catalog add www/catalog.yaml www/release.img.zst --url release.img.zst --stable",
 		Args:    cobra.ExactArgs(2),
 	}
-	cmd.Flags().StringVar(&url, "url", "", "where nodes fetch the release: a whole `URL`, or one relative to the catalog's")
+	cmd.Flags().StringVar(&url, "url", "",
+		"where nodes fetch the release: a whole `URL`, or one relative to the catalog's")
 	cmd.Flags().BoolVar(&stable, "stable", false, "make this release the stable one")
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -34,7 +35,9 @@ An entry of the same version and board is updated.`,
 		if err != nil {
 			return err
 		}
-		entry := catalog.Image{Version: info.Version, URL: url, Checksum: info.Checksum, IndexChecksum: info.IndexChecksum, Board: info.Board}
+		entry := catalog.Image{
+			Version: info.Version, URL: url, Checksum: info.Checksum, IndexChecksum: info.IndexChecksum, Board: info.Board,
+		}
 		if err := catalog.Add(args[0], entry, stable); err != nil {
 			return err
 		}

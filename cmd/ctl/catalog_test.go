@@ -19,7 +19,8 @@ func TestCatalogAddPublishesARelease(t *testing.T) {
 	dir := t.TempDir()
 	raw, release, list := filepath.Join(dir, "raw"), filepath.Join(dir, "r1.img.zst"), filepath.Join(dir, "catalog.yaml")
 	require.NoError(t, os.WriteFile(raw, make([]byte, 64<<10), 0o644))
-	require.NoError(t, image.Pack(t.Context(), raw, release, image.Manifest{Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64"}, image.PackOptions{}))
+	require.NoError(t, image.Pack(t.Context(), raw, release,
+		image.Manifest{Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64"}, image.PackOptions{}))
 
 	assert.Equal(t, 2, ctl(t, "catalog", "add", list, release).code)
 	assert.Equal(t, 1, ctl(t, "catalog", "add", list, raw, "--url", "raw").code)

@@ -25,7 +25,8 @@ func savedConfig(t *testing.T, name, text string) string {
 }
 
 func TestConfigCheckPrintsAFileThatMeansTheSame(t *testing.T) {
-	path := savedConfig(t, "monok8s.yaml", `spec: {nodeLabels: {a: 1.10, b: no, c: 010, d: "null", e: 1e3, f: 2026-01-02}}`)
+	path := savedConfig(t, "monok8s.yaml",
+		`spec: {nodeLabels: {a: 1.10, b: no, c: 010, d: "null", e: 1e3, f: 2026-01-02}}`)
 	first := ctl(t, "config", "check", path)
 	require.Equal(t, 0, first.code, first.stderr)
 	again := savedConfig(t, "monok8s.yaml", first.stdout)

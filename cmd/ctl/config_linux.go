@@ -23,8 +23,9 @@ func newConfigGet() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get",
 		Short: "Print this node's config in force",
-		Long:  "Print this node's config in force. Each secret reads " + config.Kept + ", which config apply\ntakes to mean the one that the node has.",
-		Args:  cobra.NoArgs,
+		Long: "Print this node's config in force. Each secret reads " + config.Kept +
+			", which config apply\ntakes to mean the one that the node has.",
+		Args: cobra.NoArgs,
 	}
 	out, secrets := addOutputFlag(cmd), cmd.Flags().Bool("secrets", false, "print the secrets too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -53,7 +54,8 @@ func newConfigApply() *cobra.Command {
 		Example: "  ctl --node 192.0.2.10 config apply monok8s.yaml --try 60s\n  ctl --node 192.0.2.10 config confirm",
 		Args:    cobra.RangeArgs(1, 2),
 	}
-	out, try := addOutputFlag(cmd), cmd.Flags().Duration("try", 0, "undo it after this long, or at a reboot, unless it is confirmed")
+	out, try := addOutputFlag(cmd), cmd.Flags().Duration("try", 0,
+		"undo it after this long, or at a reboot, unless it is confirmed")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if cmd.Flags().Changed("try") && *try < minTry {
 			return usagef("--try must be at least %s", minTry)

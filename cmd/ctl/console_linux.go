@@ -32,7 +32,9 @@ func newConsole() *cobra.Command {
 			// Ctrl-C ends the command's own context, and must not end the console.
 			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), syscall.SIGTERM)
 			defer stop()
-			return console.Console{In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell, Summary: summary, Choices: choicesAfter}.Run(ctx)
+			return console.Console{
+				In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell, Summary: summary, Choices: choicesAfter,
+			}.Run(ctx)
 		},
 	}
 }
@@ -43,7 +45,8 @@ func choicesAfter(words []string) (choices []string) {
 	cmd, rest, _ := newRoot().Find(words) // On an error, cmd is the root.
 	before := strings.Fields(cmd.CommandPath())[1:]
 	for name := range nodeCommands {
-		if path := strings.Fields(name); len(rest) == 0 && len(path) > len(before) && slices.Equal(path[:len(before)], before) {
+		if path := strings.Fields(name); len(rest) == 0 && len(path) > len(before) &&
+			slices.Equal(path[:len(before)], before) {
 			choices = append(choices, path[len(before)])
 		}
 	}

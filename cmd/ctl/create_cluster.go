@@ -27,7 +27,8 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 	}
 	out, flags := addOutputFlag(cmd), cmd.Flags()
 	var plan cluster.Plan
-	controlPlanes := flags.StringSlice("control-plane", nil, "a control plane `node`; repeat it, or put commas between several")
+	controlPlanes := flags.StringSlice("control-plane", nil,
+		"a control plane `node`; repeat it, or put commas between several")
 	workers := flags.StringSlice("worker", nil, "a worker `node`, likewise")
 	shared := flags.StringArray("config", nil, "a YAML or env `file` with settings for every node")
 	flags.StringVar(&plan.VirtualIP, "virtual-ip", "", "a free `address` in the control planes' subnet, for the API")

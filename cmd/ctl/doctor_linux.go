@@ -18,8 +18,9 @@ func newDoctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this node, and say what to do about each fault",
-		Long:  "Check this node, and say what to do about each fault. The first that fails is the\nlikeliest cause of the others. The exit status is 1 if any does.",
-		Args:  cobra.NoArgs,
+		Long: "Check this node, and say what to do about each fault. The first that fails is the\nlikeliest cause of " +
+			"the others. The exit status is 1 if any does.",
+		Args: cobra.NoArgs,
 	}
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -51,7 +52,9 @@ func newSupport() *cobra.Command {
 		if info, err := os.Stat(written.File); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is a folder or a device; name a file", written.File)
 		}
-		if err := durable.Write(written.File, 0o600, func(f *os.File) error { return local.This().Support(cmd.Context(), f) }); err != nil {
+		if err := durable.Write(written.File, 0o600, func(f *os.File) error {
+			return local.This().Support(cmd.Context(), f)
+		}); err != nil {
 			return err
 		}
 		return out.print(cmd, written, func(w io.Writer) { fmt.Fprintln(w, "Wrote", written.File) })

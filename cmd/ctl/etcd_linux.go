@@ -34,7 +34,8 @@ func newEtcdRestore() *cobra.Command {
 	}, local.This().Restore, "Rebooting to restore %s, a backup of Kubernetes %s as of %s\n")
 }
 
-func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (backup.Backup, error), format string) *cobra.Command {
+func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (backup.Backup, error),
+	format string) *cobra.Command {
 	out := addOutputFlag(cmd)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -49,7 +50,9 @@ func newBackupCommand(cmd *cobra.Command, run func(context.Context, string) (bac
 			Kubernetes version.Version `json:"kubernetes"`
 			Etcd       version.Version `json:"etcd"`
 		}{args[0], b.Created, b.Kubernetes, b.Etcd}
-		return out.print(cmd, summary, func(w io.Writer) { fmt.Fprintf(w, format, args[0], b.Kubernetes, b.Created.Format(time.RFC3339)) })
+		return out.print(cmd, summary, func(w io.Writer) {
+			fmt.Fprintf(w, format, args[0], b.Kubernetes, b.Created.Format(time.RFC3339))
+		})
 	}
 	return cmd
 }

@@ -73,7 +73,8 @@ func newImagePack() *cobra.Command {
 			signers = append(signers, key.Public())
 		}
 		manifest := image.Manifest{Version: v, Formats: image.Formats{Release: image.Format}}
-		if err := image.Pack(cmd.Context(), args[0], *outPath, manifest, image.PackOptions{Key: key, Quick: *quick}); err != nil {
+		if err := image.Pack(cmd.Context(), args[0], *outPath, manifest,
+			image.PackOptions{Key: key, Quick: *quick}); err != nil {
 			return err
 		}
 		return inspectRelease(cmd, out, *outPath, signers)
@@ -97,7 +98,8 @@ func newImageInspect() *cobra.Command {
 
 // addTrustedKeysFlag adds --pubkey, and returns a function that reads the keys it names.
 func addTrustedKeysFlag(cmd *cobra.Command) func() ([]image.PublicKey, error) {
-	files := cmd.Flags().StringArray("pubkey", nil, "require a signature by the public key in this `file`; repeat to trust several")
+	files := cmd.Flags().StringArray("pubkey", nil,
+		"require a signature by the public key in this `file`; repeat to trust several")
 	return func() ([]image.PublicKey, error) {
 		var keys []image.PublicKey
 		for _, file := range *files {
@@ -139,7 +141,8 @@ func writeReleaseInfo(w io.Writer, info image.Info) {
 	row("Built", info.BuildTime)
 	row("Revision", info.Revision)
 	if f := info.Formats; f.Disk != 0 {
-		row("Formats", fmt.Sprintf("release %d, disk %d, boot state %d, journal %d", f.Release, f.Disk, f.BootState, f.Journal))
+		row("Formats", fmt.Sprintf("release %d, disk %d, boot state %d, journal %d", f.Release,
+			f.Disk, f.BootState, f.Journal))
 	}
 	if info.Verity != nil {
 		row("Verity root", info.Verity.RootHash)

@@ -30,12 +30,16 @@ file, so on its own it fetches no less with --reuse.`,
 	var o image.FlashOptions
 	flags := cmd.Flags()
 	flags.StringVar(&o.Checksum, "checksum", "", "the whole file's checksum, as `sha256:HEX`")
-	flags.StringVar(&o.IndexChecksum, "index-checksum", "", "the index's checksum, as `sha256:HEX`; checked in place of --checksum")
-	reuse := flags.StringArray("reuse", nil, "take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
-	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast), "fast, or balanced or safe to leave room for others on the disk")
+	flags.StringVar(&o.IndexChecksum, "index-checksum", "",
+		"the index's checksum, as `sha256:HEX`; checked in place of --checksum")
+	reuse := flags.StringArray("reuse", nil,
+		"take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
+	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast),
+		"fast, or balanced or safe to leave room for others on the disk")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		o.Source, o.Dest = args[0], args[1]
-		if err := errors.Join(o.Profile.Validate(), image.ValidateChecksum(o.Checksum), image.ValidateChecksum(o.IndexChecksum)); err != nil {
+		if err := errors.Join(o.Profile.Validate(), image.ValidateChecksum(o.Checksum),
+			image.ValidateChecksum(o.IndexChecksum)); err != nil {
 			return usagef("%w", err)
 		}
 		if flags.Changed("checksum") && o.Checksum == "" || flags.Changed("index-checksum") && o.IndexChecksum == "" {
@@ -62,7 +66,8 @@ file, so on its own it fetches no less with --reuse.`,
 			return err
 		}
 		return out.print(cmd, result, func(w io.Writer) {
-			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n", text.Bytes(result.Size), o.Dest,
+			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n",
+				text.Bytes(result.Size), o.Dest,
 				text.Bytes(result.Fetched), text.Bytes(result.Reused), text.Bytes(result.Written))
 		})
 	}

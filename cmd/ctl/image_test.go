@@ -70,7 +70,8 @@ func TestImageIsSignedServedAndFlashed(t *testing.T) {
 	assert.Contains(t, succeeds(flash+"--profile safe --checksum "+info.Checksum), "0 B reused")
 	require.NoError(t, os.Remove("slot"))
 	var progress image.Progress
-	require.NoError(t, json.Unmarshal([]byte(succeeds(flash+"--reuse raw -o json --index-checksum "+info.IndexChecksum)), &progress))
+	require.NoError(t, json.Unmarshal([]byte(succeeds(flash+"--reuse raw -o json --index-checksum "+info.IndexChecksum)),
+		&progress))
 	assert.Equal(t, info.Size, progress.Reused)
 	slot, err := os.ReadFile("slot")
 	require.NoError(t, err)

@@ -44,7 +44,8 @@ func newInstall() *cobra.Command {
 	yes := flags.BoolP("yes", "y", false, "don't ask before overwriting the disk")
 	var boot bootcmdStep
 	flags.BoolVar(&boot.set, "set-bootcmd", false, "also set bootcmd in U-Boot's environment, on a board that needs it")
-	flags.StringVar(&boot.place, "uboot-env", "", "`name` of the environment to set it in, such as nor or emmc (default: the one in use)")
+	flags.StringVar(&boot.place, "uboot-env", "",
+		"`name` of the environment to set it in, such as nor or emmc (default: the one in use)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Disk == "" || opts.Image == "" {
 			return usagef("--disk and --image are required")

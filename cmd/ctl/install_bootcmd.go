@@ -55,7 +55,8 @@ func (s *bootcmdStep) finish(w io.Writer) error {
 		}
 		fmt.Fprintln(w, "Set bootcmd, and read it back.")
 	case s.board.UBoot.Bootcmd != "":
-		fmt.Fprintf(w, "U-Boot's environment was not changed. Unless that has been done before, type this at its prompt:\n%s\n", bootcmd.PromptCommands(s.board.UBoot.Bootcmd))
+		fmt.Fprintf(w, "U-Boot's environment was not changed. Unless that has been done before, "+
+			"type this at its prompt:\n%s\n", bootcmd.PromptCommands(s.board.UBoot.Bootcmd))
 	}
 	return nil
 }

@@ -61,7 +61,8 @@ func TestInstallOnAGatewayChangesOfItsFirmwareOnlyWhatItIsAskedTo(t *testing.T) 
 	assert.Contains(t, got.stdout, "Old bootcmd: run emmc || run recovery\n")
 	const start, end = 3 << 20, 3<<20 + 8<<10
 	set := diskHead(t, path)
-	assert.True(t, bytes.Equal(stock[4<<10:start], set[4<<10:start]) && bytes.Equal(stock[end:], set[end:]), "more than the environment changed")
+	assert.True(t, bytes.Equal(stock[4<<10:start], set[4<<10:start]) && bytes.Equal(stock[end:], set[end:]),
+		"more than the environment changed")
 	config := filepath.Join(t.TempDir(), "fw_env.config")
 	require.NoError(t, os.WriteFile(config, []byte(path+" 0x300000 0x2000\n"), 0o600))
 	printed, err := command.Run(t.Context(), "fw_printenv", "-c", config)
@@ -94,12 +95,15 @@ func TestRefusedInstallOnAGatewayWritesNeitherDiskNorBootcmd(t *testing.T) {
 }
 
 func TestInstallSaysWhatARecoverySystemLacksForHTTPS(t *testing.T) {
-	for remedy, from := range map[string]time.Time{"SSL_CERT_FILE": time.Now().Add(-time.Hour), "date -s": time.Now().AddDate(1, 0, 0)} {
+	for remedy, from := range map[string]time.Time{"SSL_CERT_FILE": time.Now().Add(-time.Hour),
+		"date -s": time.Now().AddDate(1, 0, 0)} {
 		t.Run(remedy, func(t *testing.T) {
 			t.Parallel()
 			public, private, err := ed25519.GenerateKey(nil)
 			require.NoError(t, err)
-			template := &x509.Certificate{NotBefore: from, NotAfter: from.AddDate(1, 0, 0), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+			template := &x509.Certificate{
+				NotBefore: from, NotAfter: from.AddDate(1, 0, 0), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+			}
 			certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 			require.NoError(t, err)
 			server := httptest.NewUnstartedServer(nil)
@@ -108,7 +112,8 @@ func TestInstallSaysWhatARecoverySystemLacksForHTTPS(t *testing.T) {
 			server.StartTLS()
 			defer server.Close()
 
-			got := ctl(t, "install", "--disk", t.TempDir()+"/disk.img", "--image", server.URL, "--checksum", strings.Repeat("0", 64))
+			got := ctl(t, "install", "--disk", t.TempDir()+"/disk.img", "--image", server.URL,
+				"--checksum", strings.Repeat("0", 64))
 			assert.Equal(t, 1, got.code)
 			assert.Contains(t, got.stderr, remedy)
 		})

@@ -19,9 +19,13 @@ const someBackup = "../../kubeadm/testdata/backup-1.tar.zst"
 
 func restoring(t *testing.T, release string, backupFormat int, flags ...string) (path string, got outcome) {
 	m := disktest.Manifest(release)
-	m.Formats.Backup, m.Kubernetes = backupFormat, &image.Kubernetes{Version: m.Version, Images: image.Images{Etcd: "etcd:3.6.17-0"}}
+	m.Formats.Backup, m.Kubernetes = backupFormat, &image.Kubernetes{
+		Version: m.Version, Images: image.Images{Etcd: "etcd:3.6.17-0"},
+	}
 	path = filepath.Join(t.TempDir(), "disk.img")
-	return path, ctl(t, append([]string{"install", "--disk", path, "--image", disktest.Release(t, m), "--restore", someBackup}, flags...)...)
+	return path, ctl(t, append([]string{
+		"install", "--disk", path, "--image", disktest.Release(t, m), "--restore", someBackup,
+	}, flags...)...)
 }
 
 func TestInstallLeavesABackupForTheFirstBootOnly(t *testing.T) {

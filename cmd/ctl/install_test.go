@@ -48,7 +48,8 @@ func TestInstallAsksBeforeItOverwrites(t *testing.T) {
 func TestInstallNamesAConfigSoThatTheNodeReadsIt(t *testing.T) {
 	const yaml, env = "apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nspec:\n  nodeName: one\n", "MKS_NODE_NAME=two\n"
 	dir := t.TempDir()
-	for name, text := range map[string]string{"site.yaml": yaml, "settings": env, "monok8s.yaml": yaml, "cluster.env": env} {
+	for name, text := range map[string]string{"site.yaml": yaml, "settings": env, "monok8s.yaml": yaml,
+		"cluster.env": env} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	asYAML, asEnv := disk.File{Name: "monok8s.yaml", Data: []byte(yaml)}, disk.File{Name: "cluster.env", Data: []byte(env)}

@@ -16,13 +16,15 @@ import (
 type kubeconfigFlag struct{ path *string }
 
 func addKubeconfigFlag(cmd *cobra.Command) kubeconfigFlag {
-	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "", "the `file` with the cluster's address and credentials; by default $KUBECONFIG, or ~/.kube/config")}
+	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "",
+		"the `file` with the cluster's address and credentials; by default $KUBECONFIG, or ~/.kube/config")}
 }
 
 func (k kubeconfigFlag) config() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = *k.path, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig names a cluster; give --kubeconfig")
 	}

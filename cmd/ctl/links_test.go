@@ -26,7 +26,9 @@ var unwanted = map[string]string{
 }
 
 func TestCtlLinksOnlyWhatANodeNeeds(t *testing.T) {
-	listed, err := command.Command{Name: "go", Args: []string{"list", "-deps"}, Env: []string{"GOOS=linux", "GOARCH=arm64"}}.Run(t.Context())
+	listed, err := command.Command{
+		Name: "go", Args: []string{"list", "-deps"}, Env: []string{"GOOS=linux", "GOARCH=arm64"},
+	}.Run(t.Context())
 	require.NoError(t, err)
 	var groups []string
 	for name := range strings.FieldsSeq(string(listed)) {
@@ -45,5 +47,6 @@ func TestCtlKeepsNoMethodThatNothingCalls(t *testing.T) {
 	ctl, err := payload.Builder{Source: "../..", Arch: "arm64"}.Ctl(t.Context())
 	require.NoError(t, err)
 	assert.True(t, bytes.Contains(ctl, []byte("v1.(*PodSpec).DeepCopyInto")), "names can't be found this way")
-	assert.False(t, bytes.Contains(ctl, []byte("v1.PodSpec.SwaggerDoc")), "go build -ldflags=-dumpdep marks the cause with <ReflectMethod>")
+	assert.False(t, bytes.Contains(ctl, []byte("v1.PodSpec.SwaggerDoc")),
+		"go build -ldflags=-dumpdep marks the cause with <ReflectMethod>")
 }

@@ -15,7 +15,8 @@ func TestLogsNeedOnlyTheFiles(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir+"/kubelet.log", []byte("a\nb\n"), 0o644))
 
 	assert.Equal(t, outcome{stdout: "one\ntwo \\x1b[2J\n"}, ctl(t, "logs", "--dir", dir))
-	assert.JSONEq(t, `{"service":"kubelet","line":"b"}`, ctl(t, "logs", "kubelet", "-n", "1", "-o", "json", "--dir", dir).stdout)
+	assert.JSONEq(t, `{"service":"kubelet","line":"b"}`,
+		ctl(t, "logs", "kubelet", "-n", "1", "-o", "json", "--dir", dir).stdout)
 
 	misspelt := ctl(t, "logs", "kublet", "--dir", dir)
 	assert.Equal(t, 1, misspelt.code)

@@ -50,9 +50,11 @@ func describe(cmd *cobra.Command) (text string) {
 	head := "\n| Flag | Default | Meaning |\n|---|---|---|\n"
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		kind, usage := pflag.UnquoteUsage(f)
-		fallback := map[bool]string{true: "`" + f.DefValue + "`"}[!strings.Contains(" false 0 0s [] ", " "+f.DefValue+" ") && f.DefValue != ""]
+		fallback := map[bool]string{true: "`" + f.DefValue +
+			"`"}[!strings.Contains(" false 0 0s [] ", " "+f.DefValue+" ") && f.DefValue != ""]
 		if !f.Hidden {
-			text, head = text+fmt.Sprintf("%s| `%s` | %s | %s |\n", head, strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(kind)), fallback, cell(usage)), ""
+			text, head = text+fmt.Sprintf("%s| `%s` | %s | %s |\n", head,
+				strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(kind)), fallback, cell(usage)), ""
 		}
 	})
 	return text
@@ -96,7 +98,8 @@ func TestEveryCommandInTheManualHasItsFlagsAndArguments(t *testing.T) {
 			cmd, rest, err := newRoot().Find(args)
 			if count++; assert.NoError(t, errors.Join(err, cmd.ParseFlags(rest)), "%s: %s", page, line[0]) {
 				assert.False(t, cmd.HasSubCommands(), "%s: %s", page, line[0])
-				assert.NoError(t, errors.Join(cmd.ValidateArgs(cmd.Flags().Args()), cmd.ValidateRequiredFlags()), "%s: %s", page, line[0])
+				assert.NoError(t, errors.Join(cmd.ValidateArgs(cmd.Flags().Args()), cmd.ValidateRequiredFlags()),
+					"%s: %s", page, line[0])
 			}
 		}
 	}

@@ -37,7 +37,9 @@ func writeSurvey(w io.Writer, s netcfg.Survey) {
 		} else if !l.Carrier {
 			state = "no carrier"
 		}
-		links = append(links, []string{l.Name, state, l.MAC, fmt.Sprint(l.MTU), fmt.Sprint(l.Received), fmt.Sprint(l.Sent), fmt.Sprint(l.Errors)})
+		links = append(links, []string{
+			l.Name, state, l.MAC, fmt.Sprint(l.MTU), fmt.Sprint(l.Received), fmt.Sprint(l.Sent), fmt.Sprint(l.Errors),
+		})
 		for _, address := range l.Addresses {
 			addresses = append(addresses, []string{address.String(), l.Name})
 		}
@@ -52,7 +54,8 @@ func writeSurvey(w io.Writer, s netcfg.Survey) {
 		text.WriteString("\n")
 	}
 	status.WriteTable(&text, [][]string{
-		{"DNS:", cmp.Or(strings.Trim(fmt.Sprint(s.Nameservers), "[]"), "none")}, {"Search:", cmp.Or(strings.Join(s.SearchDomains, " "), "none")},
+		{"DNS:", cmp.Or(strings.Trim(fmt.Sprint(s.Nameservers), "[]"), "none")},
+		{"Search:", cmp.Or(strings.Join(s.SearchDomains, " "), "none")},
 		{"Firewall:", map[bool]string{true: "on", false: "off"}[s.Firewall]},
 	})
 	fmt.Fprint(w, text.String())

@@ -28,10 +28,12 @@ const (
 
 // nodeCommands are the commands that --node runs. Builds for other platforms know them only from this list.
 var nodeCommands = map[string]fileUse{
-	"status": noFiles, "logs": noFiles, "net": noFiles, "doctor": noFiles, "support": writesFile, "kubeconfig": noFiles, "version": noFiles,
+	"status": noFiles, "logs": noFiles, "net": noFiles, "doctor": noFiles, "support": writesFile,
+	"kubeconfig": noFiles, "version": noFiles,
 	"config get": noFiles, "config apply": readsFiles, "config confirm": noFiles,
-	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile, "etcd restore": readsFiles,
-	"reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
+	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
+	"etcd restore": readsFiles,
+	"reboot":       noFiles, "poweroff": noFiles, "reset": noFiles,
 }
 
 func nodeCommandList() string { return strings.Join(slices.Sorted(maps.Keys(nodeCommands)), ", ") }
@@ -62,7 +64,8 @@ func forNode(args []string) (address string, rest []string, found bool) {
 	return address, rest, found
 }
 
-func runOnNode(ctx context.Context, address string, args []string, stdout, stderr io.Writer) (exitStatus int, err error) {
+func runOnNode(ctx context.Context, address string, args []string, stdout,
+	stderr io.Writer) (exitStatus int, err error) {
 	path, args, _ := cutFlag(args, "--kubeconfig")
 	if address == "" || strings.HasPrefix(address, "-") || len(args) == 0 {
 		return 2, errors.New("write: ctl --node ADDRESS COMMAND, where that is one of " + nodeCommandList())
@@ -76,10 +79,13 @@ func runOnNode(ctx context.Context, address string, args []string, stdout, stder
 	}
 	admin, err := tls.X509KeyPair(config.CertData, config.KeyData)
 	if err != nil {
-		return 1, errors.New("the kubeconfig's user has no client certificate; --node needs an admin's, as from `ctl create kubeconfig`")
+		return 1, errors.New("the kubeconfig's user has no client certificate; " +
+			"--node needs an admin's, as from `ctl create kubeconfig`")
 	}
 	bar := newProgressBar(stderr, "Sending")
-	client := remote.Client{Node: address, CA: config.CAData, Admin: admin, Default: defaultBundle, Stdout: stdout, Stderr: stderr}
+	client := remote.Client{
+		Node: address, CA: config.CAData, Admin: admin, Default: defaultBundle, Stdout: stdout, Stderr: stderr,
+	}
 	client.Sent = func(done, size int64) {
 		if bar.update(image.Progress{Done: done, Size: size}); done == size {
 			bar.done()

@@ -12,18 +12,23 @@ import (
 
 func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {
 	for line, want := range map[string]remote.Plan{
-		"logs -n 5 kubelet":                   {Args: strings.Fields("logs --lines=5 -- kubelet")},
-		"config apply a.yaml --try 1m b.env":  {Args: strings.Fields("config apply --try=1m0s -- a.yaml b.env"), Reads: []int{4, 5}},
+		"logs -n 5 kubelet": {Args: strings.Fields("logs --lines=5 -- kubelet")},
+		"config apply a.yaml --try 1m b.env": {
+			Args: strings.Fields("config apply --try=1m0s -- a.yaml b.env"), Reads: []int{4, 5},
+		},
 		"upgrade apply https://example.com/r": {Args: strings.Fields("upgrade apply -- https://example.com/r")},
 		"etcd restore node:/var/backup":       {Args: strings.Fields("etcd restore -- /var/backup")},
-		"support -o json":                     {Args: strings.Fields("support --output=json -- support.tar.gz"), Writes: []int{3}},
-		"support --help":                      {Args: strings.Fields("support --help=true -- support.tar.gz")},
+		"support -o json": {
+			Args: strings.Fields("support --output=json -- support.tar.gz"), Writes: []int{3},
+		},
+		"support --help": {Args: strings.Fields("support --help=true -- support.tar.gz")},
 	} {
 		plan, err := planRemote(strings.Fields(line))
 		require.NoError(t, err, line)
 		assert.Equal(t, want, plan, line)
 	}
-	for _, line := range []string{"", "agent", "console", "install --disk /dev/vda", "upgrade hand-over 1 /", "config", "status --nope"} {
+	for _, line := range []string{"", "agent", "console", "install --disk /dev/vda",
+		"upgrade hand-over 1 /", "config", "status --nope"} {
 		_, err := planRemote(strings.Fields(line))
 		assert.Error(t, err, line)
 	}

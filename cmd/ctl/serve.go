@@ -25,7 +25,8 @@ with a token or keys. Neither are hidden files, and links that lead out of DIR.`
 		Args: cobra.ExactArgs(1),
 	}
 	out := addOutputFlag(cmd)
-	listen := addListenFlag(cmd, "127.0.0.1:8080", "the `address` to listen on; :8080 is open to other machines, and port 0 picks a free one")
+	listen := addListenFlag(cmd, "127.0.0.1:8080",
+		"the `address` to listen on; :8080 is open to other machines, and port 0 picks a free one")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := listen.check(); err != nil {
 			return err

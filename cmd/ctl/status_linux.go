@@ -14,7 +14,8 @@ func newStatus() *cobra.Command {
 		Short: "Show this node's release, network, boot steps and services",
 		Args:  cobra.NoArgs,
 	}
-	out, brief := addOutputFlag(cmd), cmd.Flags().Bool("brief", false, "one screen, as the console shows for an empty line")
+	out, brief := addOutputFlag(cmd), cmd.Flags().Bool("brief", false,
+		"one screen, as the console shows for an empty line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report, err := local.This().Status(cmd.Context())
 		if err != nil {

@@ -101,7 +101,8 @@ func newVMDown() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	addVMDirFlag(cmd, &dir)
-	cmd.Flags().DurationVar(&timeout, "timeout", 3*time.Minute, "how long the node gets to shut down before its power is cut")
+	cmd.Flags().DurationVar(&timeout, "timeout", 3*time.Minute,
+		"how long the node gets to shut down before its power is cut")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		vm, err := qemu.Open(dir)
 		if errors.Is(err, qemu.ErrNotRunning) {
@@ -119,7 +120,8 @@ func newVMDown() *cobra.Command {
 		if !orderly {
 			cmd.PrintErrf("It was still up after %s, so its power was cut.\n", timeout)
 		}
-		cmd.PrintErrf("The VM is off. `ctl vm up%s` boots %s again.\n", flagUnlessDefault("dir", dir, defaultVMDir), qemu.DiskPath(dir))
+		cmd.PrintErrf("The VM is off. `ctl vm up%s` boots %s again.\n", flagUnlessDefault("dir", dir, defaultVMDir),
+			qemu.DiskPath(dir))
 		return nil
 	}
 	return cmd

@@ -56,7 +56,8 @@ func TestVMUpSaysHowToInstallWhatIsMissing(t *testing.T) {
 func TestVMUpRefusesAnotherBoardsRelease(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("raw", make([]byte, 8192), 0o644))
-	require.NoError(t, image.Pack(t.Context(), "raw", "release", image.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
+	require.NoError(t, image.Pack(t.Context(), "raw", "release",
+		image.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
 	got := ctl(t, "vm", "up", "--image", "release")
 	assert.Equal(t, 1, got.code)
 	assert.Contains(t, got.stderr, "is for the board toaster; a VM takes a release for qemu-aarch64")
@@ -79,6 +80,7 @@ func TestNextStepsNameOnlyWhatIsAtHand(t *testing.T) {
 	for _, file := range []string{"out/ctl", "out/kubectl", "rootfs/payload/payload.go"} {
 		require.NoError(t, durable.WriteFile(file, nil, 0o755))
 	}
-	assert.Contains(t, steps("out/ctl", defaultVMDir), "  out/kubectl --kubeconfig out/kubeconfig get nodes,pods -A\n  make demo  ")
+	assert.Contains(t, steps("out/ctl", defaultVMDir),
+		"  out/kubectl --kubeconfig out/kubeconfig get nodes,pods -A\n  make demo  ")
 	assert.Contains(t, steps("out/ctl", "my vm"), "  out/ctl vm demo --image NEXT_RELEASE --dir 'my vm'  ")
 }

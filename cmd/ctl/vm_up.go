@@ -38,12 +38,14 @@ name a u-boot.bin with --firmware.`,
 	out, flags := addOutputFlag(cmd), cmd.Flags()
 	addVMDirFlag(cmd, &opts.Dir)
 	flags.StringVar(&opts.Image, "image", "", "release `file` for a new disk")
-	flags.StringArrayVar(&configs, "config", nil, "YAML or env `file` for a new disk, in place of the built-in config; may be given twice")
+	flags.StringArrayVar(&configs, "config", nil,
+		"YAML or env `file` for a new disk, in place of the built-in config; may be given twice")
 	flags.StringVar(&opts.Kubeconfig, "kubeconfig", defaultVMKubeconfig, "`file` to write the admin's kubeconfig to")
 	flags.BoolVar(&opts.Online, "online", false, "let the node reach the network through this machine")
 	flags.IntVar(&opts.CPUs, "cpus", qemu.DefaultCPUs, "number of processors")
 	flags.IntVar(&opts.MemoryMiB, "memory", qemu.DefaultMemoryMiB, "RAM in `MiB`")
-	flags.StringVar(&opts.Firmware, "firmware", "", "U-Boot `file` for QEMU's arm64 virt machine (default: the u-boot-qemu package's)")
+	flags.StringVar(&opts.Firmware, "firmware", "",
+		"U-Boot `file` for QEMU's arm64 virt machine (default: the u-boot-qemu package's)")
 	flags.DurationVar(&timeout, "timeout", 30*time.Minute, "how long to wait for Ready")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.CPUs < 1 || opts.MemoryMiB < qemu.MinMemoryMiB {

@@ -1,8 +1,8 @@
 package seed
 
 import (
-	"errors"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -65,7 +65,8 @@ func pullLayer(t *testing.T, l Layout, repository, tag string) string {
 
 func TestImagesOutliveTheirSlotUntilReplaced(t *testing.T) {
 	data := Layout(t.TempDir())
-	for _, image := range [][2]string{{"example.com/app:1", "old"}, {"example.com/app:2", "two"}, {"example.com/app:1", "new"}} {
+	for _, image := range [][2]string{{"example.com/app:1", "old"}, {"example.com/app:2", "two"},
+		{"example.com/app:1", "new"}} {
 		root := slotWith(t, image[0], image[1])
 		require.NoError(t, data.Import(t.Context(), root))
 		require.NoError(t, os.RemoveAll(root))
@@ -89,7 +90,8 @@ func TestPruningAndAHandOverLeaveTheUsersImages(t *testing.T) {
 		return root
 	}
 	data := Layout(t.TempDir())
-	for _, root := range []string{slotWith(t, "example.com/etcd:1", "one"), slotWith(t, "example.com/etcd:2", "two"), usersSlot("running")} {
+	for _, root := range []string{slotWith(t, "example.com/etcd:1", "one"),
+		slotWith(t, "example.com/etcd:2", "two"), usersSlot("running")} {
 		require.NoError(t, data.Import(t.Context(), root))
 	}
 	require.NoError(t, data.ImportControlPlane(t.Context(), usersSlot("staged")))
@@ -140,7 +142,8 @@ func TestRegistryServesNothingElse(t *testing.T) {
 	data := Layout(t.TempDir())
 	require.NoError(t, data.Import(t.Context(), slotWith(t, "example.com/app:1", "one")))
 	assert.Equal(t, http.StatusMethodNotAllowed, request(data, "PUT", "/v2/example.com/app/manifests/1").StatusCode)
-	for _, path := range []string{"/v2/example.com/app/manifests/9", "/v2/example.com/app/blobs/sha256:..", "/index.json"} {
+	for _, path := range []string{"/v2/example.com/app/manifests/9", "/v2/example.com/app/blobs/sha256:..",
+		"/index.json"} {
 		assert.Equal(t, http.StatusNotFound, request(data, "GET", path).StatusCode, path)
 	}
 }

@@ -45,7 +45,8 @@ func (r Record) Problems() (problems []string) {
 	case !r.Verity:
 		problems = append(problems, "the kernel has no dm-verity, so the slot was checked only at boot")
 	case disk.Damaged(r.Slot):
-		problems = append(problems, fmt.Sprintf("slot %s is damaged: dm-verity has refused to read a block; upgrade the node, to the same release if you like", r.Slot))
+		problems = append(problems, fmt.Sprintf("slot %s is damaged: dm-verity has refused to read a block; "+
+			"upgrade the node, to the same release if you like", r.Slot))
 	}
 	for _, note := range r.Notes {
 		problems = append(problems, note.Explain())

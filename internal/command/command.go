@@ -35,7 +35,8 @@ func Run(ctx context.Context, name string, args ...string) ([]byte, error) {
 // wraps an *exec.ExitError if the program ran. The end of ctx kills it.
 func (c Command) Run(ctx context.Context) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
-	c.Log, c.Output = io.MultiWriter(&stderr, cmp.Or(c.Log, io.Discard)), io.MultiWriter(&stdout, cmp.Or(c.Output, io.Discard))
+	c.Log, c.Output = io.MultiWriter(&stderr, cmp.Or(c.Log, io.Discard)), io.MultiWriter(&stdout,
+		cmp.Or(c.Output, io.Discard))
 	err := c.Stream(ctx)
 	if err == nil {
 		return stdout.Bytes(), nil

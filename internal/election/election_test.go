@@ -47,11 +47,13 @@ func (r *runner) Get(ctx context.Context, name string, _ metav1.GetOptions) (*co
 	return r.lease.DeepCopy(), nil
 }
 
-func (r *runner) Create(ctx context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
+func (r *runner) Create(ctx context.Context, lease *coordinationv1.Lease,
+	_ metav1.CreateOptions) (*coordinationv1.Lease, error) {
 	return r.Update(ctx, lease, metav1.UpdateOptions{})
 }
 
-func (r *runner) Update(_ context.Context, lease *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+func (r *runner) Update(_ context.Context, lease *coordinationv1.Lease,
+	_ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lease != nil && r.lease.ResourceVersion != lease.ResourceVersion {

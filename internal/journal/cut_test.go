@@ -19,7 +19,8 @@ const sector = 512
 var records = rapid.Custom(func(t *rapid.T) record {
 	return record{
 		Phase: rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "phase"),
-		Note:  strings.Repeat(rapid.SampledFrom([]string{"x", "y"}).Draw(t, "letter"), rapid.SampledFrom([]int{0, 600, 1200}).Draw(t, "length")),
+		Note: strings.Repeat(rapid.SampledFrom([]string{"x", "y"}).Draw(t, "letter"),
+			rapid.SampledFrom([]int{0, 600, 1200}).Draw(t, "length")),
 	}
 })
 

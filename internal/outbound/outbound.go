@@ -43,7 +43,9 @@ func (currentTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 func Configure(s Settings) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if s.Proxy != "" {
-		choose := (&httpproxy.Config{HTTPProxy: s.Proxy, HTTPSProxy: s.Proxy, NoProxy: strings.Join(s.NoProxy, ",")}).ProxyFunc()
+		choose := (&httpproxy.Config{
+			HTTPProxy: s.Proxy, HTTPSProxy: s.Proxy, NoProxy: strings.Join(s.NoProxy, ","),
+		}).ProxyFunc()
 		transport.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
 	}
 	if len(s.CAs) > 0 {

@@ -12,7 +12,9 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-var effects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+var effects = []corev1.TaintEffect{
+	corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute,
+}
 
 // Parse parses a taint, and refuses one that a node's config may not ask for.
 func Parse(text string) (corev1.Taint, error) {

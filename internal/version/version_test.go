@@ -42,7 +42,9 @@ func TestOtherTextIsRefusedWithAnExample(t *testing.T) {
 }
 
 func TestOrderIsNumericWithDevFirst(t *testing.T) {
-	rising := []string{"v1.9.10", "v1.36.3-dev", "v1.36.3", "v1.36.3-r2", "v1.36.3-r10", "v1.36.4-dev", "v1.36.10", "v1.37.0", "v2.0.0"}
+	rising := []string{
+		"v1.9.10", "v1.36.3-dev", "v1.36.3", "v1.36.3-r2", "v1.36.3-r10", "v1.36.4-dev", "v1.36.10", "v1.37.0", "v2.0.0",
+	}
 	for i, a := range rising {
 		for j, b := range rising {
 			assert.Equal(t, cmp.Compare(i, j), MustParse(a).Compare(MustParse(b)), "%s and %s", a, b)
@@ -73,7 +75,8 @@ func TestJSONHoldsAVersionAsText(t *testing.T) {
 }
 
 func FuzzWhatIsReadPrintsAsTheSameVersion(f *testing.F) {
-	for _, seed := range []string{"v1.36.3", "1.36.3-r10", "v1.36.3-dev", "v1.36.3-r0", "v0.0.0", "v01.2.3", "v1.2.99999999999999999999"} {
+	for _, seed := range []string{"v1.36.3", "1.36.3-r10", "v1.36.3-dev", "v1.36.3-r0", "v0.0.0",
+		"v01.2.3", "v1.2.99999999999999999999"} {
 		f.Add(seed, "v1.36.3-r1")
 	}
 	f.Fuzz(func(t *testing.T, one, another string) {

@@ -55,7 +55,8 @@ func parseSource(text string) (netip.Prefix, error) {
 	if err != nil {
 		return subnet, errForm
 	} else if subnet != subnet.Masked() {
-		return subnet, errors.New("would let in all of " + subnet.Masked().String() + "; write that, or the one address without a prefix length")
+		return subnet, errors.New("would let in all of " + subnet.Masked().String() +
+			"; write that, or the one address without a prefix length")
 	}
 	return subnet, nil
 }

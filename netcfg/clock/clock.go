@@ -105,9 +105,10 @@ func Ask(ctx context.Context, servers []string, notBefore time.Time) (Reading, e
 func ask(ctx context.Context, server string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	response, err := ntp.QueryWithOptions(server, ntp.QueryOptions{Timeout: queryTimeout, Dialer: func(_, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "udp", address)
-	}})
+	response, err := ntp.QueryWithOptions(server,
+		ntp.QueryOptions{Timeout: queryTimeout, Dialer: func(_, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "udp", address)
+		}})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return 0, errors.New("it doesn't answer")
 	} else if err != nil {

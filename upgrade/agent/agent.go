@@ -157,7 +157,8 @@ func (a *Agent) begin(ctx context.Context, order upgrade.Order) error {
 }
 
 // report writes the status of p. It fails with a conflict if p has changed since it was read.
-func (a *Agent) report(ctx context.Context, p *v1alpha1.OSUpgradeProgress, status v1alpha1.OSUpgradeProgressStatus, always bool) error {
+func (a *Agent) report(ctx context.Context, p *v1alpha1.OSUpgradeProgress,
+	status v1alpha1.OSUpgradeProgressStatus, always bool) error {
 	if !always && equality.Semantic.DeepEqual(p.Status, status) {
 		return nil
 	}

@@ -41,7 +41,8 @@ func (a *Agent) syncAnnotations(ctx context.Context, upgrading bool, request str
 
 // awaitTurn requests a turn for a queued manual upgrade, and begins the upgrade once the turn is granted.
 func (a *Agent) awaitTurn(ctx context.Context, attempt upgrade.Attempt) error {
-	if err := a.syncAnnotations(ctx, false, turn.Requested.Text(turn.Request{Key: attempt.Order, Version: attempt.Version})); err != nil {
+	if err := a.syncAnnotations(ctx, false,
+		turn.Requested.Text(turn.Request{Key: attempt.Order, Version: attempt.Version})); err != nil {
 		return err
 	}
 	call, cancel := context.WithTimeout(ctx, apiTimeout)

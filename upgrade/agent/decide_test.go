@@ -25,26 +25,38 @@ func TestWhatTheAgentReportsAndDoes(t *testing.T) {
 		phase v1alpha1.ProgressPhase
 		act   action
 	}{
-		"a new order":                     {facts{}, "downloading", stage},
-		"another order's failure":         {facts{attempt: upgrade.Attempt{Order: "theirs", Phase: upgrade.RolledBack}}, "downloading", stage},
-		"under way":                       {facts{attempt: at(upgrade.Staging), flashing: true}, "downloading", wait},
-		"cut short by a reboot":           {facts{attempt: at(upgrade.Interrupted)}, "downloading", stage},
-		"the slot is taken":               {facts{stageErr: upgrade.ErrBusy}, "pending", stage},
-		"staged, with no turn":            {facts{attempt: at(upgrade.Staged)}, "staged", wait},
-		"staged, with a turn":             {facts{attempt: at(upgrade.Staged), turn: true}, "rebooting", begin},
-		"being drained":                   {facts{attempt: at(upgrade.Staged), drain: "a pod"}, "draining", wait},
-		"a turn, but etcd needs the node": {facts{attempt: at(upgrade.Staged), turn: true, blocker: errors.New("no quorum")}, "staged", wait},
-		"a turn for a later Kubernetes":   {facts{attempt: at(upgrade.Staged), turn: true, handOver: true}, "upgrading", begin},
-		"moving the control plane":        {facts{attempt: at(upgrade.Upgrading), turn: true}, "upgrading", wait},
-		"a turn before it is staged":      {facts{attempt: at(upgrade.Staging), flashing: true, turn: true}, "downloading", wait},
-		"on trial":                        {facts{attempt: at(upgrade.OnTrial), turn: true, slot: "B", running: next, trial: true}, "verifying", wait},
-		"on trial for another order":      {facts{slot: "B", running: next, trial: true}, "pending", wait},
-		"committed":                       {facts{attempt: at(upgrade.Committed), turn: true, slot: "B", running: next}, "completed", wait},
-		"upgraded by hand":                {facts{slot: "B", running: next}, "completed", wait},
-		"rolled back, with its turn":      {facts{attempt: at(upgrade.RolledBack), turn: true}, "failed", wait},
-		"failed":                          {facts{attempt: at(upgrade.Failed)}, "failed", wait},
-		"refused":                         {facts{attempt: at(upgrade.Rejected)}, "rejected", wait},
-		"the node has upgrades off":       {facts{refusal: errors.New("the cause")}, "rejected", wait},
+		"a new order": {facts{}, "downloading", stage},
+		"another order's failure": {
+			facts{attempt: upgrade.Attempt{Order: "theirs", Phase: upgrade.RolledBack}}, "downloading", stage,
+		},
+		"under way":             {facts{attempt: at(upgrade.Staging), flashing: true}, "downloading", wait},
+		"cut short by a reboot": {facts{attempt: at(upgrade.Interrupted)}, "downloading", stage},
+		"the slot is taken":     {facts{stageErr: upgrade.ErrBusy}, "pending", stage},
+		"staged, with no turn":  {facts{attempt: at(upgrade.Staged)}, "staged", wait},
+		"staged, with a turn":   {facts{attempt: at(upgrade.Staged), turn: true}, "rebooting", begin},
+		"being drained":         {facts{attempt: at(upgrade.Staged), drain: "a pod"}, "draining", wait},
+		"a turn, but etcd needs the node": {facts{
+			attempt: at(upgrade.Staged), turn: true, blocker: errors.New("no quorum"),
+		}, "staged", wait},
+		"a turn for a later Kubernetes": {
+			facts{attempt: at(upgrade.Staged), turn: true, handOver: true}, "upgrading", begin,
+		},
+		"moving the control plane": {facts{attempt: at(upgrade.Upgrading), turn: true}, "upgrading", wait},
+		"a turn before it is staged": {
+			facts{attempt: at(upgrade.Staging), flashing: true, turn: true}, "downloading", wait,
+		},
+		"on trial": {facts{
+			attempt: at(upgrade.OnTrial), turn: true, slot: "B", running: next, trial: true,
+		}, "verifying", wait},
+		"on trial for another order": {facts{slot: "B", running: next, trial: true}, "pending", wait},
+		"committed": {
+			facts{attempt: at(upgrade.Committed), turn: true, slot: "B", running: next}, "completed", wait,
+		},
+		"upgraded by hand":           {facts{slot: "B", running: next}, "completed", wait},
+		"rolled back, with its turn": {facts{attempt: at(upgrade.RolledBack), turn: true}, "failed", wait},
+		"failed":                     {facts{attempt: at(upgrade.Failed)}, "failed", wait},
+		"refused":                    {facts{attempt: at(upgrade.Rejected)}, "rejected", wait},
+		"the node has upgrades off":  {facts{refusal: errors.New("the cause")}, "rejected", wait},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := c.facts
@@ -66,12 +78,15 @@ func TestWhatTheAgentReportsAndDoes(t *testing.T) {
 func progressObject(uid string, created int64) *v1alpha1.OSUpgradeProgress {
 	return &v1alpha1.OSUpgradeProgress{
 		ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid), CreationTimestamp: metav1.NewTime(time.Unix(created, 0))},
-		Spec:       v1alpha1.OSUpgradeProgressSpec{Release: &v1alpha1.Release{Version: "v1.36.3-r1", URL: "https://updates.example.com/r1"}},
+		Spec: v1alpha1.OSUpgradeProgressSpec{Release: &v1alpha1.Release{
+			Version: "v1.36.3-r1", URL: "https://updates.example.com/r1",
+		}},
 	}
 }
 
 func TestTheOldestOrderGoesFirstUnlessAnotherHasBegun(t *testing.T) {
-	idle, over, older, newer := progressObject("a", 1), progressObject("b", 2), progressObject("c", 3), progressObject("d", 4)
+	idle, over, older, newer := progressObject("a", 1), progressObject("b", 2), progressObject("c",
+		3), progressObject("d", 4)
 	idle.Spec.Release, over.Status.Phase = nil, v1alpha1.ProgressFailed
 	all := []*v1alpha1.OSUpgradeProgress{newer, idle, older, over}
 	assert.Same(t, older, pick(all, upgrade.Attempt{Order: keyOf(over)}))

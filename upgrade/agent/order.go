@@ -32,8 +32,10 @@ func keyOf(p *v1alpha1.OSUpgradeProgress) string {
 func orderOf(p *v1alpha1.OSUpgradeProgress) (upgrade.Order, error) {
 	release := p.Spec.Release
 	order := upgrade.Order{
-		Key: keyOf(p), Source: release.URL, Checksum: release.Checksum, IndexChecksum: release.IndexChecksum, AllowDowngrade: p.Spec.AllowDowngrade,
-		Profile: image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)), HealthTimeout: upgrade.DefaultHealthTimeout, Retry: downloadRetry,
+		Key: keyOf(p), Source: release.URL, Checksum: release.Checksum, IndexChecksum: release.IndexChecksum,
+		AllowDowngrade: p.Spec.AllowDowngrade,
+		Profile:        image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)),
+		HealthTimeout:  upgrade.DefaultHealthTimeout, Retry: downloadRetry,
 	}
 	if p.Spec.HealthTimeout != nil {
 		order.HealthTimeout = p.Spec.HealthTimeout.Duration

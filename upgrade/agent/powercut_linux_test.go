@@ -32,9 +32,11 @@ func TestPowerCutAfterEachWriteOfAnUpgrade(t *testing.T) {
 			}
 			w.checkSettled()
 			if f == sound {
-				w.must(w.phase == v1alpha1.ProgressCompleted && w.Boot.Manifest.Version == release.order.Version, "one cut spoiled a sound release")
+				w.must(w.phase == v1alpha1.ProgressCompleted && w.Boot.Manifest.Version == release.order.Version,
+					"one cut spoiled a sound release")
 			} else {
-				w.must(w.phase == v1alpha1.ProgressFailed && w.LastAttempt().Phase == upgrade.RolledBack && w.LastAttempt().Reason != "", "no reason is on record")
+				w.must(w.phase == v1alpha1.ProgressFailed && w.LastAttempt().Phase == upgrade.RolledBack &&
+					w.LastAttempt().Reason != "", "no reason is on record")
 				w.must(w.tries <= bootenv.Tries, "a broken release had a second trial")
 			}
 		}
@@ -68,7 +70,8 @@ func TestNodeOutlastsAnyRunOfCutsAndRot(t *testing.T) {
 				w.live(noCut)
 				w.checkSettled()
 				if !lost {
-					w.must((w.phase == v1alpha1.ProgressCompleted) == (w.Boot.Manifest.Version == w.ordered.order.Version), "the cluster was told %s", w.phase)
+					w.must((w.phase == v1alpha1.ProgressCompleted) == (w.Boot.Manifest.Version == w.ordered.order.Version),
+						"the cluster was told %s", w.phase)
 				}
 			}
 		})

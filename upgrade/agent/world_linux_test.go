@@ -83,7 +83,9 @@ func (w *world) ship(revision int, f flaw) shipped {
 	path := disktest.Release(w.t, m, disk.File{Name: "/content", Data: content})
 	info, err := image.Inspect(w.t.Context(), path, nil)
 	require.NoError(w.t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { http.ServeFile(rw, r, path) }))
+	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		http.ServeFile(rw, r, path)
+	}))
 	w.t.Cleanup(server.Close)
 	file, err := os.ReadFile(path)
 	require.NoError(w.t, err)
@@ -217,7 +219,11 @@ func (w *world) runSlot() (idle bool) {
 	}
 	if f == unhealthy {
 		if w.Trial() {
-			late := upgrade.Proof{Healthy: func(context.Context, bool) error { return errors.New("no kubelet") }, Uptime: func() time.Duration { return time.Hour }}
+			late := upgrade.Proof{
+				Healthy: func(context.Context, bool) error { return errors.New("no kubelet") }, Uptime: func() time.Duration {
+					return time.Hour
+				},
+			}
 			w.must(w.Verify(ctx, late) != nil, "an unhealthy trial passed")
 		}
 		return false
@@ -227,7 +233,8 @@ func (w *world) runSlot() (idle bool) {
 	}
 	for {
 		status, act := decide(facts{
-			order: w.ordered.order, turn: true, slot: w.Boot.Slot, running: w.Boot.Manifest.Version, trial: w.Trial(), attempt: w.LastAttempt(),
+			order: w.ordered.order, turn: true, slot: w.Boot.Slot, running: w.Boot.Manifest.Version,
+			trial: w.Trial(), attempt: w.LastAttempt(),
 		}, v1alpha1.OSUpgradeProgressStatus{})
 		if w.phase.Final() {
 			return true
@@ -251,7 +258,8 @@ func (w *world) runSlot() (idle bool) {
 func (w *world) checkSettled() {
 	w.t.Helper()
 	state, err := w.Boot.Disk.State().Read()
-	w.must(err == nil && state.Committed == w.Boot.Slot && state.Trial == bootenv.NoSlot && state.Reason == bootenv.NoReason, "it ended with %+v, %v", state, err)
+	w.must(err == nil && state.Committed == w.Boot.Slot && state.Trial == bootenv.NoSlot &&
+		state.Reason == bootenv.NoReason, "it ended with %+v, %v", state, err)
 	w.must(w.releases[w.Boot.Manifest.Version].flaw == sound, "it ended on a broken release")
 	w.load(w.Boot.Slot.Other())
 	if previous, err := (upgrade.Rescuer{Boot: w.Boot}).Previous(); err == nil {
@@ -265,7 +273,8 @@ func (w *world) snapshot() (restore func()) {
 	layout, record := w.Boot.Disk, w.Boot
 	saved := map[int64][]byte{}
 	for offset, size := range map[int64]int{
-		bootenv.DiskOffset: 4096, bootenv.DiskOffset + bootenv.CopyDistance: 4096, layout.SlotA.Offset: slotSize, layout.SlotB.Offset: slotSize,
+		bootenv.DiskOffset: 4096, bootenv.DiskOffset + bootenv.CopyDistance: 4096,
+		layout.SlotA.Offset: slotSize, layout.SlotB.Offset: slotSize,
 	} {
 		saved[offset] = w.read(offset, size)
 	}

@@ -64,7 +64,9 @@ func add(name string, data []byte, image Image, stable bool) ([]byte, error) {
 	if len(list.Content) == 0 {
 		*list = yaml.Node{Kind: yaml.SequenceNode}
 	}
-	i := slices.IndexFunc(before.Images, func(old Image) bool { return old.Version == image.Version && old.Board == image.Board })
+	i := slices.IndexFunc(before.Images, func(old Image) bool {
+		return old.Version == image.Version && old.Board == image.Board
+	})
 	if i < 0 {
 		i, list.Content = len(list.Content), append(list.Content, &yaml.Node{Kind: yaml.MappingNode})
 	} else if stable && before.Images[i].Blocked {

@@ -59,7 +59,8 @@ func (c Catalog) Absolute(base *url.URL) (Catalog, error) {
 			return Catalog{}, fmt.Errorf("images[%d].url: %w", i, err)
 		case location.IsAbs():
 		case base == nil:
-			return Catalog{}, fmt.Errorf("images[%d].url: %s is relative, but this catalog has no URL of its own; write the whole URL", i, quote(image.URL))
+			return Catalog{}, fmt.Errorf("images[%d].url: %s is relative, but this catalog has no URL of its own; "+
+				"write the whole URL", i, quote(image.URL))
 		default:
 			c.Images[i].URL = base.ResolveReference(location).String()
 		}
@@ -77,7 +78,8 @@ func parseURL(text string) (*url.URL, error) {
 	case len(text) > maxURL:
 		return nil, fmt.Errorf("is longer than %d characters", maxURL)
 	case err != nil || text == "" || strings.Contains(text, `\`):
-		return nil, errors.New("is not a URL; write one like https://example.com/release.img.zst, or a path relative to the catalog")
+		return nil, errors.New("is not a URL; write one like https://example.com/release.img.zst, " +
+			"or a path relative to the catalog")
 	case location.User != nil:
 		return nil, errors.New("may not hold a user or password, because every node could read it")
 	case location.IsAbs() && (location.Scheme != "http" && location.Scheme != "https" || location.Hostname() == ""):

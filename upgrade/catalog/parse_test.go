@@ -41,7 +41,8 @@ func TestCatalogSavedOnWindowsReadsTheSame(t *testing.T) {
 	for _, r := range windows {
 		utf16 = append(utf16, byte(r), byte(r>>8))
 	}
-	for _, text := range []string{windows, string(utf16), "---\n" + sample(t) + "---\n", strings.ReplaceAll(sample(t), "sha256:", "")} {
+	for _, text := range []string{windows, string(utf16), "---\n" + sample(t) + "---\n",
+		strings.ReplaceAll(sample(t), "sha256:", "")} {
 		assert.Equal(t, parsed(t, sample(t)), parsed(t, text))
 	}
 }
@@ -100,7 +101,9 @@ func TestAliasForAValueIsFollowed(t *testing.T) {
 func TestFetch(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("/os/catalog.yaml", http.RedirectHandler("/blob", http.StatusFound))
-	mux.HandleFunc("/blob", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "images:\n"+entry("v1.36.3", "")) })
+	mux.HandleFunc("/blob", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "images:\n"+entry("v1.36.3", ""))
+	})
 	mux.HandleFunc("/endless", func(w http.ResponseWriter, r *http.Request) {
 		for r.Context().Err() == nil {
 			fmt.Fprint(w, strings.Repeat("#\n", 4096))

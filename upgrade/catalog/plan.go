@@ -80,7 +80,8 @@ func (c Catalog) endAt(path []Image, to version.Version) ([]Image, error) {
 // PlanBack returns the path of a downgrade within one minor version, which is always a single release.
 func (c Catalog) PlanBack(from, to version.Version) ([]Image, error) {
 	if !from.SameMinor(to) {
-		return nil, fmt.Errorf("%s has a lower minor than %s, which takes a restore from a backup: %w", to, from, ErrDowngrade)
+		return nil, fmt.Errorf("%s has a lower minor than %s, which takes a restore from a backup: %w",
+			to, from, ErrDowngrade)
 	}
 	return c.endAt(nil, to)
 }
@@ -103,7 +104,9 @@ func (c Catalog) Toward(to version.Version) Catalog {
 			needed[hop] = true
 		}
 	}
-	return Catalog{Images: slices.DeleteFunc(slices.Clone(c.Images), func(image Image) bool { return !needed[image.Version] })}
+	return Catalog{Images: slices.DeleteFunc(slices.Clone(c.Images), func(image Image) bool {
+		return !needed[image.Version]
+	})}
 }
 
 // find is like highest, but returns an error that mentions name if nothing matches.

@@ -24,7 +24,8 @@ func route(c Catalog, from, to string) string {
 }
 
 func TestResolve(t *testing.T) {
-	c := parsed(t, sample(t)+entry("v1.35.4-r2", "")+entry("v1.35.4-r10", "")+entry("v1.35.4-r11", "blocked: yes")+entry("v1.35.5-dev", ""))
+	c := parsed(t, sample(t)+entry("v1.35.4-r2", "")+entry("v1.35.4-r10", "")+entry("v1.35.4-r11",
+		"blocked: yes")+entry("v1.35.5-dev", ""))
 	for request, want := range map[string]string{
 		"stable":      "v1.36.3-r1",
 		"latest":      "v1.37.2",
@@ -68,14 +69,20 @@ func TestBoardsOwnEntryComesFirst(t *testing.T) {
 
 func TestPinnedPartGivesTheSamePlans(t *testing.T) {
 	versions := rapid.Custom(func(t *rapid.T) version.Version {
-		return version.Version{Major: 1, Minor: rapid.IntRange(34, 37).Draw(t, "minor"), Revision: rapid.IntRange(-1, 1).Draw(t, "revision")}
+		return version.Version{
+			Major: 1, Minor: rapid.IntRange(34, 37).Draw(t, "minor"), Revision: rapid.IntRange(-1, 1).Draw(t, "revision"),
+		}
 	})
 	boards := rapid.SampledFrom([]string{"", "a", "b"})
 	images := rapid.Custom(func(t *rapid.T) Image {
-		return Image{Version: versions.Draw(t, "version"), Board: boards.Draw(t, "board"), Blocked: rapid.Bool().Draw(t, "blocked")}
+		return Image{
+			Version: versions.Draw(t, "version"), Board: boards.Draw(t, "board"), Blocked: rapid.Bool().Draw(t, "blocked"),
+		}
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		c := Catalog{Images: rapid.SliceOfNDistinct(images, 10, 20, func(i Image) string { return i.Version.String() + i.Board }).Draw(t, "images")}
+		c := Catalog{Images: rapid.SliceOfNDistinct(images, 10, 20, func(i Image) string {
+			return i.Version.String() + i.Board
+		}).Draw(t, "images")}
 		from, to := version.MustParse("v1.34.0"), versions.Draw(t, "to")
 		for _, board := range []string{"", "a", "b", "other"} {
 			want, _ := c.ForBoard(board).Plan(from, to)

@@ -12,12 +12,15 @@ func (c *cluster) orderAddons() {
 	to := c.addonsDue()
 	able := func(n *node) bool { return to != "" && !n.down() && !n.hasTurn() }
 	// Prefer the control plane that was chosen before.
-	chosen := slices.IndexFunc(c.controlPlanes, func(n *node) bool { return able(n) && n.Annotations[turn.AddonsOrdered] == to })
+	chosen := slices.IndexFunc(c.controlPlanes, func(n *node) bool {
+		return able(n) && n.Annotations[turn.AddonsOrdered] == to
+	})
 	if chosen < 0 {
 		chosen = slices.IndexFunc(c.controlPlanes, able)
 	}
 	if to != "" {
-		c.addons = newBlocker(reasonWaitingForAddons, "kube-proxy and CoreDNS wait for a control plane that is Ready and out of its turn")
+		c.addons = newBlocker(reasonWaitingForAddons,
+			"kube-proxy and CoreDNS wait for a control plane that is Ready and out of its turn")
 	}
 	for i, n := range c.controlPlanes {
 		if i != chosen {
@@ -37,7 +40,8 @@ func (c *cluster) addonsDue() string {
 	}
 	to := c.controlPlanes[i].kubelet()
 	for _, n := range c.nodes {
-		if n.mirror != nil && n.kubelet() != to || n.controlPlane() && (n.apiServer() != to || n.Annotations[turn.AddonsDone] == to.String()) {
+		if n.mirror != nil && n.kubelet() != to ||
+			n.controlPlane() && (n.apiServer() != to || n.Annotations[turn.AddonsDone] == to.String()) {
 			return ""
 		}
 	}

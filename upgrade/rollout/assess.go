@@ -65,7 +65,8 @@ func newRollout(upgrade *v1alpha1.OSUpgrade, now metav1.Time) *rollout {
 }
 
 func (r *rollout) selects(n *node) bool {
-	return r.selectorErr == nil && n.Labels[v1alpha1.LabelControlAgent] == "true" && r.selector.Matches(labels.Set(n.Labels))
+	return r.selectorErr == nil && n.Labels[v1alpha1.LabelControlAgent] == "true" &&
+		r.selector.Matches(labels.Set(n.Labels))
 }
 
 // assess finds a node's stage.
@@ -119,7 +120,8 @@ func (r *rollout) reached(progress *v1alpha1.OSUpgradeProgress) bool {
 		return false
 	}
 	status, target := progress.Status, r.target.String()
-	return status.Phase == v1alpha1.ProgressCompleted && status.TargetVersion == target && cmp.Or(status.CurrentTo, target) == target
+	return status.Phase == v1alpha1.ProgressCompleted && status.TargetVersion == target &&
+		cmp.Or(status.CurrentTo, target) == target
 }
 
 // wentBack reports whether a node that reached the target has returned to an earlier release, as after `ctl rollback`.
@@ -138,7 +140,9 @@ func (r *rollout) stoppedAt(progress *v1alpha1.OSUpgradeProgress) bool {
 		return false
 	}
 	return gaveUp(progress) && progress.Status.TargetVersion == r.target.String() &&
-		slices.ContainsFunc(r.source.Images, func(image catalog.Image) bool { return releaseOf(image) == *progress.Spec.Release })
+		slices.ContainsFunc(r.source.Images, func(image catalog.Image) bool {
+			return releaseOf(image) == *progress.Spec.Release
+		})
 }
 
 // retries reports whether the node failed or refused its release, and spec.retry has been raised since it began.
@@ -171,7 +175,8 @@ func (r *rollout) holdBack(c *cluster) {
 			minor = min(minor, p.node.version.Minor+1)
 		}
 	}
-	allowed, _ := intstr.GetScaledValueFromIntOrPercent(r.upgrade.Spec.MaxUnavailable, workers, false) // Without one it is 0.
+	// Without one it is 0.
+	allowed, _ := intstr.GetScaledValueFromIntOrPercent(r.upgrade.Spec.MaxUnavailable, workers, false)
 	r.maxUnavailable = max(allowed, 1)
 	for i := range r.parts {
 		p := &r.parts[i]

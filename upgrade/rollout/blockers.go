@@ -47,7 +47,9 @@ func (c *cluster) turnBlocker(n *node, wanted claim) *blocker {
 		return newBlocker(reasonWaitingForNode, "%s is staged, and is not Ready", n.Name)
 	}
 	// While a control plane has a turn, no other node has one.
-	if i := slices.IndexFunc(c.inTurn, func(other *node) bool { return other == n || n.controlPlane() || other.controlPlane() }); i >= 0 {
+	if i := slices.IndexFunc(c.inTurn, func(other *node) bool {
+		return other == n || n.controlPlane() || other.controlPlane()
+	}); i >= 0 {
 		return newBlocker(reasonWaitingForTurn, "%s waits for the turn of %s to end", n.Name, c.inTurn[i].Name)
 	}
 	if n.controlPlane() && c.addons != nil && wanted.to.Minor > n.version.Minor {
@@ -75,7 +77,8 @@ func (c *cluster) downtimeBlocker(n *node, wanted claim) *blocker {
 		}
 	}
 	if len(others) >= wanted.maxUnavailable {
-		return newBlocker(reasonMaxUnavailable, "%s waits because maxUnavailable is %d and these workers are down or in a turn: %s",
+		return newBlocker(reasonMaxUnavailable,
+			"%s waits because maxUnavailable is %d and these workers are down or in a turn: %s",
 			n.Name, wanted.maxUnavailable, strings.Join(others[:min(len(others), 5)], ", "))
 	}
 	return nil
@@ -100,12 +103,14 @@ func (c *cluster) ceilingIf(apiServer func(*node) version.Version) (lowest ceili
 // release of its minor, so only its minor version is compared.
 func (c ceiling) workerBlocker(n *node, to version.Version, last bool) *blocker {
 	switch {
-	case c.name == "" || to.Kubernetes().Compare(c.at) <= 0 || to.Kubernetes().Compare(n.kubelet()) <= 0 || !last && to.SameMinor(c.at):
+	case c.name == "" || to.Kubernetes().Compare(c.at) <= 0 || to.Kubernetes().Compare(n.kubelet()) <= 0 ||
+		!last && to.SameMinor(c.at):
 		return nil
 	case c.at.IsZero():
 		return newBlocker(reasonWaitingForNode, "%s waits for the control plane %s to report its version", n.Name, c.name)
 	}
-	return newBlocker(reasonVersionSkew, "%s can't go to %s, which is past the API server's %s on %s; upgrade the control planes first", n.Name, to, c.at, c.name)
+	return newBlocker(reasonVersionSkew, "%s can't go to %s, which is past the API server's %s on %s; "+
+		"upgrade the control planes first", n.Name, to, c.at, c.name)
 }
 
 // skewBlocker prevents a control plane from getting further ahead of any node than the skew policy allows.
@@ -115,13 +120,15 @@ func (c *cluster) skewBlocker(n *node, to version.Version) *blocker {
 	}
 	for _, other := range c.nodes {
 		if at := other.kubelet(); !at.IsZero() && to.Minor-at.Minor > kubeletSkew {
-			return newBlocker(reasonVersionSkew, "%s can't go to %s, which is more than %d minors past the kubelet's %s on %s; upgrade or remove that node first", n.Name, to, kubeletSkew, at, other.Name)
+			return newBlocker(reasonVersionSkew, "%s can't go to %s, which is more than %d minors past the kubelet's %s "+
+				"on %s; upgrade or remove that node first", n.Name, to, kubeletSkew, at, other.Name)
 		}
 		if !other.controlPlane() || other == n {
 			continue
 		}
 		if at := other.apiServer(); !at.IsZero() && to.Minor-at.Minor > apiServerSkew {
-			return newBlocker(reasonVersionSkew, "%s can't go to %s, which is more than a minor past the API server's %s on %s; upgrade or remove that node first", n.Name, to, at, other.Name)
+			return newBlocker(reasonVersionSkew, "%s can't go to %s, which is more than a minor past the API server's %s "+
+				"on %s; upgrade or remove that node first", n.Name, to, at, other.Name)
 		}
 	}
 	return nil

@@ -18,7 +18,9 @@ import (
 
 func only(names ...string) func(*v1alpha1.OSUpgradeSpec) {
 	return func(s *v1alpha1.OSUpgradeSpec) {
-		s.NodeSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "name", Operator: "In", Values: names}}}
+		s.NodeSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+			Key: "name", Operator: "In", Values: names,
+		}}}
 	}
 }
 
@@ -34,13 +36,17 @@ func TestNoControlPlaneTakesATurnWhileAMemberOfThreeIsDown(t *testing.T) {
 		"its Node": func(w *world) { w.setReady("cp3", corev1.ConditionUnknown) },
 		"only its etcd": func(w *world) {
 			for _, mirror := range w.mirrors {
-				mirror.Status.ControlPlane.EtcdMembers = []v1alpha1.EtcdMember{{Name: "cp1", Healthy: true}, {Name: "cp2", Healthy: true}, {Name: "cp3"}}
+				mirror.Status.ControlPlane.EtcdMembers = []v1alpha1.EtcdMember{
+					{Name: "cp1", Healthy: true}, {Name: "cp2", Healthy: true}, {Name: "cp3"},
+				}
 			}
 		},
 		"its Node was deleted": func(w *world) {
 			w.nodes = w.nodes[:2]
 			for _, mirror := range w.mirrors {
-				mirror.Status.ControlPlane.EtcdMembers = []v1alpha1.EtcdMember{{Name: "cp1", Healthy: true}, {Name: "cp2", Healthy: true}, {Name: "cp3", Healthy: true}}
+				mirror.Status.ControlPlane.EtcdMembers = []v1alpha1.EtcdMember{
+					{Name: "cp1", Healthy: true}, {Name: "cp2", Healthy: true}, {Name: "cp3", Healthy: true},
+				}
 			}
 		},
 	} {
@@ -50,7 +56,8 @@ func TestNoControlPlaneTakesATurnWhileAMemberOfThreeIsDown(t *testing.T) {
 		w.stage(u)
 		assert.Empty(t, append(w.turns(), w.cordoned()...), name)
 		assert.Equal(t, reasonWaitingForQuorum, u.Status.Reason, name)
-		assert.Contains(t, u.Status.Message, "cp1 waits because etcd would have no quorum without it: of 3 members, these are down: cp3", name)
+		assert.Contains(t, u.Status.Message,
+			"cp1 waits because etcd would have no quorum without it: of 3 members, these are down: cp3", name)
 	}
 }
 
@@ -78,7 +85,8 @@ func TestADrainThatNeverEndsHaltsTheRolloutAndLiftsTheCordon(t *testing.T) {
 
 	w.now.Time = w.now.Add(10 * time.Minute)
 	w.settle()
-	assert.Equal(t, "Failed: w0 failed to upgrade to v1.36.3-r1: its drain had not finished after 10m0s: "+w.stuck["w0"], state(u))
+	assert.Equal(t, "Failed: w0 failed to upgrade to v1.36.3-r1: its drain had not finished after 10m0s: "+w.stuck["w0"],
+		state(u))
 	assert.Empty(t, append(w.turns(), w.cordoned()...))
 
 	delete(w.stuck, "w0")
@@ -150,7 +158,8 @@ func TestAWorkersWordOnItsRoleCountsForNothing(t *testing.T) {
 }
 
 func TestNoHopLeavesAnUntargetedNodeBehind(t *testing.T) {
-	for other, want := range map[string]string{"old=v1.33.1": "past the kubelet's v1.33.1 on old", "cp2=v1.35.3": "past the API server's v1.35.3 on cp2"} {
+	for other, want := range map[string]string{"old=v1.33.1": "past the kubelet's v1.33.1 on old",
+		"cp2=v1.35.3": "past the API server's v1.35.3 on cp2"} {
 		w := newWorld(t, "cp=v1.36.3", other)
 		u := w.apply("up", "latest", only("cp"))
 		w.stage(u)

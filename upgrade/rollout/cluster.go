@@ -49,7 +49,9 @@ type node struct {
 func newCluster(f facts, owners map[types.UID]*v1alpha1.OSUpgrade) *cluster {
 	c, named := &cluster{now: f.now}, make(map[string]*node, len(f.nodes))
 	var workers []*node
-	for _, object := range slices.SortedFunc(slices.Values(f.nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, object := range slices.SortedFunc(slices.Values(f.nodes), func(a, b *corev1.Node) int {
+		return cmp.Compare(a.Name, b.Name)
+	}) {
 		n := &node{Node: object, mirror: f.mirrors[object.Name], drain: f.drains[object.Name]}
 		if n.mirror != nil {
 			n.version, _ = version.Parse(n.mirror.Status.Version) // One that can't be read is unknown.

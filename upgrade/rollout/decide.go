@@ -52,7 +52,9 @@ type event struct {
 // decide returns the next writes, at most one for each object. None depends on
 // another's success, so any of them may fail.
 func decide(f facts) []write {
-	upgrades := slices.DeleteFunc(slices.Clone(f.upgrades), func(u *v1alpha1.OSUpgrade) bool { return u.DeletionTimestamp != nil })
+	upgrades := slices.DeleteFunc(slices.Clone(f.upgrades), func(u *v1alpha1.OSUpgrade) bool {
+		return u.DeletionTimestamp != nil
+	})
 	slices.SortFunc(upgrades, func(a, b *v1alpha1.OSUpgrade) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(displayName(a), displayName(b)))
 	})
@@ -86,7 +88,8 @@ func decide(f facts) []write {
 	return writes
 }
 
-func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade, progresses map[string]*v1alpha1.OSUpgradeProgress) (writes []write) {
+func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade,
+	progresses map[string]*v1alpha1.OSUpgradeProgress) (writes []write) {
 	r := newRollout(upgrade, c.now)
 	for _, n := range c.nodes {
 		// A node in its turn finishes, even if it is no longer selected.

@@ -46,7 +46,8 @@ func TestControlPlanesGoFirstAndEveryNodeFinishesAHop(t *testing.T) {
 	w.hop(u, "a")
 	status := w.progress(u, "cp").Status
 	assert.Equal(t, "pending [v1.36.3-r2 v1.37.2] 2 v1.36.3-r2 v1.37.2",
-		fmt.Sprintf("%s %s %d %s %s", status.Phase, status.PlannedPath, status.CurrentStep, status.CurrentFrom, status.CurrentTo))
+		fmt.Sprintf("%s %s %d %s %s", status.Phase, status.PlannedPath, status.CurrentStep,
+			status.CurrentFrom, status.CurrentTo))
 	w.hop(u, "cp")
 	w.hop(u, "a")
 	assert.Equal(t, "Completed: 2 of 2 nodes have reached v1.37.2", state(u))
@@ -77,7 +78,8 @@ func TestNodeAtTheVersionGetsNoRelease(t *testing.T) {
 }
 
 func TestOneNodeWithoutAPathStopsAllBeforeTheyStart(t *testing.T) {
-	for at, want := range map[string]string{"v1.36.3-r2": "a downgrade is not allowed", "v1.34.0": "v1.35 is not in the catalog"} {
+	for at, want := range map[string]string{"v1.36.3-r2": "a downgrade is not allowed",
+		"v1.34.0": "v1.35 is not in the catalog"} {
 		w := newWorld(t, "cp=v1.36.3", "odd="+at)
 		u := w.apply("up", "stable")
 		assert.Equal(t, v1alpha1.UpgradeRejected, u.Status.Phase)

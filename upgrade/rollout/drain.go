@@ -51,7 +51,8 @@ func (c *controller) drain(ctx context.Context, name string) error {
 		return nil
 	}
 	// The cache may not show yet that the turn was withdrawn.
-	if live, err := c.client.Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil || live.Annotations[string(turn.Marked)] != object.Annotations[string(turn.Marked)] {
+	if live, err := c.client.Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil ||
+		live.Annotations[string(turn.Marked)] != object.Annotations[string(turn.Marked)] {
 		return err
 	}
 	pods, err := c.client.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})

@@ -15,10 +15,18 @@ type metrics struct {
 func newMetrics() metrics {
 	const prefix = "monok8s_controller_"
 	return metrics{
-		leader:   prometheus.NewGauge(prometheus.GaugeOpts{Name: prefix + "leader", Help: "1 while this controller holds the Lease."}),
-		writes:   prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + "writes_total", Help: "Writes to Nodes, upgrades and progress objects."}, []string{"result"}),
-		upgrades: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "upgrades", Help: "OSUpgrades by phase, as the leader sees them."}, []string{"phase"}),
-		nodes:    prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "progresses", Help: "OSUpgradeProgresses by phase, as the leader sees them."}, []string{"phase"}),
+		leader: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: prefix + "leader", Help: "1 while this controller holds the Lease.",
+		}),
+		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "writes_total", Help: "Writes to Nodes, upgrades and progress objects.",
+		}, []string{"result"}),
+		upgrades: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: prefix + "upgrades", Help: "OSUpgrades by phase, as the leader sees them.",
+		}, []string{"phase"}),
+		nodes: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: prefix + "progresses", Help: "OSUpgradeProgresses by phase, as the leader sees them.",
+		}, []string{"phase"}),
 	}
 }
 

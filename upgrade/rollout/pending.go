@@ -41,7 +41,8 @@ func (e *pendingWrite) await(ctx context.Context) error {
 	return retry.Backoff{First: time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
 		cached, there, _ := e.informer.GetStore().GetByKey(e.key) // A store is a map, and its error is always nil.
 		if there && e.version != "" {
-			if order, err := resourceversion.CompareResourceVersion(cached.(metav1.Object).GetResourceVersion(), e.version); err != nil || order >= 0 {
+			if order, err := resourceversion.CompareResourceVersion(cached.(metav1.Object).GetResourceVersion(),
+				e.version); err != nil || order >= 0 {
 				return nil
 			}
 			return errStale
@@ -60,7 +61,8 @@ func (e *pendingWrite) await(ctx context.Context) error {
 	})
 }
 
-func pendingWriteOf[T metav1.Object](informer cache.SharedIndexInformer, object T, get func(context.Context, string, metav1.GetOptions) (T, error)) pendingWrite {
+func pendingWriteOf[T metav1.Object](informer cache.SharedIndexInformer, object T,
+	get func(context.Context, string, metav1.GetOptions) (T, error)) pendingWrite {
 	name := cache.MetaObjectToName(object)
 	return pendingWrite{informer: informer, key: name.String(), read: func(ctx context.Context) (metav1.Object, error) {
 		return get(ctx, name.Name, metav1.GetOptions{})

@@ -23,7 +23,8 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 		return write{verb: createProgress, progress: r.newProgress(p.node)}, r.pinned
 	}
 	// Discard the progress of a node that has been reinstalled.
-	if was := p.progress.Spec; p.node.installID != "" && was.InstallID != p.node.installID && (was.InstallID != "" || was.Release == nil) {
+	if was := p.progress.Spec; p.node.installID != "" && was.InstallID != p.node.installID &&
+		(was.InstallID != "" || was.Release == nil) {
 		return write{verb: deleteProgress, progress: p.progress}, p.progress.DeletionTimestamp == nil
 	}
 	// A shallow copy is enough, because nothing is changed through its pointers.
@@ -81,7 +82,9 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 			return r.change(updateStatus, p, next, event{}), true
 		case state.ready:
 			next.Spec.Turn = true
-			return spec(event{reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version)})
+			return spec(event{
+				reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version),
+			})
 		default:
 			p.blocker, next.Spec.Drain = state.blocker, clip(state.drain)
 		}
@@ -130,7 +133,8 @@ func (r *rollout) claim(p *part) claim {
 	spec := r.upgrade.Spec
 	c := claim{
 		name: turnName(p.progress), to: p.path[0].Version, last: len(p.path) == 1,
-		maxUnavailable: r.maxUnavailable, drainTimeout: cmp.Or(spec.DrainTimeout, &metav1.Duration{Duration: defaultDrainTimeout}).Duration,
+		maxUnavailable: r.maxUnavailable,
+		drainTimeout:   cmp.Or(spec.DrainTimeout, &metav1.Duration{Duration: defaultDrainTimeout}).Duration,
 	}
 	switch {
 	case spec.StageOnly:
@@ -147,7 +151,8 @@ func (r *rollout) claim(p *part) claim {
 // are planned from the mirror's version.
 func turnOver(p part) bool {
 	status := p.progress.Status
-	return status.Phase.Final() && (status.Phase != v1alpha1.ProgressCompleted || p.node.version.String() != status.CurrentFrom)
+	return status.Phase.Final() &&
+		(status.Phase != v1alpha1.ProgressCompleted || p.node.version.String() != status.CurrentFrom)
 }
 
 func (r *rollout) progressStatus(p part) v1alpha1.OSUpgradeProgressStatus {

@@ -82,7 +82,8 @@ func (s *storm) states() (text string) {
 		text += fmt.Sprintln(u.Name, u.Status.ResolvedVersion, u.Spec.NodeSelector, state(u))
 	}
 	for _, p := range s.progresses {
-		text += fmt.Sprintln(p.Spec.SourceRef.Name, p.Spec.NodeName, s.mirrors[p.Spec.NodeName].Status.Version, p.Status.Phase, p.Status.Message)
+		text += fmt.Sprintln(p.Spec.SourceRef.Name, p.Spec.NodeName, s.mirrors[p.Spec.NodeName].Status.Version,
+			p.Status.Phase, p.Status.Message)
 	}
 	return text
 }
@@ -95,7 +96,8 @@ func (s *storm) control() {
 	s.evict()
 	for _, w := range decide(s.facts) {
 		if w.verb == updateSpec && w.progress.Spec.Turn && !w.oldProgress.Spec.Turn {
-			s.checkTurn(s.node(w.progress.Spec.NodeName), cmp.Or(w.upgrade.Spec.MaxUnavailable, new(intstr.IntOrString)).IntValue())
+			s.checkTurn(s.node(w.progress.Spec.NodeName),
+				cmp.Or(w.upgrade.Spec.MaxUnavailable, new(intstr.IntOrString)).IntValue())
 		}
 		s.sent = append(s.sent, sentWrite{w, s.stateOf(w)})
 	}
@@ -140,7 +142,9 @@ func (s *storm) act(n *corev1.Node, faulty bool) {
 		return
 	}
 	orders, order := s.orders(), &v1alpha1.OSUpgradeProgress{}
-	if i := slices.IndexFunc(orders, func(p *v1alpha1.OSUpgradeProgress) bool { return p.Spec.NodeName == n.Name }); i >= 0 {
+	if i := slices.IndexFunc(orders, func(p *v1alpha1.OSUpgradeProgress) bool {
+		return p.Spec.NodeName == n.Name
+	}); i >= 0 {
 		order = orders[i]
 	}
 	status, own := &order.Status, &s.mirrors[n.Name].Status
@@ -155,7 +159,8 @@ func (s *storm) act(n *corev1.Node, faulty bool) {
 		delete(n.Annotations, turn.Upgrading)
 	case n.Annotations[turn.AddonsOrdered] != "" && n.Annotations[turn.AddonsDone] != n.Annotations[turn.AddonsOrdered]:
 		for _, other := range s.nodes {
-			require.Equal(s.t, n.Annotations[turn.AddonsOrdered], s.kubelet(other).String(), "%s lacks the add-ons' images", other.Name)
+			require.Equal(s.t, n.Annotations[turn.AddonsOrdered], s.kubelet(other).String(),
+				"%s lacks the add-ons' images", other.Name)
 		}
 		n.Annotations[turn.AddonsDone] = n.Annotations[turn.AddonsOrdered]
 	case order.Spec.Release != nil && order.Spec.Release.Version == own.Version:
@@ -199,7 +204,9 @@ func (s *storm) upset() {
 		delete(s.busy, n.Name)
 	case what == 7 && u != nil:
 		s.remove(u)
-		s.progresses = slices.DeleteFunc(s.progresses, func(p *v1alpha1.OSUpgradeProgress) bool { return p.Spec.SourceRef.UID == u.UID })
+		s.progresses = slices.DeleteFunc(s.progresses, func(p *v1alpha1.OSUpgradeProgress) bool {
+			return p.Spec.SourceRef.UID == u.UID
+		})
 	case what < 12 && u != nil:
 		u.Generation++
 		rapid.SampledFrom([]func(*v1alpha1.OSUpgradeSpec){
@@ -264,7 +271,8 @@ func (s *storm) goingDown(n *corev1.Node) bool {
 // checkTurn is for the moment at which a node is told to go ahead.
 func (s *storm) checkTurn(n *corev1.Node, maxUnavailable int) {
 	out := s.named(func(other *corev1.Node) bool {
-		return kube.IsControlPlane(other) == kube.IsControlPlane(n) && (other == n || kube.IsDown(other) || s.goingDown(other))
+		return kube.IsControlPlane(other) == kube.IsControlPlane(n) &&
+			(other == n || kube.IsDown(other) || s.goingDown(other))
 	})
 	if members := len(s.named(kube.IsControlPlane)); kube.IsControlPlane(n) {
 		require.True(s.t, len(out) == 1 || members-len(out) > members/2, "etcd loses its quorum without %s", out)

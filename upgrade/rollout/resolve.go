@@ -50,7 +50,8 @@ func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
 
 // readSource returns an upgrade's catalog and the requested version. An error in the catalog itself is
 // retry.Permanent.
-func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade) (source catalog.Catalog, request string, err error) {
+func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade) (source catalog.Catalog,
+	request string, err error) {
 	switch from := upgrade.Spec.Catalog; {
 	case from == nil:
 		source, err = catalogOfOne(upgrade.Spec)
@@ -59,7 +60,8 @@ func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade
 		source, err = catalog.Fetch(ctx, from.URL)
 	case from.ConfigMapRef != "":
 		var configMap *corev1.ConfigMap
-		if configMap, err = c.client.ConfigMaps(upgrade.Namespace).Get(ctx, from.ConfigMapRef, metav1.GetOptions{}); err == nil {
+		if configMap, err = c.client.ConfigMaps(upgrade.Namespace).Get(ctx, from.ConfigMapRef,
+			metav1.GetOptions{}); err == nil {
 			source, err = catalogIn(configMap)
 		}
 	default:
@@ -71,7 +73,8 @@ func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade
 func catalogOfOne(spec v1alpha1.OSUpgradeSpec) (catalog.Catalog, error) {
 	v, versionErr := version.Parse(spec.Desired())
 	checksum, checksumErr := catalog.ParseChecksum(spec.Checksum)
-	return catalog.Catalog{Images: []catalog.Image{{Version: v, URL: spec.ImageURL, Checksum: checksum}}}, errors.Join(versionErr, checksumErr)
+	return catalog.Catalog{Images: []catalog.Image{{Version: v, URL: spec.ImageURL,
+		Checksum: checksum}}}, errors.Join(versionErr, checksumErr)
 }
 
 func catalogIn(configMap *corev1.ConfigMap) (catalog.Catalog, error) {
@@ -87,7 +90,8 @@ func catalogIn(configMap *corev1.ConfigMap) (catalog.Catalog, error) {
 	}
 	data, ok := files[key]
 	if !ok {
-		return catalog.Catalog{}, retry.Permanent(fmt.Errorf("ConfigMap %s needs the key %s, or only one key; it has %q", configMap.Name, catalogKey, keys))
+		return catalog.Catalog{}, retry.Permanent(fmt.Errorf("ConfigMap %s needs the key %s, or only one key; it has %q",
+			configMap.Name, catalogKey, keys))
 	}
 	return parse("ConfigMap "+configMap.Name+", "+key, data)
 }
@@ -101,13 +105,16 @@ func parse(name string, data []byte) (catalog.Catalog, error) {
 }
 
 // resolved returns an upgrade's status after an attempt to read its source.
-func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request string, readErr error, now metav1.Time) v1alpha1.OSUpgradeStatus {
+func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request string, readErr error,
+	now metav1.Time) v1alpha1.OSUpgradeStatus {
 	status := v1alpha1.OSUpgradeStatus{Conditions: upgrade.Status.Conditions}
 	finish := func(v verdict) v1alpha1.OSUpgradeStatus { return v.applyTo(status, upgrade.Generation, now) }
 	if retry.IsPermanent(readErr) {
 		return finish(verdict{v1alpha1.UpgradeRejected, reasonInvalidCatalog, readErr.Error()})
 	} else if readErr != nil {
-		return finish(verdict{v1alpha1.UpgradePending, reasonCatalogUnavailable, "can't read the catalog: " + readErr.Error()})
+		return finish(verdict{
+			v1alpha1.UpgradePending, reasonCatalogUnavailable, "can't read the catalog: " + readErr.Error(),
+		})
 	}
 	target, err := source.Resolve(request)
 	if err != nil {
@@ -116,12 +123,14 @@ func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request strin
 	images := source.Toward(target).Images
 	if len(images) > maxPinned {
 		return finish(verdict{v1alpha1.UpgradeRejected, reasonInvalidCatalog,
-			fmt.Sprintf("the catalog has %d releases on the way to %s, and the limit is %d; remove old minors or other boards", len(images), target, maxPinned)})
+			fmt.Sprintf("the catalog has %d releases on the way to %s, and the limit is %d; remove old minors or other boards",
+				len(images), target, maxPinned)})
 	}
 	status.ResolvedVersion = target.String()
 	status.Resolution = &v1alpha1.Resolution{Generation: upgrade.Generation, RequestHash: requestHash(upgrade.Spec)}
 	for _, image := range images {
-		status.Resolution.Releases = append(status.Resolution.Releases, v1alpha1.BoardRelease{Release: releaseOf(image), Board: image.Board, Blocked: image.Blocked})
+		status.Resolution.Releases = append(status.Resolution.Releases,
+			v1alpha1.BoardRelease{Release: releaseOf(image), Board: image.Board, Blocked: image.Blocked})
 	}
 	if status.ResolvedVersion == upgrade.Status.ResolvedVersion {
 		status.CompletedAt = upgrade.Status.CompletedAt
@@ -136,7 +145,8 @@ func requestHash(spec v1alpha1.OSUpgradeSpec) string {
 	if spec.Catalog != nil {
 		from = *spec.Catalog
 	}
-	request := fmt.Appendf(nil, "%+q", []string{spec.Desired(), spec.ImageURL, spec.Checksum, from.URL, from.Inline, from.ConfigMapRef})
+	request := fmt.Appendf(nil, "%+q",
+		[]string{spec.Desired(), spec.ImageURL, spec.Checksum, from.URL, from.Inline, from.ConfigMapRef})
 	return fmt.Sprintf("%.16x", sha256.Sum256(request))
 }
 
@@ -170,5 +180,7 @@ func pinnedCatalog(upgrade *v1alpha1.OSUpgrade) (source catalog.Catalog, target 
 }
 
 func releaseOf(image catalog.Image) v1alpha1.Release {
-	return v1alpha1.Release{Version: image.Version.String(), URL: image.URL, Checksum: image.Checksum, IndexChecksum: image.IndexChecksum}
+	return v1alpha1.Release{
+		Version: image.Version.String(), URL: image.URL, Checksum: image.Checksum, IndexChecksum: image.IndexChecksum,
+	}
 }

@@ -32,7 +32,9 @@ func (c *controller) label(ctx context.Context, name string) error {
 // rolePatch sets the wanted role labels, and removes those that it set before and that are no longer wanted. It
 // doesn't touch labels that others have set.
 func rolePatch(object metav1.ObjectMeta, wanted map[string]string) kube.MetadataPatch {
-	patch := kube.MetadataPatch{ResourceVersion: object.ResourceVersion, Labels: map[string]*string{}, Annotations: map[string]*string{}}
+	patch := kube.MetadataPatch{
+		ResourceVersion: object.ResourceVersion, Labels: map[string]*string{}, Annotations: map[string]*string{},
+	}
 	record := object.Annotations[v1alpha1.AnnotationRoleLabels]
 	before := strings.Split(record, ",")
 	var ours []string
@@ -66,5 +68,6 @@ func rolePatch(object metav1.ObjectMeta, wanted map[string]string) kube.Metadata
 
 // grantable reports whether a label is a role that a node may ask for.
 func grantable(key string) bool {
-	return strings.HasPrefix(key, rolePrefix) && key != kube.LabelControlPlane && key != labelMaster && len(validation.IsQualifiedName(key)) == 0
+	return strings.HasPrefix(key, rolePrefix) && key != kube.LabelControlPlane && key != labelMaster &&
+		len(validation.IsQualifiedName(key)) == 0
 }

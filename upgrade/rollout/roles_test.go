@@ -12,7 +12,8 @@ import (
 
 func TestOnlyOrdinaryRolesAreSet(t *testing.T) {
 	patch := rolePatch(metav1.ObjectMeta{}, map[string]string{
-		rolePrefix + "gateway": "", kube.LabelControlPlane: "", labelMaster: "", "zone": "a", rolePrefix + "a,b": "", rolePrefix + "c": "two words",
+		rolePrefix + "gateway": "", kube.LabelControlPlane: "", labelMaster: "", "zone": "a",
+		rolePrefix + "a,b": "", rolePrefix + "c": "two words",
 	})
 	assert.Equal(t, map[string]*string{rolePrefix + "gateway": new("")}, patch.Labels)
 	assert.Equal(t, map[string]*string{v1alpha1.AnnotationRoleLabels: new(rolePrefix + "gateway")}, patch.Annotations)
@@ -20,7 +21,9 @@ func TestOnlyOrdinaryRolesAreSet(t *testing.T) {
 
 func TestOnlyRolesThatWeSetAreRemoved(t *testing.T) {
 	patch := rolePatch(metav1.ObjectMeta{
-		Labels:      map[string]string{rolePrefix + "ours": "", rolePrefix + "theirs": "", kube.LabelControlPlane: "", "zone": "a"},
+		Labels: map[string]string{
+			rolePrefix + "ours": "", rolePrefix + "theirs": "", kube.LabelControlPlane: "", "zone": "a",
+		},
 		Annotations: map[string]string{v1alpha1.AnnotationRoleLabels: rolePrefix + "ours,zone," + kube.LabelControlPlane},
 	}, nil)
 	assert.Equal(t, map[string]*string{rolePrefix + "ours": nil}, patch.Labels)

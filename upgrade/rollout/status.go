@@ -50,7 +50,9 @@ type verdict struct {
 }
 
 func accepted(upgrade *v1alpha1.OSUpgrade, target version.Version) verdict {
-	return verdict{v1alpha1.UpgradeAccepted, reasonResolved, fmt.Sprintf("%s resolved to %s", upgrade.Spec.Desired(), target)}
+	return verdict{
+		v1alpha1.UpgradeAccepted, reasonResolved, fmt.Sprintf("%s resolved to %s", upgrade.Spec.Desired(), target),
+	}
 }
 
 func (r *rollout) status(c *cluster) v1alpha1.OSUpgradeStatus {
@@ -101,7 +103,10 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	begun, doing := r.upgrade.Status.Phase == v1alpha1.UpgradeRollingOut, r.activity()
 	switch {
 	case s.TargetedNodes == 0 && r.upgrade.Status.CompletedAt == nil:
-		return verdict{v1alpha1.UpgradePending, reasonNoNodes, "no node has the label " + v1alpha1.LabelControlAgent + "=true and matches nodeSelector"}
+		return verdict{
+			v1alpha1.UpgradePending, reasonNoNodes,
+			"no node has the label " + v1alpha1.LabelControlAgent + "=true and matches nodeSelector",
+		}
 	case s.SucceededNodes == s.TargetedNodes && c.addons != nil && begun:
 		return verdict{v1alpha1.UpgradeRollingOut, c.addons.reason, c.addons.message + "; " + count}
 	case s.SucceededNodes == s.TargetedNodes && begun && slices.ContainsFunc(r.parts, part.marked):
@@ -135,7 +140,9 @@ func (r *rollout) activity() *blocker {
 		return &blocker{r.awaited.reason, r.awaited.message}
 	}
 	for _, controlPlane := range []bool{true, false} {
-		for _, match := range []func(part) bool{waitsForTurn, works, func(p part) bool { return isBlocked(p) && p.blocker.reason != reasonStaged }} {
+		for _, match := range []func(part) bool{waitsForTurn, works, func(p part) bool {
+			return isBlocked(p) && p.blocker.reason != reasonStaged
+		}} {
 			if i := find(func(p part) bool { return p.node.controlPlane() == controlPlane && match(p) }); i >= 0 {
 				return r.parts[i].activity()
 			}

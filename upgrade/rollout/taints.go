@@ -23,10 +23,11 @@ func (n *node) syncTaints() {
 		if t.Key == v1alpha1.TaintBootstrap {
 			return !n.version.IsZero() && !n.upgradeDue && !n.hasTurn()
 		}
-		return slices.Contains(before, t.ToString()) && !slices.ContainsFunc(n.mirror.Spec.NodeTaints, func(text string) bool {
-			wanted, _ := taint.Parse(text) // One that can't be read matches none.
-			return wanted.ToString() == t.ToString()
-		})
+		return slices.Contains(before, t.ToString()) &&
+			!slices.ContainsFunc(n.mirror.Spec.NodeTaints, func(text string) bool {
+				wanted, _ := taint.Parse(text) // One that can't be read matches none.
+				return wanted.ToString() == t.ToString()
+			})
 	})
 	var ours []string
 	for _, text := range n.mirror.Spec.NodeTaints {

@@ -89,9 +89,10 @@ func (c *cluster) startTurn(n *node, wanted claim) {
 // takesPods reports whether evicted pods could run on the node. That includes a node in its turn, which will be back,
 // and a control plane, which can run CoreDNS.
 func (n *node) takesPods() bool {
-	return n.hasTurn() || !n.down() && !n.Spec.Unschedulable && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != kube.LabelControlPlane
-	})
+	return n.hasTurn() || !n.down() && !n.Spec.Unschedulable &&
+		!slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != kube.LabelControlPlane
+		})
 }
 
 // endTurn withdraws a turn that nothing needs. If the node has just begun its upgrade, this write fails with a
@@ -116,7 +117,9 @@ func (c *cluster) answerRequests() {
 		}
 		text := ""
 		if asked && !n.begun() {
-			wanted := claim{name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout}
+			wanted := claim{
+				name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout,
+			}
 			// The node may use a turn that it has for another upgrade, once it knows that its release isn't refused.
 			if b := c.downtimeBlocker(n, wanted); b != nil && b.reason == reasonVersionSkew {
 				wanted.blocked = b

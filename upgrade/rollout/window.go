@@ -28,7 +28,8 @@ func windowClosed(w *v1alpha1.Window, now time.Time) (*blocker, error) {
 	year, month, today := now.In(zone).Date()
 	// Yesterday's window may still be open.
 	for day := today - 1; day <= today+7; day++ {
-		if noon := time.Date(year, month, day, 12, 0, 0, 0, zone); len(w.Days) > 0 && !slices.Contains(w.Days, noon.Format("Mon")) {
+		if noon := time.Date(year, month, day, 12, 0, 0, 0, zone); len(w.Days) > 0 &&
+			!slices.Contains(w.Days, noon.Format("Mon")) {
 			continue
 		}
 		lastDay := day
@@ -38,7 +39,8 @@ func windowClosed(w *v1alpha1.Window, now time.Time) (*blocker, error) {
 		opens := time.Date(year, month, day, start.Hour(), start.Minute(), 0, 0, zone)
 		switch closes := time.Date(year, month, lastDay, end.Hour(), end.Minute(), 0, 0, zone); {
 		case now.Before(opens):
-			return newBlocker(reasonWaitingForWindow, "turns wait for the window, which opens on %s", opens.Format("Mon 2006-01-02 at 15:04 MST")), nil
+			return newBlocker(reasonWaitingForWindow, "turns wait for the window, which opens on %s",
+				opens.Format("Mon 2006-01-02 at 15:04 MST")), nil
 		case now.Before(closes):
 			return nil, nil
 		}

@@ -27,7 +27,10 @@ type world struct {
 
 // newWorld takes nodes as NAME=VERSION. A name that starts with cp is a control plane's.
 func newWorld(t require.TestingT, nodes ...string) *world {
-	w := &world{t: t, facts: facts{now: metav1.Unix(1_800_000_000, 0), mirrors: map[string]*v1alpha1.MonoKSConfig{}}, stuck: map[string]string{}}
+	w := &world{
+		t: t, facts: facts{now: metav1.Unix(1_800_000_000, 0), mirrors: map[string]*v1alpha1.MonoKSConfig{}},
+		stuck: map[string]string{},
+	}
 	w.join(nodes...)
 	return w
 }
@@ -35,11 +38,15 @@ func newWorld(t require.TestingT, nodes ...string) *world {
 func (w *world) join(nodes ...string) {
 	for _, text := range nodes {
 		name, at, _ := strings.Cut(text, "=")
-		n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.LabelControlAgent: "true", "name": name}, Annotations: map[string]string{}}}
+		n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{v1alpha1.LabelControlAgent: "true", "name": name},
+			Annotations: map[string]string{},
+		}}
 		if strings.HasPrefix(name, "cp") {
 			n.Labels[kube.LabelControlPlane] = ""
 		}
-		w.nodes, w.mirrors[name] = append(w.nodes, n), &v1alpha1.MonoKSConfig{Status: v1alpha1.MonoKSConfigStatus{Board: "qemu-aarch64", Version: at}}
+		w.nodes, w.mirrors[name] = append(w.nodes,
+			n), &v1alpha1.MonoKSConfig{Status: v1alpha1.MonoKSConfigStatus{Board: "qemu-aarch64", Version: at}}
 	}
 }
 
@@ -83,7 +90,8 @@ func (w *world) remove(u *v1alpha1.OSUpgrade) {
 func inlineCatalog(digit string) *v1alpha1.CatalogSource {
 	text := "stable: v1.36.3-r1\nimages:\n"
 	for _, v := range []string{"v1.36.3", "v1.36.3-r1", "v1.36.3-r2", "v1.37.2"} {
-		text += fmt.Sprintf("- {version: %s, url: 'https://example.com/%[1]s', checksum: '%s'}\n", v, strings.Repeat(digit, 64))
+		text += fmt.Sprintf("- {version: %s, url: 'https://example.com/%[1]s', checksum: '%s'}\n",
+			v, strings.Repeat(digit, 64))
 	}
 	return &v1alpha1.CatalogSource{Inline: text}
 }
@@ -92,8 +100,10 @@ func inlineCatalog(digit string) *v1alpha1.CatalogSource {
 func (w *world) create(name, desired string) *v1alpha1.OSUpgrade {
 	w.now.Time = w.now.Add(time.Second)
 	u := &v1alpha1.OSUpgrade{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(w.now.String()), Generation: 1, CreationTimestamp: w.now},
-		Spec:       v1alpha1.OSUpgradeSpec{DesiredVersion: desired, Catalog: inlineCatalog("a")},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "default", Name: name, UID: types.UID(w.now.String()), Generation: 1, CreationTimestamp: w.now,
+		},
+		Spec: v1alpha1.OSUpgradeSpec{DesiredVersion: desired, Catalog: inlineCatalog("a")},
 	}
 	w.upgrades = append(w.upgrades, u)
 	return u

@@ -25,5 +25,6 @@ func KeepsQuorum(members []v1alpha1.EtcdMember, without string) error {
 	if len(down) == 0 || others > voters/2 {
 		return nil
 	}
-	return fmt.Errorf("etcd would have no quorum without it: of %d members, these are down: %s", voters, strings.Join(down, ", "))
+	return fmt.Errorf("etcd would have no quorum without it: of %d members, these are down: %s",
+		voters, strings.Join(down, ", "))
 }

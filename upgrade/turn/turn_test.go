@@ -22,7 +22,9 @@ func TestAnnotationsOfRevision4AreReadAndWritten(t *testing.T) {
 	mark, _ := Marked.Get(&stored)
 	assert.True(t, mark.Cordoned && mark.Drained)
 
-	written.Annotations = map[string]string{Upgrading: "true", AddonsOrdered: "v1.37.2", AddonsDone: "v1.36.3", RemoveMember: "cp-2", RemoveFailed: "no quorum"}
+	written.Annotations = map[string]string{
+		Upgrading: "true", AddonsOrdered: "v1.37.2", AddonsDone: "v1.36.3", RemoveMember: "cp-2", RemoveFailed: "no quorum",
+	}
 	Marked.Set(&written, Mark{"default/up-cp-1", metav1.Unix(1_800_000_000, 0), true, true})
 	Requested.Set(&written, Request{"by-hand-1", version.MustParse("v1.36.3-r1")})
 	Answered.Set(&written, Answer{"by-hand-1", "too far", true})
@@ -32,7 +34,8 @@ func TestAnnotationsOfRevision4AreReadAndWritten(t *testing.T) {
 func TestWhenEtcdCanSpareAMember(t *testing.T) {
 	// The first is the one to go. + is well, - is down, and ? is a learner that is down.
 	for members, want := range map[string]bool{
-		"+": true, "++": true, "+-": false, "+++": true, "++-": false, "-++": true, "++?": true, "+++-": false, "++++-": true, "+++--": false,
+		"+": true, "++": true, "+-": false, "+++": true, "++-": false, "-++": true, "++?": true,
+		"+++-": false, "++++-": true, "+++--": false,
 	} {
 		var list []v1alpha1.EtcdMember
 		for i, state := range members {

@@ -32,7 +32,10 @@ func Manifest(v string) image.Manifest {
 
 // OrderFor packs a small release with that manifest, and returns an order for it.
 func OrderFor(t *testing.T, m image.Manifest) upgrade.Order {
-	return upgrade.Order{Key: rand.Text(), Source: disktest.Release(t, m), Version: m.Version, HealthTimeout: time.Minute, Retry: retry.Backoff{Attempts: 1}}
+	return upgrade.Order{
+		Key: rand.Text(), Source: disktest.Release(t, m), Version: m.Version, HealthTimeout: time.Minute,
+		Retry: retry.Backoff{Attempts: 1},
+	}
 }
 
 // Machine is a node on a disk image. It stands in for the boot loader and init.
@@ -107,7 +110,9 @@ func (m *Machine) LastAttempt() upgrade.Attempt {
 // ChangeState edits the boot state.
 func (m *Machine) ChangeState(change func(bootenv.State) bootenv.State) {
 	m.t.Helper()
-	require.NoError(m.t, m.Boot.Disk.State().Update(func(s bootenv.State) (bootenv.State, error) { return change(s), nil }))
+	require.NoError(m.t, m.Boot.Disk.State().Update(func(s bootenv.State) (bootenv.State, error) {
+		return change(s), nil
+	}))
 }
 
 // Corrupt damages copies of the boot state.
@@ -130,7 +135,9 @@ func (m *Machine) Overwrite(offset int64, data []byte) {
 
 // Healthy returns a health check that passes at once.
 func Healthy() upgrade.Proof {
-	return upgrade.Proof{Healthy: func(context.Context, bool) error { return nil }, Uptime: func() time.Duration { return 0 }}
+	return upgrade.Proof{Healthy: func(context.Context, bool) error { return nil }, Uptime: func() time.Duration {
+		return 0
+	}}
 }
 
 // BeginTrial is Begin for a release that needs no hand-over.
