@@ -169,6 +169,6 @@ func TestOneOfSeveralControlPlanesRestoresAClusterOfOne(t *testing.T) {
 		c.Calls()
 		assert.Equal(t, "monday", c.booted().EtcdData())
 		assert.Equal(t, []string{"node-3"}, c.network.EtcdMembers())
-		assert.NotContains(t, strings.Join(c.Calls(), "\n"), "upload-certs", "its old invitation must not come back")
+		assert.NotContains(t, strings.Join(c.Calls(), "\n"), "upload-certs", "its old key must not become valid again")
 	})
 }

@@ -17,7 +17,9 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// withCertificates has a cluster's CAs, and an API server's certificate for its address.
+const apiServerCert, apiServerKey = state.PKIDir + "/apiserver.crt", state.PKIDir + "/apiserver.key"
+
+// withCertificates returns a node with a cluster's CAs, and an API server certificate for its address.
 func withCertificates(t *testing.T) Cluster {
 	c, _ := formed(t)
 	set, err := keys.New()
@@ -26,15 +28,17 @@ func withCertificates(t *testing.T) Cluster {
 	require.NoError(t, pki.WriteClusterKeys(c.Root, c.Spec.ClusterKeys))
 	cert, key, err := set.Sign(keys.Admin, keys.Year)
 	require.NoError(t, err)
-	cert, err = set.Renew(cert, time.Now(), func(c *x509.Certificate) { c.IPAddresses = []net.IP{{10, 96, 0, 1}, {192, 0, 2, 10}} })
+	cert, err = set.Renew(cert, time.Now(), func(c *x509.Certificate) {
+		c.IPAddresses = []net.IP{{10, 96, 0, 1}, {192, 0, 2, 10}}
+	})
 	require.NoError(t, err)
-	require.NoError(t, c.Root.WriteFiles(state.FileSet{state.PKIDir + "/apiserver.crt": cert, state.PKIDir + "/apiserver.key": key}))
+	require.NoError(t, c.Root.WriteFiles(state.FileSet{apiServerCert: cert, apiServerKey: key}))
 	require.NoError(t, c.journal().Update(func(r *state.Record) { r.Identity = state.IdentityOf(c.Spec) }))
 	return c
 }
 
 func serving(t *testing.T, c Cluster) *x509.Certificate {
-	pair, err := tls.LoadX509KeyPair(c.Root.Path(state.PKIDir+"/apiserver.crt"), c.Root.Path(state.PKIDir+"/apiserver.key"))
+	pair, err := tls.LoadX509KeyPair(c.Root.Path(apiServerCert), c.Root.Path(apiServerKey))
 	require.NoError(t, err)
 	return pair.Leaf
 }
@@ -68,5 +72,6 @@ func TestAMoveThatIsCutShortByAnotherEndsAtTheLastAddress(t *testing.T) {
 	assert.Equal(t, manifest("192.0.2.30"), content(t, c, state.Manifest(state.APIServerPod)))
 
 	require.NoError(t, c.Root.Journal().SetPeers([]string{"192.0.2.11"}))
-	assert.ErrorContains(t, c.journal().ChangeAddress("192.0.2.40"), "etcd's other members, at 192.0.2.11, know only the old one")
+	assert.ErrorContains(t, c.journal().ChangeAddress("192.0.2.40"),
+		"etcd's other members, at 192.0.2.11, know only the old one")
 }

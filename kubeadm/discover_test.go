@@ -42,7 +42,7 @@ func newKeys(t *testing.T) string {
 func TestARefusedNodeSaysWhatToCorrect(t *testing.T) {
 	story(t, func(t *testing.T) {
 		a := first(t)
-		for want, spoil := range map[string]func(*node){
+		for want, misconfigure := range map[string]func(*node){
 			"spec.discoveryTokenCACertHash": func(n *node) { n.spec.DiscoveryTokenCACertHash = "sha256:00" },
 			"spec.bootstrapToken":           func(n *node) { n.spec.BootstrapToken = "ghijkl.0123456789abcdef" },
 			"spec.clusterKeys: the cluster": func(n *node) { n.spec.ClusterKeys = newKeys(t) },
@@ -50,7 +50,7 @@ func TestARefusedNodeSaysWhatToCorrect(t *testing.T) {
 		} {
 			for _, role := range []v1alpha1.ClusterRole{v1alpha1.RoleWorker, v1alpha1.RoleControlPlane} {
 				n := a.invite(2, role)
-				spoil(n)
+				misconfigure(n)
 				err := n.cluster().Join().Discover(t.Context())
 				assert.ErrorContains(t, err, want)
 				assert.True(t, retry.IsPermanent(err), want)

@@ -27,7 +27,7 @@ func (j Join) Etcd(ctx context.Context, startKubelet func() error) error {
 	defer cancel()
 	for _, p := range []phase{
 		{name: state.PhaseEtcdStarted, work: func(ctx context.Context) error { return j.startLearner(ctx, startKubelet) }},
-		// The learner's manifest stands for this phase, which would otherwise run after a restore.
+		// startLearner has written the manifest. The phase is recorded so that it doesn't run after a restore.
 		{name: state.PhaseEtcd, work: func(context.Context) error { return nil }},
 		{name: state.PhaseEtcdVotes, work: func(ctx context.Context) error { return j.promote(ctx, startKubelet) }},
 	} {

@@ -51,10 +51,10 @@ func TestALearnerThatNeverStartedIsReplaced(t *testing.T) {
 	story(t, func(t *testing.T) {
 		a := first(t)
 		b := a.invite(2, v1alpha1.RoleControlPlane)
-		mend := a.network.BreakImage(oldRelease.Images.Etcd)
+		fix := a.network.BreakImage(oldRelease.Images.Etcd)
 		require.ErrorIs(t, b.boot(), etcd.ErrNotRunning)
 		b.PowerOff()
-		mend()
+		fix()
 		b.booted()
 		assert.Equal(t, []string{"node-1", "node-2"}, a.network.EtcdMembers())
 	})

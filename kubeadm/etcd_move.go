@@ -48,7 +48,7 @@ func (m etcdMove) run(ctx context.Context) error {
 		c.Repair().SaveGoodFiles,
 		func() error { return c.Root.Remove(state.Manifest(state.APIServerPod)) },
 		func() error { return c.StopPod(ctx, state.APIServerPod) },
-		func() error { return m.saveWayBack(ctx, len(members) == 1) },
+		func() error { return m.saveUndoFiles(ctx, len(members) == 1) },
 		func() error { return c.runner().initPhase(ctx, "etcd local") },
 		// The new etcd may change the data's format. From here on, no repair may bring back the old manifest.
 		c.Root.Sync,
@@ -63,8 +63,8 @@ func (m etcdMove) run(ctx context.Context) error {
 	return m.putBackAPIServer()
 }
 
-// saveWayBack saves the old manifest, and a snapshot if the member is alone.
-func (m etcdMove) saveWayBack(ctx context.Context, alone bool) error {
+// saveUndoFiles saves the old manifest, and a snapshot if the member is alone.
+func (m etcdMove) saveUndoFiles(ctx context.Context, alone bool) error {
 	root := m.cluster.Root
 	old, err := root.ReadFiles(state.Manifest(state.EtcdPod))
 	if err != nil {
@@ -101,7 +101,8 @@ func (m etcdMove) putBackAPIServer() error {
 	return m.cluster.Root.WriteFiles(state.FileSet{manifest: good[manifest]})
 }
 
-// end removes the way back. First it makes the good copy of etcd's manifest the one that fits the data.
+// end removes what saveUndoFiles has saved. It first updates the good copies, so that no repair brings back a manifest
+// that doesn't fit etcd's data.
 func (m etcdMove) end() error {
 	root := m.cluster.Root
 	if err := m.cluster.Repair().SaveGoodFiles(); err != nil {

@@ -62,13 +62,13 @@ func TestALoneEtcdThatDoesNotStartGoesBackAndCanMoveLater(t *testing.T) {
 	story(t, func(t *testing.T) {
 		n := lone(t)
 		n.SetEtcdData("monday")
-		mend := n.network.BreakImage(newRelease.Images.Etcd)
+		fix := n.network.BreakImage(newRelease.Images.Etcd)
 		require.ErrorContains(t, n.handOver(newRelease), "moving etcd to v3.7.1")
 		n.repair()
 		n.requireRuns(oldRelease, oldRelease)
 		assert.Contains(t, n.Said(), "it is back at its snapshot")
 
-		mend()
+		fix()
 		require.NoError(t, n.handOver(newRelease))
 		n.requireRuns(newRelease, newRelease)
 		assert.Equal(t, "monday", n.EtcdData())
@@ -165,13 +165,13 @@ func TestAnUndoNeverPutsTheOldEtcdOnDataOfTheNewFormat(t *testing.T) {
 		require.NoError(t, b.handOver(newRelease))
 		c.FailOn("etcd Range", errInjected)
 		require.Error(t, c.handOver(newRelease))
-		mend := c.network.BreakImage(newRelease.Images.Etcd)
+		fix := c.network.BreakImage(newRelease.Images.Etcd)
 		c.PowerOff()
 		c.repair()
 
 		require.NoError(t, c.undo(t.Context()))
 		c.requireNoMoveLeft()
-		mend()
+		fix()
 		c.requireRuns(oldRelease, newRelease)
 	})
 }

@@ -129,7 +129,7 @@ func (n *node) failOnce(text string, nth int) {
 
 // handOver does the old release's preparation, and then the staged release's upgrade of the control plane.
 func (n *node) handOver(to image.Kubernetes) error {
-	ctx, cancel := context.WithTimeout(n.t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(n.t.Context(), 10*time.Second)
 	defer cancel()
 	require.NoError(n.t, n.cluster().Upgrade().Begin())
 	staged := n.Cluster(n.spec, to)

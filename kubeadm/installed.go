@@ -14,8 +14,8 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// Installed describes the Kubernetes that another distribution has installed under root. An image among seeded wins
-// over kubeadm's default of the same name, whose tag may differ.
+// Installed describes the Kubernetes that another distribution has installed under root. A seeded image replaces
+// kubeadm's default image of the same name, whose tag may differ.
 func Installed(ctx context.Context, tools Tools, root state.Root, seeded []string) (image.Kubernetes, error) {
 	for _, program := range []string{kubeadmProgram, kubeletProgram} {
 		if _, err := os.Stat(root.Path(program)); err != nil {

@@ -24,7 +24,9 @@ func TestAnInstalledKubernetesIsDescribedByItsKubeadm(t *testing.T) {
 	assert.ErrorContains(t, err, "there is no /usr/bin/kubelet")
 
 	put(t, c, kubeletProgram, "")
-	seeded := []string{"example.com:5000/etcd:3.7.4-0", "example.com:5000/kube-proxy:v1.36.3", "example.com:5000/shop/pause:1"}
+	seeded := []string{
+		"example.com:5000/etcd:3.7.4-0", "example.com:5000/kube-proxy:v1.36.3", "example.com:5000/shop/pause:1",
+	}
 	k, err := Installed(t.Context(), c.Tools, c.Root, seeded)
 	require.NoError(t, err)
 	assert.Equal(t, "v1.37.2", k.Version.String())

@@ -13,8 +13,8 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// letIn returns a node as Discover leaves it, by a record of ClusterFormat 1.
-func letIn(t *testing.T, role v1alpha1.ClusterRole) Cluster {
+// admitted returns a node as Discover leaves it. Its journal has a record of ClusterFormat 1.
+func admitted(t *testing.T, role v1alpha1.ClusterRole) Cluster {
 	c := newCluster(t)
 	golden, err := os.ReadFile("testdata/joined-1.json")
 	require.NoError(t, err)
@@ -30,7 +30,7 @@ func letIn(t *testing.T, role v1alpha1.ClusterRole) Cluster {
 }
 
 func TestAWorkerStartsItsJoinAgainWithANewTokenUntilItHasACertificate(t *testing.T) {
-	c := letIn(t, v1alpha1.RoleWorker)
+	c := admitted(t, v1alpha1.RoleWorker)
 	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Equal(t, []string{"preflight", "kubelet-start"}, phasesRun(t, c))
 	c.Spec.BootstrapToken = "ghijkl.0123456789abcdef"
@@ -45,15 +45,15 @@ func TestAWorkerStartsItsJoinAgainWithANewTokenUntilItHasACertificate(t *testing
 	c.Say = t.Logf
 	put(t, c, state.KubeletCert, "")
 	require.NoError(t, c.Kubelet().Repair(version.MustParse("v1.36.3"), false))
-	standing, err := c.Join().Progress()
+	progress, err := c.Join().Progress()
 	require.NoError(t, err)
-	assert.Equal(t, Progress{Joins: true, Found: true, NeedsDiscovery: true}, standing)
+	assert.Equal(t, Progress{Joins: true, Found: true, NeedsDiscovery: true}, progress)
 	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Equal(t, []string{"kubelet-start"}, phasesRun(t, c))
 }
 
 func TestAJoiningControlPlaneMakesNoCAAndNoEtcdOfItsOwn(t *testing.T) {
-	c := letIn(t, v1alpha1.RoleControlPlane)
+	c := admitted(t, v1alpha1.RoleControlPlane)
 	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	calls := content(t, c, "calls")
 	assert.Contains(t, calls, "join phase control-plane-prepare download-certs")
@@ -75,7 +75,7 @@ func TestOnlyAClusterWithoutAnEndpointTakesAVirtualIP(t *testing.T) {
 }
 
 func TestAWorkersEndpointGoesBackWithItsConfig(t *testing.T) {
-	c := letIn(t, v1alpha1.RoleWorker)
+	c := admitted(t, v1alpha1.RoleWorker)
 	require.NoError(t, c.journal().Update(func(r *state.Record) { r.MarkDone(state.PhaseKubeletFinalize) }))
 	put(t, c, state.KubeletKubeconfig, "clusters: [{name: home, cluster: {server: old}}]")
 	for _, endpoint := range []string{"tried.example.com", c.Spec.APIServerEndpoint} {

@@ -46,7 +46,7 @@ func put(t *testing.T, c Cluster, name, content string) {
 	require.NoError(t, durable.WriteFile(c.Root.Path(name), []byte(content), 0o755))
 }
 
-// phasesRun returns those since it was last called.
+// phasesRun returns the phases that kubeadm has run since the last call.
 func phasesRun(t *testing.T, c Cluster) (phases []string) {
 	calls, err := os.ReadFile(c.Root.Path("calls"))
 	require.NoError(t, err)
@@ -88,7 +88,7 @@ func TestANewTokenReachesTheCluster(t *testing.T) {
 }
 
 func TestNoClusterIsFormedOverAnUnknownOne(t *testing.T) {
-	for _, file := range []string{state.EtcdDir + "/member" + "/snap/db", state.PKIDir + "/ca.crt", state.KubeletKubeconfig} {
+	for _, file := range []string{state.EtcdDir + "/member/snap/db", state.CACert, state.KubeletKubeconfig} {
 		c := newCluster(t)
 		put(t, c, file, "another cluster's")
 		assert.ErrorContains(t, c.Setup().WriteFiles(t.Context()), "no new one is formed", file)

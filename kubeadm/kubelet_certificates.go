@@ -48,7 +48,8 @@ func (k Kubelet) useRotatingCertificate(ctx context.Context) error {
 func (k Kubelet) repairServingCertificate() error {
 	const crt, key = state.KubeletDir + "/pki/kubelet.crt", state.KubeletDir + "/pki/kubelet.key"
 	root := k.cluster.Root
-	if _, err := tls.LoadX509KeyPair(root.Path(crt), root.Path(key)); err == nil || !root.Exists(crt) && !root.Exists(key) {
+	_, err := tls.LoadX509KeyPair(root.Path(crt), root.Path(key))
+	if err == nil || !root.Exists(crt) && !root.Exists(key) {
 		return nil
 	}
 	k.cluster.Say("Discarded %s, which was half written", crt)

@@ -113,7 +113,7 @@ func (l phaseLists) afterAPIServer(record state.Record) (phases []phase) {
 	switch {
 	case !record.Joins:
 		if record.Identity != nil && record.Identity.Joined != nil {
-			// The node once joined, and has since restored a backup. That must not revive its old invitation.
+			// The node once joined, and has since restored a backup. Its old token and key must not become valid again.
 			l.cluster.Spec.BootstrapToken, l.cluster.Spec.ControlPlaneCertKey = "", ""
 		}
 		phases = l.clusterObjects()

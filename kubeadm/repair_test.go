@@ -28,7 +28,7 @@ func putPair(t *testing.T, c Cluster, stem string) {
 	put(t, c, stem+".key", string(set["ca.key"]))
 }
 
-// formed has the files of a working control plane, and collects what it says.
+// formed returns a node with the files of a working control plane, and its console.
 func formed(t *testing.T) (Cluster, *strings.Builder) {
 	c, said := newCluster(t), new(strings.Builder)
 	c.Say = func(format string, args ...any) { fmt.Fprintf(said, format+"\n", args...) }
@@ -94,7 +94,7 @@ func TestUndoTakesBackAllButEtcd(t *testing.T) {
 	assert.True(t, c.Upgrade().Ahead())
 	images, err := c.Root.ImagesInUse()
 	require.NoError(t, err)
-	assert.Subset(t, images, []string{"images.example.com/kube-apiserver:v1.36.3", "images.example.com/kube-apiserver:v1.37.2"})
+	assert.Subset(t, images, []string{someRelease.Images.APIServer, "images.example.com/kube-apiserver:v1.37.2"})
 
 	require.NoError(t, c.Upgrade().Undo(t.Context()))
 	assert.Equal(t, "Stopped kube-apiserver\n", said.String())
@@ -106,7 +106,8 @@ func TestUndoTakesBackAllButEtcd(t *testing.T) {
 func TestManifestsOfAnEarlierMinorAreNotKeptForTheNextUpgrade(t *testing.T) {
 	for _, finished := range []bool{true, false} {
 		c, _ := formed(t)
-		require.NoError(t, c.Root.SaveSet(state.BeforeUpgradeSet, state.FileSet{state.Manifest(state.APIServerPod): []byte(podOf(state.APIServerPod, "v1.35.4"))}))
+		earlier := state.FileSet{state.Manifest(state.APIServerPod): []byte(podOf(state.APIServerPod, "v1.35.4"))}
+		require.NoError(t, c.Root.SaveSet(state.BeforeUpgradeSet, earlier))
 		put(t, c, state.Manifest(state.APIServerPod), podOf(state.APIServerPod, "v1.36.4"))
 		if finished {
 			require.NoError(t, c.Upgrade().Finish())
@@ -158,7 +159,8 @@ func TestEtcdIsWipedOnlyBeforeAnyClientCouldWrite(t *testing.T) {
 	for _, done := range []string{state.PhaseEtcdStarted, "upload-config"} {
 		require.NoError(t, c.journal().Update(func(r *state.Record) { r.Done = []string{done} }))
 		put(t, c, state.EtcdDir+"/member"+"/snap/db", "precious")
-		assert.ErrorContains(t, c.Repair().CheckEtcdData(true), "member/wal is missing; no empty cluster is started in its place, and this node has no backup")
+		assert.ErrorContains(t, c.Repair().CheckEtcdData(true),
+			"member/wal is missing; no empty cluster is started in its place, and this node has no backup")
 		assert.True(t, c.Root.Exists(state.EtcdDir+"/member"))
 	}
 }

@@ -134,7 +134,8 @@ func (u Upgrade) awaitsFinish() bool {
 	return moved && root.Exists(state.BeforeUpgradeSet) && u.versionBefore().Compare(own) < 0
 }
 
-// Finish is for a committed release. If the control plane has been moved to that release, it removes the way back.
+// Finish is for a committed release. If the control plane has been moved to that release, it removes the saved
+// manifests, so the upgrade can no longer be undone.
 func (u Upgrade) Finish() error {
 	c := u.cluster
 	if !u.awaitsFinish() {

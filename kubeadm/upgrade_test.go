@@ -23,7 +23,7 @@ func TestAnUpgradeCanGoBackUntilItIsFinished(t *testing.T) {
 		assert.Subset(t, images, []string{oldRelease.Images.APIServer, newRelease.Images.APIServer})
 
 		require.NoError(t, n.booted().cluster().Upgrade().Finish())
-		assert.True(t, n.cluster().Upgrade().Ahead(), "the old release must keep the way back")
+		assert.True(t, n.cluster().Upgrade().Ahead(), "the old release must keep the saved manifests")
 
 		n.release = newRelease
 		upgrade := n.booted().cluster().Upgrade()

@@ -22,9 +22,11 @@ const goldenBackup = "../testdata/backup-1.tar.zst"
 
 func someBackup() Backup {
 	return Backup{
-		Format: 1, Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Kubernetes: version.MustParse("v1.36.3"), Etcd: version.MustParse("v3.6.17"),
+		Format: 1, Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
+		Kubernetes: version.MustParse("v1.36.3"), Etcd: version.MustParse("v3.6.17"),
 		Identity: state.Identity{
-			NodeName: "edge-1", Address: "192.0.2.10", Role: v1alpha1.RoleControlPlane, ClusterName: "monok8s", ClusterDomain: "cluster.local",
+			NodeName: "edge-1", Address: "192.0.2.10", Role: v1alpha1.RoleControlPlane,
+			ClusterName: "monok8s", ClusterDomain: "cluster.local",
 			PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", Schedulable: true,
 		},
 		Config: &v1alpha1.MonoKSConfig{Spec: v1alpha1.MonoKSConfigSpec{NodeName: "edge-1"}},

@@ -191,7 +191,8 @@ func checkCanAdd(name string, peers []Peer) error {
 	return nil
 }
 
-// Promote turns this member from a learner into a voter, unless it is one. etcd refuses until the learner has caught up.
+// Promote turns this member from a learner into a voter, unless it is one. etcd refuses until the learner has
+// caught up.
 func (m Member) Promote(ctx context.Context, hosts []string) error {
 	peers, host, err := m.list(ctx, hosts, agreedView)
 	if err != nil {

@@ -32,13 +32,16 @@ func Node(name string) pkix.Name {
 	return pkix.Name{CommonName: "system:node:" + name, Organization: []string{"system:nodes"}}
 }
 
-// authorities are the stems of the CAs' files, and order is that of a Set's text.
 var (
+	// authorities are the CAs' file names, without .crt and .key.
 	authorities = []string{"ca", "etcd/ca", "front-proxy-ca"}
-	order       = []string{"ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key"}
+	// order is the order of the files in Set.Text.
+	order = []string{
+		"ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key",
+	}
 )
 
-// Set has each file's PEM, by its path in kubeadm's pki folder.
+// Set maps a path in kubeadm's pki folder to the PEM text of that file.
 type Set map[string][]byte
 
 // New makes the keys of a new cluster.
@@ -63,7 +66,7 @@ func New() (Set, error) {
 	return Parse(s.Text())
 }
 
-// Text returns the set as a config has it: the files one after another, in base64.
+// Text returns the set as the value of spec.clusterKeys: the files one after another, in base64.
 func (s Set) Text() string {
 	var all []byte
 	for _, name := range order {
@@ -72,7 +75,7 @@ func (s Set) Text() string {
 	return base64.StdEncoding.EncodeToString(all)
 }
 
-// Parse reads Text, and adds sa.pub. Its errors repeat nothing of it.
+// Parse reads the result of Text, and derives sa.pub. Its errors never quote the text, which is secret.
 func Parse(text string) (Set, error) {
 	rest, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
@@ -91,7 +94,7 @@ func Parse(text string) (Set, error) {
 			return nil, fmt.Errorf("has no CA with its own key in the place of %s.crt and %[1]s.key", name)
 		}
 	}
-	private, _ := keyutil.ParsePrivateKeyPEM(s["sa.key"]) // Nil is no signer.
+	private, _ := keyutil.ParsePrivateKeyPEM(s["sa.key"]) // After an error, the check below fails.
 	signer, ok := private.(crypto.Signer)
 	if !ok {
 		return nil, errors.New("has no private key in the place of sa.key")
@@ -104,7 +107,7 @@ func Parse(text string) (Set, error) {
 // CA returns the certificate of the cluster's own CA.
 func (s Set) CA() []byte { return s["ca.crt"] }
 
-// Sign returns a client's certificate and key as PEM. It doesn't outlive the CA.
+// Sign returns a new client certificate and its key as PEM. The certificate expires no later than the CA.
 func (s Set) Sign(subject pkix.Name, life time.Duration) (cert, key []byte, err error) {
 	ca, err := tls.X509KeyPair(s.CA(), s["ca.key"])
 	if err != nil {
@@ -120,7 +123,7 @@ func (s Set) Sign(subject pkix.Name, life time.Duration) (cert, key []byte, err 
 }
 
 // Renew returns a certificate like cert, for the same key, that lasts a year from now.
-// It is signed by whichever of the set's CAs signed that. edit, if given, may change it.
+// The same CA signs it. If edit is given, it may change the certificate first.
 func (s Set) Renew(cert []byte, now time.Time, edit func(*x509.Certificate)) ([]byte, error) {
 	old, err := Certificate(cert)
 	if err != nil {
@@ -132,7 +135,8 @@ func (s Set) Renew(cert []byte, now time.Time, edit func(*x509.Certificate)) ([]
 			continue
 		}
 		template := &x509.Certificate{
-			RawSubject: old.RawSubject, NotBefore: ca.Leaf.NotBefore, NotAfter: now.Add(Year), DNSNames: old.DNSNames, IPAddresses: old.IPAddresses,
+			RawSubject: old.RawSubject, NotBefore: ca.Leaf.NotBefore, NotAfter: now.Add(Year),
+			DNSNames: old.DNSNames, IPAddresses: old.IPAddresses,
 			KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage, BasicConstraintsValid: true,
 		}
 		if edit != nil {
@@ -144,7 +148,7 @@ func (s Set) Renew(cert []byte, now time.Time, edit func(*x509.Certificate)) ([]
 	return nil, errors.New("the node lacks the key of the CA that signed it")
 }
 
-// Certificate returns the first in PEM.
+// Certificate parses the first certificate in PEM text.
 func Certificate(text []byte) (*x509.Certificate, error) {
 	block, _ := pem.Decode(text)
 	if block == nil {
@@ -153,7 +157,7 @@ func Certificate(text []byte) (*x509.Certificate, error) {
 	return x509.ParseCertificate(block.Bytes)
 }
 
-// issue signs with the new key itself if it is given no other.
+// issue makes a key and a certificate for it. If signer is nil, the certificate is self-signed.
 func issue(template, parent *x509.Certificate, signer crypto.PrivateKey) (cert, key []byte, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

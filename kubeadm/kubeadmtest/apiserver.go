@@ -112,13 +112,13 @@ func verify(certificate, ca []byte, host string) error {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	_, err = cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	_, err = cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, KeyUsages: cert.ExtKeyUsage})
 	return err
 }
 
 func (c *Cluster) checkToken(token string) error {
 	id, secret, _ := strings.Cut(token, ".")
-	secrets := c.API.Client().Secrets(metav1.NamespaceSystem)
+	secrets := c.client.Secrets(metav1.NamespaceSystem)
 	stored, err := secrets.Get(context.Background(), "bootstrap-token-"+id, metav1.GetOptions{})
 	if err != nil {
 		return apierrors.NewUnauthorized("the token is unknown")

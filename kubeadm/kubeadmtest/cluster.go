@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/testkit/fakeapi"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -22,7 +23,8 @@ type Cluster struct {
 	// API holds the objects. Its own Client works even while no node runs an API server.
 	API *fakeapi.Server
 
-	t testing.TB
+	t      testing.TB
+	client *kube.Client
 	// mu guards the fields below and those of every Node. Unexported methods need it held, unless they take it.
 	mu     sync.Mutex
 	nodes  []*Node
@@ -35,7 +37,8 @@ type Cluster struct {
 
 // NewCluster returns a network without nodes.
 func NewCluster(t testing.TB) *Cluster {
-	return &Cluster{API: fakeapi.New(), t: t, broken: map[string]bool{}}
+	api := fakeapi.New()
+	return &Cluster{API: api, t: t, client: api.Client(), broken: map[string]bool{}}
 }
 
 // AddNode adds a blank node whose files are under root.
@@ -48,7 +51,7 @@ func (c *Cluster) AddNode(root state.Root) *Node {
 }
 
 // BreakImage makes each pod of that image crash from its next start on. Calling the result ends that.
-func (c *Cluster) BreakImage(ref string) (mend func()) {
+func (c *Cluster) BreakImage(ref string) (fix func()) {
 	set := func(broken bool) {
 		defer c.enter()()
 		c.broken[ref] = broken
@@ -91,7 +94,9 @@ func (c *Cluster) settle() {
 		}
 	}
 	for _, n := range c.nodes {
-		n.syncNode()
+		if n.kubelet != nil {
+			n.kubelet.syncNode()
+		}
 	}
 }
 

@@ -165,7 +165,7 @@ func (e *etcdCluster) snapshot() [][]byte {
 }
 
 // restoreSnapshot is `etcdutl snapshot restore FILE`.
-func (n *Node) restoreSnapshot(args []string) error {
+func (c *Cluster) restoreSnapshot(args []string) error {
 	snapshot, err := os.ReadFile(args[2])
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func (n *Node) restoreSnapshot(args []string) error {
 	if json.Unmarshal(snapshot[:max(0, len(snapshot)-sha256.Size)], &content) != nil {
 		return errors.New("the snapshot is damaged")
 	}
-	m := n.cluster.newEtcd(content).add(flag(args, "initial-advertise-peer-urls"))
+	m := c.newEtcd(content).add(flag(args, "initial-advertise-peer-urls"))
 	m.name = flag(args, "name")
 	return m.writeDataFolder(flag(args, "data-dir"))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -21,8 +22,8 @@ import (
 // etcdClient is the etcd.Client of one node.
 type etcdClient struct{ node *Node }
 
-func (c etcdClient) Connect(_ state.Root, address string) (etcd.Conn, error) {
-	_, err := c.node.loadPair("etcd/healthcheck-client")
+func (c etcdClient) Connect(root state.Root, address string) (etcd.Conn, error) {
+	_, err := os.Stat(root.Path(pkiFile("etcd/healthcheck-client.key")))
 	return etcdConn{c, address}, err
 }
 

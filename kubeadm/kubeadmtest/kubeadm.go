@@ -2,7 +2,6 @@ package kubeadmtest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 // input holds what the fake reads from all documents of kubeadm's --config.
 type input struct {
+	Kind string // of the last document
 	clusterConfig
 	NodeRegistration struct {
 		Name   string
@@ -58,18 +58,17 @@ type invocation struct {
 	env       []string
 }
 
-func (n *Node) runKubeadm(ctx context.Context, words []string, c command.Command) error {
+func runKubeadm(ctx context.Context, n *Node, words []string, c command.Command) error {
 	text, err := os.ReadFile(flag(c.Args, "config"))
 	if err != nil {
 		return err
 	}
 	k := &invocation{node: n, documents: map[string]string{}, env: c.Env}
 	for document := range strings.SplitSeq(string(text), "\n---\n") {
-		var header struct{ Kind string }
-		if err := errors.Join(yaml.Unmarshal([]byte(document), &header), yaml.Unmarshal([]byte(document), &k.input)); err != nil {
+		if err := yaml.Unmarshal([]byte(document), &k.input); err != nil {
 			return err
 		}
-		k.documents[header.Kind] = document
+		k.documents[k.Kind] = document
 	}
 	switch rest := strings.Join(words[2:], " "); words[0] {
 	case "init":
@@ -150,7 +149,7 @@ func (k *invocation) joinPhase(ctx context.Context, phase string) error {
 	return unknown(phase)
 }
 
-// upgrade runs `kubeadm upgrade apply` or `node`. Of their phases, only control-plane and upload-config change anything.
+// upgrade runs `kubeadm upgrade apply` or `node`. Only the phases control-plane and upload-config change anything.
 func (k *invocation) upgrade(ctx context.Context, words []string) error {
 	if err := k.reachAsAdmin(); err != nil {
 		return err

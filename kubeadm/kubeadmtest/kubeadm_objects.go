@@ -31,7 +31,7 @@ var sharedFiles = []string{
 	"ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub",
 }
 
-func (k *invocation) api() *kube.Client { return k.node.cluster.API.Client() }
+func (k *invocation) api() *kube.Client { return k.node.cluster.client }
 
 func (k *invocation) putConfigMap(at configMap, value string) {
 	k.node.cluster.API.Put(&corev1.ConfigMap{

@@ -86,7 +86,8 @@ func (k *invocation) writeLeaves(leaves []leaf) error {
 
 func (l leaf) sign(ca tls.Certificate) (cert, key []byte) {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: l.stem}, NotBefore: time.Now().Add(-5 * time.Minute), NotAfter: time.Now().Add(keys.Year),
+		Subject:   pkix.Name{CommonName: l.stem},
+		NotBefore: time.Now().Add(-5 * time.Minute), NotAfter: time.Now().Add(keys.Year),
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, host := range l.hosts {

@@ -27,6 +27,7 @@ import (
 
 // kubelet is a running kubelet.
 type kubelet struct {
+	node    *Node
 	args    []string
 	version string
 	// reported is set once it has made its Node Ready.
@@ -51,7 +52,7 @@ func (n *Node) StartKubelet(service supervise.Service) error {
 	if err := errors.Join(err, yaml.Unmarshal(text, &settings)); err != nil {
 		return fmt.Errorf("the kubelet's config file: %w", err)
 	}
-	n.kubelet = &kubelet{args: service.Args, version: settings.Version}
+	n.kubelet = &kubelet{node: n, args: service.Args, version: settings.Version}
 	n.cluster.settle()
 	return nil
 }
@@ -63,72 +64,71 @@ func (n *Node) StopKubelet() {
 }
 
 // syncNode does the kubelet's work on the API. After a failure, the next call tries again.
-func (n *Node) syncNode() {
-	k := n.kubelet
-	if k == nil || k.reported && time.Now().Before(k.renewAt) {
+func (k *kubelet) syncNode() {
+	if k.reported && time.Now().Before(k.renewAt) {
 		return
 	}
-	if n.pods[state.APIServerPod] != nil && !n.etcdWorks() {
+	if k.node.pods[state.APIServerPod] != nil && !k.node.etcdWorks() {
 		return // The attempt would fail, and costs more than all else that a call does.
 	}
-	if server, err := n.keepCertificate(); err == nil && !k.reported {
-		k.reported = n.reportReady(server) == nil
+	if server, err := k.keepCertificate(); err == nil && !k.reported {
+		k.reported = k.reportReady(server) == nil
 	}
 }
 
 // keepCertificate gets the kubelet a client certificate if it needs one, and returns the API server that accepts it.
-func (n *Node) keepCertificate() (server *Node, err error) {
-	own, missing := pki.KubeletCredential(n.Root)
+func (k *kubelet) keepCertificate() (server *Node, err error) {
+	own, missing := pki.KubeletCredential(k.node.Root)
 	kubeconfig := state.KubeletKubeconfig
-	if missing != nil && flag(n.kubelet.args, "bootstrap-kubeconfig") != "" {
+	if missing != nil && flag(k.args, "bootstrap-kubeconfig") != "" {
 		kubeconfig = state.BootstrapKubeconfig
 	}
-	config, err := kube.ReadKubeconfig(n.Root.Path(kubeconfig))
+	config, err := kube.ReadKubeconfig(k.node.Root.Path(kubeconfig))
 	if err != nil {
 		return nil, err
 	}
 	if missing == nil {
-		config.CertData, config.CertFile = nil, n.Root.Path(state.KubeletCert)
-		n.kubelet.renewAt = own.Leaf.NotAfter.Add(-keys.Year / 5)
+		config.CertData, config.CertFile = nil, k.node.Root.Path(state.KubeletCert)
+		k.renewAt = own.Leaf.NotAfter.Add(-keys.Year / 5)
 	}
-	if server, err = n.cluster.reach(config); err != nil || time.Now().Before(n.kubelet.renewAt) {
+	if server, err = k.node.cluster.reach(config); err != nil || time.Now().Before(k.renewAt) {
 		return server, err
 	}
-	if err := n.storeCertificate(server); err != nil || kubeconfig == state.KubeletKubeconfig {
+	if err := k.storeCertificate(server); err != nil || kubeconfig == state.KubeletKubeconfig {
 		return server, err
 	}
 	text := kubeconfigText(&rest.Config{Host: config.Host, TLSClientConfig: rest.TLSClientConfig{
-		CAData: config.CAData, CertData: n.read(state.KubeletCert), KeyData: n.read(state.KubeletCert),
+		CAData: config.CAData, CertData: k.node.read(state.KubeletCert), KeyData: k.node.read(state.KubeletCert),
 	}})
-	return server, n.write(state.KubeletKubeconfig, text)
+	return server, k.node.write(state.KubeletKubeconfig, text)
 }
 
-func (n *Node) storeCertificate(signer *Node) error {
-	cert, key, err := pki.Sign(signer.Root, keys.Node(flag(n.kubelet.args, "hostname-override")), keys.Year)
+func (k *kubelet) storeCertificate(signer *Node) error {
+	cert, key, err := pki.Sign(signer.Root, keys.Node(flag(k.args, "hostname-override")), keys.Year)
 	if err != nil {
 		return err
 	}
 	name := "kubelet-client-" + time.Now().Format("2006-01-02-15-04-05") + ".pem"
-	link := n.Root.Path(state.KubeletCert)
+	link := k.node.Root.Path(state.KubeletCert)
 	return errors.Join(
-		n.write(path.Join(path.Dir(state.KubeletCert), name), append(cert, key...)),
+		k.node.write(path.Join(path.Dir(state.KubeletCert), name), append(cert, key...)),
 		os.RemoveAll(link), os.Symlink(name, link))
 }
 
 // reportReady registers the Node if it is missing, and writes its status.
-func (n *Node) reportReady(server *Node) error {
-	ctx, nodes, args := context.Background(), n.cluster.API.Client().Nodes(), n.kubelet.args
+func (k *kubelet) reportReady(server *Node) error {
+	ctx, nodes, args := context.Background(), k.node.cluster.client.Nodes(), k.args
 	name := flag(args, "hostname-override")
 	_, err := nodes.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		_, err = nodes.Create(ctx, n.newNode(name, server), metav1.CreateOptions{})
+		_, err = nodes.Create(ctx, k.newNode(name, server), metav1.CreateOptions{})
 	}
 	if err != nil {
 		return err
 	}
 	status := corev1.NodeStatus{
 		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-		NodeInfo:   corev1.NodeSystemInfo{BootID: n.bootID, KubeletVersion: n.kubelet.version},
+		NodeInfo:   corev1.NodeSystemInfo{BootID: k.node.bootID, KubeletVersion: k.version},
 	}
 	for address := range strings.SplitSeq(flag(args, "node-ip"), ",") {
 		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
@@ -139,19 +139,19 @@ func (n *Node) reportReady(server *Node) error {
 }
 
 // newNode also does the controller manager's part, which is to give the Node its pod subnets.
-func (n *Node) newNode(name string, server *Node) *corev1.Node {
+func (k *kubelet) newNode(name string, server *Node) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	node.Labels = must(labels.ConvertSelectorToLabelsMap(flag(n.kubelet.args, "node-labels")))
+	node.Labels = must(labels.ConvertSelectorToLabelsMap(flag(k.args, "node-labels")))
 	node.Labels[corev1.LabelHostname] = name
-	if key, effect, found := strings.Cut(flag(n.kubelet.args, "register-with-taints"), ":"); found {
+	if key, effect, found := strings.Cut(flag(k.args, "register-with-taints"), ":"); found {
 		node.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffect(effect)}}
 	}
 	if manager := server.pods[state.ControllerManagerPod]; manager != nil {
 		for subnet := range strings.SplitSeq(manager.flag("cluster-cidr"), ",") {
-			node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, nthSubnet(subnet, n.cluster.podSubnets))
+			node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, nthSubnet(subnet, k.node.cluster.podSubnets))
 		}
 		node.Spec.PodCIDR = node.Spec.PodCIDRs[0]
-		n.cluster.podSubnets++
+		k.node.cluster.podSubnets++
 	}
 	return node
 }

@@ -91,7 +91,8 @@ func (n *Node) fault(ctx context.Context, call string) (err error) {
 // run runs kubeadm or etcdutl. It takes the lock.
 func (n *Node) run(ctx context.Context, c command.Command) ([]byte, error) {
 	program, words := filepath.Base(c.Name), c.Args
-	if i := slices.IndexFunc(words, func(word string) bool { return word == "--config" || filepath.IsAbs(word) }); i >= 0 {
+	namesFile := func(word string) bool { return word == "--config" || filepath.IsAbs(word) }
+	if i := slices.IndexFunc(words, namesFile); i >= 0 {
 		words = words[:i]
 	}
 	call := program + " " + strings.Join(words, " ")
@@ -104,9 +105,9 @@ func (n *Node) run(ctx context.Context, c command.Command) ([]byte, error) {
 	defer n.cluster.enter()()
 	switch program {
 	case "kubeadm":
-		return nil, n.runKubeadm(ctx, words, c)
+		return nil, runKubeadm(ctx, n, words, c)
 	case "etcdutl":
-		return nil, n.restoreSnapshot(c.Args)
+		return nil, n.cluster.restoreSnapshot(c.Args)
 	}
 	return nil, fmt.Errorf("kubeadmtest has no program %s", program)
 }

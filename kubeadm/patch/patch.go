@@ -29,10 +29,10 @@ var versions = map[string]string{
 // APIVersion returns the apiVersion of one of the kinds in kubeadm's configuration.
 func APIVersion(kind string) string { return cmp.Or(versions[kind], kubeadmVersion) }
 
-// added are the lists that a patch adds to. It doesn't replace them, because the node's own entries must stay.
-var added = []string{"extraArgs", "extraEnvs", "extraVolumes", "certSANs", "ignorePreflightErrors"}
+// appendedLists are the lists that a patch adds to, because the node's own entries must stay.
+var appendedLists = []string{"extraArgs", "extraEnvs", "extraVolumes", "certSANs", "ignorePreflightErrors"}
 
-// Document is one of YAML, with its kind.
+// Document is one YAML document and its kind.
 type Document struct {
 	kind string
 	root *yaml.Node
@@ -43,7 +43,8 @@ var (
 	leadingZero = regexp.MustCompile(`^[-+]?0[0-9]+$`)
 )
 
-// Parse reads patches. With a kind, each is of that one. Its errors repeat no value.
+// Parse reads patches. If kind is given, every patch must be of that kind. Its errors never quote a value, which
+// could be a secret.
 func Parse(text, kind string) ([]Document, error) {
 	documents, err := read([]byte(text))
 	for i := range documents {
@@ -78,7 +79,7 @@ func read(text []byte) (documents []Document, err error) {
 			continue
 		} else if d.root.Kind != yaml.MappingNode {
 			return nil, errors.New(`must be a map of settings; start it on a new line, after "|"`)
-		} else if err := checkPlain(d.root); err != nil {
+		} else if err := checkUnambiguous(d.root); err != nil {
 			return nil, err
 		}
 		if kind := lookup(d.root, "kind"); kind != nil {
@@ -88,18 +89,20 @@ func read(text []byte) (documents []Document, err error) {
 	}
 }
 
-func checkPlain(n *yaml.Node) error {
+// checkUnambiguous refuses aliases, octal numbers and repeated keys.
+func checkUnambiguous(n *yaml.Node) error {
 	if n.Kind == yaml.AliasNode {
 		return fmt.Errorf("has an alias on its line %d; write the value out", n.Line)
 	}
 	if n.Style == 0 && leadingZero.MatchString(n.Value) {
-		return fmt.Errorf("has a number with a leading zero on its line %d, which would be read as octal; drop the zero, or quote it if it is text", n.Line)
+		return fmt.Errorf("has a number with a leading zero on its line %d, which would be read as octal; "+
+			"drop the zero, or quote it if it is text", n.Line)
 	}
 	for i, child := range n.Content {
 		if n.Kind == yaml.MappingNode && i%2 == 0 && indexOf(n, child.Value) != i {
 			return fmt.Errorf("repeats a key on its line %d; keep one", child.Line)
 		}
-		if err := checkPlain(child); err != nil {
+		if err := checkUnambiguous(child); err != nil {
 			return err
 		}
 	}
@@ -107,7 +110,7 @@ func checkPlain(n *yaml.Node) error {
 }
 
 // Apply merges each patch into config's document of its kind. Maps merge, null removes
-// a key, and any other value replaces ours, except that kubeadm's lists of extras add up.
+// a key, and any other value replaces the config's. Lists such as extraArgs are appended to.
 func Apply(config []byte, patches []Document) ([]byte, error) {
 	if len(patches) == 0 {
 		return config, nil
@@ -120,9 +123,9 @@ func Apply(config []byte, patches []Document) ([]byte, error) {
 		return slices.IndexFunc(documents, func(d Document) bool { return d.kind == kind })
 	}
 	for _, p := range patches {
-		// kubeadm takes the components' settings only beside the cluster's.
+		// kubeadm reads the kubelet's and kube-proxy's settings only from a file with a ClusterConfiguration.
 		if find(p.kind) < 0 && versions[p.kind] != kubeadmVersion && find("ClusterConfiguration") >= 0 {
-			blank, _ := read(fmt.Appendf(nil, "apiVersion: %s\nkind: %s", versions[p.kind], p.kind)) // It is YAML.
+			blank, _ := read(fmt.Appendf(nil, "apiVersion: %s\nkind: %s", versions[p.kind], p.kind)) // The text is valid.
 			documents = append(documents, blank...)
 		}
 		if i := find(p.kind); i >= 0 {
@@ -166,7 +169,7 @@ func merge(into, from *yaml.Node) {
 			into.Content = append(into.Content, pair...)
 		case old.Kind == yaml.MappingNode && value.Kind == yaml.MappingNode:
 			merge(old, value)
-		case old.Kind == yaml.SequenceNode && value.Kind == yaml.SequenceNode && slices.Contains(added, key):
+		case old.Kind == yaml.SequenceNode && value.Kind == yaml.SequenceNode && slices.Contains(appendedLists, key):
 			old.Content = append(old.Content, value.Content...)
 		default:
 			*old = *value

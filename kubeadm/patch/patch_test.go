@@ -17,7 +17,8 @@ kind: JoinConfiguration
 kind: KubeProxyConfiguration
 mode: nftables`, "")
 	require.NoError(t, err)
-	got, err := Apply([]byte("kind: ClusterConfiguration\napiServer: {extraArgs: [a], list: [a], gone: 1, kept: 1}"), patches)
+	const config = "kind: ClusterConfiguration\napiServer: {extraArgs: [a], list: [a], gone: 1, kept: 1}"
+	got, err := Apply([]byte(config), patches)
 	require.NoError(t, err)
 	assert.Equal(t, `kind: ClusterConfiguration
 apiServer: {extraArgs: [a, b], list: [b], kept: 1, new: "010"}

@@ -59,7 +59,8 @@ type Record struct {
 // IsDone reports whether Done has exactly that entry.
 func (r Record) IsDone(entry string) bool { return slices.Contains(r.Done, entry) }
 
-// MarkDone adds an entry to Done. It replaces an entry of the same phase with another hash, as that input may come back.
+// MarkDone adds an entry to Done. It replaces any entry of the same phase, so that the phase runs again if its earlier
+// input comes back.
 func (r *Record) MarkDone(entry string) {
 	r.Forget(PhaseOf(entry))
 	r.Done = append(r.Done, entry)
