@@ -145,3 +145,18 @@ func TestAControlPlaneUploadsItsKeysWhileAnOfferExists(t *testing.T) {
 		assert.NoError(t, err)
 	})
 }
+
+func TestAWorkerDoesNotPublishAnOutageOfTheAPIOnceThatIsOver(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		first, worker := site.controlPlane(1), site.worker(2)
+		worker.awaitReady()
+		before := worker.published().Status.Conditions
+
+		first.cutPower()
+		worker.awaitProblem("publishing the node's status: ")
+		first.switchOn()
+		worker.awaitReady()
+		assert.Equal(t, before, worker.published().Status.Conditions)
+	})
+}

@@ -3,8 +3,6 @@
 package node
 
 import (
-	"slices"
-
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/node/controlplane"
 	"monok8s.io/monok8s/status"
@@ -51,16 +49,6 @@ func (a *agent) report() status.Report {
 	if h.Hosted() {
 		r.Upgrade = upgrade.Off(h.Boot).Error() // This is no problem: the user chose it.
 	}
-	r.Phase = phaseOf(r)
+	r.Phase = status.PhaseOf(r)
 	return r
-}
-
-func phaseOf(r status.Report) status.Phase {
-	switch {
-	case len(r.Problems) > 0:
-		return status.Degraded
-	case slices.ContainsFunc(r.Steps, func(s status.Step) bool { return s.State != status.Done }):
-		return status.Booting
-	}
-	return status.Ready
 }

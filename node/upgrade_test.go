@@ -4,6 +4,8 @@ package node
 
 import (
 	"errors"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -180,5 +182,54 @@ func TestAnImageThatCanNotBeRemovedIsTriedAgain(t *testing.T) {
 		b.Fail("remove ", nil)
 		b.awaitReady()
 		assert.Contains(t, b.Take("remove "), "remove "+nodetest.Release(nodetest.Version, "").Kubernetes.Images.Proxy)
+	})
+}
+
+func TestABootGoesOnBesideTheHandOverThatItResumes(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.Kubernetes.FreezeEtcd(true)
+		b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
+		time.Sleep(10 * time.Second)
+		b.cutPower()
+
+		// The API server starts later than the hand-over, and kubeadm then takes its time.
+		b.atBoot = func() { b.Kubernetes.FreezeEtcd(b.boots.Load() == 2) }
+		var slow sync.Once
+		b.Kubernetes.Fail(func(call string) error {
+			if strings.HasPrefix(call, "kubeadm upgrade") {
+				slow.Do(func() { time.Sleep(2 * time.Minute) })
+			}
+			return nil
+		})
+		b.Take()
+		b.switchOn()
+		time.Sleep(10 * time.Second)
+		b.Kubernetes.FreezeEtcd(false)
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, upgrade.Upgrading, b.status().UpgradePhase)
+		assert.NotEmpty(t, b.Take("pod network"))
+		b.awaitUpgrade(upgrade.Committed)
+	})
+}
+
+func TestTheDowntimeOfAHandOverIsNoProblem(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		var slow sync.Once
+		b.Kubernetes.Fail(func(call string) error {
+			if strings.HasSuffix(call, "phase control-plane") {
+				slow.Do(func() {
+					b.Kubernetes.FreezeEtcd(true)
+					time.Sleep(3 * time.Minute)
+					assert.Empty(t, b.status().Problems)
+					b.Kubernetes.FreezeEtcd(false)
+				})
+			}
+			return nil
+		})
+		b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
+		b.awaitUpgrade(upgrade.Committed)
+		slow.Do(func() { t.Error("kubeadm has not replaced the control plane") })
 	})
 }

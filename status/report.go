@@ -85,6 +85,17 @@ type Report struct {
 	Problems []string `json:"problems,omitempty"`
 }
 
+// PhaseOf returns the phase that follows from a report's problems and steps.
+func PhaseOf(r Report) Phase {
+	switch {
+	case len(r.Problems) > 0:
+		return Degraded
+	case slices.ContainsFunc(r.Steps, func(s Step) bool { return s.State != Done }):
+		return Booting
+	}
+	return Ready
+}
+
 // Booted reports whether every boot step is done, which may also be true of a Degraded node. It is false for a report
 // made without the agent, which lists no steps.
 func (r Report) Booted() bool {

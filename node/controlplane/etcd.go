@@ -34,6 +34,7 @@ func (e *Etcd) Watch(ctx context.Context) error {
 	every := e.Cluster().Timeout(10 * time.Second)
 	e.Host.Tasks.StartLoop(tasks.Loop{
 		Name: "asking etcd for its members", Run: e.refresh, Every: every, Retry: retry.Every(every), Grace: 3 * every,
+		Downtime: e.Host.Updater().HandingOver,
 	})
 	return nil
 }

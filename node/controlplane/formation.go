@@ -21,7 +21,6 @@ import (
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/node/tasks"
-	"monok8s.io/monok8s/upgrade"
 )
 
 // searchTime is how long a node looks for the other control planes before it forms a cluster.
@@ -177,9 +176,13 @@ func (f *Formation) checkToken(ctx context.Context) error {
 	return join.Discover(ctx)
 }
 
+// saveGoodFiles leaves the files to a hand-over, which saves its own copies.
 func (f *Formation) saveGoodFiles(ctx context.Context) error {
+	if f.Host.Updater().HandingOver() { // It holds the lock for minutes, and the pod network must not wait for that.
+		return nil
+	}
 	return f.Lock.Do(ctx, func() error {
-		if f.Host.UpgradePhase() == upgrade.Upgrading { // An upgrade saves its own.
+		if f.Host.Updater().HandingOver() {
 			return nil
 		}
 		return f.Cluster().Repair().SaveGoodFiles()

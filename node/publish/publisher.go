@@ -6,6 +6,7 @@ package publish
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ const (
 	checkEvery = 2 * time.Second
 	// rewriteEvery is how soon someone else's edit is undone.
 	rewriteEvery = time.Minute
+
+	taskPublish = "publishing the node's status"
 )
 
 // Publisher owns the node's MonoKSConfig in the cluster, and those labels and annotations of its Node that the config
@@ -55,14 +58,23 @@ func (p *Publisher) Start(ctx context.Context) error {
 		return err
 	}
 	p.Host.Tasks.StartLoop(tasks.Loop{
-		Name: "publishing the node's status", Run: p.publishIfDue, Every: checkEvery,
+		Name: taskPublish, Run: p.publishIfDue, Every: checkEvery, Downtime: p.Host.Updater().HandingOver,
 		Retry: retry.Backoff{First: time.Second, Max: 10 * time.Second}, Grace: p.Cluster().Timeout(time.Minute),
 	})
 	return nil
 }
 
+// report leaves out the task's own failure, which is over by the time that the report reaches the cluster.
+func (p *Publisher) report() status.Report {
+	r := p.Report()
+	isOwn := func(problem string) bool { return strings.HasPrefix(problem, taskPublish+": ") }
+	r.Problems = slices.DeleteFunc(r.Problems, isOwn)
+	r.Phase = status.PhaseOf(r)
+	return r
+}
+
 func (p *Publisher) publishIfDue(ctx context.Context) error {
-	report, inForce := p.Report(), p.Host.Config()
+	report, inForce := p.report(), p.Host.Config()
 	now := p.statusOf(report, p.lastStatus, 0)
 	if equality.Semantic.DeepEqual(now, p.lastStatus) && inForce == p.lastConfig && time.Since(p.lastTime) < rewriteEvery {
 		return nil

@@ -86,6 +86,8 @@ type Loop struct {
 	// Grace is how long the runs must keep failing before that is reported. It is for work that needs a server which
 	// is often away for a moment.
 	Grace time.Duration
+	// Downtime, if set, reports whether that server is away on purpose. The grace starts only after that.
+	Downtime func() bool
 	// StartNow makes the first run come at once, and not after a pause.
 	StartNow bool
 	// Failed is the error of a run that the caller has just made itself, if there was one.
@@ -110,7 +112,9 @@ func (r *Runner) StartLoop(loop Loop) {
 			if ctx.Err() != nil {
 				return
 			}
-			if err == nil || time.Since(failingSince) >= loop.Grace {
+			if err != nil && loop.Downtime != nil && loop.Downtime() {
+				failingSince = time.Now()
+			} else if err == nil || time.Since(failingSince) >= loop.Grace {
 				r.Report(loop.Name, err)
 			}
 			failures++
