@@ -69,7 +69,10 @@ func (c *Clock) Set(ctx context.Context) error {
 		}
 		return nil
 	})
-	c.Host.Tasks.StartLoop(tasks.Loop{Name: taskSave, Run: c.save, StartNow: true, Every: saveEvery, Wake: jumped})
+	c.Host.Tasks.StartLoop(tasks.Loop{
+		Name: taskSave, Run: c.save, StartNow: true, Every: saveEvery, Wake: jumped,
+		Retry: retry.Backoff{First: time.Minute, Max: saveEvery}, // Each try writes to flash.
+	})
 	return nil
 }
 

@@ -50,6 +50,18 @@ func TestAClockThatCanNotBeSetIsAProblem(t *testing.T) {
 	})
 }
 
+func TestABrokenHardwareClockIsAProblemAndIsSeldomTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := nodetest.Install(t, nodetest.Options{WithoutKubernetes: true})
+		m.Fail("write RTC", errors.New("input/output error"))
+		h := m.Host()
+		require.NoError(t, (&machine.Clock{Host: h, Linux: m.Kernel, Servers: ntp}).Set(t.Context()))
+		time.Sleep(24 * time.Hour)
+		assert.Equal(t, []string{"saving the time: input/output error"}, h.Health.Problems())
+		assert.Less(t, len(m.Take("write RTC")), 40)
+	})
+}
+
 func TestTheClockOfAnotherInitIsLeftAlone(t *testing.T) {
 	m := nodetest.Install(t, nodetest.Options{WithoutKubernetes: true})
 	clock := &machine.Clock{Host: m.HostedHost(""), Linux: m.Kernel, Servers: ntp}
