@@ -100,7 +100,7 @@ func (a apkAdd) unpack(ctx context.Context, repositories []string) (tree.Tree, e
 	}
 	// Netfilter has files, such as libxt_mark.so and libxt_MARK.so, that differ only in case.
 	if _, err := os.Stat(filepath.Join(a.root(), "PROC")); err == nil {
-		return nil, errors.New("Alpine's packages need a case-sensitive file system, " +
+		return nil, errors.New("the Alpine base needs a case-sensitive file system, " +
 			"and the build cache is not on one; set MONOK8S_CACHE to a folder that is")
 	}
 	if err := os.WriteFile(a.repositories(), []byte(strings.Join(repositories, "\n")+"\n"), 0o600); err != nil {
