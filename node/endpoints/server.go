@@ -5,6 +5,7 @@ package endpoints
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -68,6 +69,9 @@ func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Han
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
 	defer cancel()
 	_ = server.Shutdown(draining) // Close ends the requests that are left.
-	<-ended                       // Serve has then closed the listener.
+	// Once Serve has returned, the listener is closed.
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
