@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"monok8s.io/monok8s/image"
@@ -25,6 +26,7 @@ type dist struct {
 	ctl       string // its ctl, for this machine
 	out       string
 	platforms []platform
+	buildArgs []string // further flags for each `ctl image build`
 	log       io.Writer
 }
 
@@ -92,7 +94,7 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Mani
 	// Build in a subfolder: ctl picks the file's name, so in dir a second release could replace the first.
 	buildDir := filepath.Join(dir, "building")
 	args := []string{"image", "build", "--board", r.board(), "--source", d.source, "--out", buildDir + "/", "-o", "json"}
-	args = append(args, r.flags.Args()...)
+	args = slices.Concat(args, r.flags.Args(), d.buildArgs)
 	result, err := command.Command{Name: d.ctl, Args: args, Log: d.log}.Run(ctx)
 	if err != nil {
 		return built.Manifest, err

@@ -53,8 +53,11 @@ func TestBoardThatIsLeftOutIsNamedWithWhatItNeeds(t *testing.T) {
 }
 
 func TestFolderOfDownloads(t *testing.T) {
-	// The release has compiled this platform's packages already.
-	d := dist{source: "../..", ctl: qemutest.Ctl(t), out: filepath.Join(t.TempDir(), "dist"), platforms: []platform{{"linux", "arm64"}}, log: t.Output()}
+	d := dist{
+		source: "../..", ctl: qemutest.Ctl(t), out: filepath.Join(t.TempDir(), "dist"), log: t.Output(),
+		platforms: []platform{{"linux", "arm64"}}, // The release has compiled this platform's packages already.
+		buildArgs: []string{"--quick"},
+	}
 	write := func(more ...string) error {
 		args := []string{"--kube", "none", "--version", "v1.36.3-r4", "--mirror", os.Getenv("MONOK8S_MIRROR")}
 		return d.write(t.Context(), planOf(t, append(args, more...)...))
