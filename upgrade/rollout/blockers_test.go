@@ -301,6 +301,14 @@ func TestOnlyTheConfigsOwnTaintsAreLifted(t *testing.T) {
 	assert.Equal(t, []corev1.Taint{theirs}, w.node("w").Spec.Taints)
 }
 
+// Kubernetes removes the taint of a cordon a moment after the uncordon, and the next turn starts before that.
+func TestANodeIsDrainedWhileTheOnlyOtherOneStillHasTheTaintOfItsCordon(t *testing.T) {
+	w := newWorld(t, "cp=v1.36.3-r1", "w=v1.36.3")
+	w.node("cp").Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
+	w.stage(w.apply("up", "stable", only("w")))
+	assert.Equal(t, []string{"w"}, w.cordoned())
+}
+
 func TestAnUpgradeByHandTakesATurnToo(t *testing.T) {
 	w := newWorld(t, "cp=v1.36.3", "w0=v1.36.3", "w1=v1.36.3")
 	u := w.apply("up", "stable", only("w0"))

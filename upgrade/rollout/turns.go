@@ -87,11 +87,13 @@ func (c *cluster) startTurn(n *node, wanted claim) {
 }
 
 // takesPods reports whether evicted pods could run on the node. That includes a node in its turn, which will be back,
-// and a control plane, which can run CoreDNS.
+// and a control plane, which can run CoreDNS. The taint of a cordon is ignored, because it outlasts the uncordon by a
+// moment, which is just when the next turn starts.
 func (n *node) takesPods() bool {
 	return n.hasTurn() || !n.down() && !n.Spec.Unschedulable &&
 		!slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
-			return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != kube.LabelControlPlane
+			return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != kube.LabelControlPlane &&
+				t.Key != corev1.TaintNodeUnschedulable
 		})
 }
 
