@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
@@ -45,6 +46,18 @@ func TestALoneNodeMovesToANewAddressWhateverFailsOnTheWay(t *testing.T) {
 		assert.Equal(t, "192.0.2.20", members[0].Address)
 		assert.True(t, members[0].Healthy)
 		assert.Equal(t, "The cluster now knows this node by 192.0.2.20", n.booted().Said())
+	})
+}
+
+func TestAMoveLeavesAKubeProxyOfTheUsersOwnAlone(t *testing.T) {
+	story(t, func(t *testing.T) {
+		n := lone(t)
+		n.network.API.Put(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-proxy"},
+			Data:       map[string]string{"config.conf": "mode: ipvs"},
+		})
+		n.moveTo("192.0.2.20")
+		assert.Equal(t, "map[config.conf:mode: ipvs]", n.booted().configMap(metav1.NamespaceSystem, "kube-proxy"))
 	})
 }
 

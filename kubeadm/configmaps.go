@@ -18,6 +18,8 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
+var errNoKey = errors.New("has no key")
+
 // configMapKey is one value in one of kubeadm's ConfigMaps.
 type configMapKey struct{ namespace, name, key string }
 
@@ -44,7 +46,7 @@ func (k configMapKey) edit(ctx context.Context, admin *kube.Client, change func(
 	}
 	old, found := configMap.Data[k.key]
 	if !found {
-		return fmt.Errorf("the ConfigMap %s has no %s", k.name, k.key)
+		return fmt.Errorf("the ConfigMap %s %w %s", k.name, errNoKey, k.key)
 	}
 	text, err := change([]byte(old))
 	if err != nil {
@@ -108,7 +110,7 @@ func editClusterKubeconfigs(ctx context.Context, admin *kube.Client, change func
 	if err := clusterInfoKey.edit(ctx, admin, change); err != nil {
 		return err
 	}
-	if err := kubeProxyKey.edit(ctx, admin, change); apierrors.IsNotFound(err) {
+	if err := kubeProxyKey.edit(ctx, admin, change); apierrors.IsNotFound(err) || errors.Is(err, errNoKey) {
 		return nil // The user has replaced kube-proxy.
 	} else if err != nil {
 		return err
