@@ -31,7 +31,7 @@ build   = out/ctl image build $(inputs) --version $(1) --out $(call release,$(1)
 has_kube = $(filter-out none,$(KUBE))
 stamps  = $(shell git log -1 --format='-X $(info_pkg).revision=%H -X $(info_pkg).built=%cI' 2>/dev/null)
 info_pkg = monok8s.io/monok8s/internal/buildinfo
-tool    = go tool -modfile=$(CURDIR)/tools/go.mod
+tool    = go tool -modfile=$(CURDIR)/hack/tools/go.mod
 phase   = .ci/phase
 sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/paths"
 )
 

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 )

@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/bootenv/board"
 )
 
 // Format is the version of the layout.

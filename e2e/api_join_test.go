@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm"
@@ -61,7 +61,7 @@ func TestAPIJoining(t *testing.T) {
 			Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
 	}
 	invite := func(ttl time.Duration) kubeadm.Cluster {
-		text, err := cluster.Invite(t.Context(), c.admin.Client, cluster.Invitation{Role: v1alpha1.RoleWorker, TTL: ttl})
+		text, err := provision.Invite(t.Context(), c.admin.Client, provision.Invitation{Role: v1alpha1.RoleWorker, TTL: ttl})
 		require.NoError(t, err)
 		return blank(text)
 	}
@@ -111,15 +111,15 @@ func TestAPIJoining(t *testing.T) {
 	t.Run("a dead worker is removed, and a live one only by force", func(t *testing.T) {
 		_, err := c.admin.kubectl(t, "{apiVersion: v1, kind: Node, metadata: {name: gone}}", "create", "-f", "-")
 		require.NoError(t, err)
-		_, err = cluster.Remove(t.Context(), c.admin.Client, "gone", false)
+		_, err = provision.Remove(t.Context(), c.admin.Client, "gone", false)
 		require.ErrorContains(t, err, "gone is Ready")
 		c.admin.mustKubectl(t, "patch", "node", "gone", "--subresource=status", "-p",
 			`{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`)
-		removed, err := cluster.Remove(t.Context(), c.admin.Client, "gone", false)
+		removed, err := provision.Remove(t.Context(), c.admin.Client, "gone", false)
 		require.NoError(t, err)
-		assert.Equal(t, cluster.Removed{Node: true}, removed)
+		assert.Equal(t, provision.Removed{Node: true}, removed)
 		for name, want := range map[string]string{"gone": "has no node", "cp1": "the only control plane"} {
-			_, err = cluster.Remove(t.Context(), c.admin.Client, name, true)
+			_, err = provision.Remove(t.Context(), c.admin.Client, name, true)
 			assert.ErrorContains(t, err, want)
 		}
 	})

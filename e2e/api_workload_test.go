@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"monok8s.io/monok8s/internal/kube"
-	"monok8s.io/monok8s/workload"
+	"monok8s.io/monok8s/internal/workload"
 )
 
 // apiBoots applies releases' manifests as a node's boots do, in a namespace of its own.

@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/doctor"
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/status/doctor"
 )
 
 type spec = v1alpha1.MonoKSConfigSpec

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/kubeadm/backup"
 	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -200,7 +200,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 	})
 
 	g.network.Case("a worker whose certificate expires under it joins again", func(t *testing.T) {
-		secrets, err := cluster.ReadSecrets(filepath.Join(g.dir, cluster.SecretsFile))
+		secrets, err := provision.ReadSecrets(filepath.Join(g.dir, provision.SecretsFile))
 		require.NoError(t, err)
 		ca, err := keys.Parse(secrets.ClusterKeys)
 		require.NoError(t, err)
@@ -222,7 +222,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 	})
 
 	g.network.Case("no secret is in a log, a status, an event, a command line or the bundle", func(t *testing.T) {
-		secrets, err := cluster.ReadSecrets(filepath.Join(g.dir, cluster.SecretsFile))
+		secrets, err := provision.ReadSecrets(filepath.Join(g.dir, provision.SecretsFile))
 		require.NoError(t, err)
 		bundle, err := command.Run(t.Context(), "tar", "-xzOf", filepath.Join(g.dir, "bundle.tar.gz"))
 		require.NoError(t, err)

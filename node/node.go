@@ -13,8 +13,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/remote"
 	"monok8s.io/monok8s/node/host"
-	"monok8s.io/monok8s/remote"
 	"monok8s.io/monok8s/supervise"
 )
 

@@ -18,7 +18,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/command"
-	"monok8s.io/monok8s/internal/powercut"
+	"monok8s.io/monok8s/internal/testkit/powercut"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/status"
 )

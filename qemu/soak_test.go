@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
 )

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"monok8s.io/monok8s/board"
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/formats"

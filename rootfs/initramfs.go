@@ -6,7 +6,7 @@ import (
 
 	"github.com/u-root/u-root/pkg/cpio"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/kmod"
 	"monok8s.io/monok8s/rootfs/internal/tree"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/rootfs/internal/base"
 )
 

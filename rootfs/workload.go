@@ -5,9 +5,9 @@ import (
 	"path"
 
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/workload"
 	"monok8s.io/monok8s/rootfs/internal/oci"
 	"monok8s.io/monok8s/rootfs/internal/tree"
-	"monok8s.io/monok8s/workload"
 )
 
 // userWorkload is the user's own manifests and images in a release.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-//go:generate go tool -modfile=../../tools/go.mod controller-gen object crd paths=. output:crd:dir=manifests/crds
+//go:generate go tool -modfile=../../hack/tools/go.mod controller-gen object crd paths=. output:crd:dir=manifests/crds
 
 // GroupVersion is the group and version of every kind here.
 var GroupVersion = schema.GroupVersion{Group: "monok8s.io", Version: "v1alpha1"}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 )

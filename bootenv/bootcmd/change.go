@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/retry"
 )
 

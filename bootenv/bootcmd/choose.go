@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 )
 
 // toolsConfig is where fw_printenv looks for the environment.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/rootfs"

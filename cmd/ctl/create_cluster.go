@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/internal/provision"
 )
 
 func init() { register("create", newCreateCluster, newCreateKubeconfig) }
@@ -26,7 +26,7 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 		Args: cobra.ExactArgs(1),
 	}
 	out, flags := addOutputFlag(cmd), cmd.Flags()
-	var plan cluster.Plan
+	var plan provision.Plan
 	controlPlanes := flags.StringSlice("control-plane", nil,
 		"a control plane `node`; repeat it, or put commas between several")
 	workers := flags.StringSlice("worker", nil, "a worker `node`, likewise")
@@ -47,7 +47,7 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 				return err
 			}
 		}
-		files, err := cluster.Create(args[0], plan)
+		files, err := provision.Create(args[0], plan)
 		if err != nil {
 			return err
 		}
@@ -62,9 +62,9 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 	return cmd
 }
 
-func parseNodes(flag string, texts []string) (nodes []cluster.Node, err error) {
+func parseNodes(flag string, texts []string) (nodes []provision.Node, err error) {
 	for _, text := range texts {
-		node, err := cluster.ParseNode(text)
+		node, err := provision.ParseNode(text)
 		if err != nil {
 			return nil, usagef("%s: %w", flag, err)
 		}
@@ -84,7 +84,7 @@ func newCreateKubeconfig() *cobra.Command {
 	endpoint := cmd.Flags().String("endpoint", "", "the `host[:port]` of one control plane, in place of the cluster's")
 	_ = cmd.MarkFlagRequired("secrets") // The flag exists.
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		secrets, err := cluster.ReadSecrets(*path)
+		secrets, err := provision.ReadSecrets(*path)
 		if err != nil {
 			return err
 		}

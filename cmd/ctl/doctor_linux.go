@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/doctor"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/node/local"
+	"monok8s.io/monok8s/status/doctor"
 )
 
 func init() { register("", newDoctor, newSupport) }

@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/board"
-	"monok8s.io/monok8s/cluster"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/internal/text"
 )
 
@@ -70,7 +70,7 @@ func newInstall() *cobra.Command {
 				return err
 			}
 			defer backup.Close()
-			if err := cluster.AddBackup(&opts, backup); err != nil {
+			if err := provision.AddBackup(&opts, backup); err != nil {
 				return err
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/bootenv/bootcmd"
 )
 

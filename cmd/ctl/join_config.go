@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/provision"
 )
 
 func init() { register("", newJoinConfig) }
@@ -21,7 +21,7 @@ func newJoinConfig() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	kubeconfig, flags := addKubeconfigFlag(cmd), cmd.Flags()
-	var invitation cluster.Invitation
+	var invitation provision.Invitation
 	flags.StringVar((*string)(&invitation.Role), "role", "", "worker or control-plane")
 	flags.DurationVar(&invitation.TTL, "ttl", 24*time.Hour, "how long the node has to join; 0 means no limit")
 	node := flags.String("for", "", "the `node`, as NAME or NAME=ADDRESS/PREFIX; by default both come from DHCP")
@@ -29,7 +29,7 @@ func newJoinConfig() *cobra.Command {
 	_ = cmd.MarkFlagRequired("role") // The flag exists.
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if *node != "" {
-			if invitation.Node, err = cluster.ParseNode(*node); err != nil {
+			if invitation.Node, err = provision.ParseNode(*node); err != nil {
 				return usagef("--for: %w", err)
 			}
 		}
@@ -42,7 +42,7 @@ func newJoinConfig() *cobra.Command {
 			return usagef("--gateway needs a static address; give --for NAME=ADDRESS/PREFIX")
 		}
 		return kubeconfig.call(cmd, func(ctx context.Context, admin *kube.Client) error {
-			text, err := cluster.Invite(ctx, admin, invitation)
+			text, err := provision.Invite(ctx, admin, invitation)
 			if err == nil {
 				_, err = cmd.OutOrStdout().Write(text)
 			}

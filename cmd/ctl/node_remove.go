@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/provision"
 )
 
 func init() { register("node", newNodeRemove) }
@@ -27,7 +27,7 @@ of etcd that never started goes by its address.`,
 	force := cmd.Flags().Bool("force", false, "remove a node that is still Ready")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return kubeconfig.call(cmd, func(ctx context.Context, admin *kube.Client) error {
-			removed, err := cluster.Remove(ctx, admin, args[0], *force)
+			removed, err := provision.Remove(ctx, admin, args[0], *force)
 			if err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/image"
-	"monok8s.io/monok8s/remote"
+	"monok8s.io/monok8s/internal/remote"
 )
 
 const defaultBundle = "support.tar.gz"

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/remote"
+	"monok8s.io/monok8s/internal/remote"
 )
 
 func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {

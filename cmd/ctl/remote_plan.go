@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"monok8s.io/monok8s/remote"
+	"monok8s.io/monok8s/internal/remote"
 )
 
 // planRemote runs on the node, which knows the command and so which arguments are files.

@@ -58,7 +58,7 @@ func (d dist) write(ctx context.Context, releases []release) error {
 }
 
 func (d dist) fill(ctx context.Context, dir string, releases []release) error {
-	service, err := os.ReadFile(filepath.Join(d.source, "openrc", "monok8s"))
+	service, err := os.ReadFile(filepath.Join(d.source, "rootfs", "openrc", "monok8s"))
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/hack/internal/buildflags"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/command"

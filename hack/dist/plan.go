@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"monok8s.io/monok8s/board"
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/hack/internal/buildflags"
 )
 

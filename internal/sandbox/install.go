@@ -16,11 +16,11 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/provision"
 )
 
 // Board is the board that a sandbox's releases are built for.
@@ -83,19 +83,19 @@ func (r record) matches(opts UpOptions) error {
 }
 
 // planInstall checks the options, and returns the cluster that they describe.
-func planInstall(ctx context.Context, opts UpOptions) (cluster.Plan, error) {
+func planInstall(ctx context.Context, opts UpOptions) (provision.Plan, error) {
 	if opts.Image == "" {
-		return cluster.Plan{}, ErrNoImage
+		return provision.Plan{}, ErrNoImage
 	}
 	if _, err := os.Stat(opts.Image); err != nil {
-		return cluster.Plan{}, fmt.Errorf("the release must be a file on this machine: %w", err)
+		return provision.Plan{}, fmt.Errorf("the release must be a file on this machine: %w", err)
 	}
 	manifest, err := image.Peek(ctx, opts.Image)
 	if err != nil {
-		return cluster.Plan{}, err
+		return provision.Plan{}, err
 	}
 	if err := checkRelease(manifest, runtime.GOARCH); err != nil {
-		return cluster.Plan{}, fmt.Errorf("%s %w", opts.Image, err)
+		return provision.Plan{}, fmt.Errorf("%s %w", opts.Image, err)
 	}
 	return planCluster(cmp.Or(opts.Size, Size{ControlPlanes: 1}), opts.Config)
 }
@@ -116,8 +116,8 @@ func checkRelease(m *image.Manifest, hostArch string) error {
 }
 
 // planCluster adds what a node in namespaces needs to the user's settings.
-func planCluster(size Size, files []config.File) (cluster.Plan, error) {
-	plan := cluster.Plan{Gateway: Gateway.Addr().String()}
+func planCluster(size Size, files []config.File) (provision.Plan, error) {
+	plan := provision.Plan{Gateway: Gateway.Addr().String()}
 	if err := size.Check(); err != nil {
 		return plan, err
 	}
@@ -141,10 +141,10 @@ func planCluster(size Size, files []config.File) (cluster.Plan, error) {
 		plan.VirtualIP = cmp.Or(spec.VirtualIP, VirtualIP)
 	}
 	data, err := yaml.Marshal(shared)
-	plan.Shared = []config.File{{Name: cluster.ConfigFile, Data: data}}
-	var nodes []cluster.Node
+	plan.Shared = []config.File{{Name: provision.ConfigFile, Data: data}}
+	var nodes []provision.Node
 	for id := nodeID(1); int(id) <= size.nodes(); id++ {
-		nodes = append(nodes, cluster.Node{Name: id.name(), Address: netip.PrefixFrom(id.address(), Gateway.Bits())})
+		nodes = append(nodes, provision.Node{Name: id.name(), Address: netip.PrefixFrom(id.address(), Gateway.Bits())})
 	}
 	plan.ControlPlanes, plan.Workers = nodes[:size.ControlPlanes], nodes[size.ControlPlanes:]
 	return plan, err
@@ -185,7 +185,7 @@ func (s *Sandbox) writeFiles(ctx context.Context, opts UpOptions) error {
 	if err != nil {
 		return err
 	}
-	if _, err := cluster.Create(s.path(clusterDir), plan); err != nil {
+	if _, err := provision.Create(s.path(clusterDir), plan); err != nil {
 		return err
 	}
 	for number := 1; number <= installed.Size.nodes(); number++ {
@@ -193,7 +193,7 @@ func (s *Sandbox) writeFiles(ctx context.Context, opts UpOptions) error {
 			return err
 		}
 	}
-	kubeconfig, err := os.ReadFile(s.path(clusterDir, cluster.KubeconfigFile))
+	kubeconfig, err := os.ReadFile(s.path(clusterDir, provision.KubeconfigFile))
 	if err != nil {
 		return err
 	}
@@ -212,14 +212,14 @@ func (s *Sandbox) installNode(ctx context.Context, number int, opts UpOptions) e
 	if err != nil {
 		return err
 	}
-	data, err := os.ReadFile(s.path(clusterDir, n.Name(), cluster.ConfigFile))
+	data, err := os.ReadFile(s.path(clusterDir, n.Name(), provision.ConfigFile))
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(opts.Log, "Installing %s.\n", n.Name())
 	err = disk.Install(ctx, disk.InstallOptions{
 		Disk: n.DiskPath(), Image: opts.Image, Progress: opts.Progress,
-		Config: []disk.File{{Name: cluster.ConfigFile, Data: data}},
+		Config: []disk.File{{Name: provision.ConfigFile, Data: data}},
 	})
 	if err != nil {
 		return fmt.Errorf("installing %s: %w", n.Name(), err)

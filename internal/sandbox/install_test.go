@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/cluster"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/provision"
 )
 
 func TestOnlyAReleaseForTheHostsKernelIsTaken(t *testing.T) {
@@ -45,11 +45,11 @@ func nodeSpec(t *testing.T, size Size, name string, files ...config.File) v1alph
 	plan, err := planCluster(size, files)
 	require.NoError(t, err)
 	dir := t.TempDir()
-	_, err = cluster.Create(dir, plan)
+	_, err = provision.Create(dir, plan)
 	require.NoError(t, err)
-	data, err := os.ReadFile(filepath.Join(dir, name, cluster.ConfigFile))
+	data, err := os.ReadFile(filepath.Join(dir, name, provision.ConfigFile))
 	require.NoError(t, err)
-	loaded, err := config.Load(config.File{Name: cluster.ConfigFile, Data: data})
+	loaded, err := config.Load(config.File{Name: provision.ConfigFile, Data: data})
 	require.NoError(t, err)
 	return loaded.Spec
 }

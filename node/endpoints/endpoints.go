@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/remote"
 	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/node/host"
-	"monok8s.io/monok8s/remote"
 	"monok8s.io/monok8s/status"
 )
 

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/doctor"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
@@ -21,6 +20,7 @@ import (
 	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/node/controlplane"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/status/doctor"
 	"monok8s.io/monok8s/supervise"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"monok8s.io/monok8s/doctor"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/status/doctor"
 )
 
 func examineDisk(ctx context.Context, info host.Info) doctor.Disk {

@@ -14,7 +14,7 @@ import (
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/node/host"
-	"monok8s.io/monok8s/support"
+	"monok8s.io/monok8s/status/support"
 )
 
 // supportCommand is a command whose output goes in a bundle, and the file that takes it.

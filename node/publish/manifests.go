@@ -10,9 +10,9 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/internal/workload"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
-	"monok8s.io/monok8s/workload"
 )
 
 // Manifests applies the user's manifests that came with the release.

@@ -1,4 +1,4 @@
-package cluster
+package provision
 
 import (
 	"context"

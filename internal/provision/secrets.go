@@ -1,6 +1,6 @@
-// Package cluster owns what an operator does to a cluster from a workstation: create its secrets and its nodes' boot
+// Package provision owns what an operator does to a cluster from a workstation: create its secrets and its nodes' boot
 // files, add a node, remove one, and restore it to a blank disk.
-package cluster
+package provision
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-module monok8s.io/monok8s/tools
+module monok8s.io/monok8s/hack/tools
 
 go 1.26.0
 

@@ -22,7 +22,7 @@ func TestEveryBoardHasItsPageInTheManual(t *testing.T) {
 		if name == "qemu-aarch64" {
 			page = "vm.md"
 		}
-		found, err := filepath.Glob("../docs/*/" + page)
+		found, err := filepath.Glob("../../docs/*/" + page)
 		require.NoError(t, err)
 		assert.NotEmpty(t, found, "the manual has no page %s", page)
 	}

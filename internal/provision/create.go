@@ -1,4 +1,4 @@
-package cluster
+package provision
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/remote"
 	"monok8s.io/monok8s/kubeadm/keys"
-	"monok8s.io/monok8s/remote"
 )
 
 // These are the files in a cluster's folder. Each node has a subfolder of its name, which holds its config.
