@@ -12,6 +12,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 )
 
@@ -35,13 +36,13 @@ type InstallOptions struct {
 	// Backup, if set, is stored on the disk for the first boot to restore.
 	Backup *io.SectionReader
 	// CheckRelease, if set, may refuse the release by its manifest.
-	CheckRelease func(image.Manifest) error
+	CheckRelease func(manifest.Manifest) error
 	// CheckBoard, if set, is called with the release's board before the release is read. Its error stops the install.
 	CheckBoard func(board.Board) error
 	// Progress, if set, is called as the release is read.
 	Progress func(image.Progress)
 	// Confirm, if set, is called just before a disk that may hold data is overwritten. Its error stops the install.
-	Confirm func(m image.Manifest, diskSize int64) error
+	Confirm func(m manifest.Manifest, diskSize int64) error
 }
 
 // Install makes a disk that boots the release from slot A. It leaves the board's firmware as it is, and changes
@@ -96,7 +97,7 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 
 // installPlan holds everything that goes on the disk, except the slot's bytes.
 type installPlan struct {
-	manifest   image.Manifest
+	manifest   manifest.Manifest
 	board      board.Board
 	table      table
 	layout     Layout

@@ -21,6 +21,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 const mib = 1 << 20
@@ -124,7 +125,7 @@ func TestRefusedInstallChangesNothing(t *testing.T) {
 		writeAt(t, path, 0, data)
 		return path
 	}
-	with := func(change func(*image.Manifest)) string {
+	with := func(change func(*manifest.Manifest)) string {
 		m := disktest.Manifest("v1.36.4")
 		change(&m)
 		return disktest.Release(t, m)
@@ -137,13 +138,13 @@ func TestRefusedInstallChangesNothing(t *testing.T) {
 		"that a node can boot": {Image: unsealed},
 		"":                     {Image: file(data[:len(data)-10])},
 		"wrong checksum":       {Image: good, Checksum: strings.Repeat("0", 64)},
-		"unknown board":        {Image: with(func(m *image.Manifest) { m.Board = "toaster" })},
-		"is built for":         {Image: with(func(m *image.Manifest) { m.Arch = "amd64" })},
-		"needs disk format 2":  {Image: with(func(m *image.Manifest) { m.Formats.Disk = 2 })},
+		"unknown board":        {Image: with(func(m *manifest.Manifest) { m.Board = "toaster" })},
+		"is built for":         {Image: with(func(m *manifest.Manifest) { m.Arch = "amd64" })},
+		"needs disk format 2":  {Image: with(func(m *manifest.Manifest) { m.Formats.Disk = 2 })},
 		"too small":            {Image: good, Size: 2 << 30},
 		"two files named":      {Image: good, Config: []disk.File{{Name: "BOOT.SCR"}}},
 		"the release itself":   {Image: l.Path},
-		"declined":             {Image: good, Size: 4 << 30, Confirm: func(image.Manifest, int64) error { return errors.New("declined") }},
+		"declined":             {Image: good, Size: 4 << 30, Confirm: func(manifest.Manifest, int64) error { return errors.New("declined") }},
 	} {
 		opts.Disk = l.Path
 		assert.ErrorContains(t, disk.Install(t.Context(), opts), cause)

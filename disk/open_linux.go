@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // readAheadKiB suits the few large programs in a slot. With the kernel's default of 128, each would wait for the disk
@@ -21,7 +21,7 @@ const readAheadKiB = "2048"
 
 // OpenSlot returns the device to mount a slot from, read-only. With dm-verity, the kernel checks each read. Without
 // it, OpenSlot hashes the slot once and returns the slot's own partition.
-func (l Layout) OpenSlot(slot bootenv.Slot) (device string, m image.Manifest, verity bool, err error) {
+func (l Layout) OpenSlot(slot bootenv.Slot) (device string, m manifest.Manifest, verity bool, err error) {
 	if m, err = l.Manifest(slot); err != nil {
 		return "", m, false, err
 	}
@@ -39,7 +39,7 @@ func (l Layout) OpenSlot(slot bootenv.Slot) (device string, m image.Manifest, ve
 	return p.Device, m, false, nil
 }
 
-func mapVerity(name, device string, v image.Verity) (string, error) {
+func mapVerity(name, device string, v manifest.Verity) (string, error) {
 	control, err := dm.Open()
 	if err != nil {
 		return "", err

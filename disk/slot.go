@@ -11,23 +11,24 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // SealSlot turns the ext4 file at path into a slot, by appending its verity tree and then m. It returns m as stored:
 // with Verity set, and with this package's formats where m has none. The same inputs give the same bytes.
-func SealSlot(path string, m image.Manifest, key *image.PrivateKey) (image.Manifest, error) {
+func SealSlot(path string, m manifest.Manifest, key *image.PrivateKey) (manifest.Manifest, error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	defer f.Close()
 	if err := seal(f, &m, key); err != nil {
-		return image.Manifest{}, fmt.Errorf("seal %s: %w", path, err)
+		return manifest.Manifest{}, fmt.Errorf("seal %s: %w", path, err)
 	}
 	return m, f.Close()
 }
 
-func seal(f *os.File, m *image.Manifest, key *image.PrivateKey) error {
+func seal(f *os.File, m *manifest.Manifest, key *image.PrivateKey) error {
 	size, err := ext4Size(f)
 	if err != nil {
 		return err
@@ -43,7 +44,7 @@ func seal(f *os.File, m *image.Manifest, key *image.PrivateKey) error {
 	if err != nil {
 		return err
 	}
-	m.Verity = &image.Verity{RootHash: rootHash, Salt: hex.EncodeToString(salt[:]), DataSize: size}
+	m.Verity = &manifest.Verity{RootHash: rootHash, Salt: hex.EncodeToString(salt[:]), DataSize: size}
 	m.Formats.Disk = cmp.Or(m.Formats.Disk, Format)
 	m.Formats.BootState = cmp.Or(m.Formats.BootState, bootenv.Format)
 	sealed, err := image.SealManifest(*m, key)
@@ -56,16 +57,16 @@ func seal(f *os.File, m *image.Manifest, key *image.PrivateKey) error {
 
 // Manifest describes the release in a slot. It fails if the slot is empty or
 // half written. It checks neither the slot's content nor a signature.
-func (l Layout) Manifest(slot bootenv.Slot) (m image.Manifest, err error) {
+func (l Layout) Manifest(slot bootenv.Slot) (m manifest.Manifest, err error) {
 	if slot.Other() == bootenv.NoSlot {
-		return image.Manifest{}, fmt.Errorf("there is no slot %q", slot)
+		return manifest.Manifest{}, fmt.Errorf("there is no slot %q", slot)
 	}
 	err = l.view(l.Slot(slot), func(r *io.SectionReader) error {
 		m, err = readManifest(r)
 		return err
 	})
 	if err != nil {
-		return image.Manifest{}, fmt.Errorf("slot %s: %w", slot, err)
+		return manifest.Manifest{}, fmt.Errorf("slot %s: %w", slot, err)
 	}
 	return m, nil
 }
@@ -80,17 +81,17 @@ func (l Layout) Content(slot bootenv.Slot) (image.Extent, error) {
 	return image.Extent{Path: path, Offset: offset, Size: m.Verity.DataSize + image.TreeSize(m.Verity.DataSize)}, nil
 }
 
-func readManifest(slot *io.SectionReader) (image.Manifest, error) {
+func readManifest(slot *io.SectionReader) (manifest.Manifest, error) {
 	size, err := ext4Size(slot)
 	if errors.Is(err, errNoExt4) {
-		return image.Manifest{}, fmt.Errorf("it is empty or half written: %w", err)
+		return manifest.Manifest{}, fmt.Errorf("it is empty or half written: %w", err)
 	} else if err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	size = roundUp(size, blockSize)
 	at := size + image.TreeSize(size)
 	if at >= slot.Size() {
-		return image.Manifest{}, errors.New("its file system leaves no room for a manifest")
+		return manifest.Manifest{}, errors.New("its file system leaves no room for a manifest")
 	}
 	m, err := image.OpenManifest(io.NewSectionReader(slot, at, slot.Size()-at))
 	if err == nil && (m.Verity == nil || m.Verity.DataSize != size) {

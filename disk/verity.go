@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // hashTree returns dm-verity's tree over size bytes of r, top level first. The go-dmverity package has such a
@@ -38,7 +38,7 @@ func hashTree(r io.ReaderAt, size int64, salt []byte) (tree []byte, rootHash str
 }
 
 // verify hashes all of a slot's file system at once.
-func verify(slot io.ReaderAt, v image.Verity) error {
+func verify(slot io.ReaderAt, v manifest.Verity) error {
 	salt, err := hex.DecodeString(v.Salt)
 	if err != nil {
 		return fmt.Errorf("its verity salt: %w", err)

@@ -18,7 +18,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
@@ -58,7 +58,7 @@ func TestAPIJoining(t *testing.T) {
 		require.NoError(t, err)
 		loaded.Spec.APIServerEndpoint = c.address // A config may not name loopback.
 		return kubeadm.Cluster{Spec: loaded.Spec, Root: state.Root(t.TempDir()), Tools: kubeadm.SystemTools(),
-			Release: image.Kubernetes{Version: version.MustParse("v1.36.3")}}
+			Release: manifest.Kubernetes{Version: version.MustParse("v1.36.3")}}
 	}
 	invite := func(ttl time.Duration) kubeadm.Cluster {
 		text, err := provision.Invite(t.Context(), c.admin.Client, provision.Invitation{Role: v1alpha1.RoleWorker, TTL: ttl})

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
 )
@@ -79,7 +80,7 @@ type emulatedNode struct {
 	*qemutest.VM
 	k           kubectl
 	first, next qemutest.Release
-	manifest    image.Manifest // of the first release
+	manifest    manifest.Manifest // of the first release
 	// The IDs are those of the first boot.
 	bootID, clusterID string
 }

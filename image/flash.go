@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -33,7 +34,7 @@ type FlashOptions struct {
 	// StallTimeout is how long a server may send nothing before Flash reconnects. Zero means 30 seconds.
 	StallTimeout time.Duration
 	// Accept may refuse a release before anything is written. It isn't called for plain zstd, which has no manifest.
-	Accept func(Manifest) error
+	Accept func(manifest.Manifest) error
 	// Progress is called on Flash's own goroutine, after each chunk.
 	Progress func(Progress)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -177,7 +178,7 @@ func TestPlainZstdOfSeveralFramesIsFlashed(t *testing.T) {
 		file := slices.Concat(lead, zstdCommand(t, writeFile(t, first)), zstdCommand(t, writeFile(t, second)))
 		progress := flashed(t, FlashOptions{
 			Source: serveWith(t, static(file)), Checksum: sum(file),
-			Accept: func(Manifest) error { return errors.New("there is no manifest") },
+			Accept: func(manifest.Manifest) error { return errors.New("there is no manifest") },
 		}, slices.Concat(first, second))
 		assert.EqualValues(t, len(first)+len(second), progress.Size)
 	}
@@ -185,7 +186,7 @@ func TestPlainZstdOfSeveralFramesIsFlashed(t *testing.T) {
 
 func TestCallerVetoesAnotherBoardsRelease(t *testing.T) {
 	wrongBoard := errors.New("wrong board")
-	err := refused(t, FlashOptions{Source: pack(t, oldSlot[1:], nil).path, Accept: func(m Manifest) error {
+	err := refused(t, FlashOptions{Source: pack(t, oldSlot[1:], nil).path, Accept: func(m manifest.Manifest) error {
 		assert.Equal(t, exampleManifest(), m)
 		return wrongBoard
 	}})

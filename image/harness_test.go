@@ -15,19 +15,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
 )
 
-func exampleManifest() Manifest {
-	return Manifest{
+func exampleManifest() manifest.Manifest {
+	return manifest.Manifest{
 		Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64", Arch: "arm64", Base: "debian", Runtime: "containerd",
 		BuildTime: "2026-01-02T03:04:05Z", Revision: "0123abc",
-		Formats: Formats{Release: 1, Disk: 2, BootState: 3, Journal: 4},
-		Kubernetes: &Kubernetes{
-			version.MustParse("v1.36.3"), Images{"api:1", "cm:1", "scheduler:1", "proxy:1", "etcd:1", "dns:1", "pause:1"},
+		Formats: manifest.Formats{Release: 1, Disk: 2, BootState: 3, Journal: 4},
+		Kubernetes: &manifest.Kubernetes{
+			Version: version.MustParse("v1.36.3"),
+			Images: manifest.Images{
+				APIServer: "api:1", ControllerManager: "cm:1", Scheduler: "scheduler:1", Proxy: "proxy:1",
+				Etcd: "etcd:1", CoreDNS: "dns:1", Pause: "pause:1",
+			},
 		},
-		Verity: &Verity{RootHash: "00ff", Salt: "ab", DataSize: 8192},
+		Verity: &manifest.Verity{RootHash: "00ff", Salt: "ab", DataSize: 8192},
 	}
 }
 

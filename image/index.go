@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/text"
 )
 
@@ -37,7 +38,7 @@ func (c chunk) frameEnd() int64 { return c.frameOffset + c.frameSize }
 
 // index is the signed part of a release. It has at least one chunk.
 type index struct {
-	manifest Manifest
+	manifest manifest.Manifest
 	chunks   []chunk
 }
 

@@ -3,11 +3,13 @@ package image
 import (
 	"context"
 	"errors"
+
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // Info describes a release that Inspect has verified.
 type Info struct {
-	Manifest
+	manifest.Manifest
 	// Size is the size of the image, and FileSize that of the release file.
 	Size     int64 `json:"size"`
 	FileSize int64 `json:"fileSize"`
@@ -64,7 +66,7 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 
 // Peek returns what a file or URL claims to be, or nil for plain zstd. It reads
 // only the head, and checks neither the signature nor the content.
-func Peek(ctx context.Context, source string) (*Manifest, error) {
+func Peek(ctx context.Context, source string) (*manifest.Manifest, error) {
 	src, err := openSource(source, sourceOptions{partial: true})
 	if err != nil {
 		return nil, withSource(source, err)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // exampleKey signed the golden files, and protects nothing.
@@ -70,7 +72,7 @@ func TestManifestHoldsNoTerminalEscape(t *testing.T) {
 	_, err := decodeManifest([]byte(`{"board":"\u001b[2J"}`))
 	require.Error(t, err)
 	assert.NotContains(t, err.Error(), "\x1b")
-	_, err = SealManifest(Manifest{Base: "two\nlines"}, nil)
+	_, err = SealManifest(manifest.Manifest{Base: "two\nlines"}, nil)
 	assert.Error(t, err)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/text"
 )
@@ -31,7 +32,7 @@ func (o PackOptions) level() zstd.EncoderLevel {
 
 // Pack writes the block image at rawPath as a release file. The same inputs
 // give the same bytes, on any number of processors.
-func Pack(ctx context.Context, rawPath, outPath string, m Manifest, o PackOptions) error {
+func Pack(ctx context.Context, rawPath, outPath string, m manifest.Manifest, o PackOptions) error {
 	raw, err := os.Open(rawPath)
 	if err != nil {
 		return err

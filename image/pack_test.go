@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // goldenImage is several chunks long, compresses to little, and ends inside a block.
@@ -72,12 +74,12 @@ func TestPackGivesTheSameBytesOnAnyMachine(t *testing.T) {
 func TestPackThatFailsLeavesNothing(t *testing.T) {
 	raw, dir := writeFile(t, oldSlot), t.TempDir()
 	out := filepath.Join(dir, "out")
-	assert.ErrorContains(t, Pack(t.Context(), writeFile(t, nil), out, Manifest{}, PackOptions{}), "is empty")
-	assert.ErrorContains(t, Pack(t.Context(), raw, raw, Manifest{}, PackOptions{}), "another file")
-	assert.ErrorContains(t, Pack(t.Context(), raw, dir, Manifest{}, PackOptions{}), "not a regular file")
+	assert.ErrorContains(t, Pack(t.Context(), writeFile(t, nil), out, manifest.Manifest{}, PackOptions{}), "is empty")
+	assert.ErrorContains(t, Pack(t.Context(), raw, raw, manifest.Manifest{}, PackOptions{}), "another file")
+	assert.ErrorContains(t, Pack(t.Context(), raw, dir, manifest.Manifest{}, PackOptions{}), "not a regular file")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.ErrorIs(t, Pack(ctx, raw, out, Manifest{}, PackOptions{}), context.Canceled)
+	assert.ErrorIs(t, Pack(ctx, raw, out, manifest.Manifest{}, PackOptions{}), context.Canceled)
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Empty(t, left)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // TreeSize returns the size of the dm-verity tree for data of a given size.
@@ -29,7 +31,7 @@ type leaves struct {
 	whole            chan struct{}
 }
 
-func newLeaves(v *Verity) *leaves {
+func newLeaves(v *manifest.Verity) *leaves {
 	if v == nil || v.DataSize <= blockSize || v.DataSize%blockSize != 0 || levelOver(v.DataSize) > maxLeaves {
 		return nil
 	}

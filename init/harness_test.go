@@ -21,7 +21,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
@@ -73,7 +73,7 @@ func playInitramfs(dir string, trial bool) error {
 		errs = append(errs, os.WriteFile(root+target, nil, 0o644), unix.Mount(source, root+target, "", unix.MS_BIND, ""))
 	}
 	record := boot.Record{
-		Slot: bootenv.B, Trial: trial, Manifest: image.Manifest{Version: version.MustParse("v1.36.3")},
+		Slot: bootenv.B, Trial: trial, Manifest: manifest.Manifest{Version: version.MustParse("v1.36.3")},
 		Disk: disk.Layout{Path: "/disk", SlotA: disk.Partition{Device: "/dev/vda3"}},
 	}
 	errs = append(errs, record.WriteFile(root+paths.BootRecord),

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/cri"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // preload reads a program into the page cache. A starting Go program touches most of its file out of order, which
@@ -40,7 +40,7 @@ func preload(path string) error {
 
 // preloadRuntime preloads the container runtime. It ignores errors, because the agent reports a missing or damaged
 // runtime.
-func preloadRuntime(release image.Manifest) {
+func preloadRuntime(release manifest.Manifest) {
 	runtime, err := cri.Named(release.Runtime)
 	if err != nil || release.Kubernetes == nil {
 		return

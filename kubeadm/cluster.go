@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/kubeadm/backup"
@@ -44,7 +44,7 @@ func SystemTools() Tools {
 type Cluster struct {
 	// Spec has its node name, advertise address and runtime endpoint filled in.
 	Spec    v1alpha1.MonoKSConfigSpec
-	Release image.Kubernetes
+	Release manifest.Kubernetes
 	Root    state.Root
 	// Slot names the release's slot, if it has one.
 	Slot string

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/kubeadmtest"
@@ -59,7 +59,7 @@ type node struct {
 	t       *testing.T
 	network *kubeadmtest.Cluster
 	spec    v1alpha1.MonoKSConfigSpec
-	release image.Kubernetes
+	release manifest.Kubernetes
 }
 
 // blank returns the nth node of a network, whose config forms a cluster.
@@ -128,7 +128,7 @@ func (n *node) failOnce(text string, nth int) {
 }
 
 // handOver does the old release's preparation, and then the staged release's upgrade of the control plane.
-func (n *node) handOver(to image.Kubernetes) error {
+func (n *node) handOver(to manifest.Kubernetes) error {
 	ctx, cancel := context.WithTimeout(n.t.Context(), 10*time.Second)
 	defer cancel()
 	require.NoError(n.t, n.cluster().Upgrade().Begin())
@@ -152,7 +152,7 @@ func (n *node) undo(ctx context.Context) error {
 }
 
 // requireRuns checks that the control plane works, with the Kubernetes of one release and the etcd of another.
-func (n *node) requireRuns(kubernetes, etcd image.Kubernetes) {
+func (n *node) requireRuns(kubernetes, etcd manifest.Kubernetes) {
 	n.t.Helper()
 	require.NoError(n.t, n.Healthy())
 	var running []string

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -16,10 +16,10 @@ import (
 
 // Installed describes the Kubernetes that another distribution has installed under root. A seeded image replaces
 // kubeadm's default image of the same name, whose tag may differ.
-func Installed(ctx context.Context, tools Tools, root state.Root, seeded []string) (image.Kubernetes, error) {
+func Installed(ctx context.Context, tools Tools, root state.Root, seeded []string) (manifest.Kubernetes, error) {
 	for _, program := range []string{kubeadmProgram, kubeletProgram} {
 		if _, err := os.Stat(root.Path(program)); err != nil {
-			return image.Kubernetes{}, fmt.Errorf("there is no %s; install it, or link it there", program)
+			return manifest.Kubernetes{}, fmt.Errorf("there is no %s; install it, or link it there", program)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -29,9 +29,9 @@ func Installed(ctx context.Context, tools Tools, root state.Root, seeded []strin
 	}
 	out, err := kubeadm("version", "-o", "short")
 	if err != nil {
-		return image.Kubernetes{}, err
+		return manifest.Kubernetes{}, err
 	}
-	var k image.Kubernetes
+	var k manifest.Kubernetes
 	if k.Version, err = version.Parse(strings.TrimSpace(string(out))); err != nil {
 		return k, fmt.Errorf("the version of %s: %w", kubeadmProgram, err)
 	}
@@ -43,7 +43,7 @@ func Installed(ctx context.Context, tools Tools, root state.Root, seeded []strin
 	return k, err
 }
 
-func chooseImages(defaults, seeded []string) (images image.Images, err error) {
+func chooseImages(defaults, seeded []string) (images manifest.Images, err error) {
 	refs := map[string]string{}
 	for _, ref := range defaults {
 		name := untagged(ref)
@@ -61,7 +61,7 @@ func chooseImages(defaults, seeded []string) (images image.Images, err error) {
 		}
 		return refs[name]
 	}
-	images = image.Images{
+	images = manifest.Images{
 		APIServer: take("kube-apiserver"), ControllerManager: take("kube-controller-manager"),
 		Scheduler: take("kube-scheduler"), Proxy: take("kube-proxy"),
 		Etcd: take("etcd"), CoreDNS: take("coredns"), Pause: take("pause"),

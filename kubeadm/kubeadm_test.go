@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -20,7 +20,7 @@ import (
 
 const token = "abcdef.0123456789abcdef"
 
-var someRelease = image.Kubernetes{Version: version.MustParse("v1.36.3"), Images: image.Images{
+var someRelease = manifest.Kubernetes{Version: version.MustParse("v1.36.3"), Images: manifest.Images{
 	APIServer: "images.example.com/kube-apiserver:v1.36.3",
 	Etcd:      "images.example.com/etcd:3.6.17-0",
 	CoreDNS:   "images.example.com/coredns/coredns:v1.14.2",

@@ -14,6 +14,7 @@ import (
 
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
@@ -23,7 +24,7 @@ import (
 const revision, nextMinor = nodetest.Version + "-r1", "v1.37.2"
 
 // upgradeTo runs `ctl upgrade`.
-func (b *box) upgradeTo(release image.Manifest) {
+func (b *box) upgradeTo(release manifest.Manifest) {
 	b.t.Helper()
 	order := upgradetest.OrderFor(b.t, release)
 	order.HealthTimeout = 3 * time.Minute

@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/version"
@@ -65,7 +66,7 @@ func fileName(v version.Version, board string) string {
 }
 
 // OutPath returns the file that Build writes for a release.
-func (o Options) OutPath(m image.Manifest) string {
+func (o Options) OutPath(m manifest.Manifest) string {
 	info, err := os.Stat(cmp.Or(o.Out, "."))
 	if err == nil && info.IsDir() || strings.HasSuffix(o.Out, "/") {
 		return filepath.Join(o.Out, fileName(m.Version, m.Board))
@@ -83,55 +84,55 @@ type builder struct {
 }
 
 // Build writes a release file and returns its manifest.
-func Build(ctx context.Context, o Options) (image.Manifest, error) {
+func Build(ctx context.Context, o Options) (manifest.Manifest, error) {
 	b, err := newBuilder(o)
 	if err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
-	m := image.Manifest{
+	m := manifest.Manifest{
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
-		Formats: image.Formats{
+		Formats: manifest.Formats{
 			Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format,
 			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster,
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	// Create the file now, so that an unwritable folder fails before the long build.
 	out := b.OutPath(m)
 	raw, err := scratchFile(out)
 	if err != nil {
-		return image.Manifest{}, fmt.Errorf("writing %s: %w", out, err)
+		return manifest.Manifest{}, fmt.Errorf("writing %s: %w", out, err)
 	}
 	defer func() { _ = os.Remove(raw.Name()) }()
 	defer raw.Close()
 
 	pruned, err := b.pruneBase(ctx)
 	if err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	slot := pruned.Files
 	m.Base = pruned.Name
 	if err := b.addSystem(ctx, pruned, m); err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	if b.Kube != "" {
 		applyOverlayCtl(slot, b.overlay)
 		m.Runtime = runtimeOf(slot)
 		if m.Kubernetes, err = b.addKubernetes(ctx, slot, m.Runtime); err != nil {
-			return image.Manifest{}, err
+			return manifest.Manifest{}, err
 		}
 	}
 	if err := applyOverlay(slot, b.overlay); err != nil {
-		return image.Manifest{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
+		return manifest.Manifest{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
 	}
 	if err := checkLoadable(slot, b.board); err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	fmt.Fprintf(b.Log, "Packing %s\n", out)
 	if m, err = b.seal(slot, raw, m); err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	return m, image.Pack(ctx, raw.Name(), out, m, b.PackOptions)
 }
@@ -185,7 +186,7 @@ func scratchFile(out string) (*os.File, error) {
 	return os.CreateTemp(filepath.Dir(out), ".slot-*")
 }
 
-func (b builder) seal(slot tree.Tree, raw *os.File, m image.Manifest) (image.Manifest, error) {
+func (b builder) seal(slot tree.Tree, raw *os.File, m manifest.Manifest) (manifest.Manifest, error) {
 	if err := errors.Join(slot.WriteExt4(raw), raw.Close()); err != nil {
 		return m, fmt.Errorf("making the slot's file system: %w", err)
 	}

@@ -7,7 +7,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/base"
 	"monok8s.io/monok8s/rootfs/internal/oci"
@@ -27,7 +27,7 @@ const bindsLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00\x00\x00\x00\x00" + 
 type imagePrograms struct{ kube, etcd, etcdutl, coreDNS, pause tree.Node }
 
 // addImages adds the images that kubeadm runs, and the kube binary that they share with the node.
-func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) error {
+func (b builder) addImages(slot tree.Tree, refs manifest.Images, p imagePrograms) error {
 	onNode := tree.Tree{paths.Kube: p.kube}
 	for _, name := range []string{"kubeadm", "kubectl", "kubelet"} {
 		onNode[path.Join(path.Dir(paths.Kube), name)] = tree.Link(path.Base(paths.Kube))
@@ -72,7 +72,7 @@ func (b builder) addImages(slot tree.Tree, refs image.Images, p imagePrograms) e
 
 	files = containerRoot()
 	files[imageBin+"ctl"], files[base.CABundle] = slot[paths.Ctl], slot[base.CABundle]
-	add(image.Controller, "65532:65532", imageBin+"ctl", checked(layout.SplicedLayer(files, imageBin+"ctl", paths.Ctl)))
+	add(manifest.Controller, "65532:65532", imageBin+"ctl", checked(layout.SplicedLayer(files, imageBin+"ctl", paths.Ctl)))
 
 	add(refs.Pause, "65535:65535", "/pause", checked(layout.Layer(tree.Tree{"/pause": p.pause})))
 

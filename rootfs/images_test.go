@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/cri/seed"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/base"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -82,7 +82,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		assert.Len(t, slot.Glob("/usr/*bin/"+name), 1, "Debian lacks none")
 	}
 	program := func(name string) tree.Node { return tree.Program([]byte("the " + name + " binary")) }
-	refs := image.Images{
+	refs := manifest.Images{
 		APIServer: "r.test/api:1", ControllerManager: "r.test/manager:1", Scheduler: "r.test/scheduler:1",
 		Proxy: "r.test/proxy:1", Etcd: "r.test/etcd:1", CoreDNS: "r.test/dns:1", Pause: "r.test/pause:1",
 	}
@@ -104,7 +104,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		{refs.Etcd, "etcd", "etcd"},
 		{refs.Etcd, "etcdutl", "etcdutl"},
 		{refs.CoreDNS, images[refs.CoreDNS].config.Entrypoint[0], "coredns"},
-		{image.Controller, images[image.Controller].config.Entrypoint[0], "ctl"},
+		{manifest.Controller, images[manifest.Controller].config.Entrypoint[0], "ctl"},
 		{refs.Pause, images[refs.Pause].config.Entrypoint[0], "pause"},
 	} {
 		assert.Equal(t, string(program(run.binary).Data), string(images[run.ref].lookUp(run.command).Data), run.command)

@@ -6,13 +6,13 @@ import (
 	"path"
 	"path/filepath"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
 // addKubernetes adds the payload: the node's programs and the cluster's images.
-func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime string) (*image.Kubernetes, error) {
+func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime string) (*manifest.Kubernetes, error) {
 	// After a failure, nothing more is built.
 	var err error
 	program := func(build func() (string, error)) (node tree.Node) {
@@ -48,7 +48,7 @@ func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime stri
 	if err != nil {
 		return nil, err
 	}
-	kubernetes := &image.Kubernetes{Version: b.Version.Kubernetes(), Images: refs}
+	kubernetes := &manifest.Kubernetes{Version: b.Version.Kubernetes(), Images: refs}
 	return kubernetes, b.addImages(slot, kubernetes.Images, programs)
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/base"
@@ -20,7 +20,7 @@ import (
 var mountPoints = slices.Concat(paths.Persistent, []string{paths.DataMount, "/dev", "/proc", "/run", "/sys", "/tmp"})
 
 // addSystem adds ctl and the other files that a base needs to boot as a node.
-func (b builder) addSystem(ctx context.Context, pruned base.Pruned, m image.Manifest) error {
+func (b builder) addSystem(ctx context.Context, pruned base.Pruned, m manifest.Manifest) error {
 	fmt.Fprintf(b.Log, "Building ctl %s\n", m.Version)
 	ctl, err := b.payload.Ctl(ctx, buildinfo.Stamps(m.Version, m.Revision, m.BuildTime)...)
 	if err != nil {
@@ -61,7 +61,7 @@ func (b builder) pickModules(pruned base.Pruned) (early []*kmod.Module, drivers 
 	return early, present(b.board.Drivers), err
 }
 
-func skeleton(m image.Manifest) tree.Tree {
+func skeleton(m manifest.Manifest) tree.Tree {
 	files := accounts()
 	standardDirs := []string{"/usr/local/bin", "/usr/local/sbin", "/usr/lib/modules"}
 	for _, dir := range slices.Concat(mountPoints, paths.Roomy, standardDirs) {

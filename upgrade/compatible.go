@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/text"
@@ -19,7 +19,7 @@ func incompatible(format string, args ...any) error {
 }
 
 // checkCompatible returns an error if next can't replace running, or isn't the release that order asks for.
-func checkCompatible(running, next image.Manifest, order Order) error {
+func checkCompatible(running, next manifest.Manifest, order Order) error {
 	older := next.Version.Compare(running.Version) < 0
 	switch {
 	case next.Verity == nil || next.Board == "":
@@ -55,7 +55,7 @@ func checkCompatible(running, next image.Manifest, order Order) error {
 }
 
 // checkClusterFormat refuses a release that would treat a member of a multi-node cluster as a single node.
-func checkClusterFormat(next image.Manifest, cluster ClusterState) error {
+func checkClusterFormat(next manifest.Manifest, cluster ClusterState) error {
 	if next.Formats.Cluster < formats.Cluster && cluster.HasOthers {
 		return incompatible("its ctl knows only clusters of one, and this node is one of several; " +
 			"build it from a later checkout")
@@ -66,7 +66,7 @@ func checkClusterFormat(next image.Manifest, cluster ClusterState) error {
 // checkFreeSpace refuses a release that may not fit in the free bytes of the data partition. Its container images are
 // about half of a slot, and are stored three times: by the seed registry, and by the runtime both packed and unpacked.
 // The etcd database is backed up, and may be restored.
-func checkFreeSpace(next image.Manifest, cluster ClusterState, free int64) error {
+func checkFreeSpace(next manifest.Manifest, cluster ClusterState, free int64) error {
 	if next.Kubernetes == nil {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
@@ -76,7 +77,7 @@ func (d *download) flash(ctx context.Context) error {
 }
 
 // accept returns a permanent error if this node cannot take the release.
-func (d *download) accept(next image.Manifest) error {
+func (d *download) accept(next manifest.Manifest) error {
 	if d.attempt.Version.IsZero() {
 		d.attempt.Version = next.Version
 	}

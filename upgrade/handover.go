@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -17,7 +17,7 @@ const handOverAttempts = 3
 
 // needsHandOver reports whether next must upgrade the control plane. That includes a control plane that has next's
 // version already, because an earlier hand-over may not have finished. A newer one is left as it is.
-func needsHandOver(running, next image.Manifest, controlPlane version.Version) bool {
+func needsHandOver(running, next manifest.Manifest, controlPlane version.Version) bool {
 	if running.Kubernetes == nil || next.Kubernetes == nil || controlPlane.IsZero() {
 		return false
 	}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 // releaseID identifies a release, whichever slot it is in.
 type releaseID string
 
-func idOf(m image.Manifest) releaseID {
+func idOf(m manifest.Manifest) releaseID {
 	text := m.Version.String()
 	if m.Verity != nil {
 		text += " " + m.Verity.RootHash

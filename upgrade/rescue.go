@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 )
 
@@ -17,15 +17,15 @@ type Rescuer struct {
 
 // Previous returns the release that was committed before the committed one, if
 // the other slot still holds it.
-func (r Rescuer) Previous() (image.Manifest, error) {
+func (r Rescuer) Previous() (manifest.Manifest, error) {
 	state, err := r.Boot.Disk.State().Read()
 	if err != nil {
-		return image.Manifest{}, err
+		return manifest.Manifest{}, err
 	}
 	return r.previous(state)
 }
 
-func (r Rescuer) previous(state bootenv.State) (image.Manifest, error) {
+func (r Rescuer) previous(state bootenv.State) (manifest.Manifest, error) {
 	slot := state.Committed.Other()
 	m, err := r.Boot.Disk.Manifest(slot)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
 	. "monok8s.io/monok8s/upgrade"
@@ -166,14 +166,14 @@ func TestOneFlashAtATime(t *testing.T) {
 
 func TestReleaseThatDoesNotFitIsRefusedUnwritten(t *testing.T) {
 	m := upgradetest.Install(t, "v1.36.3-r1")
-	for cause, change := range map[string]func(*image.Manifest){
-		"for the board other":         func(m *image.Manifest) { m.Board = "other" },
-		"older than the running":      func(m *image.Manifest) { *m = upgradetest.Manifest("v1.36.3") },
-		"can't take over a control":   func(m *image.Manifest) { *m = upgradetest.Manifest("v1.37.2") },
-		"one minor at a time":         func(m *image.Manifest) { *m = upgradetest.Manifest("v1.38.0") },
-		"it has no Kubernetes":        func(m *image.Manifest) { m.Kubernetes = nil },
-		"it needs disk format 2":      func(m *image.Manifest) { m.Formats.Disk = 2 },
-		"can't read this node's jour": func(m *image.Manifest) { m.Formats.Journal = 0 },
+	for cause, change := range map[string]func(*manifest.Manifest){
+		"for the board other":         func(m *manifest.Manifest) { m.Board = "other" },
+		"older than the running":      func(m *manifest.Manifest) { *m = upgradetest.Manifest("v1.36.3") },
+		"can't take over a control":   func(m *manifest.Manifest) { *m = upgradetest.Manifest("v1.37.2") },
+		"one minor at a time":         func(m *manifest.Manifest) { *m = upgradetest.Manifest("v1.38.0") },
+		"it has no Kubernetes":        func(m *manifest.Manifest) { m.Kubernetes = nil },
+		"it needs disk format 2":      func(m *manifest.Manifest) { m.Formats.Disk = 2 },
+		"can't read this node's jour": func(m *manifest.Manifest) { m.Formats.Journal = 0 },
 	} {
 		next := upgradetest.Manifest("v1.36.3-r2")
 		change(&next)

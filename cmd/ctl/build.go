@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/rootfs"
 	"monok8s.io/monok8s/rootfs/payload"
@@ -18,8 +19,8 @@ func init() { register("image", newImageBuild) }
 
 // builtRelease is the result of image build.
 type builtRelease struct {
-	File     string         `json:"file"`
-	Manifest image.Manifest `json:"manifest"`
+	File     string            `json:"file"`
+	Manifest manifest.Manifest `json:"manifest"`
 }
 
 func newImageBuild() *cobra.Command {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/upgrade/catalog"
 )
@@ -20,7 +21,7 @@ func TestCatalogAddPublishesARelease(t *testing.T) {
 	raw, release, list := filepath.Join(dir, "raw"), filepath.Join(dir, "r1.img.zst"), filepath.Join(dir, "catalog.yaml")
 	require.NoError(t, os.WriteFile(raw, make([]byte, 64<<10), 0o644))
 	require.NoError(t, image.Pack(t.Context(), raw, release,
-		image.Manifest{Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64"}, image.PackOptions{}))
+		manifest.Manifest{Version: version.MustParse("v1.36.3-r1"), Board: "qemu-aarch64"}, image.PackOptions{}))
 
 	assert.Equal(t, 2, ctl(t, "catalog", "add", list, release).code)
 	assert.Equal(t, 1, ctl(t, "catalog", "add", list, raw, "--url", "raw").code)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/upgrade/standalone"
 )
 
@@ -81,7 +81,7 @@ func newCreateController() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	namespace := addNamespaceFlag(cmd)
-	ref := cmd.Flags().String("image", image.Controller, "ctl's container `image`; every release carries the default")
+	ref := cmd.Flags().String("image", manifest.Controller, "ctl's container `image`; every release carries the default")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		in, err := namespace()
 		if err != nil {

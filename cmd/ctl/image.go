@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -72,7 +73,7 @@ func newImagePack() *cobra.Command {
 			}
 			signers = append(signers, key.Public())
 		}
-		manifest := image.Manifest{Version: v, Formats: image.Formats{Release: image.Format}}
+		manifest := manifest.Manifest{Version: v, Formats: manifest.Formats{Release: image.Format}}
 		if err := image.Pack(cmd.Context(), args[0], *outPath, manifest,
 			image.PackOptions{Key: key, Quick: *quick}); err != nil {
 			return err

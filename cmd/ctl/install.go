@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/internal/text"
 )
@@ -79,7 +80,7 @@ func newInstall() *cobra.Command {
 		opts.Progress = bar.update
 		opts.CheckBoard = func(b board.Board) error { return boot.plan(cmd.OutOrStdout(), b, opts.Disk) }
 		if !*yes {
-			opts.Confirm = func(m image.Manifest, size int64) error {
+			opts.Confirm = func(m manifest.Manifest, size int64) error {
 				bar.done()
 				return confirmInstall(cmd, fmt.Sprintf("Destroy all that is on %s (%s) and install %s for %s?",
 					opts.Disk, text.Bytes(size), m.Version, m.Board))

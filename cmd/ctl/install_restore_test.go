@@ -12,15 +12,15 @@ import (
 
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 )
 
 const someBackup = "../../kubeadm/testdata/backup-1.tar.zst"
 
 func restoring(t *testing.T, release string, backupFormat int, flags ...string) (path string, got outcome) {
 	m := disktest.Manifest(release)
-	m.Formats.Backup, m.Kubernetes = backupFormat, &image.Kubernetes{
-		Version: m.Version, Images: image.Images{Etcd: "etcd:3.6.17-0"},
+	m.Formats.Backup, m.Kubernetes = backupFormat, &manifest.Kubernetes{
+		Version: m.Version, Images: manifest.Images{Etcd: "etcd:3.6.17-0"},
 	}
 	path = filepath.Join(t.TempDir(), "disk.img")
 	return path, ctl(t, append([]string{

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/qemu"
@@ -57,7 +58,7 @@ func TestVMUpRefusesAnotherBoardsRelease(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("raw", make([]byte, 8192), 0o644))
 	require.NoError(t, image.Pack(t.Context(), "raw", "release",
-		image.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
+		manifest.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
 	got := ctl(t, "vm", "up", "--image", "release")
 	assert.Equal(t, 1, got.code)
 	assert.Contains(t, got.stderr, "is for the board toaster; a VM takes a release for qemu-aarch64")

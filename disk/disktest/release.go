@@ -13,6 +13,7 @@ import (
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -21,10 +22,10 @@ import (
 const Board = board.QEMU
 
 // Manifest describes a release without Kubernetes.
-func Manifest(v string) image.Manifest {
-	return image.Manifest{
+func Manifest(v string) manifest.Manifest {
+	return manifest.Manifest{
 		Version: version.MustParse(v), Board: Board, Arch: "arm64",
-		Formats: image.Formats{Release: image.Format, Disk: disk.Format, BootState: bootenv.Format},
+		Formats: manifest.Formats{Release: image.Format, Disk: disk.Format, BootState: bootenv.Format},
 	}
 }
 
@@ -44,7 +45,7 @@ func Ext4(t testing.TB, files ...disk.File) string {
 }
 
 // Release returns the path of an unsigned release file that holds files.
-func Release(t testing.TB, m image.Manifest, files ...disk.File) string {
+func Release(t testing.TB, m manifest.Manifest, files ...disk.File) string {
 	t.Helper()
 	slot := Ext4(t, files...)
 	m, err := disk.SealSlot(slot, m, nil)

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
@@ -65,7 +65,7 @@ func (d dist) fill(ctx context.Context, dir string, releases []release) error {
 	if err := durable.WriteFile(filepath.Join(dir, "monok8s.openrc"), service, 0o755); err != nil {
 		return err
 	}
-	var m image.Manifest
+	var m manifest.Manifest
 	for _, r := range releases {
 		if m, err = d.addRelease(ctx, dir, r); err != nil {
 			return fmt.Errorf("the release for %s: %w", r.board(), err)
@@ -86,10 +86,10 @@ func (d dist) fill(ctx context.Context, dir string, releases []release) error {
 	return writeSums(dir)
 }
 
-func (d dist) addRelease(ctx context.Context, dir string, r release) (image.Manifest, error) {
+func (d dist) addRelease(ctx context.Context, dir string, r release) (manifest.Manifest, error) {
 	var built struct {
 		File     string
-		Manifest image.Manifest
+		Manifest manifest.Manifest
 	}
 	// Build in a subfolder: ctl picks the file's name, so in dir a second release could replace the first.
 	buildDir := filepath.Join(dir, "building")

@@ -10,7 +10,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 )
@@ -19,10 +19,10 @@ const recordFormat = 1
 
 // Record describes this boot as it began. A later commit doesn't change it.
 type Record struct {
-	Slot     bootenv.Slot   `json:"slot"`
-	Trial    bool           `json:"trial"`
-	Manifest image.Manifest `json:"manifest"`
-	Disk     disk.Layout    `json:"disk"`
+	Slot     bootenv.Slot      `json:"slot"`
+	Trial    bool              `json:"trial"`
+	Manifest manifest.Manifest `json:"manifest"`
+	Disk     disk.Layout       `json:"disk"`
 	// Verity is true if the kernel checks each read of the slot. Otherwise the slot was hashed once, before it was
 	// mounted.
 	Verity bool `json:"verity"`

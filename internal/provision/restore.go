@@ -9,7 +9,7 @@ import (
 
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/kubeadm/backup"
 )
 
@@ -39,7 +39,7 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	}
 	size, err := file.Seek(0, io.SeekEnd)
 	opts.Backup = io.NewSectionReader(file, 0, size)
-	opts.CheckRelease = func(m image.Manifest) error {
+	opts.CheckRelease = func(m manifest.Manifest) error {
 		if m.Kubernetes == nil || m.Formats.Backup < b.Format {
 			return fmt.Errorf("%s can't restore a backup; "+
 				"use a release with Kubernetes, built as late as the backed-up node's", m.Version)

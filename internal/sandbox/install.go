@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/provision"
 )
@@ -101,7 +102,7 @@ func planInstall(ctx context.Context, opts UpOptions) (provision.Plan, error) {
 }
 
 // checkRelease refuses a release that can't run on the host's kernel. Its error continues the file's name.
-func checkRelease(m *image.Manifest, hostArch string) error {
+func checkRelease(m *manifest.Manifest, hostArch string) error {
 	switch {
 	case m == nil || m.Board == "":
 		return errors.New("is not a release for any board; a sandbox needs one for " + Board)

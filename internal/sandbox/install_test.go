@@ -13,18 +13,18 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/provision"
 )
 
 func TestOnlyAReleaseForTheHostsKernelIsTaken(t *testing.T) {
-	right := &image.Manifest{Board: Board, Arch: "amd64"}
+	right := &manifest.Manifest{Board: Board, Arch: "amd64"}
 	assert.NoError(t, checkRelease(right, "amd64"))
 	assert.ErrorContains(t, checkRelease(right, "arm64"), "is for the architecture amd64, and this machine is arm64")
-	assert.ErrorContains(t, checkRelease(&image.Manifest{Board: "qemu-aarch64", Arch: "arm64"}, "amd64"),
+	assert.ErrorContains(t, checkRelease(&manifest.Manifest{Board: "qemu-aarch64", Arch: "arm64"}, "amd64"),
 		"is for the board qemu-aarch64 (arm64); a sandbox needs a release for namespaces-amd64")
 	assert.ErrorContains(t, checkRelease(nil, "amd64"), "not a release for any board")
-	assert.ErrorContains(t, checkRelease(&image.Manifest{}, "amd64"), "not a release for any board")
+	assert.ErrorContains(t, checkRelease(&manifest.Manifest{}, "amd64"), "not a release for any board")
 }
 
 func TestSizesThatNoSandboxCanHaveAreRefused(t *testing.T) {

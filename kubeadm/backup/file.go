@@ -18,7 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -143,7 +143,7 @@ func (b *Backup) readEntry(entry *tar.Header, content io.Reader) error {
 }
 
 // Fits returns why a control plane can't run on the backup's data, or nil.
-func (b Backup) Fits(k image.Kubernetes) error {
+func (b Backup) Fits(k manifest.Kubernetes) error {
 	etcd, err := state.ImageVersion(k.Images.Etcd)
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"monok8s.io/monok8s/cri/seed"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
@@ -27,7 +27,7 @@ func RestorePending(root state.Root) bool { return root.Exists(pendingFile) }
 type Restore struct {
 	Root state.Root
 	// Release is the Kubernetes that a blank node will run.
-	Release image.Kubernetes
+	Release manifest.Kubernetes
 	Etcd    etcd.Client
 	// RunCommand runs etcdutl.
 	RunCommand func(context.Context, command.Command) ([]byte, error)

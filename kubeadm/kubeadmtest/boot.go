@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/backup"
@@ -28,7 +28,7 @@ func Spec(name, address string) v1alpha1.MonoKSConfigSpec {
 
 // Cluster returns the node as the agent describes it, and seeds the release's images. As in the agent, its StopPod
 // first stops the kubelet.
-func (n *Node) Cluster(spec v1alpha1.MonoKSConfigSpec, release image.Kubernetes) kubeadm.Cluster {
+func (n *Node) Cluster(spec v1alpha1.MonoKSConfigSpec, release manifest.Kubernetes) kubeadm.Cluster {
 	SeedImages(n.cluster.t, n.Root.Path(paths.Images), release.Images.Etcd)
 	return kubeadm.Cluster{
 		Spec: spec, Release: release, Root: n.Root, Tools: n.Tools(), Log: io.Discard,

@@ -14,15 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/cri/seed"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/etcd"
 )
 
 // Release returns a release's Kubernetes, for versions such as "v1.36.3" and "3.6.17".
-func Release(kubernetes, etcd string) image.Kubernetes {
+func Release(kubernetes, etcd string) manifest.Kubernetes {
 	const repository = "images.example.com/"
-	return image.Kubernetes{Version: version.MustParse(kubernetes), Images: image.Images{
+	return manifest.Kubernetes{Version: version.MustParse(kubernetes), Images: manifest.Images{
 		APIServer:         repository + "kube-apiserver:" + kubernetes,
 		ControllerManager: repository + "kube-controller-manager:" + kubernetes,
 		Scheduler:         repository + "kube-scheduler:" + kubernetes,

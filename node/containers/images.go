@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/cri/seed"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/node/host"
 )
@@ -64,7 +64,7 @@ func (i *Images) PullRequired(ctx context.Context) error {
 // PullWorkloads is the step that gives the runtime the user's images that came with the release.
 func (i *Images) PullWorkloads(ctx context.Context) error {
 	// The controller's image is seldom used, and its Deployment always pulls it.
-	others := append(i.Host.Release.Kubernetes.Images.All(), image.Controller)
+	others := append(i.Host.Release.Kubernetes.Images.All(), manifest.Controller)
 	refs := slices.DeleteFunc(slices.Clone(i.Host.Seeded), func(ref string) bool { return slices.Contains(others, ref) })
 	return Pull(ctx, i.Runtime.Client(), i.Host.Root, refs)
 }

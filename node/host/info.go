@@ -17,7 +17,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/cri/seed"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/uptime"
@@ -35,7 +35,7 @@ type Info struct {
 	Boot   boot.Record
 	BootID string
 	// Release is the running one. Under another init, Describe makes it from the system's packages.
-	Release image.Manifest
+	Release manifest.Manifest
 	// Seeded lists the container images that came with the release. Describe sets it, and Runtime.
 	Seeded  []string
 	Runtime cri.Runtime
@@ -76,7 +76,7 @@ func (i Info) Describe(ctx context.Context) (_ Info, err error) {
 	return i, err
 }
 
-func (i Info) installedRelease(ctx context.Context) (image.Manifest, error) {
+func (i Info) installedRelease(ctx context.Context) (manifest.Manifest, error) {
 	runtime, runtimeErr := cri.Installed()
 	kubernetes, kubeErr := kubeadm.Installed(ctx, i.Tools, i.State(), i.Seeded)
 	err := errors.Join(runtimeErr, kubeErr)
@@ -84,10 +84,10 @@ func (i Info) installedRelease(ctx context.Context) (image.Manifest, error) {
 		err = errors.Join(err, errors.New("the agent must run as root"))
 	}
 	if err != nil {
-		return image.Manifest{},
+		return manifest.Manifest{},
 			fmt.Errorf("ctl is not this machine's init, and the system lacks what the agent needs:\n%w", err)
 	}
-	return image.Manifest{Version: kubernetes.Version, Runtime: runtime.Name, Kubernetes: &kubernetes}, nil
+	return manifest.Manifest{Version: kubernetes.Version, Runtime: runtime.Name, Kubernetes: &kubernetes}, nil
 }
 
 // Path returns where one of the node's fixed paths is.

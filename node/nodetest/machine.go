@@ -23,7 +23,7 @@ import (
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
@@ -69,7 +69,7 @@ type Machine struct {
 }
 
 // Release returns the manifest of a release with Kubernetes.
-func Release(version, etcd string) image.Manifest {
+func Release(version, etcd string) manifest.Manifest {
 	m := disktest.Manifest(version)
 	m.Formats.Journal, m.Formats.HandOver = journal.Format, formats.HandOver
 	m.Formats.Backup, m.Formats.Cluster = formats.Backup, formats.Cluster
@@ -163,7 +163,7 @@ func (m *Machine) PowerCycle() {
 }
 
 // FillSlot puts a release's container images below root, where its mounted slot would have them.
-func (m *Machine) FillSlot(root string, release image.Manifest) {
+func (m *Machine) FillSlot(root string, release manifest.Manifest) {
 	m.t.Helper()
 	images := filepath.Join(root, paths.SlotImages)
 	require.NoError(m.t, os.RemoveAll(images))

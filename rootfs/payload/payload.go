@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -177,33 +177,33 @@ func (b Builder) buildEach(ctx context.Context, p program, prefix string, pkgs .
 
 // Images asks kubeadm's own code where it looks for a cluster's images.
 // The tags of etcd and CoreDNS name the versions that are built here, which may not be kubeadm's defaults.
-func (b Builder) Images(ctx context.Context, minor string) (image.Images, error) {
+func (b Builder) Images(ctx context.Context, minor string) (manifest.Images, error) {
 	kube, err := b.KubernetesVersion(minor)
 	if err != nil {
-		return image.Images{}, err
+		return manifest.Images{}, err
 	}
 	etcd, err := b.EtcdVersion(minor)
 	if err != nil {
-		return image.Images{}, err
+		return manifest.Images{}, err
 	}
 	dns, err := b.required("coredns", coreDNS)
 	if err != nil {
-		return image.Images{}, err
+		return manifest.Images{}, err
 	}
 	b.OS, b.Arch = runtime.GOOS, runtime.GOARCH
 	lister, err := b.buildKubernetes(ctx, minor,
 		program{name: "kubeadm-images", pkg: "./images", buildTime: "about 2 minutes"})
 	if err != nil {
-		return image.Images{}, err
+		return manifest.Images{}, err
 	}
 	// etcd's image tags have no "v", and end in the number of the image's build.
 	out, err := command.Run(ctx, lister, kube.String(), strings.TrimPrefix(etcd.String(), "v")+"-0", dns)
 	if err != nil {
-		return image.Images{}, err
+		return manifest.Images{}, err
 	}
-	var images image.Images
+	var images manifest.Images
 	if err := json.Unmarshal(out, &images); err != nil {
-		return image.Images{}, fmt.Errorf("reading kubeadm's image names: %w", err)
+		return manifest.Images{}, fmt.Errorf("reading kubeadm's image names: %w", err)
 	}
 	return images, nil
 }

@@ -22,6 +22,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
@@ -181,7 +182,7 @@ func (w *world) bootScript(calls int) (left int) {
 
 // load also checks every byte of a slot that looks whole. Only its first block
 // may be wrong, from a cut in that very write, and then verity won't open it.
-func (w *world) load(slot bootenv.Slot) (image.Manifest, bool) {
+func (w *world) load(slot bootenv.Slot) (manifest.Manifest, bool) {
 	m, err := w.Boot.Disk.Manifest(slot)
 	if err != nil {
 		return m, false

@@ -15,7 +15,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
-	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
@@ -24,14 +24,14 @@ import (
 )
 
 // Manifest returns the manifest of a release with Kubernetes.
-func Manifest(v string) image.Manifest {
+func Manifest(v string) manifest.Manifest {
 	m := disktest.Manifest(v)
-	m.Formats.Journal, m.Kubernetes = journal.Format, &image.Kubernetes{Version: m.Version.Kubernetes()}
+	m.Formats.Journal, m.Kubernetes = journal.Format, &manifest.Kubernetes{Version: m.Version.Kubernetes()}
 	return m
 }
 
 // OrderFor packs a small release with that manifest, and returns an order for it.
-func OrderFor(t *testing.T, m image.Manifest) upgrade.Order {
+func OrderFor(t *testing.T, m manifest.Manifest) upgrade.Order {
 	return upgrade.Order{
 		Key: rand.Text(), Source: disktest.Release(t, m), Version: m.Version, HealthTimeout: time.Minute,
 		Retry: retry.Backoff{Attempts: 1},
