@@ -15,6 +15,7 @@ import (
 
 // These stories run in CI. Together they show each capability of a cluster once, on real Kubernetes. Each can run
 // alone. Their variations and rarer faults are in the TestSoak stories.
+// The longest is the first test of its tier, so that it does not wait for a slot of -parallel.
 
 func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 	stamped := qemutest.StampedNextMinor(t)
