@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
 	test test-unit test-boot e2e e2e-node host-payload guest-payload tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot
+	soak-boot soak-released
 .NOTPARALLEL:
 
 out/ctl:
@@ -133,7 +133,7 @@ SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
 FUZZTIME ?= 3m
-soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance e2e-node
+soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -149,7 +149,7 @@ soak-fuzz:
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
 	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
-	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Node)'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -164,6 +164,9 @@ soak-rollouts: deps-test
 
 soak-conformance: deps-test
 	$(soak_e2e) -parallel 5 -run '^TestSoakConformance'
+
+soak-released: deps-test
+	$(soak_e2e) -run '^TestSoakReleased'
 
 soak-boot: deps-test
 	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -seed $(SEED) -cuts $(CUTS)

@@ -1,0 +1,128 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/qemu/qemutest"
+	"monok8s.io/monok8s/rootfs/payload"
+	"monok8s.io/monok8s/status"
+)
+
+// buildWithSite returns a release file of the last release, with Kubernetes and the first edition of the site. The
+// payload's modules are the checkout's, so that Kubernetes is compiled once. Everything else is as it was released.
+func (r lastRelease) buildWithSite(t *testing.T, version string) string {
+	t.Helper()
+	source, file := releasedSource(t), filepath.Join(t.TempDir(), "last.img.zst")
+	entries, err := os.ReadDir("../rootfs/payload")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			module := filepath.Join("rootfs/payload", entry.Name())
+			require.NoError(t, os.RemoveAll(filepath.Join(source, module)))
+			require.NoError(t, os.CopyFS(filepath.Join(source, module), os.DirFS(filepath.Join("..", module))))
+		}
+	}
+	flags := []string{"--kube", payload.DefaultMinor, "--version", version, "--out", file}
+	r.buildImage(t, source, append(flags, buildSite(t, "amd64").flags(t, "first")...)...)
+	return file
+}
+
+func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {
+	last, lastVersion := buildLastRelease(t), kubeRelease(t, payload.DefaultMinor, "").Version
+	lastFile := last.buildWithSite(t, lastVersion)
+	next := withSite(t, kubeRelease(t, payload.DefaultMinor, "-r1"), "next")
+	broken := kubeRelease(t, payload.DefaultMinor, "-r1")
+	broken.Files = map[string]string{"/usr/bin/kubelet": "#!/bin/sh\nexit 1\n"}
+	broken = withSite(t, broken, "next")
+	stamped := qemutest.StampedNextMinor(t)
+	nextMinor := withSite(t, stamped.Release(""), "next")
+	t.Parallel()
+
+	g := newGroup(t, 2)
+	controlPlane, backup := g.nodes[0], filepath.Join(t.TempDir(), "backup.tar.zst")
+	last.install(t, g, lastFile)
+	var clusterID string
+	// checkServes checks that the cluster is still the same one, has its data, and runs an edition of the site.
+	checkServes := func(t *testing.T, edition string) {
+		g.awaitReady(g.nodes...)
+		assert.Equal(t, clusterID, g.k.clusterID(t))
+		assert.Equal(t, "b3JkZXJz", g.k.get(t, "secret/users-own", ".data.word"))
+		g.k.awaitOutput(edition, "get", "configmap/settings", "-o", "jsonpath={.data.edition}")
+		g.k.awaitPage(edition, "web")
+	}
+
+	g.network.Case("the last release forms a cluster, runs a workload and writes a backup", func(t *testing.T) {
+		g.awaitReady(g.nodes...)
+		clusterID = g.k.clusterID(t)
+		g.k.run(t, "", "create", "secret", "generic", "users-own", "--from-literal", "word=orders")
+		checkServes(t, "first")
+		last.on(t, g, controlPlane, "etcd", "snapshot", backup)
+		g.k.run(t, "", "create", "configmap", "after-the-backup")
+	})
+	checkWrites := keepWriting(t, &g.k, g.client)
+
+	g.network.Case("a trial of the checkout fails, and the last release takes over again", func(t *testing.T) {
+		g.k.healthTimeout = 3 * time.Minute
+		require.Equal(t, "Failed", g.upgrade(t, "broken", broken))
+		g.k.healthTimeout = healthTimeout
+		assert.Regexp(t, "rolled back: .*kubelet", g.k.get(t, "osu/broken", ".status.message"))
+		awaitCommitted(controlPlane, lastVersion, "A")
+		checkServes(t, "first")
+		g.k.run(t, "", "delete", "osu/broken")
+	})
+
+	g.network.Case("both nodes upgrade to the checkout", func(t *testing.T) {
+		require.Equal(t, "Completed", g.upgrade(t, "next", next))
+		for _, node := range g.nodes {
+			awaitCommitted(node, next.Version, "B")
+		}
+		checkServes(t, "next")
+	})
+
+	g.network.Case("ctl rollback returns each node to the last release", func(t *testing.T) {
+		for _, node := range slices.Backward(g.nodes) {
+			last.on(t, g, node, "rollback")
+			awaitCommitted(node, lastVersion, "A")
+		}
+		checkServes(t, "first")
+		g.k.run(t, "", "delete", "osu/next")
+	})
+
+	g.network.Case("the last release hands the control plane over to the checkout's next minor", func(t *testing.T) {
+		require.Equal(t, "Completed", g.upgrade(t, "next-minor", nextMinor))
+		g.checkRuns(t, nextMinor.Version)
+		g.checkEtcdRuns(t, etcdTag(stamped.Etcd), 1)
+		checkServes(t, "next")
+		checkWrites(t)
+	})
+
+	checkRestored := func(t *testing.T) {
+		g.k.awaitOutput("", "get", "configmap/after-the-backup", "--ignore-not-found", "-o", "name")
+		controlPlane.WaitUntil(func(r status.Report) bool { return r.Version == nextMinor.Version && r.Booted() })
+		checkServes(t, "next")
+	}
+
+	g.network.Case("the checkout restores the last release's backup on a running node", func(t *testing.T) {
+		g.k.run(t, "", "get", "configmap/after-the-backup")
+		g.must(t, controlPlane, "etcd", "restore", backup)
+		checkRestored(t)
+	})
+
+	g.network.Case("the checkout restores the last release's backup on a blank disk", func(t *testing.T) {
+		g.k.run(t, "", "create", "configmap", "after-the-backup")
+		controlPlane.PowerCut()
+		require.NoError(t, os.Remove(controlPlane.DiskPath()))
+		controlPlane.Install(nextMinor, "--restore", backup)
+		controlPlane.PowerOn()
+		checkRestored(t)
+	})
+}
