@@ -23,7 +23,7 @@ import (
 
 const (
 	parentVariable = "NETCFG_TEST_PARENT"
-	patience       = 90 * time.Second
+	waitLimit      = 90 * time.Second
 )
 
 var (
@@ -61,7 +61,7 @@ func namespaces(t *testing.T) (names []string) {
 
 func rerun(t *testing.T) {
 	t.Helper()
-	args := []string{"-test.run=^" + t.Name() + "$", "-test.v", "-test.timeout=" + (2 * patience).String()}
+	args := []string{"-test.run=^" + t.Name() + "$", "-test.v", "-test.timeout=" + (2 * waitLimit).String()}
 	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
 		args = append(args, "-test.gocoverdir="+dir)
 	}
@@ -97,7 +97,7 @@ func briefly(t *testing.T) context.Context {
 
 func waitFor(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	for !happened() {
 		require.NoError(t, retry.Sleep(ctx, 10*time.Millisecond), "waiting for "+what)

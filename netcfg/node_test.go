@@ -70,7 +70,7 @@ func (n node) keep(s Settings) (changes <-chan State, stop func()) {
 // await returns the next change that is wanted.
 func (n node) await(changes <-chan State, wanted func(State) bool) State {
 	n.t.Helper()
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(waitLimit); ; {
 		select {
 		case s := <-changes:
 			if wanted(s) {

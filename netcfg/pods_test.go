@@ -43,8 +43,8 @@ func source(t *testing.T, from, to peer, address string) string {
 		return err
 	})
 	defer sender.Close()
-	require.NoError(t, listener.SetDeadline(time.Now().Add(patience)))
-	require.NoError(t, sender.SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, listener.SetDeadline(time.Now().Add(waitLimit)))
+	require.NoError(t, sender.SetDeadline(time.Now().Add(waitLimit)))
 
 	must(sender.Write([]byte("?")))(t)
 	_, seen, err := listener.ReadFromUDP(make([]byte, 1))

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	tick     = 10 * time.Millisecond
+	waitLimit = time.Minute
+	tick      = 10 * time.Millisecond
 )
 
 // TestMain lets the test binary play an agent that a test can kill.
@@ -30,14 +30,14 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			panic(err)
 		}
-		time.Sleep(2 * patience)
+		time.Sleep(2 * waitLimit)
 		return
 	}
 	os.Exit(m.Run())
 }
 
 func script(name, text string) Service {
-	return Service{Name: name, Path: "/bin/sh", Args: []string{"-c", text}, StopTimeout: patience}
+	return Service{Name: name, Path: "/bin/sh", Args: []string{"-c", text}, StopTimeout: waitLimit}
 }
 
 // node is a folder of logs and records.
@@ -82,7 +82,7 @@ func (n node) announced(name, label string) process {
 		number, _, ended := strings.Cut(rest, "\n")
 		pid, _ = strconv.Atoi(number)
 		return ended
-	}, patience, tick, "no %q in the log", label)
+	}, waitLimit, tick, "no %q in the log", label)
 	return n.watch(pid)
 }
 

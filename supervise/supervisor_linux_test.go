@@ -52,7 +52,7 @@ func TestCrashedServiceReturnsWithoutItsOldChildren(t *testing.T) {
 	require.Eventually(t, func() bool {
 		states := s.States()
 		return states[0].Running && states[0].Restarts == 1 && states[1].Restarts >= 2
-	}, patience, tick)
+	}, waitLimit, tick)
 	assert.Equal(t, "signal: killed", s.States()[0].LastExit)
 	assert.Equal(t, "exit status 3", s.States()[1].LastExit)
 	assert.False(t, alive(child))
@@ -121,7 +121,7 @@ func TestServiceOutlivesAFullLogDisk(t *testing.T) {
 	require.NoError(t, os.Symlink("/dev/full", filepath.Join(n.dir, "svc.log")))
 	s, done := n.supervisor(), filepath.Join(n.dir, "done")
 	require.NoError(t, s.Start(script("svc", `head -c 1000000 /dev/zero && touch `+done+`; exec sleep 120`)))
-	require.Eventually(t, func() bool { _, err := os.Stat(done); return err == nil }, patience, tick)
+	require.Eventually(t, func() bool { _, err := os.Stat(done); return err == nil }, waitLimit, tick)
 	assert.Zero(t, s.States()[0].Restarts)
 }
 

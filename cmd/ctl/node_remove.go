@@ -19,8 +19,8 @@ func newNodeRemove() *cobra.Command {
 		Short: "Take a dead node out of its cluster, and out of etcd",
 		Long: `Take a dead node out of its cluster, and out of etcd.
 
-A control plane can't come back after this without being installed afresh. A member
-of etcd that never started goes by its address.`,
+A control plane can't come back after this without being installed again. Name a member
+of etcd that never started by its address.`,
 		Args: cobra.ExactArgs(1),
 	}
 	out, kubeconfig := addOutputFlag(cmd), addKubeconfigFlag(cmd)

@@ -102,7 +102,7 @@ func (r *record) load(ctx context.Context) (inventory, error) {
 	r.stored = stored
 	i, err := parseInventory(stored.Data[inventoryKey])
 	if err != nil {
-		return i, fmt.Errorf("ConfigMap %s/%s: %w; delete it to apply all manifests afresh", r.namespace, inventoryName, err)
+		return i, fmt.Errorf("ConfigMap %s/%s: %w; delete it to apply all manifests again", r.namespace, inventoryName, err)
 	}
 	return i, nil
 }
