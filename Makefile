@@ -36,7 +36,7 @@ phase   = .ci/phase
 sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
-	test test-unit test-boot e2e e2e-node host-payload guest-payload tier-API tier-Cluster tier-Node \
+	test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
 	soak-boot soak-released
 .NOTPARALLEL:
@@ -96,21 +96,19 @@ jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
 	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
 
-test: test-unit test-boot
-
-test-unit: deps-test
+test: deps-test
 	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./...
-
-test-boot: deps-test
-	@$(phase) 'Boot tier' $(go_test) -tags e2e -timeout 1h -parallel $(jobs) -v ./qemu -run '^TestBoot'
 
 # Nodes in namespaces mostly wait, so three tests share two CPUs well.
 e2e      = $(go_test) -tags e2e -timeout 90m -parallel 3 -v ./e2e
 soak_e2e = $(go_test) -tags e2e,soak -timeout 2h -parallel 3 -v ./e2e
 
-# A tier is the tests in ./e2e whose names start with Test and the tier's name.
-TIERS ?= API|Cluster|Node
+# A tier is the tests whose names start with Test and the tier's name.
+TIERS ?= Boot|API|Cluster|Node
 e2e: $(addprefix tier-,$(subst |, ,$(TIERS)))
+
+tier-Boot: deps-test
+	@$(phase) 'Boot tier' $(go_test) -tags e2e -timeout 1h -parallel $(jobs) -v ./qemu -run '^TestBoot'
 
 tier-API tier-Cluster: host-payload
 tier-Node: host-payload guest-payload

@@ -3,12 +3,16 @@
 package qemu_test
 
 import (
+	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/status"
@@ -68,4 +72,26 @@ func TestBootGoodAndBadReleases(t *testing.T) {
 		assert.Contains(t, vm.Run("ctl status"), "v1.36.3-r3 rolled back")
 		assert.Equal(t, before, vm.BootState())
 	})
+
+	vm.Case("a bad block is never read, and the status says so", func(t *testing.T) {
+		vm.FlipByte(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000) // Past the end, where U-Boot doesn't look.
+		output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
+		assert.NotZero(t, exitStatus)
+		assert.Contains(t, output, "Input/output error")
+		report := vm.Status()
+		assert.Equal(t, status.Degraded, report.Phase)
+		assert.Contains(t, strings.Join(report.Problems, "\n"), "slot B is damaged")
+	})
+}
+
+// blockOf returns where on the disk a file of a slot starts.
+func blockOf(t *testing.T, vm *qemutest.VM, slot bootenv.Slot, path string) int64 {
+	t.Helper()
+	offset := vm.Disk().Slot(slot).Offset
+	device := fmt.Sprintf("%s?offset=%d", vm.DiskPath(), offset)
+	output, err := command.Run(t.Context(), "/sbin/debugfs", "-c", "-R", "bmap "+path+" 0", device)
+	require.NoError(t, err)
+	block, err := strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64)
+	require.NoError(t, err)
+	return offset + block*4096
 }

@@ -22,9 +22,10 @@ import (
 
 const checkout = "../.."
 
-// fakeGo records each call as one line, with a tab after each argument. It fails if the call contains $FAIL_ON.
+// fakeGo records each call as one line, with a tab after each argument. One write keeps the lines of concurrent calls
+// apart. It fails if the call contains $FAIL_ON.
 const fakeGo = `#!/bin/sh
-{ printf '%s\t' "$@"; echo; } >>"$CALLS"
+printf '%s\n' "$(printf '%s\t' "$@")" >>"$CALLS"
 case "$*" in *"${FAIL_ON:-nothing fails}"*) exit 3 ;; esac
 `
 

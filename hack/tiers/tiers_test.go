@@ -66,21 +66,26 @@ func summary(t *testing.T, r recording) (phases []string) {
 func TestCITimesEachPhase(t *testing.T) {
 	r := record(t, "", ".ci/run")
 	require.NoError(t, r.err, r.output)
-	assert.Equal(t, []string{
-		"Install packages: ok", "Lint: ok", "Unit tests: ok", "Boot tier: ok", "Kubernetes for this machine: ok",
-		"API tier: ok", "Cluster tier: ok", "Kubernetes for QEMU: ok", "Node tier: ok", "Total: ok",
-	}, summary(t, r))
+	phases := summary(t, r)
+	require.Len(t, phases, 10)
+	assert.Equal(t, []string{"Install packages: ok", "Lint: ok", "Kubernetes for this machine: ok"}, phases[:3])
+	assert.ElementsMatch(t, []string{"Unit tests: ok", "API tier: ok", "Cluster tier: ok"}, phases[3:6])
+	assert.Equal(t, []string{"Boot tier: ok", "Kubernetes for QEMU: ok", "Node tier: ok", "Total: ok"}, phases[6:])
 }
 
-func TestCIStopsAtTheFirstFailureAndStillPrintsItsSummary(t *testing.T) {
+func TestCIStopsAfterAFailureAndStillPrintsItsSummary(t *testing.T) {
+	built := []string{"Install packages: ok", "Lint: ok", "Kubernetes for this machine: ok"}
+	afterBuild := func(phases ...string) []string { return slices.Concat(built, phases) }
 	for failOn, want := range map[string][]string{
-		"hack/deps":     {"Install packages: FAILED", "Total: FAILED"},
-		"golangci-lint": {"Install packages: ok", "Lint: FAILED", "Total: FAILED"},
-		"-race":         {"Install packages: ok", "Lint: ok", "Unit tests: FAILED", "Total: FAILED"},
+		"hack/deps":     {"Install packages: FAILED"},
+		"golangci-lint": {"Install packages: ok", "Lint: FAILED"},
+		"-race":         afterBuild("Unit tests: FAILED", "Cluster tier: ok"),
+		"TestAPI":       afterBuild("Unit tests: ok", "API tier: FAILED", "Cluster tier: ok"),
+		"TestCluster":   afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: FAILED"),
+		"TestBoot":      afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: ok", "Boot tier: FAILED"),
 	} {
 		r := record(t, failOn, ".ci/run")
 		assert.Error(t, r.err, failOn)
-		assert.Equal(t, want, summary(t, r))
-		assert.Contains(t, strings.Join(r.calls[len(r.calls)-1], " "), failOn, "go ran again after the failure")
+		assert.ElementsMatch(t, append(want, "Total: FAILED"), summary(t, r), failOn)
 	}
 }

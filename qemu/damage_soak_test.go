@@ -1,12 +1,10 @@
-//go:build e2e
+//go:build e2e && soak
 
 package qemu_test
 
 import (
 	"fmt"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,13 +12,11 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
-	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
-	"monok8s.io/monok8s/status"
 )
 
-func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
+func TestSoakSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 	t.Parallel()
 	key, err := image.GenerateKey()
 	require.NoError(t, err)
@@ -54,16 +50,6 @@ func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 		committed(t, bootenv.A, "v1.36.3 is committed in slot A")
 	})
 
-	vm.Case("a bad block is never read, and the status says so", func(t *testing.T) {
-		vm.FlipByte(blockOf(t, vm, bootenv.A, paths.KernelArgs) + 4000) // Past the end, where U-Boot doesn't look.
-		output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
-		assert.NotZero(t, exitStatus)
-		assert.Contains(t, output, "Input/output error")
-		report := vm.Status()
-		assert.Equal(t, status.Degraded, report.Phase)
-		assert.Contains(t, strings.Join(report.Problems, "\n"), "slot A is damaged")
-	})
-
 	ctl := blockOf(t, vm, bootenv.A, paths.Ctl)
 	vm.Case("a committed slot that fails verity at boot gives way to the previous", func(t *testing.T) {
 		vm.PowerOff()
@@ -82,15 +68,4 @@ func TestBootSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 		assert.Contains(t, vm.WaitForBoot("B"), "The boot state was lost, so slot A is a guess")
 		committed(t, bootenv.B, "v1.36.3 rolled back: its slot is damaged")
 	})
-}
-
-// blockOf returns where on the disk a file of a slot starts.
-func blockOf(t *testing.T, vm *qemutest.VM, slot bootenv.Slot, path string) int64 {
-	t.Helper()
-	offset := vm.Disk().Slot(slot).Offset
-	output, err := command.Run(t.Context(), "/sbin/debugfs", "-c", "-R", "bmap "+path+" 0", fmt.Sprintf("%s?offset=%d", vm.DiskPath(), offset))
-	require.NoError(t, err)
-	block, err := strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64)
-	require.NoError(t, err)
-	return offset + block*4096
 }

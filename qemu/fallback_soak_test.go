@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && soak
 
 package qemu_test
 
@@ -18,7 +18,7 @@ const modprobeThatSwapsCtl = "#!/bin/sh\nexec mount --bind /usr/local/bin/hang "
 
 const hang = "#!/bin/sh\necho this program hangs >&2\nexec busybox sleep 86400\n"
 
-func TestBootAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
+func TestSoakAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 	t.Parallel()
 	agentHangs := qemutest.Release{Version: "v1.36.3-r6", Files: map[string]string{"/usr/local/bin/hang": hang, "/usr/local/sbin/modprobe": modprobeThatSwapsCtl}}
 	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans two boots and a deadline.
