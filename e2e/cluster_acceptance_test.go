@@ -51,16 +51,7 @@ func TestClusterOfThreeToleratesTheLossOfOne(t *testing.T) {
 	})
 
 	g.network.Case("a partition cuts off the holder of the virtual IP, and no write is lost", func(t *testing.T) {
-		checkWrites := keepWriting(t, &g.k, g.client)
-		holder := g.awaitHolder(nil)
-		heal := holder.Partition()
-		successor := g.awaitHolder(holder)
-		g.awaitWrite()
-		g.awaitMembersWithout(successor, holder, g.nodes...)
-		heal()
-		g.awaitMembers(successor, g.nodes...)
-		g.awaitHolder(nil)
-		checkWrites(t)
+		g.checkPartitionOfHolder(t, g.nodes...)
 	})
 }
 

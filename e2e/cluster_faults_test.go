@@ -48,6 +48,20 @@ func (c *lone) checkPodsOutliveTheAgent(t *testing.T) {
 	assert.Positive(t, pidOf(t, c.Node, "containerd"))
 }
 
+// checkPartitionOfHolder cuts off the holder of the virtual IP until another has it, and then lets it back in.
+func (g *group) checkPartitionOfHolder(t *testing.T, members ...*nstest.Node) {
+	checkWrites := keepWriting(t, &g.k, g.client)
+	holder := g.awaitHolder(nil)
+	heal := holder.Partition()
+	successor := g.awaitHolder(holder)
+	g.awaitWrite()
+	g.awaitMembersWithout(successor, holder, members...)
+	heal()
+	g.awaitMembers(successor, members...)
+	g.awaitHolder(nil)
+	checkWrites(t)
+}
+
 // restoreOnBlankDisk takes a backup, destroys the node's disk, and installs a release with that backup.
 func (c *lone) restoreOnBlankDisk(t *testing.T, release qemutest.Release) {
 	c.Shell("ctl etcd snapshot /tmp/backup")

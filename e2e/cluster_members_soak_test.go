@@ -110,16 +110,7 @@ func TestSoakMembersComeAndGo(t *testing.T) {
 	formed, checkWrites := g.k.clusterID(t), keepWriting(t, &g.k, g.client)
 
 	g.network.Case("a partition cuts off the holder of the virtual IP, and it moves", func(t *testing.T) {
-		checkWrites := keepWriting(t, &g.k, g.client)
-		holder := g.awaitHolder(nil)
-		heal := holder.Partition()
-		successor := g.awaitHolder(holder)
-		g.awaitWrite()
-		g.awaitMembersWithout(successor, holder, first, second, third)
-		heal()
-		g.awaitMembers(successor, first, second, third)
-		g.awaitHolder(nil)
-		checkWrites(t)
+		g.checkPartitionOfHolder(t, first, second, third)
 	})
 
 	g.network.Case("the first control plane is installed afresh with its first config, and joins", func(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// admitted returns a node as Discover leaves it. Its journal has a record of ClusterFormat 1.
+// admitted returns a node as Discover leaves it. Its journal has a record of cluster format 1.
 func admitted(t *testing.T, role v1alpha1.ClusterRole) Cluster {
 	c := newCluster(t)
 	golden, err := os.ReadFile("testdata/joined-1.json")

@@ -90,7 +90,7 @@ func PhaseOf(r Report) Phase {
 	switch {
 	case len(r.Problems) > 0:
 		return Degraded
-	case slices.ContainsFunc(r.Steps, func(s Step) bool { return s.State != Done }):
+	case !r.Booted():
 		return Booting
 	}
 	return Ready

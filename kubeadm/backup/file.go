@@ -19,15 +19,13 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/image/manifest"
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// Format is the version of a backup file: a zstd-compressed tar of backup.json, the files of pki/, and etcd.db, in
-// that order.
-const Format = 1
-
+// A backup file is a zstd-compressed tar of backup.json, the files of pki/, and etcd.db, in that order.
 const (
 	headerEntry   = "backup.json"
 	snapshotEntry = "etcd.db"
@@ -134,8 +132,8 @@ func (b *Backup) readEntry(entry *tar.Header, content io.Reader) error {
 		b.pki[name] = data
 		return err
 	}
-	if err = json.Unmarshal(data, b); b.Format > Format {
-		return fmt.Errorf("it has format %d, and this ctl reads %d; use a newer one", b.Format, Format)
+	if err = json.Unmarshal(data, b); b.Format > formats.Backup {
+		return fmt.Errorf("it has format %d, and this ctl reads %d; use a newer one", b.Format, formats.Backup)
 	} else if err != nil || b.Format < 1 {
 		return errors.New("its " + headerEntry + " is damaged") // The decoder's message could quote a secret.
 	}

@@ -13,6 +13,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/kubeadm/etcd"
@@ -76,7 +77,7 @@ func (s Store) Write(ctx context.Context, path string, config *v1alpha1.MonoKSCo
 // describe returns all of a backup except the snapshot.
 func (s Store) describe(ctx context.Context, config *v1alpha1.MonoKSConfig) (Backup, error) {
 	b := Backup{
-		Format: Format, Created: time.Now().UTC().Truncate(time.Second),
+		Format: formats.Backup, Created: time.Now().UTC().Truncate(time.Second),
 		Kubernetes: s.Root.ControlPlaneVersion(), Config: config,
 	}
 	identity, err := s.Root.Journal().Identity()

@@ -7,9 +7,6 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
-// ClusterFormat is the version of the Record of a node whose cluster has other nodes.
-const ClusterFormat = 1
-
 // The names of phases in a Record. Most are those of `kubeadm init`.
 const (
 	PhasePreflight        = "preflight"
