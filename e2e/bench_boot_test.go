@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/qemu"
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
@@ -29,7 +30,7 @@ func (b *bench) bootTime(t *testing.T) {
 	release := quickRelease(t, "")
 	peer := withSystemd(t, release)
 	peer.File(t)
-	vm := qemutest.Boot(t, release)
+	vm := qemutest.Boot(t, release, qemutest.CPUs(qemu.DefaultCPUs))
 	for _, line := range keepForSystemd {
 		vm.Shell(line)
 	}

@@ -120,7 +120,7 @@ func (r recording) writesTo(offset, size int64) (numbers []int) {
 }
 
 func (r recording) cutAndBoot(t *testing.T, count int, random *rand.Rand) {
-	vm := qemutest.Blank(t, first, qemutest.CPUs(1))
+	vm := qemutest.Blank(t, first)
 	copyDisk(t, r.before, vm.DiskPath())
 	file, err := os.OpenFile(vm.DiskPath(), os.O_RDWR, 0)
 	require.NoError(t, err)

@@ -42,7 +42,7 @@ func Config(name, content string) Option {
 // Memory sets the RAM, in MiB.
 func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib } }
 
-// CPUs sets the number of processors. One is the cheapest to emulate.
+// CPUs sets the number of processors.
 func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
 
 // Timeout sets how long each wait may take.
@@ -74,7 +74,8 @@ func Blank(t *testing.T, release Release, options ...Option) *VM {
 	machine := qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}
 	vm := &VM{t: t, options: machine, timeout: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
-		vm.options.MemoryMiB, vm.timeout = 1024, 10*time.Minute
+		// One processor is the cheapest to emulate, and enough without Kubernetes.
+		vm.options.CPUs, vm.options.MemoryMiB, vm.timeout = 1, 1024, 10*time.Minute
 	}
 	for _, option := range options {
 		option(vm)
