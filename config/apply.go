@@ -17,31 +17,6 @@ import (
 var ErrNotTrying = errors.New("no config is being tried; " +
 	"if one was, its time ran out or the node rebooted, and it is undone")
 
-// Change is a config to put in force instead of the one in the boot files.
-type Change struct {
-	Config *v1alpha1.MonoKSConfig
-	// Fields are the paths of the fields that differ from the running config.
-	Fields   []string
-	Warnings []string
-}
-
-// Prepare reads files as a change to the running config, which may be nil. A secret with the value Kept is copied from
-// the running config.
-func (s Store) Prepare(running *v1alpha1.MonoKSConfig, files ...File) (change Change, err error) {
-	l := newLoader()
-	l.inForce = running
-	if change.Config, change.Warnings, err = l.load(files); err != nil {
-		return change, err
-	}
-	for _, f := range files {
-		if f.empty() {
-			return change, fmt.Errorf("%s is empty, and would bring back every default", printable(f.Name))
-		}
-	}
-	change.Fields = Differences(running, change.Config)
-	return change, s.admit(files, change.Config, running)
-}
-
 // Apply puts config in force until the boot files differ from the given ones. It ends any try.
 func (s Store) Apply(config *v1alpha1.MonoKSConfig, bootFiles []File) error {
 	if err := writeRecord(s.path(),

@@ -37,10 +37,14 @@ func (l *loader) known(paths ...string) bool {
 
 // describe names a field, and where its value came from.
 func (l *loader) describe(path string) string {
-	if at, set := l.origins[path]; set {
+	switch at, set := l.origins[path]; {
+	case !set:
+		return "the default " + path
+	case at.file == inForcePlace:
+		return path + " in " + inForcePlace
+	default:
 		return fmt.Sprintf("%s at %s", path, at.position())
 	}
-	return "the default " + path
 }
 
 func (l *loader) checkRole() {

@@ -46,6 +46,8 @@ type loader struct {
 	fields []field
 	// inForce has the secrets that Kept stands for. It is nil for boot files.
 	inForce *v1alpha1.MonoKSConfig
+	// patching is set if config started as a copy of inForce.
+	patching bool
 	// origins has the place that last set each field, by path.
 	origins map[string]place
 	// faulty has the paths whose values were refused, and unreadable is set if a whole file was. Rules about several

@@ -89,6 +89,7 @@ func (l *loader) setFromEnv(f field, at place, raw string) {
 	if !l.accept(f, at, err) {
 		return
 	}
+	kept := l.keptPairs(f, text == "")
 	l.begin(f, at)
 	switch {
 	case f.list != nil:
@@ -98,7 +99,7 @@ func (l *loader) setFromEnv(f field, at place, raw string) {
 		}
 		l.setList(f, items)
 	case f.pairs != nil:
-		l.setPairs(f, l.envPairs(f, at, text))
+		l.setPairs(f, kept, l.envPairs(f, at, text))
 	default:
 		l.setScalar(f, value{at: at, text: text})
 	}

@@ -16,6 +16,7 @@ import (
 func recordsOf[T v1alpha1.LinkSpec | v1alpha1.RouteSpec | v1alpha1.DiskSpec](into *[]T,
 	fieldsOf func(*T) []field, check func(record T, earlier []T) error) func(*loader, field, entry) {
 	return func(l *loader, f field, list entry) {
+		*into = nil
 		for _, item := range l.items(list) {
 			var record T
 			if l.readRecord(f, item, fieldsOf(&record)) && l.accept(f, item.at, check(record, *into)) {

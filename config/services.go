@@ -15,6 +15,7 @@ import (
 var reservedServices = []string{"agent", "init", "console", "kubelet", "kubeadm", "containerd", "crio"}
 
 func (l *loader) setServices(f field, list entry) {
+	l.config.Spec.Services = nil
 	seen := map[string]int{}
 	for _, item := range l.items(list) {
 		if !l.shaped(item, yaml.MappingNode) {

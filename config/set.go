@@ -90,19 +90,23 @@ func (l *loader) setList(f field, items []value) {
 // for those that Kubernetes adds to a Node.
 const maxPairsSize = 240 << 10
 
-func (l *loader) setPairs(f field, entries []value) {
-	if len(entries) == 0 {
-		return
-	}
-	pairs, size := map[string]string{}, 0
+// setPairs sets a map to pairs, with the entries added.
+func (l *loader) setPairs(f field, pairs map[string]string, entries []value) {
+	seen := map[string]bool{}
 	for _, v := range entries {
-		if _, repeated := pairs[v.key]; repeated {
+		if seen[v.key] {
 			l.accept(f, v.at, fmt.Errorf("%s is repeated; keep one", quote(v.key)))
 		} else {
 			l.accept(f, v.at, f.checkPair(v.key, v.text))
 		}
-		pairs[v.key] = v.text
-		size += len(v.key) + len(v.text)
+		pairs[v.key], seen[v.key] = v.text, true
+	}
+	if len(pairs) == 0 {
+		return
+	}
+	size := 0
+	for key, text := range pairs {
+		size += len(key) + len(text)
 	}
 	if size > maxPairsSize {
 		l.accept(f, l.origins[f.path], fmt.Errorf("is larger than the %d KiB that a Node has room for", maxPairsSize>>10))

@@ -133,6 +133,7 @@ func (l *loader) unknownField(prefix string, e entry) {
 }
 
 func (l *loader) setFromYAML(f field, e entry) {
+	kept := l.keptPairs(f, yamlfile.IsNull(e.node))
 	l.begin(f, e.at)
 	switch {
 	case f.records != nil:
@@ -140,12 +141,16 @@ func (l *loader) setFromYAML(f field, e entry) {
 	case f.list != nil:
 		l.setList(f, l.members(f, l.items(e)))
 	case f.pairs != nil:
-		entries := l.entries(e)
-		for i := range entries {
-			// The checks name the key, which has dots of its own.
-			entries[i].at.field = f.path
+		var entries []entry
+		for _, pair := range l.entries(e) {
+			pair.at.field = f.path // The checks name the key, which has dots of its own.
+			if l.patching && isNullWord(pair.node) {
+				delete(kept, pair.key)
+			} else {
+				entries = append(entries, pair)
+			}
 		}
-		l.setPairs(f, l.members(f, entries))
+		l.setPairs(f, kept, l.members(f, entries))
 	default:
 		if text, err := scalar(e.node); l.accept(f, e.at, err) {
 			l.setScalar(f, value{at: e.at, text: text})

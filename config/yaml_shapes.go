@@ -58,11 +58,14 @@ func scalar(n *yaml.Node) (string, error) {
 // member is like scalar, for a value inside a list or a map. It refuses the word null, because there is no default
 // that it could stand for.
 func member(n *yaml.Node) (string, error) {
-	if yamlfile.IsNull(n) && n.Value != "" {
+	if isNullWord(n) {
 		return "", fmt.Errorf(`%s means no value in YAML; write %[1]q for the text, or "" for none`, n.Value)
 	}
 	return scalar(n)
 }
+
+// isNullWord reports whether n is a null that is written out, and not just a value that is left empty.
+func isNullWord(n *yaml.Node) bool { return yamlfile.IsNull(n) && n.Value != "" }
 
 // shaped reports whether e is of that kind, and records an error if not.
 func (l *loader) shaped(e entry, want yaml.Kind) bool {

@@ -81,7 +81,7 @@ func TestATriedConfigIsUndoneUnlessItIsConfirmed(t *testing.T) {
 		b := ready(t, nodetest.Options{WithoutKubernetes: true})
 		try := func() {
 			files := []config.File{nodetest.ConfigFile("network: {firewall: true}")}
-			_, err := b.Local().ApplyConfig(files, time.Minute)
+			_, err := b.Local().ApplyConfig(t.Context(), files, time.Minute)
 			require.NoError(t, err)
 			time.Sleep(5 * time.Second)
 			require.Len(t, b.Take("firewall up"), 1)
@@ -91,10 +91,10 @@ func TestATriedConfigIsUndoneUnlessItIsConfirmed(t *testing.T) {
 		try()
 		time.Sleep(time.Minute)
 		assert.Equal(t, []string{"firewall down"}, b.Take("firewall"))
-		assert.ErrorIs(t, b.Local().ConfirmConfig(), config.ErrNotTrying)
+		assert.ErrorIs(t, b.Local().ConfirmConfig(t.Context()), config.ErrNotTrying)
 
 		try()
-		require.NoError(t, b.Local().ConfirmConfig())
+		require.NoError(t, b.Local().ConfirmConfig(t.Context()))
 		time.Sleep(time.Minute)
 		assert.Empty(t, b.Take("firewall"))
 	})

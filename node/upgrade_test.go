@@ -46,7 +46,7 @@ func TestARevisionIsCommittedAfterAMinuteOfHealth(t *testing.T) {
 		b.await("the trial", func() bool { return b.status().Trial })
 		time.Sleep(45 * time.Second)
 		assert.Equal(t, nodetest.Version, b.published().Status.Version, "the controller must not count it as done")
-		_, err := b.Local().ApplyConfig([]config.File{nodetest.ConfigFile("consoleShell: true")}, 0)
+		_, err := b.Local().ApplyConfig(t.Context(), []config.File{nodetest.ConfigFile("consoleShell: true")}, 0)
 		assert.ErrorContains(t, err, "an upgrade is under way")
 
 		b.awaitUpgrade(upgrade.Committed)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"monok8s.io/monok8s/node/local"
 )
 
-func init() { register("config", newConfigGet, newConfigApply, newConfigConfirm) }
+func init() { register("config", newConfigGet, newConfigApply, newConfigPatch, newConfigConfirm) }
 
 // minTry leaves time for the agent to notice a config, and for the user to confirm it.
 const minTry = 5 * time.Second
@@ -46,14 +47,29 @@ func newConfigGet() *cobra.Command {
 }
 
 func newConfigApply() *cobra.Command {
-	cmd := &cobra.Command{
+	return newConfigChange(local.This().ApplyConfig, &cobra.Command{
 		Use:   "apply FILE...",
 		Short: "Put a whole config in force on this node, with no reboot",
 		Long: "Put a whole config in force on this node: a YAML file, an env file or one of each.\n" +
 			"Only what it changes is restarted. It stays until the boot partition's files change.",
 		Example: "  ctl --node 192.0.2.10 config apply monok8s.yaml --try 60s\n  ctl --node 192.0.2.10 config confirm",
-		Args:    cobra.RangeArgs(1, 2),
-	}
+	})
+}
+
+func newConfigPatch() *cobra.Command {
+	return newConfigChange(local.This().PatchConfig, &cobra.Command{
+		Use:   "patch FILE...",
+		Short: "Change only the fields in a file, in this node's config",
+		Long: "Change only the fields in a YAML file, an env file or one of each. A list replaces the\n" +
+			"node's list, and a map adds to the node's map. null removes a key, or restores a default.",
+		Example: "  ctl --node 192.0.2.11,192.0.2.12 config patch ntp.yaml",
+	})
+}
+
+type configChanger func(context.Context, []config.File, time.Duration) (config.Change, error)
+
+func newConfigChange(makeChange configChanger, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.RangeArgs(1, 2)
 	out, try := addOutputFlag(cmd), cmd.Flags().Duration("try", 0,
 		"undo it after this long, or at a reboot, unless it is confirmed")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -64,7 +80,7 @@ func newConfigApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		change, err := local.This().ApplyConfig(files, *try)
+		change, err := makeChange(cmd.Context(), files, *try)
 		if err != nil {
 			return err
 		}
@@ -89,7 +105,7 @@ func newConfigConfirm() *cobra.Command {
 		Short: "Keep the config that this node is trying",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := local.This().ConfirmConfig()
+			err := local.This().ConfirmConfig(cmd.Context())
 			if err == nil {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The config stays")
 			}

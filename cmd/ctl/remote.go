@@ -30,7 +30,7 @@ const (
 var nodeCommands = map[string]fileUse{
 	"status": noFiles, "logs": noFiles, "net": noFiles, "doctor": noFiles, "support": writesFile,
 	"kubeconfig": noFiles, "version": noFiles,
-	"config get": noFiles, "config apply": readsFiles, "config confirm": noFiles,
+	"config get": noFiles, "config apply": readsFiles, "config patch": readsFiles, "config confirm": noFiles,
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
 	"etcd restore": readsFiles,
 	"reboot":       noFiles, "poweroff": noFiles, "reset": noFiles,

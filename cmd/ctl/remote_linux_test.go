@@ -53,7 +53,7 @@ func TestNodeFlag(t *testing.T) {
 func TestThePromptOffersOnlyANodesCommands(t *testing.T) {
 	assert.Contains(t, choicesAfter(nil), "doctor")
 	assert.NotContains(t, choicesAfter(nil), "vm")
-	assert.ElementsMatch(t, []string{"get", "apply", "confirm"}, choicesAfter([]string{"config"}))
+	assert.ElementsMatch(t, []string{"get", "apply", "patch", "confirm"}, choicesAfter([]string{"config"}))
 	assert.Contains(t, choicesAfter([]string{"logs", "kubelet"}), "--previous")
 	assert.Empty(t, choicesAfter([]string{"nonsense"}))
 }

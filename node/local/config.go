@@ -3,12 +3,17 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/internal/lock"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/node/host"
 )
 
@@ -25,15 +30,51 @@ func (n Node) Config() (*v1alpha1.MonoKSConfig, error) {
 	return inForce, nil
 }
 
-// ApplyConfig stores a config for the agent to put in force. If try is not zero, it is undone after that time.
-func (n Node) ApplyConfig(files []config.File, try time.Duration) (config.Change, error) {
+// ApplyConfig stores a whole config for the agent to put in force. If try is not zero, it is undone after that time.
+func (n Node) ApplyConfig(ctx context.Context, files []config.File, try time.Duration) (config.Change, error) {
+	return n.changeConfig(ctx, try, func(info host.Info, running *v1alpha1.MonoKSConfig) (config.Change, error) {
+		return info.ConfigStore().Prepare(running, files...)
+	})
+}
+
+// PatchConfig is ApplyConfig for files that have only the fields to change.
+func (n Node) PatchConfig(ctx context.Context, files []config.File, try time.Duration) (config.Change, error) {
+	return n.changeConfig(ctx, try, func(info host.Info, running *v1alpha1.MonoKSConfig) (config.Change, error) {
+		if try == 0 && info.TriedConfig() != nil {
+			return config.Change{}, errors.New("another config is being tried, and this patch would keep it for good; " +
+				"run `ctl config confirm` first, wait until it is undone, or give --try")
+		}
+		return info.ConfigStore().PreparePatch(running, files...)
+	})
+}
+
+// lockConfig keeps two commands from overwriting each other's change.
+func lockConfig(ctx context.Context, info host.Info) (io.Closer, error) {
+	held, err := lock.Take(ctx, info.Path(paths.ConfigLock), retry.Backoff{
+		First: 20 * time.Millisecond, Max: time.Second, Attempts: 60,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("waiting for another `ctl config` command: %w", err)
+	}
+	return held, nil
+}
+
+func (n Node) changeConfig(
+	ctx context.Context, try time.Duration, prepare func(host.Info, *v1alpha1.MonoKSConfig) (config.Change, error),
+) (config.Change, error) {
 	info, err := n.running()
 	if err != nil {
 		return config.Change{}, err
 	}
+	held, err := lockConfig(ctx, info)
+	if err != nil {
+		return config.Change{}, err
+	}
+	defer held.Close()
+
 	store := info.ConfigStore()
-	running, _ := info.ReadConfig() // A node that has no config needs this command most.
-	change, err := store.Prepare(running, files...)
+	running, _ := info.ReadConfig() // A node that has no config needs `ctl config apply` most.
+	change, err := prepare(info, running)
 	if err != nil {
 		return change, fmt.Errorf("the config is refused, and nothing was changed:\n%w", err)
 	}
@@ -63,11 +104,16 @@ func checkUndoable(running, next v1alpha1.MonoKSConfigSpec) error {
 }
 
 // ConfirmConfig keeps the config that is being tried.
-func (n Node) ConfirmConfig() error {
+func (n Node) ConfirmConfig(ctx context.Context) error {
 	info, err := n.running()
 	if err != nil {
 		return err
 	}
+	held, err := lockConfig(ctx, info)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
 	tried := info.TriedConfig()
 	if tried == nil {
 		return config.ErrNotTrying

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,13 +27,13 @@ func files(spec string) []config.File { return []config.File{nodetest.ConfigFile
 func TestOnAWorkstationEachCommandSaysThatItIsNoNode(t *testing.T) {
 	workstation := local.Node{Root: t.TempDir()}
 	_, configErr := workstation.Config()
-	_, applyErr := workstation.ApplyConfig(files(""), 0)
+	_, applyErr := workstation.ApplyConfig(t.Context(), files(""), 0)
 	_, kubeconfigErr := workstation.Kubeconfig()
 	_, snapshotErr := workstation.Snapshot(t.Context(), "backup")
 	_, statusErr := workstation.Status(t.Context())
 	for _, err := range []error{
 		configErr, applyErr, kubeconfigErr, snapshotErr, statusErr,
-		workstation.ConfirmConfig(), workstation.Support(t.Context(), io.Discard),
+		workstation.ConfirmConfig(t.Context()), workstation.Support(t.Context(), io.Discard),
 	} {
 		assert.ErrorContains(t, err, "a monok8s node")
 	}
@@ -56,17 +57,47 @@ func TestStatusAndDoctorWorkWithoutTheAgent(t *testing.T) {
 
 func TestARefusedConfigChangesNothing(t *testing.T) {
 	m := nodetest.Install(t, nodetest.Options{Spec: "nodeName: edge"})
-	_, err := m.Local().ApplyConfig(files(""), time.Minute)
+	_, err := m.Local().ApplyConfig(t.Context(), files(""), time.Minute)
 	assert.ErrorContains(t, err, "no saved config to go back to")
 
 	m.Host()
-	_, err = m.Local().ApplyConfig(files("podSubnet: wide"), 0)
+	_, err = m.Local().ApplyConfig(t.Context(), files("podSubnet: wide"), 0)
 	assert.ErrorContains(t, err, "spec.podSubnet")
-	_, err = m.Local().ApplyConfig(files("apiServerEndpoint: 192.0.2.5:6443"), time.Minute)
+	_, err = m.Local().ApplyConfig(t.Context(), files("apiServerEndpoint: 192.0.2.5:6443"), time.Minute)
 	assert.ErrorContains(t, err, "can't be undone; leave out --try")
 	inForce, err := m.Local().Config()
 	require.NoError(t, err)
 	assert.Equal(t, "edge", inForce.Spec.NodeName)
+}
+
+func TestPatchesThatRunAtTheSameTimeAreAllKept(t *testing.T) {
+	m := nodetest.Install(t, nodetest.Options{Spec: "nodeName: edge"})
+	m.Host()
+	var patches sync.WaitGroup
+	for _, key := range []string{"a", "b", "c", "d"} {
+		patches.Go(func() {
+			_, err := m.Local().PatchConfig(t.Context(), files("nodeLabels: {"+key+": x}"), 0)
+			assert.NoError(t, err)
+		})
+	}
+	patches.Wait()
+	inForce, err := m.Local().Config()
+	require.NoError(t, err)
+	assert.Equal(t, "edge", inForce.Spec.NodeName)
+	assert.Len(t, inForce.Spec.NodeLabels, 4)
+}
+
+func TestAPatchDoesNotConfirmAConfigThatIsBeingTried(t *testing.T) {
+	m := nodetest.Install(t, nodetest.Options{})
+	m.Host()
+	_, err := m.Local().PatchConfig(t.Context(), files("network: {firewall: true}"), time.Hour)
+	require.NoError(t, err)
+	_, err = m.Local().PatchConfig(t.Context(), files("consoleShell: true"), 0)
+	require.ErrorContains(t, err, "would keep it for good")
+
+	change, err := m.Local().PatchConfig(t.Context(), files("consoleShell: true"), time.Hour)
+	require.NoError(t, err)
+	assert.True(t, change.Config.Spec.Network.Firewall, "the second try builds on the first")
 }
 
 func TestATrialTooShortToPassIsRefused(t *testing.T) {

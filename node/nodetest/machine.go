@@ -231,7 +231,7 @@ func (m *Machine) HostedHost(spec string) *host.Host {
 // Apply runs `ctl config apply` with that YAML below `spec:`.
 func (m *Machine) Apply(spec string) {
 	m.t.Helper()
-	_, err := m.Local().ApplyConfig([]config.File{ConfigFile(spec)}, 0)
+	_, err := m.Local().ApplyConfig(m.t.Context(), []config.File{ConfigFile(spec)}, 0)
 	require.NoError(m.t, err)
 	// The agent notices a new config by its file's time, and the kernel doesn't know the test's clock.
 	require.NoError(m.t, os.Chtimes(m.Path(paths.Config+"/config.json"), time.Now(), time.Now()))
