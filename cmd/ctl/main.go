@@ -32,7 +32,7 @@ func usagef(format string, args ...any) error {
 // run returns the exit status: 0 for success, 1 for failure, 2 for wrong usage.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if address, rest, found := forNode(args); found {
-		exitStatus, err := runOnNode(ctx, address, rest, stdout, stderr)
+		exitStatus, err := runOnNodes(ctx, address, rest, stdout, stderr)
 		if err != nil {
 			fmt.Fprintln(stderr, "ctl:", err)
 		}

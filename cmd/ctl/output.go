@@ -40,7 +40,11 @@ func (o *output) print(cmd *cobra.Command, result any, text func(w io.Writer)) e
 		text(cmd.OutOrStdout())
 		return nil
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+	return writeJSON(cmd.OutOrStdout(), result)
+}
+
+func writeJSON(w io.Writer, result any) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -81,4 +82,32 @@ func (b *progressBar) line() string {
 	done = min(done, p.Size)
 	return fmt.Sprintf("%s [%-*s] %3d%% of %s%s",
 		b.label, cells, strings.Repeat("#", int(cells*done/p.Size)), 100*done/p.Size, text.Bytes(p.Size), stage)
+}
+
+// uploadBar is one bar for the uploads to several nodes, which all have the same size.
+type uploadBar struct {
+	mu   sync.Mutex
+	bar  *progressBar
+	sent []int64
+}
+
+func newUploadBar(w io.Writer, nodes int) *uploadBar {
+	return &uploadBar{bar: newProgressBar(w, "Sending"), sent: make([]int64, nodes)}
+}
+
+// reporter returns the function that takes the progress of one node's upload.
+func (u *uploadBar) reporter(node int) func(done, size int64) {
+	return func(done, size int64) {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.sent[node] = done
+		total := image.Progress{Size: size * int64(len(u.sent))}
+		for _, sent := range u.sent {
+			total.Done += sent
+		}
+		u.bar.update(total)
+		if done == size { // That node's output begins now.
+			u.bar.done()
+		}
+	}
 }

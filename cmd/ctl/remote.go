@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -11,7 +12,6 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/remote"
 )
 
@@ -34,6 +34,18 @@ var nodeCommands = map[string]fileUse{
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
 	"etcd restore": readsFiles,
 	"reboot":       noFiles, "poweroff": noFiles, "reset": noFiles,
+}
+
+// nodeCommandIn returns the first of nodeCommands that a command line has, or "".
+func nodeCommandIn(args []string) string {
+	for i := range args {
+		for _, name := range []string{args[i], strings.Join(args[i:min(i+2, len(args))], " ")} {
+			if _, found := nodeCommands[name]; found {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 func nodeCommandList() string { return strings.Join(slices.Sorted(maps.Keys(nodeCommands)), ", ") }
@@ -64,33 +76,49 @@ func forNode(args []string) (address string, rest []string, found bool) {
 	return address, rest, found
 }
 
-func runOnNode(ctx context.Context, address string, args []string, stdout,
-	stderr io.Writer) (exitStatus int, err error) {
+// runOnNodes runs a command line on the nodes of a list with commas.
+func runOnNodes(ctx context.Context, list string, args []string, stdout, stderr io.Writer) (exitStatus int, err error) {
 	path, args, _ := cutFlag(args, "--kubeconfig")
-	if address == "" || strings.HasPrefix(address, "-") || len(args) == 0 {
+	if list == "" || strings.HasPrefix(list, "-") || len(args) == 0 {
 		return 2, errors.New("write: ctl --node ADDRESS COMMAND, where that is one of " + nodeCommandList())
 	}
-	config, err := kubeconfigFlag{&path}.config()
+	clients, err := remote.Client{Default: defaultBundle, Stdout: stdout, Stderr: stderr}.ForEach(list)
+	if err != nil {
+		return 2, fmt.Errorf("--node: %w", err)
+	}
+	if len(clients) > 1 && nodeCommandIn(args) == "etcd restore" {
+		return 2, errors.New("etcd restore takes one node, because each would become a cluster of its own")
+	}
+	ca, admin, err := adminCredential(path)
+	if err != nil {
+		return 1, err
+	}
+	uploads := newUploadBar(stderr, len(clients))
+	for i := range clients {
+		clients[i].CA, clients[i].Admin, clients[i].Sent = ca, admin, uploads.reporter(i)
+	}
+	if len(clients) == 1 {
+		return runOnNode(ctx, clients[0], args)
+	}
+	return runOnSeveral(ctx, clients, args, stdout, stderr)
+}
+
+func adminCredential(kubeconfig string) (ca []byte, admin tls.Certificate, err error) {
+	config, err := kubeconfigFlag{&kubeconfig}.config()
 	if err == nil {
 		err = rest.LoadTLSFiles(config)
 	}
 	if err != nil {
-		return 1, err
+		return nil, admin, err
 	}
-	admin, err := tls.X509KeyPair(config.CertData, config.KeyData)
-	if err != nil {
-		return 1, errors.New("the kubeconfig's user has no client certificate; " +
+	if admin, err = tls.X509KeyPair(config.CertData, config.KeyData); err != nil {
+		return nil, admin, errors.New("the kubeconfig's user has no client certificate; " +
 			"--node needs an admin's, as from `ctl create kubeconfig`")
 	}
-	bar := newProgressBar(stderr, "Sending")
-	client := remote.Client{
-		Node: address, CA: config.CAData, Admin: admin, Default: defaultBundle, Stdout: stdout, Stderr: stderr,
-	}
-	client.Sent = func(done, size int64) {
-		if bar.update(image.Progress{Done: done, Size: size}); done == size {
-			bar.done()
-		}
-	}
+	return config.CAData, admin, nil
+}
+
+func runOnNode(ctx context.Context, client remote.Client, args []string) (exitStatus int, err error) {
 	switch exitStatus, err = client.Run(ctx, args); {
 	case ctx.Err() != nil:
 		return 1, errors.New("interrupted")

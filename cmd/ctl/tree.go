@@ -27,7 +27,8 @@ func register(group string, commands ...func() *cobra.Command) {
 func newRoot() *cobra.Command {
 	root := newGroup("ctl", "Run and manage monok8s nodes")
 	root.Long = root.Short + ".\n\nWith --node [NAME=]ADDRESS[:PORT], and --kubeconfig if need be, " +
-		"a command for\n\"this node\" runs there. A FILE is then the workstation's, unless it is node:PATH."
+		"a command for\n\"this node\" runs there. A FILE is then the workstation's, unless it is node:PATH.\n" +
+		"With commas between several nodes, it runs on all of them at once."
 	root.SilenceErrors, root.SilenceUsage = true, true
 	for name, commands := range registered {
 		parent := root

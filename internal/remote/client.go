@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -32,7 +33,9 @@ type Client struct {
 	CA    []byte
 	Admin tls.Certificate
 	// Default is the only file that the node may write although the command line doesn't name it.
-	Default        string
+	Default string
+	// FilePrefix is put before the name of each file that the command writes.
+	FilePrefix     string
 	Stdout, Stderr io.Writer
 	// Sent, if set, is called with the progress of an upload.
 	Sent func(done, size int64)
@@ -65,7 +68,14 @@ func (c Client) Run(ctx context.Context, args []string) (int, error) {
 		} else if info, err := os.Stat(plan.Args[i]); err == nil && !info.Mode().IsRegular() {
 			return 0, fmt.Errorf("%s is a folder or a device; name a file", plan.Args[i])
 		} else {
+			dir, name := filepath.Split(plan.Args[i])
+			plan.Args[i] = dir + c.FilePrefix + name
 			writes = append(writes, plan.Args[i])
+		}
+	}
+	if c.FilePrefix != "" && len(writes) > 0 { // The command's messages must name the files that it really writes.
+		if line, err = json.Marshal(plan.Args); err != nil {
+			return 0, err
 		}
 	}
 	if answer, err = c.upload(ctx, line, reads); err != nil {
