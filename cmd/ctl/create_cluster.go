@@ -51,9 +51,7 @@ control plane forms the cluster. The nodes may be switched on in any order.`,
 		if err != nil {
 			return err
 		}
-		if count := len(plan.ControlPlanes); count%2 == 0 {
-			cmd.PrintErrf("%d control planes tolerate no more failures than %d do; an odd number is best.\n", count, count-1)
-		}
+		warn(cmd, plan.Warnings())
 		result := struct {
 			Files []string `json:"files"`
 		}{files}

@@ -45,6 +45,14 @@ func ParseNode(text string) (n Node, err error) {
 	return n, nil
 }
 
+// host returns the node's address, or its name if it uses DHCP.
+func (n Node) host() string {
+	if n.Address.IsValid() {
+		return n.Address.Addr().String()
+	}
+	return n.Name
+}
+
 // Plan describes a new cluster. The first control plane forms it.
 type Plan struct {
 	ControlPlanes, Workers []Node
@@ -84,7 +92,7 @@ func (p Plan) files() ([]config.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoint := cmp.Or(shared.Spec.APIServerEndpoint, p.ControlPlanes[0].Address.Addr().String())
+	endpoint := cmp.Or(shared.Spec.APIServerEndpoint, p.ControlPlanes[0].host())
 	s := Secrets{secretsFormat, shared.Spec.ClusterName, endpoint, newToken(), set.Text()}
 	hash, hashErr := keys.Hash(set.CA())
 	secrets, secretsErr := s.text()
@@ -135,7 +143,9 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 	spec.VirtualIP = cmp.Or(p.VirtualIP, spec.VirtualIP)
 	spec.APIServerEndpoint = cmp.Or(p.Endpoint, p.VirtualIP, spec.APIServerEndpoint)
 	// A single control plane gets no endpoint. With its own address as the endpoint, it could never get a virtual IP.
-	if spec.APIServerEndpoint == "" && (len(p.ControlPlanes) > 1 || !p.ControlPlanes[0].Address.IsValid()) {
+	// It may use DHCP only if no other node has to find it.
+	stable := len(p.ControlPlanes) == 1 && (p.ControlPlanes[0].Address.IsValid() || len(p.Workers) == 0)
+	if spec.APIServerEndpoint == "" && !stable {
 		return nil, errors.New("the nodes need one stable address for the API; " +
 			"give --virtual-ip, or --endpoint for your own load balancer or DNS name")
 	}

@@ -133,3 +133,31 @@ func TestOneControlPlaneCanLaterTakeAVirtualIP(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(kubeconfig), "https://192.0.2.11:6443")
 }
+
+func TestANodeInAnotherSubnetIsNamed(t *testing.T) {
+	p := plan(t)
+	assert.Empty(t, p.Warnings())
+	p.Gateway, p.Workers = "", nodes(t, "far=198.51.100.21/24 narrow=192.0.2.22/28")
+	_, err := Create(t.TempDir(), p)
+	require.NoError(t, err)
+	require.Len(t, p.Warnings(), 2)
+	assert.Contains(t, p.Warnings()[0], "far is in 198.51.100.0/24, and the cluster is in 192.0.2.0/24")
+
+	p.Shared[0].Data = []byte("MKS_CNI_PLUGIN=none")
+	assert.Empty(t, p.Warnings(), "another pod network may span subnets")
+}
+
+func TestOneBoxMayUseDHCP(t *testing.T) {
+	dir, p := t.TempDir(), Plan{ControlPlanes: nodes(t, "box")}
+	_, err := Create(dir, p)
+	require.NoError(t, err)
+	kubeconfig, err := os.ReadFile(filepath.Join(dir, KubeconfigFile))
+	require.NoError(t, err)
+	assert.Contains(t, string(kubeconfig), "https://box:6443")
+	require.Len(t, p.Warnings(), 1)
+	assert.Contains(t, p.Warnings()[0], "ctl create kubeconfig --endpoint")
+
+	p.Workers = nodes(t, "w")
+	_, err = Create(t.TempDir(), p)
+	assert.ErrorContains(t, err, "one stable address", "a worker could not find it")
+}
