@@ -55,9 +55,16 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 	if err != nil {
 		return err
 	}
+	writing := false
 	defer func() {
-		if err = errors.Join(err, t.Close()); err != nil && t.created {
-			err = errors.Join(err, os.Remove(opts.Disk))
+		switch err = errors.Join(err, t.Close()); {
+		case err == nil:
+		case t.created:
+			err = errors.Join(ifInterrupted(ctx, err, opts.Disk+" was not made"), os.Remove(opts.Disk))
+		case writing:
+			err = fmt.Errorf("%w; %s is half written and won't boot, so install again", err, opts.Disk)
+		default:
+			err = ifInterrupted(ctx, err, "nothing was written to "+opts.Disk)
 		}
 	}()
 	p, err := planInstall(ctx, opts, t.size)
@@ -89,10 +96,16 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := p.write(ctx, t, slot, opts.Backup); err != nil {
-		return fmt.Errorf("%s is half written and won't boot: %w", opts.Disk, err)
+	writing = true
+	return p.write(ctx, t, slot, opts.Backup)
+}
+
+// ifInterrupted adds the state of the disk to an error, if the user has interrupted the install.
+func ifInterrupted(ctx context.Context, err error, state string) error {
+	if ctx.Err() == nil {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w; %s", ctx.Err(), state)
 }
 
 // installPlan holds everything that goes on the disk, except the slot's bytes.

@@ -3,9 +3,11 @@ package disk_test
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -166,4 +168,23 @@ func TestScratchGoesWhereThereIsRoom(t *testing.T) {
 
 	_, err = disk.MakeScratch(parents, 1<<60)
 	assert.Regexp(t, `(?s)TMPDIR.*no-tmp: no such file.*MiB are free`, err)
+}
+
+// cancellingReader is a backup that cancels the install when it is read, which is after the slot is written.
+type cancellingReader struct{ cancel context.CancelFunc }
+
+func (r cancellingReader) ReadAt(data []byte, _ int64) (int, error) {
+	r.cancel()
+	return len(data), nil
+}
+
+func TestAnInstallThatIsInterruptedHalfwaySaysSo(t *testing.T) {
+	l := install(t, disk.InstallOptions{})
+	ctx, cancel := context.WithCancel(t.Context())
+	err := disk.Install(ctx, disk.InstallOptions{
+		Disk: l.Path, Image: disktest.Release(t, disktest.Manifest("v1.36.4")),
+		Backup: io.NewSectionReader(cancellingReader{cancel}, 0, 2*mib),
+	})
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorContains(t, err, l.Path+" is half written and won't boot, so install again")
 }

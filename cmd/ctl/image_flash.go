@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -62,7 +63,12 @@ file, so on its own it fetches no less with --reuse.`,
 		if errors.Is(err, image.ErrUnverifiable) {
 			return fmt.Errorf("%w; give --checksum, --index-checksum or --pubkey", err)
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, context.Canceled) && result.Written > 0:
+			return fmt.Errorf("%w; %s is half written, and --reuse %[2]s continues from there", err, o.Dest)
+		case errors.Is(err, context.Canceled):
+			return fmt.Errorf("%w; %s does not have the release", err, o.Dest)
+		case err != nil:
 			return err
 		}
 		return out.print(cmd, result, func(w io.Writer) {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -89,4 +92,22 @@ func TestInstallWithAMistakeMakesNoDisk(t *testing.T) {
 		assert.Contains(t, got.stderr, c.cause)
 		assert.NoFileExists(t, path)
 	}
+}
+
+func TestCtrlCSaysWhatStateTheDiskIsIn(t *testing.T) {
+	path, args := installation(t)
+	interrupted, cancel := context.WithCancel(t.Context())
+	cancel()
+	message := func() string {
+		var stderr strings.Builder
+		assert.Equal(t, 1, run(interrupted, append(args, "--yes"), nil, io.Discard, &stderr))
+		return stderr.String()
+	}
+	assert.Equal(t, "ctl: interrupted; "+path+" was not made\n", message())
+	assert.NoFileExists(t, path)
+
+	require.Equal(t, 0, ctl(t, args...).code)
+	assert.Equal(t, "ctl: interrupted; nothing was written to "+path+"\n", message())
+	_, err := disk.Read(path)
+	assert.NoError(t, err)
 }

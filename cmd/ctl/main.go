@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -54,7 +55,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "ctl:", err)
+	// Only Ctrl-C or a signal cancels a command, and Go's own words for that mean nothing to a user.
+	fmt.Fprintln(stderr, "ctl:", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
 	if started && !errors.As(err, new(usageError)) {
 		return 1
 	}
