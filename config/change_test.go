@@ -38,7 +38,7 @@ func formedStore(t *testing.T) Store {
 func TestAPatchChangesOnlyWhatItNames(t *testing.T) {
 	type spec = v1alpha1.MonoKSConfigSpec
 	for text, edit := range map[string]func(*spec){
-		"# Nothing.":                                     func(*spec) {},
+		"# Nothing.": func(*spec) {},
 		"spec: {bootstrapToken: <kept>, nodeLabels: {}}": func(*spec) {},
 		"spec: {consoleShell: true}":                     func(s *spec) { s.ConsoleShell = true },
 		"MKS_CONSOLE_SHELL=yes":                          func(s *spec) { s.ConsoleShell = true },

@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,13 +41,27 @@ func (f apiTransport) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 var errPowerCut = errors.New("power cut")
 
-func (b *apiBoots) boot(manifests ...string) error {
+// folder returns one with the manifests. Without any, the folder is missing.
+func (b *apiBoots) folder(manifests []string) string {
 	dir := filepath.Join(b.t.TempDir(), "manifests")
 	if len(manifests) > 0 {
 		require.NoError(b.t, os.Mkdir(dir, 0o755))
 		text := strings.ReplaceAll(strings.Join(manifests, "\n---\n"), "NS", b.namespace)
 		require.NoError(b.t, os.WriteFile(filepath.Join(dir, "app.yaml"), []byte(text), 0o644))
 	}
+	return dir
+}
+
+func (b *apiBoots) check(manifests ...string) []workload.Verdict {
+	set, err := workload.Read(b.folder(manifests))
+	require.NoError(b.t, err)
+	verdicts, err := set.Check(b.t.Context(), b.admin.Client)
+	require.NoError(b.t, err)
+	return verdicts
+}
+
+func (b *apiBoots) boot(manifests ...string) error {
+	dir := b.folder(manifests)
 	config, err := clientcmd.BuildConfigFromFlags("", b.admin.kubeconfig)
 	require.NoError(b.t, err)
 	b.requests = nil
@@ -158,6 +174,36 @@ func TestAPIWorkload(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(b.kubectl("get", "pvc/data", "-o", "json")), &claim))
 		assert.Nil(t, claim.DeletionTimestamp)
 		assert.Equal(t, "Active", b.get("namespace/"+b.namespace+"-new", ".status.phase"))
+	})
+
+	story("a check changes nothing", func(t *testing.T, b *apiBoots) {
+		inNew := func(manifest string) string {
+			return strings.ReplaceAll(manifest, "namespace: NS", "namespace: NS-new")
+		}
+		b.mustBoot(apiJob("example.com/job:1"))
+		verdicts := b.check(
+			inNew(apiDeployment("example.com/web:1")), inNew(apiObject("v1", "ConfigMap", "typo", "dtaa: {}")),
+			apiJob("example.com/job:2"), apiThing("v1", "own"), apiThing("v3", "unknown"), apiThings("v1"),
+			apiObject("v1", "ServiceAccount", "app", ""),
+			apiObject("v1", "Pod", "bare", "spec: {serviceAccountName: app, containers: [{name: a, image: example.com/a}]}"),
+			strings.ReplaceAll(apiConfigMap("lost", "a"), "NS", "nowhere"),
+			"{apiVersion: v1, kind: Namespace, metadata: {name: NS-new}}")
+		require.Len(t, verdicts, 10)
+		want := map[string]string{
+			"typo": `^error: .*unknown field "dtaa"`, "unknown": "^error: the server has no such kind",
+			"lost": `^error: namespaces "nowhere" not found`,
+			"own":  "^needs: CustomResourceDefinition", "bare": "^needs: ServiceAccount",
+		}
+		for _, v := range verdicts {
+			got := "needs: " + v.Needs
+			if v.Error != "" {
+				got = "error: " + v.Error
+			}
+			assert.Regexp(t, cmp.Or(want[path.Base(v.Object)], "^needs: $"), got, v.Object)
+		}
+		assert.Equal(t, "example.com/job:1", b.get("job/migrate", "..image"))
+		assert.Empty(t, b.kubectl("get", "namespace", b.namespace+"-new", "--ignore-not-found"))
+		assert.Empty(t, b.kubectl("get", "deployments", "-A", "--field-selector=metadata.namespace=default", "-o", "name"))
 	})
 
 	story("a failure stops nothing else", func(t *testing.T, b *apiBoots) {

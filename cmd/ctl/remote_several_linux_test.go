@@ -95,8 +95,8 @@ func TestEachOfSeveralNodesWritesItsOwnFile(t *testing.T) {
 
 func TestWhatWouldHarmSeveralNodesIsRefusedBeforeAnyIsAsked(t *testing.T) {
 	for line, want := range map[string]string{
-		"--node 127.0.0.1:1,127.0.0.1:2 etcd restore backup":       "etcd restore takes one node",
-		"--node 127.0.0.1:1,127.0.0.1:1 reboot":                    "repeats",
+		"--node 127.0.0.1:1,127.0.0.1:2 etcd restore backup": "etcd restore takes one node",
+		"--node 127.0.0.1:1,127.0.0.1:1 reboot":              "repeats",
 	} {
 		got := ctl(t, strings.Fields(line)...)
 		assert.Equal(t, 2, got.code, line)

@@ -4,16 +4,17 @@ import "github.com/spf13/cobra"
 
 // groups are the commands that only hold others.
 var groups = map[string]string{
-	"bootenv": "Read the boot state",
-	"catalog": "Publish releases in a catalog",
-	"config":  "Work with a node's configuration",
-	"create":  "Make starting files, manifests or a whole cluster's files",
-	"etcd":    "Back up and restore this node's cluster",
-	"image":   "Build, check and flash release files",
-	"node":    "Manage the nodes of a cluster",
-	"sandbox": "Run a cluster in namespaces on this machine; this is no security boundary",
-	"upgrade": "Plan an upgrade, or apply one by hand",
-	"vm":      "Run a node in QEMU",
+	"bootenv":   "Read the boot state",
+	"catalog":   "Publish releases in a catalog",
+	"config":    "Work with a node's configuration",
+	"create":    "Make starting files, manifests or a whole cluster's files",
+	"etcd":      "Back up and restore this node's cluster",
+	"image":     "Build, check and flash release files",
+	"manifests": "Check the manifests of a release",
+	"node":      "Manage the nodes of a cluster",
+	"sandbox":   "Run a cluster in namespaces on this machine; this is no security boundary",
+	"upgrade":   "Plan an upgrade, or apply one by hand",
+	"vm":        "Run a node in QEMU",
 }
 
 // registered holds each group's commands; the top level's are under "". Every

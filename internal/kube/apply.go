@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
@@ -69,13 +70,28 @@ func (c *Client) ApplyObject(ctx context.Context, object Object, manager string)
 		return err
 	}
 	location := path.Join(collection, object.Name)
-	err = c.core.Patch(types.ApplyPatchType).AbsPath(location).
-		Param("fieldManager", manager).Param("force", "true").Param("fieldValidation", metav1.FieldValidationStrict).
-		Body(object.JSON).Do(ctx).Error()
+	err = c.applyRequest(location, object, manager).Do(ctx).Error()
 	if err != nil || object.Kind != "CustomResourceDefinition" {
 		return err
 	}
 	return c.awaitEstablished(ctx, location)
+}
+
+func (c *Client) applyRequest(location string, object Object, manager string) *rest.Request {
+	return c.core.Patch(types.ApplyPatchType).AbsPath(location).Body(object.JSON).
+		Param("fieldManager", manager).Param("force", "true").Param("fieldValidation", metav1.FieldValidationStrict)
+}
+
+// CheckApply returns nil if ApplyObject would succeed. It changes nothing.
+func (c *Client) CheckApply(ctx context.Context, object Object, manager string) error {
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	collection, err := c.collection(ctx, object.Ref)
+	if err != nil {
+		return err
+	}
+	request := c.applyRequest(path.Join(collection, object.Name), object, manager)
+	return request.Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
 }
 
 // CheckCreate returns nil if the server would accept the object, apart from a name
@@ -88,6 +104,7 @@ func (c *Client) CheckCreate(ctx context.Context, object Object) error {
 		return err
 	}
 	err = c.core.Post().AbsPath(collection).Param("dryRun", metav1.DryRunAll).
+		Param("fieldValidation", metav1.FieldValidationStrict).
 		SetHeader("Content-Type", "application/json").Body(object.JSON).Do(ctx).Error()
 	if apierrors.IsAlreadyExists(err) {
 		return nil
@@ -131,7 +148,7 @@ func (c *Client) Delete(ctx context.Context, ref Ref, uid types.UID) error {
 }
 
 func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) || errors.Is(err, errNoKind) {
+	if apierrors.IsNotFound(err) || errors.Is(err, ErrNoKind) {
 		return nil
 	}
 	return err
