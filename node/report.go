@@ -33,7 +33,8 @@ func (a *agent) report() status.Report {
 		Slot: string(h.Boot.Slot), SlotA: updater.Boot.VersionIn(bootenv.A), SlotB: updater.Boot.VersionIn(bootenv.B),
 		Trial: updater.Trial(), Watchdog: h.Boot.WatchdogState(),
 		Network: a.management.Status(), Steps: a.steps.States(), Services: a.system.supervisor.States(),
-		ConfigError: a.config.FilesProblem(), Problems: h.Health.Problems(),
+		ConfigError: a.config.FilesProblem(), Problems: h.Health.Problems(), Faults: h.Health.Faults(),
+		Actions: h.Actions.All(),
 	}
 	if h.Release.Kubernetes != nil {
 		r.Kubernetes = h.Release.Kubernetes.Version.String()

@@ -83,6 +83,10 @@ type Report struct {
 	TryLeft time.Duration `json:"tryLeftNanoseconds,omitempty"`
 	// Problems are ordered so that the likeliest root cause comes first.
 	Problems []string `json:"problems,omitempty"`
+	// Faults are those of the problems whose cause the agent knows.
+	Faults []Fault `json:"faults,omitempty"`
+	// Actions are the latest, in this boot or an earlier one, with the oldest first.
+	Actions []Action `json:"actions,omitempty"`
 }
 
 // PhaseOf returns the phase that follows from a report's problems and steps.

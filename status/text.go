@@ -26,6 +26,10 @@ func (r Report) WriteText(w io.Writer) {
 		out.WriteString("\n")
 		WriteTable(&out, r.serviceRows())
 	}
+	if len(r.Actions) > 0 {
+		out.WriteString("\n")
+		WriteTable(&out, r.actionRows())
+	}
 	if len(r.Problems) > 0 {
 		out.WriteString("\nProblems:\n")
 		for _, problem := range r.Problems {
@@ -98,6 +102,15 @@ func (r Report) serviceRows() [][]string {
 			state, pid = "Running", strconv.Itoa(service.PID)
 		}
 		rows = append(rows, []string{service.Name, state, pid, strconv.Itoa(service.Restarts), service.LastExit})
+	}
+	return rows
+}
+
+// actionRows has only the last few, so that they don't push the rest off a screen. JSON has all.
+func (r Report) actionRows() [][]string {
+	rows := [][]string{{"TIME", "ACTION", "WHY"}}
+	for _, action := range r.Actions[max(0, len(r.Actions)-5):] {
+		rows = append(rows, []string{action.Time.UTC().Format(time.RFC3339), string(action.Reason), action.Message})
 	}
 	return rows
 }

@@ -15,8 +15,11 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/text"
+	"monok8s.io/monok8s/node/actions"
 	"monok8s.io/monok8s/node/tasks"
+	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/status/health"
 )
 
@@ -26,8 +29,9 @@ const CallTimeout = time.Minute
 // Host is the machine as one run of the agent sees it. It is safe for concurrent use.
 type Host struct {
 	Info
-	Health *health.Registry
-	Tasks  *tasks.Runner
+	Health  *health.Registry
+	Tasks   *tasks.Runner
+	Actions *actions.Log
 
 	console io.Writer
 	end     context.CancelFunc
@@ -41,6 +45,7 @@ func New(ctx context.Context, info Info, console io.Writer) (*Host, context.Cont
 	ctx, h.end = context.WithCancel(ctx)
 	h.ended = ctx.Err
 	h.Tasks = tasks.New(ctx, h.Health)
+	h.Actions = actions.Open(h.Path(paths.Journals+"/actions"), h.BootID, h.Uptime)
 	return h, ctx
 }
 
@@ -48,6 +53,15 @@ func New(ctx context.Context, info Info, console io.Writer) (*Host, context.Cont
 func (h *Host) Restart(why string) {
 	h.Say("The agent starts again, as %s; pods keep running", why)
 	h.end()
+}
+
+// Act says and records what the node does to stay well, and why. It returns an error if the record isn't on the disk.
+func (h *Host) Act(reason status.Reason, subject, format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	h.Say("%s: %s", reason, message)
+	err := h.Actions.Add(reason, subject, message)
+	h.Tasks.Report("recording the node's actions", err)
+	return err
 }
 
 // Stopping reports whether the agent's run has ended. From then on no component may start a program.

@@ -1,10 +1,11 @@
 //go:build linux
 
 // Package publish writes to the cluster what comes from this node: its labels and annotations, its MonoKSConfig with
-// its status, and the manifests of its release.
+// its status, its health as a Node condition and events, and the manifests of its release.
 package publish
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -76,11 +77,12 @@ func (p *Publisher) report() status.Report {
 func (p *Publisher) publishIfDue(ctx context.Context) error {
 	report, inForce := p.report(), p.Host.Config()
 	now := p.statusOf(report, p.lastStatus, 0)
-	if equality.Semantic.DeepEqual(now, p.lastStatus) && inForce == p.lastConfig && time.Since(p.lastTime) < rewriteEvery {
+	unchanged := equality.Semantic.DeepEqual(now, p.lastStatus) && inForce == p.lastConfig
+	if unchanged && time.Since(p.lastTime) < rewriteEvery && len(p.Host.Actions.Unpublished()) == 0 {
 		return nil
 	}
 	p.lastTime = time.Time{} // After a failure it is due whatever else happens.
-	if err := p.publish(ctx, report); err != nil {
+	if err := cmp.Or(p.publish(ctx, report), p.publishHealth(ctx, report)); err != nil {
 		return err
 	}
 	p.lastStatus, p.lastConfig, p.lastTime = now, inForce, time.Now()

@@ -20,8 +20,11 @@ var checks = []struct {
 }{
 	{"config", config}, {"disk", disk}, {"link", link}, {"address", address}, {"gateway", gateway}, {"dns", dns},
 	{"clock", clock}, {"certificates", certificates}, {"services", services}, {"runtime", runtime},
-	{"etcd", etcd}, {"api", api}, {"boot", boot},
+	{"etcd", etcd}, {"api", api}, {"cluster", onlyFaults}, {"boot", boot},
 }
+
+// onlyFaults is the check of an area that the doctor knows only through the agent.
+func onlyFaults(Facts) Finding { return Finding{} }
 
 func ok(format string, args ...any) Finding {
 	return Finding{State: OK, Detail: fmt.Sprintf(format, args...)}

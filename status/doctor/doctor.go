@@ -81,12 +81,34 @@ type Findings []Finding
 // Judge runs every check that applies to the node.
 func Judge(f Facts) (all Findings) {
 	for _, check := range checks {
-		if found := check.judge(f); found.State != "" {
+		for _, found := range withFaults(check.judge(f), status.Area(check.name), f.Report.Faults) {
 			found.Check = check.name
 			all = append(all, found)
 		}
 	}
 	return all
+}
+
+// withFaults returns the agent's faults in an area, and then the check's own finding unless they say as much. The
+// agent has watched for longer than one check does, so it knows the cause better.
+func withFaults(own Finding, area status.Area, faults []status.Fault) (found []Finding) {
+	severity := map[State]int{OK: 1, Warn: 2, Fail: 3}
+	worst := 0
+	for _, fault := range faults {
+		if fault.Area != area {
+			continue
+		}
+		state := Fail
+		if fault.Warning {
+			state = Warn
+		}
+		found = append(found, Finding{State: state, Detail: fault.Detail, Advice: fault.Advice})
+		worst = max(worst, severity[state])
+	}
+	if severity[own.State] > worst {
+		found = append(found, own)
+	}
+	return found
 }
 
 // Cause returns the first finding that failed, or nil.

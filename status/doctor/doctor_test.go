@@ -56,3 +56,20 @@ func TestTheFirstComplaintIsTheCause(t *testing.T) {
 		assert.NotRegexp(t, `.{80}`, text.String())
 	}
 }
+
+func TestEachAreaOfTheAgentsFaultsHasACheck(t *testing.T) {
+	for _, area := range status.Areas {
+		facts := healthy()
+		facts.Report.Faults = []status.Fault{{Area: area, Detail: "it is stuck", Advice: "kick it"}}
+		assert.Equal(t, &Finding{string(area), Fail, "it is stuck", "kick it"}, Judge(facts).Cause())
+	}
+}
+
+func TestAWarningOfTheAgentHidesNoFailure(t *testing.T) {
+	facts := healthy()
+	facts.Report.Faults = []status.Fault{{Area: status.AreaEtcd, Detail: "it is nearly full", Warning: true}}
+	assert.Nil(t, Judge(facts).Cause())
+	assert.Contains(t, Judge(facts), Finding{Check: "etcd", State: Warn, Detail: "it is nearly full"})
+	facts.Etcd.Err = errors.New("it is down")
+	assert.Equal(t, "it is down", Judge(facts).Cause().Detail)
+}

@@ -5,10 +5,13 @@ package health
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+
+	"monok8s.io/monok8s/status"
 )
 
 // Rank orders problems so that a cause comes before its effects.
@@ -18,6 +21,8 @@ type Rank int
 const (
 	// Machine is for what everything else needs: the network, the disk and the config.
 	Machine Rank = iota
+	// Cause is for each status.Fault that is given to Set.
+	Cause
 	Service
 	Step
 	// Task is for work that goes on after its boot step. Set uses it.
@@ -66,7 +71,7 @@ func (r *Registry) AddSource(rank Rank, problems func() []string) {
 // Problems lists all that is wrong now, with the likeliest cause of the rest first.
 func (r *Registry) Problems() (problems []string) {
 	r.mu.Lock()
-	sources := append(slices.Clone(r.sources), source{Task, r.failedWork})
+	sources := append(slices.Clone(r.sources), source{Cause, r.knownCauses}, source{Task, r.failedWork})
 	r.mu.Unlock()
 	slices.SortStableFunc(sources, func(a, b source) int { return cmp.Compare(a.rank, b.rank) })
 	for _, s := range sources {
@@ -79,7 +84,31 @@ func (r *Registry) failedWork() (problems []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(r.failures)) {
-		problems = append(problems, fmt.Sprintf("%s: %s", name, r.failures[name]))
+		if _, known := errors.AsType[status.Fault](r.failures[name]); !known {
+			problems = append(problems, fmt.Sprintf("%s: %s", name, r.failures[name]))
+		}
+	}
+	return problems
+}
+
+// Faults returns the failures that are a status.Fault, in the order of status.Areas.
+func (r *Registry) Faults() (faults []status.Fault) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(r.failures)) {
+		if fault, known := errors.AsType[status.Fault](r.failures[name]); known {
+			faults = append(faults, fault)
+		}
+	}
+	slices.SortStableFunc(faults, func(a, b status.Fault) int {
+		return slices.Index(status.Areas, a.Area) - slices.Index(status.Areas, b.Area)
+	})
+	return faults
+}
+
+func (r *Registry) knownCauses() (problems []string) {
+	for _, fault := range r.Faults() {
+		problems = append(problems, fault.Error())
 	}
 	return problems
 }

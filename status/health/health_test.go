@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/status"
 )
 
 func TestCausesAreListedBeforeTheirEffects(t *testing.T) {
@@ -43,4 +45,14 @@ func TestTheFirstProbeThatFailsIsAProblem(t *testing.T) {
 	kubelet, api = nil, nil
 	require.NoError(t, r.Probe(t.Context()))
 	assert.Empty(t, r.Problems())
+}
+
+func TestAFaultComesBeforeTheStepsAndWorkThatItMakesFail(t *testing.T) {
+	var r Registry
+	full := status.Fault{Area: status.AreaEtcd, Detail: "etcd is full", Advice: "delete objects"}
+	r.AddSource(Step, func() []string { return []string{"ApplyCRDs: no space"} })
+	r.Set("a backup", errors.New("no space"))
+	r.Set("maintaining etcd", full)
+	assert.Equal(t, []string{"etcd is full; delete objects", "ApplyCRDs: no space", "a backup: no space"}, r.Problems())
+	assert.Equal(t, []status.Fault{full}, r.Faults())
 }

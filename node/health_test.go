@@ -1,0 +1,63 @@
+//go:build linux
+
+package node
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/node/nodetest"
+	"monok8s.io/monok8s/node/publish"
+)
+
+// problemCondition returns the Node's, once the latest change has had time to reach it.
+func (b *box) problemCondition() corev1.NodeCondition {
+	time.Sleep(5 * time.Second)
+	conditions := b.node().Status.Conditions
+	i := slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == publish.ConditionProblem })
+	require.GreaterOrEqual(b.t, i, 0)
+	return conditions[i]
+}
+
+// events returns the type and reason of each of the Node's events, in the order in which they happened.
+func (b *box) events() (events []string) {
+	time.Sleep(5 * time.Second)
+	list, err := b.Cluster.API.Client().Events(metav1.NamespaceDefault).List(b.t.Context(),
+		metav1.ListOptions{FieldSelector: "involvedObject.name=" + b.status().Node})
+	require.NoError(b.t, err)
+	for _, event := range list.Items {
+		events = append(events, event.Type+" "+event.Reason)
+	}
+	return events
+}
+
+func TestAProblemReachesTheNodeAsAConditionAndOneEvent(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		assert.Equal(t, corev1.ConditionFalse, b.problemCondition().Status)
+		assert.Empty(t, b.events())
+
+		for _, cause := range []string{"it is slow", "it is slower"} {
+			b.Fail("flush store", errors.New(cause))
+			b.awaitProblem(cause)
+			condition := b.problemCondition()
+			assert.Equal(t, corev1.ConditionTrue, condition.Status)
+			assert.Equal(t, "syncing container images: "+cause, condition.Message)
+		}
+		b.Fail("flush store", nil)
+		b.awaitReady()
+		assert.Equal(t, corev1.ConditionFalse, b.problemCondition().Status)
+		assert.Equal(t, []string{"Warning Degraded", "Normal NoProblem"}, b.events())
+
+		b.Cluster.API.Writes()
+		time.Sleep(2 * time.Minute)
+		assert.NotContains(t, b.Cluster.API.Writes(), "PATCH /api/v1/nodes/box/status", "nothing has changed")
+	})
+}

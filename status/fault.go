@@ -1,0 +1,50 @@
+package status
+
+import "time"
+
+// Area is a part of a node that can have a fault. It is also the name of a check of `ctl doctor`.
+type Area string
+
+// The areas.
+const (
+	AreaDisk     Area = "disk"
+	AreaServices Area = "services"
+	AreaEtcd     Area = "etcd"
+	AreaCluster  Area = "cluster"
+)
+
+// Areas lists them all.
+var Areas = []Area{AreaDisk, AreaServices, AreaEtcd, AreaCluster}
+
+// Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the
+// metrics.
+type Fault struct {
+	Area   Area   `json:"area"`
+	Detail string `json:"detail"`
+	Advice string `json:"advice"`
+	// Warning is set if nothing is broken yet.
+	Warning bool `json:"warning,omitempty"`
+}
+
+func (f Fault) Error() string { return f.Detail + "; " + f.Advice }
+
+// Reason names a kind of Action. It is also the reason of the action's event.
+type Reason string
+
+// The reasons.
+const (
+	ServiceRestarted Reason = "ServiceRestarted"
+	AgentRestarted   Reason = "AgentRestarted"
+	Rebooted         Reason = "Rebooted"
+	NodeRestored     Reason = "NodeRestored"
+	EtcdDefragmented Reason = "EtcdDefragmented"
+)
+
+// Action is something that the node has done by itself to stay well.
+type Action struct {
+	Time   time.Time `json:"time"`
+	Reason Reason    `json:"reason"`
+	// Subject is what was wrong, such as the name of a service.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
