@@ -123,6 +123,11 @@ func (r runner) clusterConfiguration() clusterConfiguration {
 
 func (r runner) kubeletConfiguration() kubeletConfiguration {
 	config := kubeletConfiguration{typeMeta: ofKind(patch.Kubelet), CgroupDriver: "cgroupfs", ResolvConf: ResolvConf}
+	// Images share the data partition. By default, eviction would begin with 15% of that free, just when the kubelet
+	// begins to delete unused images.
+	config.EvictionHard = evictionThresholds{
+		Memory: "100Mi", Space: "5%", Inodes: "5%", ImageSpace: "5%", ImageInodes: "5%",
+	}
 	if r.cluster.IsWorker() {
 		config.Authentication.X509.ClientCAFile = state.CACert
 	}

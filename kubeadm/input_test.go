@@ -46,7 +46,7 @@ func allInput(t *testing.T, r runner) (documents []any) {
 	return documents
 }
 
-func TestKubeadmGetsTheSameSettingsAsFromAnEarlierRelease(t *testing.T) {
+func TestKubeadmGetsTheSettingsOfTheGoldenFiles(t *testing.T) {
 	var cases map[string]struct {
 		Spec     json.RawMessage
 		EtcdArgs []arg

@@ -127,8 +127,9 @@ type arg struct {
 
 type kubeletConfiguration struct {
 	typeMeta
-	CgroupDriver   string `json:"cgroupDriver"`
-	ResolvConf     string `json:"resolvConf"`
+	CgroupDriver   string             `json:"cgroupDriver"`
+	ResolvConf     string             `json:"resolvConf"`
+	EvictionHard   evictionThresholds `json:"evictionHard"`
 	Authentication struct {
 		X509 struct {
 			ClientCAFile string `json:"clientCAFile"`
@@ -139,6 +140,15 @@ type kubeletConfiguration struct {
 	CgroupsPerQOS            *bool    `json:"cgroupsPerQOS,omitempty"`
 	EnforceNodeAllocatable   []string `json:"enforceNodeAllocatable,omitempty"`
 	FailSwapOn               *bool    `json:"failSwapOn,omitempty"`
+}
+
+// evictionThresholds has each of the kubelet's signals, because one that is left out is turned off.
+type evictionThresholds struct {
+	Memory      string `json:"memory.available"`
+	Space       string `json:"nodefs.available"`
+	Inodes      string `json:"nodefs.inodesFree"`
+	ImageSpace  string `json:"imagefs.available"`
+	ImageInodes string `json:"imagefs.inodesFree"`
 }
 
 type kubeProxyConfiguration struct {

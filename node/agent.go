@@ -33,6 +33,7 @@ type agent struct {
 	kernel     machine.Kernel
 	clock      machine.Clock
 	storage    machine.Storage
+	usage      machine.Usage
 	services   machine.Services
 	endpoints  endpoints.Endpoints
 
@@ -87,6 +88,7 @@ func (a *agent) wireMachine(options Options) {
 	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
 	a.clock = machine.Clock{Host: h, Linux: sys.machine, Servers: a.management.TimeServers}
 	a.storage = machine.Storage{Host: h, Linux: sys.machine}
+	a.usage = machine.Usage{Host: h, Linux: sys.machine}
 	a.services = machine.Services{Host: h, Supervisor: sys.supervisor}
 	a.endpoints = endpoints.Endpoints{
 		Host: h, Server: endpoints.Server{Tasks: h.Tasks, Listen: sys.listen}, Plan: options.Plan,

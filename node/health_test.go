@@ -5,6 +5,7 @@ package node
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,5 +60,32 @@ func TestAProblemReachesTheNodeAsAConditionAndOneEvent(t *testing.T) {
 		b.Cluster.API.Writes()
 		time.Sleep(2 * time.Minute)
 		assert.NotContains(t, b.Cluster.API.Writes(), "PATCH /api/v1/nodes/box/status", "nothing has changed")
+	})
+}
+
+func TestAFillingDiskIsReportedWithThePodThatFillsIt(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{WithoutKubernetes: true})
+		b.WriteFile("/data/var/lib/kubelet/pods/1234/volumes/kubernetes.io~empty-dir/cache/f", strings.Repeat("x", 1<<20))
+		b.WriteFile("/data/var/log/pods/shop_web-0_1234/web/0.log", "")
+		b.Kernel.UsedPercent.Store(88)
+		b.awaitProblem("is filling, with 12.0 GiB of 100.0 GiB free, and pods are evicted below 5%; " +
+			"the largest are the pod shop/web-0 (1.0 MiB)")
+
+		b.WriteFile("/data/var/hoard", strings.Repeat("x", 2<<20))
+		b.Kernel.UsedPercent.Store(96)
+		b.awaitProblem("so pods are evicted; the largest are /var/hoard (2.0 MiB), the pod")
+		b.Kernel.UsedPercent.Store(50)
+		b.awaitReady()
+	})
+}
+
+func TestWornFlashIsReported(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := install(t, nodetest.Options{WithoutKubernetes: true})
+		b.WriteFile("/sys/block/mmcblk0/stat", "0 0 0 0 0 0 0 0")
+		b.WriteFile("/sys/block/mmcblk0/device/life_time", "0x01 0x09")
+		b.switchOn()
+		b.awaitProblem("mmcblk0 has used about 80% of its rated life; copy a backup")
 	})
 }

@@ -64,6 +64,7 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	h.Tasks.Start("the status socket", func(ctx context.Context) error { return sys.serveStatus(ctx, a.report) })
 	h.Tasks.Start("the boot steps", a.steps.Run)
 	a.config.Follow()
+	a.usage.Watch()
 	a.bootState.WatchDamage()
 	if a.steps.AwaitDone(ctx) {
 		h.Say("%s is Ready after %.1fs", a.identity.Name(), h.Uptime().Seconds())

@@ -14,7 +14,6 @@ import (
 func (a *agent) wireHealth() {
 	registry := a.host.Health
 	registry.AddSource(health.Machine, a.management.Problems)
-	registry.AddSource(health.Machine, a.storage.Problems)
 	registry.AddSource(health.Service, a.services.Problems)
 	registry.AddSource(health.Step, a.steps.Problems)
 	registry.AddSource(health.Notice, a.bootState.Problems)

@@ -33,6 +33,7 @@ type system struct {
 		machine.KernelCalls
 		machine.ClockCalls
 		machine.StorageCalls
+		machine.UsageCalls
 	}
 	supervisor interface {
 		controlplane.Supervisor

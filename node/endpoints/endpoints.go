@@ -20,6 +20,7 @@ import (
 	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/status/hardware"
 )
 
 // Endpoints serves at the addresses that the config gives.
@@ -55,6 +56,7 @@ func (e *Endpoints) ServeMetrics(ctx context.Context) error {
 	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
 	registry.MustRegister(
 		status.Metrics{Report: e.Report, Expiries: e.Expiries},
+		hardware.Metrics{Root: e.Host.Root},
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))

@@ -19,8 +19,11 @@ import (
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/node/controlplane"
+	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/machine"
 	"monok8s.io/monok8s/status/doctor"
+	"monok8s.io/monok8s/status/hardware"
 	"monok8s.io/monok8s/supervise"
 )
 
@@ -52,6 +55,21 @@ func (n Node) Examine(ctx context.Context) (f doctor.Facts, err error) {
 	probes.Wait()
 	f.Now = time.Now()
 	return f, ctx.Err()
+}
+
+func examineDisk(ctx context.Context, info host.Info) doctor.Disk {
+	if info.Boot.DataError != "" {
+		return doctor.Disk{Unusable: "is not mounted: " + info.Boot.DataError}
+	}
+	space, err := hardware.SpaceOf(info.Path(paths.State))
+	if err != nil {
+		return doctor.Disk{Unusable: "can't be read: " + err.Error()}
+	}
+	disk := doctor.Disk{Space: space}
+	if space.Short() {
+		disk.Largest = machine.LargestFolders(ctx, info)
+	}
+	return disk
 }
 
 func examineNetwork(ctx context.Context, f *doctor.Facts, probes *sync.WaitGroup) {

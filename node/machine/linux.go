@@ -11,6 +11,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/netcfg/clock"
+	"monok8s.io/monok8s/status/hardware"
 )
 
 // Linux is the machine's own kernel, disks and clock.
@@ -45,3 +46,6 @@ func (Linux) CorrectClock(offset time.Duration) (bool, error) { return clock.Cor
 
 // WriteRTC copies the system's clock to the hardware clock, if there is one.
 func (Linux) WriteRTC() error { return clock.WriteRTC() }
+
+// Space returns the room on the file system of a folder.
+func (Linux) Space(dir string) (hardware.Space, error) { return hardware.SpaceOf(dir) }

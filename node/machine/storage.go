@@ -23,12 +23,8 @@ import (
 	"monok8s.io/monok8s/node/host"
 )
 
-const (
-	// mountsFile lists what the agents of this boot have mounted.
-	mountsFile = paths.Run + "/mounts.json"
-	// fullAt is the free space at which the data partition counts as full.
-	fullAt = 16 << 20
-)
+// mountsFile lists what the agents of this boot have mounted.
+const mountsFile = paths.Run + "/mounts.json"
 
 // mounted is an extra disk, or without one a writable path.
 type mounted struct {
@@ -55,14 +51,6 @@ type Storage struct {
 func (s *Storage) CheckData(context.Context) error {
 	if cause := s.Host.Boot.DataError; cause != "" {
 		return fmt.Errorf("only the network and the console run, because the data partition is not mounted: %s", cause)
-	}
-	return nil
-}
-
-// Problems says if the data partition is full.
-func (s *Storage) Problems() []string {
-	if durable.Room(s.Host.Path(paths.State)) < fullAt {
-		return []string{"the data partition is full; `ctl doctor` says what takes the room"}
 	}
 	return nil
 }

@@ -10,12 +10,15 @@ import (
 
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/netcfg/clock"
+	"monok8s.io/monok8s/status/hardware"
 )
 
 // Kernel stands in for machine.Linux. The paths in its calls are relative to the machine's root.
 type Kernel struct {
 	// ClockOffset is how many nanoseconds the NTP servers are ahead, until the clock is corrected.
 	ClockOffset atomic.Int64
+	// UsedPercent is how full the data partition is.
+	UsedPercent atomic.Int64
 
 	calls *Calls
 	root  string
@@ -51,3 +54,8 @@ func (k *Kernel) CorrectClock(offset time.Duration) (bool, error) {
 }
 
 func (k *Kernel) WriteRTC() error { return k.calls.record("write RTC") }
+
+func (k *Kernel) Space(string) (hardware.Space, error) {
+	const size = 100 << 30
+	return hardware.Space{Size: size, Free: size - k.UsedPercent.Load()<<30}, nil
+}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/status/hardware"
 )
 
 const day = 24 * time.Hour
@@ -62,21 +62,13 @@ func config(f Facts) Finding {
 }
 
 func disk(f Facts) Finding {
-	d := f.Disk
-	const advice = "delete pods' files or volumes that you don't need, or move them to another disk with spec.disks"
-	room := fmt.Sprintf("%s of %s free", text.Bytes(d.Free), text.Bytes(d.Size))
-	switch {
-	case d.Unusable != "":
-		return fail("reboot, which checks it; if that doesn't help, the disk is worn out, or `ctl reset` erases it",
-			"the data partition %s", d.Unusable)
-	case d.NoInodes:
-		return fail(advice, "the data partition is full: it has no room for more files")
-	case d.Free < d.Size/50:
-		return fail(advice, "the data partition is full, with %s; the largest are %s", room, d.Largest)
-	case d.Short():
-		return warn(advice, "the data partition has only %s, so pods are evicted; the largest are %s", room, d.Largest)
+	if f.Disk.Unusable != "" {
+		return fail(hardware.AdviceBrokenDisk, "the data partition %s", f.Disk.Unusable)
 	}
-	return ok("%s", room)
+	if fault, found := f.Disk.Fault(f.Disk.Largest); found {
+		return findingOf(fault)
+	}
+	return ok("%s", f.Disk.Space)
 }
 
 func link(f Facts) Finding {

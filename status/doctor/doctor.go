@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/status/hardware"
 )
 
 // Facts are the input to Judge. A Probe is nil if the node doesn't run that part, or hasn't started it yet.
@@ -46,16 +47,12 @@ type Certificate struct {
 
 // Disk describes the data partition.
 type Disk struct {
-	Size, Free int64
-	NoInodes   bool
+	hardware.Space
 	// Unusable says why the partition can't store data, if it can't.
 	Unusable string
 	// Largest names the largest folders. It is set only if space is short.
 	Largest string
 }
-
-// Short reports whether less than a tenth is free, which makes the kubelet evict pods.
-func (d Disk) Short() bool { return d.Free < d.Size/10 }
 
 // State is the result of a check.
 type State string
@@ -98,17 +95,20 @@ func withFaults(own Finding, area status.Area, faults []status.Fault) (found []F
 		if fault.Area != area {
 			continue
 		}
-		state := Fail
-		if fault.Warning {
-			state = Warn
-		}
-		found = append(found, Finding{State: state, Detail: fault.Detail, Advice: fault.Advice})
-		worst = max(worst, severity[state])
+		found = append(found, findingOf(fault))
+		worst = max(worst, severity[findingOf(fault).State])
 	}
 	if severity[own.State] > worst {
 		found = append(found, own)
 	}
 	return found
+}
+
+func findingOf(fault status.Fault) Finding {
+	if fault.Warning {
+		return warn(fault.Advice, "%s", fault.Detail)
+	}
+	return fail(fault.Advice, "%s", fault.Detail)
 }
 
 // Cause returns the first finding that failed, or nil.

@@ -36,6 +36,12 @@ scheduler: {extraArgs: [{name: v, value: "3"}]}
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+evictionHard:
+  memory.available: 100Mi
+  nodefs.available: 5%
+  nodefs.inodesFree: 5%
+  imagefs.available: 5%
+  imagefs.inodesFree: 5%
 maxPods: 42
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1

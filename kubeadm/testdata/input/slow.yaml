@@ -56,6 +56,12 @@ scheduler:
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+evictionHard:
+  memory.available: 100Mi
+  nodefs.available: 5%
+  nodefs.inodesFree: 5%
+  imagefs.available: 5%
+  imagefs.inodesFree: 5%
 resolvConf: "/run/monok8s/pod-resolv.conf"
 nodeLeaseDurationSeconds: 120
 runtimeRequestTimeout: 10m

@@ -37,6 +37,12 @@ apiServer:
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+evictionHard:
+  memory.available: 100Mi
+  nodefs.available: 5%
+  nodefs.inodesFree: 5%
+  imagefs.available: 5%
+  imagefs.inodesFree: 5%
 resolvConf: "/run/monok8s/pod-resolv.conf"
 authentication: {x509: {clientCAFile: "/etc/kubernetes/pki/ca.crt"}}
 ---
