@@ -141,6 +141,10 @@ func (n *emulatedNode) checkFirstBoot() {
 		assert.NotContains(t, mirror+n.Run("ctl logs kubeadm")+n.Run("ctl logs agent"), "0123456789abcdef")
 	})
 
+	n.Case("the kernel's limits fit many pods", func(t *testing.T) {
+		assert.Equal(t, "8192", n.Shell("cat /proc/sys/fs/inotify/max_user_instances"))
+	})
+
 	n.Case("with a dead RTC, the cluster is formed at the release's build time", func(t *testing.T) {
 		assert.Equal(t, "1970-01-01", n.Shell("cat /sys/class/rtc/rtc0/date"))
 		assert.GreaterOrEqual(t, k.get(t, "namespace/kube-system", ".metadata.creationTimestamp"), n.manifest.BuildTime)

@@ -89,3 +89,21 @@ func TestWornFlashIsReported(t *testing.T) {
 		b.awaitProblem("mmcblk0 has used about 80% of its rated life; copy a backup")
 	})
 }
+
+func TestKernelLimitsFitManyPodsUnlessTheConfigSetsThem(t *testing.T) {
+	story(t, func(t *testing.T) {
+		const inotify = "/proc/sys/fs/inotify/max_user_"
+		b := install(t, nodetest.Options{Spec: "sysctls: {fs.inotify.max_user_watches: 1000}"})
+		b.WriteFile(inotify+"instances", "128\n")
+		b.WriteFile(inotify+"watches", "8192\n")
+		b.WriteFile("/proc/sys/kernel/pid_max", "4194304\n")
+		b.switchOn()
+		b.awaitReady()
+		assert.Equal(t, "8192", b.ReadFile(inotify+"instances"))
+		assert.Equal(t, "1000", b.ReadFile(inotify+"watches"))
+		assert.Equal(t, "4194304\n", b.ReadFile("/proc/sys/kernel/pid_max"), "a higher limit stays")
+
+		assert.Contains(t, b.stepsRunBy(func() { b.Apply("") }), "TuneKernel")
+		assert.Equal(t, "524288", b.ReadFile(inotify+"watches"))
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"monok8s.io/monok8s/internal/durable"
@@ -39,6 +40,20 @@ func Keep(root, record string, wanted map[string]string) (err error) {
 	}
 	data, _ := json.Marshal(before) // Text always encodes.
 	return errors.Join(err, durable.WriteFile(record, data, 0o644))
+}
+
+// Raise sets a numeric parameter to least, unless it is higher already or the kernel doesn't have it.
+func Raise(root, name string, least int64) error {
+	text, err := os.ReadFile(fileOf(root, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if now, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err != nil || now >= least {
+		return err
+	}
+	return write(fileOf(root, name), strconv.FormatInt(least, 10))
 }
 
 // fileOf returns a parameter's file. As in sysctl, if the name's first separator is a dot, a slash stands for a dot in

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -62,7 +63,34 @@ func (k *Kernel) Tune(ctx context.Context) error {
 		errs = append(errs, fmt.Errorf("spec.sysctls: %w", err))
 	}
 	// A sysctl that has left the config gets its old value back, which may be from before pods needed it.
-	return errors.Join(append(errs, k.Network.RestoreForwarding())...)
+	return errors.Join(append(errs, k.Network.RestoreForwarding(), k.raiseLimits())...)
+}
+
+// podLimits are for 110 pods. The kernel's own suit one user: most pods run as root, and share root's inotify limits.
+// A limit takes no memory until it is used.
+var podLimits = map[string]int64{
+	"fs.inotify.max_user_instances":     8192,
+	"fs.inotify.max_user_watches":       524288,
+	"fs.aio-max-nr":                     1048576,
+	"kernel.pid_max":                    262144,
+	"net.ipv4.neigh.default.gc_thresh2": 4096,
+	"net.ipv4.neigh.default.gc_thresh3": 8192,
+	"net.ipv6.neigh.default.gc_thresh2": 4096,
+	"net.ipv6.neigh.default.gc_thresh3": 8192,
+}
+
+// raiseLimits leaves a limit that the config sets.
+func (k *Kernel) raiseLimits() (err error) {
+	spec := k.Host.Spec()
+	if spec.SharedKernel || k.Host.Release.Kubernetes == nil {
+		return nil
+	}
+	for name, least := range podLimits {
+		if spec.Sysctls[name] == "" && spec.Sysctls[strings.ReplaceAll(name, ".", "/")] == "" {
+			err = errors.Join(err, sysctl.Raise(k.Host.Path("/proc/sys"), name, least))
+		}
+	}
+	return err
 }
 
 // PrepareHost is the step that does what our own init would have done, under another init.
