@@ -48,6 +48,7 @@ type agent struct {
 	repair       controlplane.Repair
 	certificates controlplane.Certificates
 	etcd         controlplane.Etcd
+	etcdSpace    controlplane.EtcdSpace
 	backups      controlplane.Backups
 	virtualIP    controlplane.VirtualIP
 	handOver     controlplane.HandOver
@@ -126,6 +127,7 @@ func (a *agent) wireControlPlane() {
 	}
 	a.certificates = controlplane.Certificates{Host: h, Cluster: a.cluster, Lock: lock}
 	a.etcd = controlplane.Etcd{Host: h, Cluster: a.cluster}
+	a.etcdSpace = controlplane.EtcdSpace{Host: h, Cluster: a.cluster, Lock: lock}
 	a.backups = controlplane.Backups{Host: h, Cluster: a.cluster, Finder: finder, Lock: lock}
 	a.virtualIP = controlplane.VirtualIP{
 		Host: h, Cluster: a.cluster, Link: a.management.State, Hold: sys.network.HoldVirtualIP,

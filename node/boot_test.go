@@ -28,9 +28,9 @@ var controlPlaneSteps = strings.Fields(`
 	LoadConfig ReadBootState ConfigureNetwork ConfigureLinks ConfigureFirewall TuneKernel ServeRemoteControl ServeMetrics
 	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages ValidateNodeIPAndAPIServerReachability
 	StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages RepairFiles WatchCertificates
-	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet FollowUpgradeJournal WaitForAPIServer
-	RunKubeadmInit ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady
-	ApplyManifests FinishUpgrade ServeCluster PruneImages StartBackups`)
+	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
+	WaitForAPIServer RunKubeadmInit ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd ApplyLocalNodeMetadata StartUpgrades
+	WaitForNodeReady ApplyManifests FinishUpgrade ServeCluster PruneImages StartBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {

@@ -107,3 +107,23 @@ func TestKernelLimitsFitManyPodsUnlessTheConfigSetsThem(t *testing.T) {
 		assert.Equal(t, "524288", b.ReadFile(inotify+"watches"))
 	})
 }
+
+func TestAFullEtcdIsReportedAndIsReclaimedOnceObjectsAreDeleted(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.Kubernetes.FillEtcd(75)
+		b.awaitProblem("etcd holds 75 B of its quota of 100 B; delete objects")
+		b.Kubernetes.FillEtcd(100)
+		b.awaitProblem("etcd is full and refuses writes")
+		assert.Equal(t, "EtcdFault", b.problemCondition().Reason)
+		_, err := b.Local().Snapshot(t.Context(), b.Path("backup"))
+		require.NoError(t, err)
+
+		b.Kubernetes.FillEtcd(20)
+		b.awaitReady()
+		actions := b.status().Actions
+		assert.Equal(t, "etcd's largest database went from 100 B to 20 B, and etcd takes writes again",
+			actions[len(actions)-1].Message)
+		assert.Contains(t, b.events(), "Normal EtcdDefragmented")
+	})
+}

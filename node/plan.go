@@ -91,7 +91,8 @@ func (a *agent) plan() []*step {
 			Skip: not(a.formation.JoinsEtcd), Grace: time.Minute})
 		kubelet := add(step{Name: "StartKubelet", Run: a.kubelet.Ensure, After: all(etcd),
 			RerunOn: on(field.KubeletPatch, field.ManagementIPv6CIDR)})
-		// This doesn't wait for the API server, which an upgrade that was cut short may have left broken.
+		// These don't wait for the API server, which a full etcd or an upgrade that was cut short may have left broken.
+		add(step{Name: "MaintainEtcd", Run: a.etcdSpace.Maintain, After: all(kubelet), Skip: isWorker})
 		add(step{Name: "FollowUpgradeJournal", Run: a.handOver.Follow, After: all(kubelet, bootState), Skip: isWorker})
 
 		// The cluster.

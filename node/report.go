@@ -33,7 +33,7 @@ func (a *agent) report() status.Report {
 		Trial: updater.Trial(), Watchdog: h.Boot.WatchdogState(),
 		Network: a.management.Status(), Steps: a.steps.States(), Services: a.system.supervisor.States(),
 		ConfigError: a.config.FilesProblem(), Problems: h.Health.Problems(), Faults: h.Health.Faults(),
-		Actions: h.Actions.All(),
+		Actions: h.Actions.All(), Etcd: a.etcdSpace.Status(),
 	}
 	if h.Release.Kubernetes != nil {
 		r.Kubernetes = h.Release.Kubernetes.Version.String()

@@ -45,6 +45,11 @@ func (m Metrics) Collect(metrics chan<- prometheus.Metric) {
 		}
 		out.Flag("slot_on_trial", "Whether the running slot is yet to be committed.", r.Trial, nil)
 	}
+	if r.Etcd != nil {
+		out.Gauge("etcd_size_bytes", "The size of etcd's database.", float64(r.Etcd.Size), nil)
+		out.Gauge("etcd_in_use_bytes", "The part of it that a defragmentation would keep.", float64(r.Etcd.InUse), nil)
+		out.Gauge("etcd_quota_bytes", "The size at which etcd refuses writes.", float64(r.Etcd.Quota), nil)
+	}
 	if r.UpgradePhase != "" {
 		out.Gauge("upgrade_info", "The upgrade under way, or how the last one ended.", 1,
 			prometheus.Labels{"phase": r.UpgradePhase, "version": r.UpgradeTo})

@@ -53,6 +53,13 @@ type Network struct {
 	TimeServers []string `json:"timeServers,omitempty"`
 }
 
+// Etcd is the size of a control plane's etcd database.
+type Etcd struct {
+	Size  int64 `json:"sizeBytes"`
+	InUse int64 `json:"inUseBytes"`
+	Quota int64 `json:"quotaBytes"`
+}
+
 // Report is a node's status at one instant.
 type Report struct {
 	Node    string `json:"node"`
@@ -70,6 +77,7 @@ type Report struct {
 	Network  Network           `json:"network"`
 	Steps    []Step            `json:"steps,omitempty"`
 	Services []supervise.State `json:"services,omitempty"`
+	Etcd     *Etcd             `json:"etcd,omitempty"`
 	// Watchdog says whether a watchdog is active in this boot, and whether it reset the last one.
 	Watchdog string `json:"watchdog,omitempty"`
 	// Upgrade is one line on the upgrade under way, or on how the last one ended.

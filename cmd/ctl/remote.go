@@ -32,8 +32,14 @@ var nodeCommands = map[string]fileUse{
 	"kubeconfig": noFiles, "version": noFiles,
 	"config get": noFiles, "config apply": readsFiles, "config patch": readsFiles, "config confirm": noFiles,
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
-	"etcd restore": readsFiles,
-	"reboot":       noFiles, "poweroff": noFiles, "reset": noFiles,
+	"etcd restore": readsFiles, "etcd status": noFiles, "etcd defrag": noFiles,
+	"reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
+}
+
+// onlyOneNode says why a command would do harm on several nodes.
+var onlyOneNode = map[string]string{
+	"etcd restore": "each would become a cluster of its own",
+	"etcd defrag":  "that node defragments all members, one at a time",
 }
 
 // nodeCommandIn returns the first of nodeCommands that a command line has, or "".
@@ -86,8 +92,8 @@ func runOnNodes(ctx context.Context, list string, args []string, stdout, stderr 
 	if err != nil {
 		return 2, fmt.Errorf("--node: %w", err)
 	}
-	if len(clients) > 1 && nodeCommandIn(args) == "etcd restore" {
-		return 2, errors.New("etcd restore takes one node, because each would become a cluster of its own")
+	if name := nodeCommandIn(args); onlyOneNode[name] != "" && len(clients) > 1 {
+		return 2, fmt.Errorf("%s takes one node, because %s", name, onlyOneNode[name])
 	}
 	ca, admin, err := adminCredential(path)
 	if err != nil {

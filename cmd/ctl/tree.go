@@ -8,7 +8,7 @@ var groups = map[string]string{
 	"catalog":   "Publish releases in a catalog",
 	"config":    "Work with a node's configuration",
 	"create":    "Make starting files, manifests or a whole cluster's files",
-	"etcd":      "Back up and restore this node's cluster",
+	"etcd":      "Back up, restore and maintain this node's etcd",
 	"image":     "Build, check and flash release files",
 	"manifests": "Check the manifests of a release",
 	"node":      "Manage the nodes of a cluster",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"syscall"
 	"time"
 
@@ -77,7 +78,8 @@ func (m Member) Runs(ctx context.Context) error {
 	return nil
 }
 
-// Healthy returns the member's version, such as "3.6.17", if the member has a quorum and no alarm.
+// Healthy returns the member's version, such as "3.6.17", if the member has a quorum and its data is sound.
+// It may be full.
 func (m Member) Healthy(ctx context.Context) (version string, err error) {
 	var reply *etcdserverpb.StatusResponse
 	err = m.connect(ctx, loopback, func(conn Conn) error {
@@ -90,8 +92,8 @@ func (m Member) Healthy(ctx context.Context) (version string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("etcd doesn't answer: %w", err)
 	}
-	if len(reply.Errors) > 0 {
-		return "", fmt.Errorf("etcd is not healthy: %s", reply.Errors[0])
+	if faults := slices.DeleteFunc(reply.Errors, isFullAlarm); len(faults) > 0 {
+		return "", fmt.Errorf("etcd is not healthy: %s", faults[0])
 	}
 	return reply.Version, nil
 }

@@ -53,7 +53,8 @@ func (m Member) checkHealth(ctx context.Context, peers []Peer) {
 	for i, p := range peers {
 		calls.Go(func() {
 			reply, err := m.statusAt(ctx, p.Address)
-			peers[i].Healthy = err == nil && reply.Header.MemberId == p.id && reply.Leader != 0 && len(reply.Errors) == 0
+			peers[i].Healthy = err == nil && reply.Header.MemberId == p.id && reply.Leader != 0 &&
+				len(slices.DeleteFunc(reply.Errors, isFullAlarm)) == 0
 		})
 	}
 	calls.Wait()

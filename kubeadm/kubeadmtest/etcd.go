@@ -22,6 +22,9 @@ type etcdCluster struct {
 	etcdContent
 	network *Cluster
 	members []*etcdMember
+	// live is how much of the quota of 100 bytes the objects take. With their history it is inUse.
+	live, inUse, revision int64
+	full                  bool
 }
 
 // etcdContent is what a snapshot holds.
@@ -38,6 +41,7 @@ type etcdMember struct {
 	name, peerURL string
 	version       version.Version
 	learner       bool
+	size          int64
 }
 
 // EtcdData returns what SetEtcdData wrote, as the node's data folder has it. It is "" without a data folder.
@@ -57,6 +61,18 @@ func (n *Node) SetEtcdData(data string) {
 		return
 	}
 	n.etcdMember().cluster.Data = data
+}
+
+// FillEtcd makes the objects take some percent of etcd's quota. The space that they no longer take is given back only
+// by a compaction and a defragmentation.
+func (n *Node) FillEtcd(percent int64) {
+	defer n.cluster.enter()()
+	e := n.etcdMember().cluster
+	e.live, e.inUse, e.full = percent, max(e.inUse, percent), e.full || percent >= 100
+	e.revision++
+	for _, m := range e.members {
+		m.size = max(m.size, percent)
+	}
 }
 
 // FreezeEtcd makes the node's etcd accept connections and answer nothing, or ends that.

@@ -90,12 +90,20 @@ func (c etcdConn) Invoke(ctx context.Context, method string, request, reply any,
 		if m.learner {
 			return errors.New("etcdserver: rpc not supported for learner")
 		}
+		if _, ok := request.(*pb.DefragmentRequest); ok {
+			m.size = m.cluster.inUse
+			return nil
+		}
 		return m.cluster.answer(request, reply)
 	})
 }
 
 func (m *etcdMember) fillStatus(status *pb.StatusResponse) {
-	status.Header, status.IsLearner = &pb.ResponseHeader{MemberId: m.id}, m.learner
+	status.Header, status.IsLearner = &pb.ResponseHeader{MemberId: m.id, Revision: m.cluster.revision}, m.learner
+	status.DbSize, status.DbSizeInUse, status.DbSizeQuota = m.size, min(m.size, m.cluster.inUse), 100
+	if m.cluster.full {
+		status.Errors = []string{"memberID:1 alarm:NOSPACE "}
+	}
 	status.Version = strings.TrimPrefix(m.version.String(), "v")
 	status.StorageVersion = fmt.Sprintf("3.%d.0", m.cluster.Format.Minor)
 	if m.cluster.hasQuorum() {
@@ -108,6 +116,14 @@ func (m *etcdMember) fillStatus(status *pb.StatusResponse) {
 func (e *etcdCluster) answer(request, reply any) error {
 	switch request := request.(type) {
 	case *pb.RangeRequest:
+		return nil
+	case *pb.CompactionRequest:
+		e.inUse = e.live
+		return nil
+	case *pb.AlarmRequest:
+		if e.full = e.full && request.Action != pb.AlarmRequest_DEACTIVATE; e.full {
+			reply.(*pb.AlarmResponse).Alarms = []*pb.AlarmMember{{MemberID: 1, Alarm: pb.AlarmType_NOSPACE}}
+		}
 		return nil
 	case *pb.MemberListRequest:
 		reply.(*pb.MemberListResponse).Members = e.list()
