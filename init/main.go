@@ -99,8 +99,8 @@ func (m *machine) run() (ending, error) {
 	// The set-up runs commands through os/exec, which waits for them itself. An earlier reaper would take their exit
 	// statuses.
 	m.reaper = startReaper()
-	m.agent = keepRunning("agent", m.reaper, m.screen, agentFiles)
-	m.console = keepRunning("console", m.reaper, m.screen, consoleFiles)
+	m.agent = keepRunning("agent", m.reaper, m.screen, agentFiles, m.watchAgent(record))
+	m.console = keepRunning("console", m.reaper, m.screen, consoleFiles, unwatched)
 	select {
 	case err := <-watchDeadline(record):
 		return reboot, err

@@ -27,7 +27,12 @@ type restarter struct {
 // stdioSetup fills in a child's standard files, and returns the files to close once the child has started.
 type stdioSetup func(*syscall.ProcAttr, *screen) ([]*os.File, error)
 
-func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup) *restarter {
+// watcher runs beside one run of a command. Its context ends with that run, or when a shutdown begins.
+type watcher func(context.Context, *child)
+
+func unwatched(context.Context, *child) {}
+
+func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup, watch watcher) *restarter {
 	ctx, cancel := context.WithCancel(context.Background())
 	k := &restarter{stop: cancel, done: make(chan struct{})}
 	go func() {
@@ -35,7 +40,7 @@ func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup) *restar
 		var pace supervise.Pace
 		for ctx.Err() == nil {
 			began := time.Now()
-			how := runOnce(ctx, name, r, s, setStdio)
+			how := runOnce(ctx, name, r, s, setStdio, watch)
 			if ctx.Err() != nil {
 				return
 			}
@@ -48,7 +53,7 @@ func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup) *restar
 }
 
 // runOnce runs `ctl NAME` until it exits, and describes how it exited.
-func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio stdioSetup) string {
+func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio stdioSetup, watch watcher) string {
 	// A separate session keeps the console's Ctrl-C away from the agent.
 	attr := &syscall.ProcAttr{Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
 	spare, err := setStdio(attr, s)
@@ -66,6 +71,9 @@ func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio st
 		r.signal(c, syscall.SIGTERM)
 		r.signal(c, syscall.SIGCONT)
 	})()
+	running, ended := context.WithCancel(ctx)
+	defer ended()
+	begin(func() error { watch(running, c); return nil })
 	<-c.done
 	if c.status.Signaled() {
 		return "signal: " + c.status.Signal().String()

@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/node/machine"
 	"monok8s.io/monok8s/node/network"
 	"monok8s.io/monok8s/node/publish"
+	"monok8s.io/monok8s/node/recovery"
 	"monok8s.io/monok8s/node/steps"
 	"monok8s.io/monok8s/node/trial"
 )
@@ -59,6 +60,8 @@ type agent struct {
 	bootState trial.BootState
 	verdict   trial.Verdict
 	upgrades  trial.Upgrades
+
+	recovery recovery.Recovery
 }
 
 func newAgent(h *host.Host, sys system, options Options) *agent {
@@ -67,6 +70,7 @@ func newAgent(h *host.Host, sys system, options Options) *agent {
 	a.wireContainers()
 	a.wireControlPlane()
 	a.wireUpgrades()
+	a.wireRecovery()
 	a.steps = steps.New(a.plan(), h.Say)
 	a.wireHealth()
 	return a
@@ -115,7 +119,7 @@ func (a *agent) wireControlPlane() {
 	h, sys, lock := a.host, a.system, controlplane.NewLock()
 	finder := controlplane.Finder{Etcd: h.Tools.Etcd, Dial: sys.dial}
 	a.kubelet = controlplane.Kubelet{
-		Host: h, Cluster: a.cluster, Supervisor: sys.supervisor, Runtime: &a.runtime, Lock: lock,
+		Host: h, Cluster: a.cluster, Supervisor: sys.supervisor, Runtime: &a.runtime, Lock: lock, Dial: sys.dial,
 	}
 	a.formation = controlplane.Formation{
 		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Finder: finder, Lock: lock,
@@ -155,9 +159,22 @@ func (a *agent) wireUpgrades() {
 	}
 	a.upgrades = trial.Upgrades{
 		Host: h, Cluster: a.cluster, API: &a.api, GatewayAnswers: a.management.GatewayAnswers,
-		MayGoDown: func(ctx context.Context) error { return controlplane.MayGoDown(ctx, a.cluster()) },
+		MayGoDown: a.mayGoDown,
 	}
 }
+
+func (a *agent) wireRecovery() {
+	h := a.host
+	a.recovery = recovery.Recovery{
+		Host: h, Supervisor: a.system.supervisor, Activity: a.system.activity,
+		Probes: []recovery.Probe{
+			{Service: h.Runtime.Name, Ask: a.runtime.Answers}, {Service: kubeadm.KubeletName, Ask: a.kubelet.Answers},
+		},
+		Turn: recovery.Turn{Host: h, API: &a.api, MayGoDown: a.mayGoDown},
+	}
+}
+
+func (a *agent) mayGoDown(ctx context.Context) error { return controlplane.MayGoDown(ctx, a.cluster()) }
 
 // cluster returns the node's Kubernetes with the config that is in force now. Components call it for each use.
 func (a *agent) cluster() kubeadm.Cluster {

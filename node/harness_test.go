@@ -143,10 +143,10 @@ func (b *box) runAgent(power context.Context) (rebootDue bool) {
 
 func (b *box) system() system {
 	return system{
-		network: b.Network, machine: b.Kernel, supervisor: b.Supervisor,
+		network: b.Network, machine: b.Kernel, supervisor: b.Supervisor, activity: b.Supervisor.Activity,
 		engine: b.Runtime, connectRuntime: b.Runtime.Connect, kubeadmLog: io.Discard,
 		slotDamaged: b.damaged.Load, mountInactive: b.mountInactive,
-		listen: b.Network.Listen, dial: b.Network.Dial,
+		listen: b.Network.Listen, dial: b.Dial,
 		serveStatus: func(ctx context.Context, report func() status.Report) error {
 			b.report.Store(&report)
 			<-ctx.Done()

@@ -65,10 +65,12 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	h.Tasks.Start("the boot steps", a.steps.Run)
 	a.config.Follow()
 	a.usage.Watch()
+	a.recovery.Start()
 	a.bootState.WatchDamage()
 	if a.steps.AwaitDone(ctx) {
 		h.Say("%s is Ready after %.1fs", a.identity.Name(), h.Uptime().Seconds())
 		a.bootState.Booted()
+		a.recovery.Turn.Booted()
 	}
 	<-ctx.Done()
 	a.stop()

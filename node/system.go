@@ -37,8 +37,10 @@ type system struct {
 	}
 	supervisor interface {
 		controlplane.Supervisor
+		Restart(name string)
 		StopAll()
 	}
+	activity       func(pid int) supervise.Activity
 	engine         containers.Engine
 	connectRuntime func(endpoint, node string) (containers.Client, error)
 	kubeadmLog     io.Writer
@@ -61,7 +63,7 @@ func linuxSystem(info host.Info) (system, error) {
 		return system{}, err
 	}
 	return system{
-		network: network.Linux{}, machine: machine.Linux{}, supervisor: supervisor,
+		network: network.Linux{}, machine: machine.Linux{}, supervisor: supervisor, activity: supervise.ActivityOf,
 		engine: info.Runtime, connectRuntime: containers.Connect, kubeadmLog: kubeadmLog,
 
 		slotDamaged:   func() bool { return disk.Damaged(info.Boot.Slot) },

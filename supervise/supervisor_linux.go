@@ -67,7 +67,7 @@ func (s *Supervisor) add(service Service) error {
 	if err != nil {
 		return fmt.Errorf("starting %s: %w", service.Name, err)
 	}
-	u := &unit{service: service, log: log, records: s.records, state: State{Name: service.Name}}
+	u := &unit{service: service, log: log, records: s.records, state: State{Name: service.Name}, endRun: func() {}}
 	first, err := u.launch()
 	if err != nil {
 		log.Close()
@@ -84,6 +84,15 @@ func (s *Supervisor) Stop(name string) {
 	defer s.mu.Unlock()
 	if u := s.find(name); u != nil {
 		s.stop(u)
+	}
+}
+
+// Restart ends a service's present run, and does not wait for that. The service then starts again, as after any exit.
+func (s *Supervisor) Restart(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if u := s.find(name); u != nil {
+		u.update(func(*State) { u.endRun() })
 	}
 }
 
@@ -144,6 +153,7 @@ type unit struct {
 	stateMu sync.Mutex
 	state   State
 	exited  time.Time // when the service last exited without being stopped
+	endRun  func()
 }
 
 func (u *unit) update(change func(*State)) {
@@ -180,7 +190,10 @@ func (u *unit) supervise(ctx context.Context, c *child) {
 	for {
 		began := time.Now()
 		if c != nil {
-			exit := c.wait(ctx)
+			run, endRun := context.WithCancel(ctx)
+			u.update(func(*State) { u.endRun = endRun })
+			exit := c.wait(run)
+			endRun()
 			u.update(func(state *State) {
 				state.Running, state.PID = false, 0
 				if ctx.Err() == nil {

@@ -270,3 +270,21 @@ func TestAServiceWithAnotherEnvironmentIsReplaced(t *testing.T) {
 	require.False(t, alive(old))
 	assert.True(t, alive(n.announced("svc", "new")))
 }
+
+func TestRestartReplacesAFrozenService(t *testing.T) {
+	n := newNode(t)
+	s := n.supervisor()
+	require.NoError(t, s.Start(script("svc", "echo pid $$; kill -STOP $$")))
+	frozen := n.announced("svc", "pid")
+	require.Eventually(t, func() bool { return !ActivityOf(frozen.pid).Waiting }, waitLimit, tick)
+	s.Restart("absent")
+	require.Eventually(t, func() bool {
+		state := s.States()[0]
+		if state.PID == frozen.pid {
+			s.Restart("svc")
+		}
+		return state.Running && state.PID != frozen.pid
+	}, waitLimit, tick)
+	assert.False(t, alive(frozen))
+	assert.True(t, ActivityOf(os.Getpid()).Waiting, "this thread is running")
+}

@@ -98,6 +98,14 @@ func (r *Runtime) Start(ctx context.Context) error {
 	return err
 }
 
+// Answers fails if the runtime has hung. An error that it gives in time is no hang.
+func (r *Runtime) Answers(ctx context.Context) error {
+	if client := r.Client(); client != nil && client.Ready(ctx) != nil && ctx.Err() != nil {
+		return errors.New("its socket doesn't answer")
+	}
+	return nil
+}
+
 func (r *Runtime) stop() {
 	r.Supervisor.Stop(r.Host.Runtime.Name)
 	r.running = nil

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 
 	"monok8s.io/monok8s/internal/paths"
@@ -35,6 +37,8 @@ type Kubelet struct {
 	Supervisor Supervisor
 	Runtime    Runtime
 	Lock       Lock
+	// Dial reaches the kubelet's health endpoint.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Ensure is the step that runs the kubelet with the config's settings. It restarts one that has other settings.
@@ -90,6 +94,29 @@ func (k *Kubelet) Probe(context.Context) error {
 		if service.Name == kubeadm.KubeletName && !service.Running {
 			return fmt.Errorf("the kubelet is not running: %s", service.LastExit)
 		}
+	}
+	return nil
+}
+
+// kubeletHealth is where the kubelet says whether its main loop still turns.
+const kubeletHealth = "http://127.0.0.1:10248/healthz"
+
+// Answers fails if the kubelet has hung. A closed port is no failure: the kubelet may be starting, or kubeletPatch may
+// have moved the endpoint. The port of a frozen kubelet stays open.
+func (k *Kubelet) Answers(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, kubeletHealth, nil)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Transport{DialContext: k.Dial, DisableKeepAlives: true}).RoundTrip(request)
+	if ctx.Err() != nil {
+		return errors.New("its health endpoint doesn't answer")
+	} else if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusInternalServerError {
+		return errors.New("it reports that its main loop is stuck")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -28,6 +29,7 @@ import (
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/kubeadmtest"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
@@ -183,6 +185,15 @@ func (m *Machine) reboot() error {
 	default:
 	}
 	return nil
+}
+
+// Dial is Network.Dial, except that a frozen kubelet accepts a connection and never reads from it.
+func (m *Machine) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if address == "127.0.0.1:10248" && m.Supervisor.isFrozen(kubeadm.KubeletName) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}
+	return m.Network.Dial(ctx, network, address)
 }
 
 // Info returns the facts of this boot.

@@ -22,11 +22,14 @@ type Supervisor struct {
 
 	mu      sync.Mutex
 	running []service
+	// stuck is the service that freezes whenever it starts.
+	stuck string
 }
 
 type service struct {
-	args  []string
-	state supervise.State
+	args   []string
+	state  supervise.State
+	frozen bool
 }
 
 func (s *Supervisor) find(name string) int {
@@ -47,7 +50,7 @@ func (s *Supervisor) Start(wanted supervise.Service) error {
 			return err
 		}
 	}
-	s.running = append(s.running, service{wanted.Args, supervise.State{Name: wanted.Name, Running: true}})
+	s.running = append(s.running, service{args: wanted.Args, state: supervise.State{Name: wanted.Name, Running: true}})
 	return nil
 }
 
@@ -89,6 +92,37 @@ func (s *Supervisor) States() (states []supervise.State) {
 	return states
 }
 
+func (s *Supervisor) Restart(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.calls.record("restart %s", name) // A restart can't fail.
+	s.running[s.find(name)].frozen = false
+}
+
+// Activity is that of a process that does nothing.
+func (s *Supervisor) Activity(int) supervise.Activity { return supervise.Activity{} }
+
+// Freeze makes a service answer nothing until it is restarted.
+func (s *Supervisor) Freeze(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running[s.find(name)].frozen = true
+}
+
+// FreezeForGood is Freeze where no restart or reboot helps. An empty name ends that.
+func (s *Supervisor) FreezeForGood(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stuck = name
+}
+
+func (s *Supervisor) isFrozen(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := s.find(name)
+	return i >= 0 && (s.running[i].frozen || s.stuck == name)
+}
+
 // Crash makes a service keep stopping, until it is stopped and started again.
 func (s *Supervisor) Crash(name, how string) {
 	s.mu.Lock()
@@ -116,7 +150,11 @@ func (r *Runtime) Configure(settings cri.Settings) (supervise.Service, error) {
 	return supervise.Service{Name: r.name}, r.calls.record("configure runtime proxy=%s", settings.Outbound.Proxy)
 }
 
-func (r *Runtime) Ready(context.Context) error {
+func (r *Runtime) Ready(ctx context.Context) error {
+	if r.supervisor.isFrozen(r.name) {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	if !slices.ContainsFunc(r.supervisor.States(), func(s supervise.State) bool { return s.Name == r.name && s.Running }) {
 		return errors.New("the runtime doesn't answer")
 	}

@@ -28,6 +28,8 @@ const (
 	// Upgrading is set just before an upgrade can no longer be cancelled, and removed when it ends. The controller
 	// never withdraws the turn of such a node.
 	Upgrading = "monok8s.io/upgrading"
+	// Rebooting claims the right to reboot, for a node that nothing else has cured. Only one node has it at a time.
+	Rebooting Key[Claim] = "monok8s.io/rebooting"
 	// AddonsDone is the last AddonsOrdered that the node has carried out.
 	AddonsDone = "monok8s.io/addons-done"
 )
@@ -49,6 +51,11 @@ type Mark struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Drained is true once the node may begin its upgrade.
 	Drained bool `json:"drained,omitempty"`
+}
+
+// Claim is the value of Rebooting.
+type Claim struct {
+	Since metav1.Time `json:"since"`
 }
 
 // Request asks for a turn for a manual upgrade that is staged.
