@@ -146,7 +146,9 @@ func (l phaseLists) clusterObjects() []phase {
 }
 
 func (l phaseLists) uploadCerts() phase {
-	upload := l.init(state.PhaseUploadCerts, "--upload-certs --skip-certificate-key-print")
-	upload.secret = l.cluster.Spec.ControlPlaneCertKey
-	return upload
+	work := func(ctx context.Context) error {
+		kubeadm := runner{cluster: l.cluster, asAgent: true}
+		return kubeadm.initPhase(ctx, state.PhaseUploadCerts+" --upload-certs --skip-certificate-key-print")
+	}
+	return phase{name: state.PhaseUploadCerts, secret: l.cluster.Spec.ControlPlaneCertKey, work: work}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm/patch"
+	"monok8s.io/monok8s/kubeadm/pki"
 )
 
 const (
@@ -33,6 +35,8 @@ type runner struct {
 	etcdArgs []arg
 	// env is added to kubeadm's environment.
 	env []string
+	// asAgent gives kubeadm the agent's credential in place of admin.conf, which needs a binding.
+	asAgent bool
 }
 
 // dir is the folder of kubeadm's input. It is in memory, because the input holds the token.
@@ -60,11 +64,22 @@ func (r runner) run(ctx context.Context, in input, args string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, phaseTimeout)
 	defer cancel()
-	c := r.cluster
+	c, words := r.cluster, append(strings.Fields(args), "--config", file)
+	if r.asAgent {
+		kubeconfig := r.dir() + "/agent.conf"
+		text, err := pki.AgentKubeconfig(c.Root)
+		if err != nil {
+			return err
+		}
+		if err := durable.WriteFile(kubeconfig, text, 0o600); err != nil {
+			return err
+		}
+		defer func() { _ = os.Remove(kubeconfig) }() // The file is in memory, so a reboot removes it too.
+		words = append(words, "--kubeconfig", kubeconfig)
+	}
 	_, err = c.Tools.Run(ctx, command.Command{
 		Name: filepath.Join(cmp.Or(c.Programs, string(c.Root)), kubeadmProgram),
-		Args: append(strings.Fields(args), "--config", file),
-		Env:  r.env, Output: c.Log, Log: c.Log,
+		Args: words, Env: r.env, Output: c.Log, Log: c.Log,
 	})
 	return err
 }

@@ -80,7 +80,8 @@ func (u Upgrade) Follows(ctx context.Context, admin *kube.Client, to version.Ver
 
 // kubeadm runs `kubeadm upgrade`, and syncs what that wrote even if it failed.
 func (u Upgrade) kubeadm(ctx context.Context, args string) error {
-	if err := errors.Join(u.cluster.runner().run(ctx, upgradeInput, "upgrade "+args), u.cluster.Root.Sync()); err != nil {
+	kubeadm := runner{cluster: u.cluster, asAgent: true}
+	if err := errors.Join(kubeadm.run(ctx, upgradeInput, "upgrade "+args), u.cluster.Root.Sync()); err != nil {
 		return fmt.Errorf("upgrade %s: %w", args, err)
 	}
 	return nil

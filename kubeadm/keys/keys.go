@@ -27,6 +27,9 @@ const Year = 365 * 24 * time.Hour
 // Admin is the subject that kubeadm makes a cluster admin.
 var Admin = pkix.Name{CommonName: "kubernetes-admin", Organization: []string{"kubeadm:cluster-admins"}}
 
+// Agent is the subject of a control plane's own work. Its group needs no binding, so that people may delete Admin's.
+var Agent = pkix.Name{CommonName: "monok8s:agent", Organization: []string{"system:masters"}}
+
 // Node returns the subject of a node's kubelet.
 func Node(name string) pkix.Name {
 	return pkix.Name{CommonName: "system:node:" + name, Organization: []string{"system:nodes"}}

@@ -11,12 +11,14 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/internal/kube"
@@ -80,8 +82,21 @@ func (c *Cluster) reach(config *rest.Config) (*Node, error) {
 		return nil, errAnonymous
 	case verify(cert, server.read(state.CACert), "") != nil:
 		return nil, apierrors.NewUnauthorized("the certificate is not valid")
+	case c.adminsUnbound && isInGroup(cert, keys.Admin.Organization[0]):
+		return nil, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("the group has no binding"))
 	}
 	return server, nil
+}
+
+// UnbindAdmins takes all rights from the group of admin.conf, as the deletion of its binding does.
+func (c *Cluster) UnbindAdmins() {
+	defer c.enter()()
+	c.adminsUnbound = true
+}
+
+func isInGroup(certificate []byte, group string) bool {
+	cert, err := keys.Certificate(certificate)
+	return err == nil && slices.Contains(cert.Subject.Organization, group)
 }
 
 // serverAt takes a host that is no node's address for a load balancer, in front of the servers that have its name.

@@ -30,9 +30,10 @@ type Cluster struct {
 	nodes  []*Node
 	broken map[string]bool
 	// etcds has each etcd cluster that was ever started or restored, oldest first.
-	etcds      []*etcdCluster
-	lastMember uint64
-	podSubnets int
+	etcds         []*etcdCluster
+	lastMember    uint64
+	podSubnets    int
+	adminsUnbound bool
 }
 
 // NewCluster returns a network without nodes.

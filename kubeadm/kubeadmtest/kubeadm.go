@@ -54,8 +54,9 @@ type invocation struct {
 	input
 	node *Node
 	// documents has the text of each document of the input, by its kind.
-	documents map[string]string
-	env       []string
+	documents  map[string]string
+	env        []string
+	kubeconfig string
 }
 
 func runKubeadm(ctx context.Context, n *Node, words []string, c command.Command) error {
@@ -63,7 +64,7 @@ func runKubeadm(ctx context.Context, n *Node, words []string, c command.Command)
 	if err != nil {
 		return err
 	}
-	k := &invocation{node: n, documents: map[string]string{}, env: c.Env}
+	k := &invocation{node: n, documents: map[string]string{}, env: c.Env, kubeconfig: flag(c.Args, "kubeconfig")}
 	for document := range strings.SplitSeq(string(text), "\n---\n") {
 		if err := yaml.Unmarshal([]byte(document), &k.input); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package kubeadmtest
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -158,6 +159,6 @@ func (n *Node) reachWith(kubeconfig string) (*Node, error) {
 }
 
 func (k *invocation) reachAsAdmin() error {
-	_, err := k.node.reachWith(k.node.Root.Path(state.AdminKubeconfig))
+	_, err := k.node.reachWith(cmp.Or(k.kubeconfig, k.node.Root.Path(state.AdminKubeconfig)))
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -19,14 +20,9 @@ type Clients struct {
 
 func (c Clients) host() string { return "https://" + state.WithPort(c.Address) }
 
-// Admin returns a client with the credential in admin.conf.
+// Admin returns a client that may do anything, whatever the cluster's bindings are.
 func (c Clients) Admin() (*kube.Client, error) {
-	config, err := kube.ReadKubeconfig(c.Root.Path(state.AdminKubeconfig))
-	if err != nil {
-		return nil, err
-	}
-	config.Host = c.host()
-	return c.Connect(config)
+	return c.As(keys.Agent.CommonName, keys.Agent.Organization...)
 }
 
 // As returns a client with a new certificate for a user. The certificate's key stays in memory.

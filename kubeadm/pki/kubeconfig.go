@@ -1,13 +1,16 @@
 package pki
 
 import (
+	"errors"
 	"reflect"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -24,6 +27,23 @@ func Kubeconfig(cluster string, config *rest.Config) clientcmdapi.Config {
 		Contexts:       map[string]*clientcmdapi.Context{cluster: {Cluster: cluster, AuthInfo: user}},
 		CurrentContext: cluster,
 	}
+}
+
+// AgentKubeconfig returns admin.conf with a new certificate for keys.Agent, which lasts a day.
+func AgentKubeconfig(root state.Root) ([]byte, error) {
+	kubeconfig, err := clientcmd.LoadFromFile(root.Path(state.AdminKubeconfig))
+	if err != nil {
+		return nil, err
+	}
+	user := currentUser(kubeconfig)
+	if user == nil {
+		return nil, errors.New(state.AdminKubeconfig + " has no user")
+	}
+	*user = clientcmdapi.AuthInfo{}
+	if user.ClientCertificateData, user.ClientKeyData, err = Sign(root, keys.Agent, 24*time.Hour); err != nil {
+		return nil, err
+	}
+	return clientcmd.Write(*kubeconfig)
 }
 
 // EditKubeconfig durably changes one of the node's kubeconfigs. It writes nothing if change changes nothing.

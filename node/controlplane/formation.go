@@ -159,7 +159,7 @@ func (f *Formation) markAgainIfNeeded(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
-	// Other errors are expected: in a cluster that is being formed, the admin has no rights yet.
+	// After any other error the phases fail too, if there are any to run.
 	node, err := f.API.Admin().Nodes().Get(ctx, f.API.NodeName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && !kube.IsControlPlane(node) {
 		return f.Cluster().Setup().MarkAgain()

@@ -43,7 +43,7 @@ func (c *Connection) ConnectOwn() error {
 	return err
 }
 
-// Admin returns the cluster admin's client of this node's own API server. It is nil on a worker.
+// Admin returns a client of this node's own API server that may do anything. It is nil on a worker.
 func (c *Connection) Admin() *kube.Client { return c.admin.Load() }
 
 // Own returns the client that has the kubelet's credential.
