@@ -5,11 +5,14 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"path"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +35,48 @@ func TestAPIAdmission(t *testing.T) {
 		assert.Equal(t, 4, strings.Count(out, "created (server dry run)"), out)
 	})
 
-	t.Run("a second boot applies the manifests again", func(t *testing.T) {
-		assert.NoError(t, c.admin.Apply(t.Context(), v1alpha1.Manifests()))
+	t.Run("a second boot writes only what is wrong", func(t *testing.T) {
+		config, err := kube.ReadKubeconfig(c.admin.kubeconfig)
+		require.NoError(t, err)
+		var writes []string
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return apiTransport(func(r *http.Request) (*http.Response, error) {
+				if r.Method != http.MethodGet {
+					writes = append(writes, path.Base(r.URL.Path))
+				}
+				return next.RoundTrip(r)
+			})
+		})
+		client, err := kube.New(config)
+		require.NoError(t, err)
+		require.NoError(t, client.Apply(t.Context(), v1alpha1.Manifests()))
+		assert.Empty(t, writes)
+
+		c.admin.mustKubectl(t, "patch", "clusterrole", "monok8s:node", "--type=json",
+			"-p", `[{"op": "remove", "path": "/rules/0/verbs/0"}]`)
+		require.NoError(t, client.Apply(t.Context(), v1alpha1.Manifests()))
+		assert.Equal(t, []string{"monok8s:node"}, writes)
+	})
+
+	t.Run("a refusal by a policy or a webhook is told from any other", func(t *testing.T) {
+		create := func(ctx context.Context, name string) error {
+			_, err := c.admin.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, dryRun)
+			return err
+		}
+		c.admin.mustKubectl(t, "apply", "-f", "testdata/api/rules.yaml")
+		for _, name := range []string{"for-the-policy", "for-the-webhook"} {
+			apiWait(t, func(ctx context.Context) error {
+				if err := create(ctx, name); !kube.RefusedByRule(err) {
+					return fmt.Errorf("want a rule's refusal, got %w", err)
+				}
+				return nil
+			})
+		}
+		for _, name := range []string{"default", "Not a name"} {
+			err := create(t.Context(), name)
+			require.Error(t, err)
+			assert.False(t, kube.RefusedByRule(err), err)
+		}
 	})
 
 	t.Run("a fallback leaves a newer release's manifests alone", func(t *testing.T) {

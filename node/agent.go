@@ -55,6 +55,7 @@ type agent struct {
 	handOver     controlplane.HandOver
 	requests     controlplane.Requests
 
+	crds      publish.CRDs
 	publisher publish.Publisher
 	manifests publish.Manifests
 	bootState trial.BootState
@@ -143,6 +144,7 @@ func (a *agent) wireControlPlane() {
 	a.requests = controlplane.Requests{
 		Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes, Etcd: &a.etcd, Lock: lock,
 	}
+	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
 	a.publisher = publish.Publisher{
 		Host: h, Cluster: a.cluster, API: &a.api, Report: a.report, EtcdMembers: a.etcd.Members,
 	}

@@ -3,10 +3,19 @@
 package node
 
 import (
+	"errors"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -19,5 +28,59 @@ func TestANodeBootsAndUpgradesWithoutTheAdminsBinding(t *testing.T) {
 		b.awaitUpgrade(upgrade.Committed)
 		b.awaitReady()
 		assert.Equal(t, nextMinor, b.controlPlaneVersion())
+	})
+}
+
+// refuse has a policy refuse each write to a path that has one of some words.
+func (b *box) refuse(words ...string) {
+	b.Cluster.API.Fail(func(r *http.Request) error {
+		matches := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(r.URL.Path, word) })
+		if r.Method == http.MethodGet || !matches {
+			return nil
+		}
+		return apierrors.NewForbidden(schema.GroupResource{}, "",
+			errors.New("ValidatingAdmissionPolicy 'team' with binding 'team' denied request: it needs a team label"))
+	})
+}
+
+const ownRole = "/apis/rbac.authorization.k8s.io/v1/clusterroles/monok8s:node"
+
+func (b *box) deleteOwnRole() {
+	ref := kube.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: path.Base(ownRole)}
+	live, err := b.Cluster.API.Client().Metadata(b.t.Context(), ref)
+	require.NoError(b.t, err)
+	require.NoError(b.t, b.Cluster.API.Client().Delete(b.t.Context(), ref, live.UID))
+}
+
+func TestALaterBootWritesNothingThatIsRightAlready(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.cutPower()
+		b.Cluster.API.Writes()
+		b.switchOn()
+		b.awaitReady()
+		for _, write := range b.Cluster.API.Writes() {
+			assert.Regexp(t, "/(status|leases/monok8s-controller)$", write)
+		}
+	})
+}
+
+func TestNoRuleInTheClusterBlocksTheUpgradeThatWouldRemoveIt(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.deleteOwnRole()
+		b.refuse("clusterroles", "monoksconfigs")
+		b.upgradeTo(nodetest.Release(revision, nodetest.EtcdVersion))
+		b.awaitUpgrade(upgrade.Committed)
+		b.await("the end of the boot", func() bool { return b.status().Booted() })
+		b.awaitProblem("a rule in the cluster refuses the node's own work: apply ClusterRole monok8s:node")
+
+		b.refuse()
+		b.awaitReady()
+		b.deleteOwnRole()
+		b.await("the role's return", func() bool {
+			_, err := b.Cluster.API.Client().Get(t.Context(), ownRole)
+			return err == nil
+		})
 	})
 }

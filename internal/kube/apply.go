@@ -20,38 +20,34 @@ import (
 // objectTimeout limits the requests for one object. It is long enough for an emulated board.
 const objectTimeout = 3 * time.Minute
 
-// Apply creates or updates each object of a YAML stream, in order, by forced
-// server-side apply. It waits for each CRD to be established. It changes nothing
-// if the stream can't be parsed. It also changes nothing if the cluster has a newer
-// schema revision: after a fallback, that would prune the newer release's fields.
+// Apply creates or updates each object of a YAML stream, in order, by forced server-side apply. It leaves an object
+// that is right already, and waits for each CRD to be established. It changes nothing if the stream can't be parsed.
+// It also changes nothing if the cluster has a newer schema revision: after a fallback, that would prune the newer
+// release's fields.
 func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 	objects, err := Parse(manifests)
 	if err != nil {
 		return err
 	}
+	var due []Object
 	for _, object := range objects {
-		if newer, err := c.hasNewer(ctx, object); err != nil || newer {
-			return err
+		live, err := c.readLive(ctx, object.Ref)
+		if err != nil {
+			return fmt.Errorf("read %s %s: %w", object.Kind, object.Name, err)
+		}
+		if ours := schemaRevision(object.annotations); ours > 0 && schemaRevision(live.Metadata.Annotations) > ours {
+			return nil
+		}
+		if !live.satisfies(object) {
+			due = append(due, object)
 		}
 	}
-	for _, object := range objects {
+	for _, object := range due {
 		if err := c.ApplyObject(ctx, object, fieldManager); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.Kind, object.Name, err)
 		}
 	}
 	return nil
-}
-
-func (c *Client) hasNewer(ctx context.Context, object Object) (bool, error) {
-	ours := schemaRevision(object.annotations)
-	if ours == 0 {
-		return false, nil
-	}
-	live, err := c.Metadata(ctx, object.Ref)
-	if err != nil {
-		return false, fmt.Errorf("read %s %s: %w", object.Kind, object.Name, err)
-	}
-	return live != nil && schemaRevision(live.Annotations) > ours, nil
 }
 
 // schemaRevision is 0 for an object that has none.
@@ -71,7 +67,7 @@ func (c *Client) ApplyObject(ctx context.Context, object Object, manager string)
 	}
 	location := path.Join(collection, object.Name)
 	err = c.applyRequest(location, object, manager).Do(ctx).Error()
-	if err != nil || object.Kind != "CustomResourceDefinition" {
+	if err != nil || object.Kind != kindCRD {
 		return err
 	}
 	return c.awaitEstablished(ctx, location)

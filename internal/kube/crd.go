@@ -14,6 +14,8 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
+const kindCRD, conditionEstablished = "CustomResourceDefinition", "Established"
+
 // nudgeEvery is longer than the 5 s by which a cluster with several API servers delays establishing a CRD.
 const nudgeEvery = 10 * time.Second
 
@@ -43,7 +45,7 @@ func (c *Client) established(ctx context.Context, location string) error {
 	if err := c.getJSON(ctx, location, &crd); err != nil {
 		return err
 	}
-	if meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
+	if meta.IsStatusConditionTrue(crd.Status.Conditions, conditionEstablished) {
 		return nil
 	}
 	names := meta.FindStatusCondition(crd.Status.Conditions, "NamesAccepted")

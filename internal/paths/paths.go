@@ -27,7 +27,7 @@ const (
 	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
 	KubeletRan   = Run + "/kubelet-ran"   // from then on, pods may be running
 	ConfigPaths  = Run + "/config-paths"  // those of the agent's flags, a line each
-	AgentHung    = Run + "/agent-hung" // says why init killed the last agent
+	AgentHung    = Run + "/agent-hung"    // says why init killed the last agent
 	ConfigLock   = Run + "/config.lock"
 	ConfigTry    = Run + "/config-try.json"
 	Room         = Run + "/room" // has a writable view of each of Roomy

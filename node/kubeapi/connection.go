@@ -8,10 +8,8 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/node/host"
@@ -83,16 +81,4 @@ func (c *Connection) Annotate(ctx context.Context, changes kube.Annotations) err
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	return c.Own().Annotate(ctx, c.NodeName(), changes)
-}
-
-// ApplyCRDs is the step that creates the config's namespace, and applies the CRDs and their RBAC rules.
-func (c *Connection) ApplyCRDs(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*host.CallTimeout)
-	defer cancel()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Host.Config().Namespace}}
-	_, err := c.Admin().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return err
-	}
-	return c.Admin().Apply(ctx, v1alpha1.Manifests())
 }

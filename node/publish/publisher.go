@@ -55,11 +55,12 @@ type Publisher struct {
 // Start is the step that publishes once, and then starts the task that publishes each change.
 func (p *Publisher) Start(ctx context.Context) error {
 	p.installID = p.Host.State().Journal().InstallID()
-	if err := p.publish(ctx, p.Report()); err != nil {
+	err := explainRule(p.publish(ctx, p.Report()))
+	if err != nil && !isRuleFault(err) {
 		return err
 	}
 	p.Host.Tasks.StartLoop(tasks.Loop{
-		Name: taskPublish, Run: p.publishIfDue, Every: checkEvery, Downtime: p.Host.Updater().HandingOver,
+		Name: taskPublish, Run: p.publishIfDue, Failed: err, Every: checkEvery, Downtime: p.Host.Updater().HandingOver,
 		Retry: retry.Backoff{First: time.Second, Max: 10 * time.Second}, Grace: p.Cluster().Timeout(time.Minute),
 	})
 	return nil
@@ -83,7 +84,7 @@ func (p *Publisher) publishIfDue(ctx context.Context) error {
 	}
 	p.lastTime = time.Time{} // After a failure it is due whatever else happens.
 	if err := cmp.Or(p.publish(ctx, report), p.publishHealth(ctx, report)); err != nil {
-		return err
+		return explainRule(err)
 	}
 	p.lastStatus, p.lastConfig, p.lastTime = now, inForce, time.Now()
 	return nil

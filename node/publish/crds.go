@@ -1,0 +1,76 @@
+//go:build linux
+
+package publish
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/tasks"
+	"monok8s.io/monok8s/status"
+)
+
+// CRDs owns the project's kinds in the cluster, with their policies and RBAC, and the config's namespace.
+type CRDs struct {
+	Host    *host.Host
+	Cluster func() kubeadm.Cluster
+	API     *kubeapi.Connection
+}
+
+// Apply is the step that puts them in the cluster, and starts the task that brings back any that are deleted.
+func (c *CRDs) Apply(ctx context.Context) error {
+	err := c.apply(ctx)
+	if err != nil && !isRuleFault(err) {
+		return err
+	}
+	every := c.Cluster().Timeout(2 * time.Minute)
+	c.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "keeping the CRDs", Run: c.apply, Failed: err, Every: every, Downtime: c.Host.Updater().HandingOver,
+		Retry: retry.Backoff{First: 5 * time.Second, Max: every / 4}, Grace: every / 2,
+	})
+	return nil
+}
+
+func (c *CRDs) apply(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*host.CallTimeout)
+	defer cancel()
+	admin, namespace := c.API.Admin(), c.Host.Config().Namespace
+	_, err := admin.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+		_, err = admin.Namespaces().Create(ctx, object, metav1.CreateOptions{})
+	}
+	if err == nil || apierrors.IsAlreadyExists(err) {
+		err = admin.Apply(ctx, v1alpha1.Manifests())
+	}
+	return explainRule(err)
+}
+
+// explainRule turns the refusal of an admission policy or a webhook into a fault. It leaves any other error.
+func explainRule(err error) error {
+	if !kube.RefusedByRule(err) {
+		return err
+	}
+	return status.Fault{
+		Area: status.AreaCluster, Detail: "a rule in the cluster refuses the node's own work: " + err.Error(),
+		Advice: "exempt the user monok8s:agent and the group system:nodes from that policy or webhook, or delete it",
+	}
+}
+
+// isRuleFault reports whether an error came from explainRule. Such a fault must not hold up a boot: it would stop the
+// backups, and fail the trial of the very release that removes the rule.
+func isRuleFault(err error) bool {
+	_, is := errors.AsType[status.Fault](err)
+	return is
+}
