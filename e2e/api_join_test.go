@@ -13,6 +13,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -118,6 +121,12 @@ func TestAPIJoining(t *testing.T) {
 		removed, err := provision.Remove(t.Context(), c.admin.Client, "gone", false)
 		require.NoError(t, err)
 		assert.Equal(t, provision.Removed{Node: true}, removed)
+		asNode := c.user("system:node:gone", "system:nodes")
+		for uid, want := range map[types.UID]bool{"": true, "of-a-later-node": false} {
+			marked, err := asNode.WasRemoved(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "gone", UID: uid}})
+			require.NoError(t, err)
+			assert.Equal(t, want, marked, uid)
+		}
 		for name, want := range map[string]string{"gone": "has no node", "cp1": "the only control plane"} {
 			_, err = provision.Remove(t.Context(), c.admin.Client, name, true)
 			assert.ErrorContains(t, err, want)

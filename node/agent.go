@@ -55,12 +55,13 @@ type agent struct {
 	handOver     controlplane.HandOver
 	requests     controlplane.Requests
 
-	crds      publish.CRDs
-	publisher publish.Publisher
-	manifests publish.Manifests
-	bootState trial.BootState
-	verdict   trial.Verdict
-	upgrades  trial.Upgrades
+	crds         publish.CRDs
+	registration publish.Registration
+	publisher    publish.Publisher
+	manifests    publish.Manifests
+	bootState    trial.BootState
+	verdict      trial.Verdict
+	upgrades     trial.Upgrades
 
 	recovery recovery.Recovery
 }
@@ -145,6 +146,7 @@ func (a *agent) wireControlPlane() {
 		Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes, Etcd: &a.etcd, Lock: lock,
 	}
 	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
+	a.registration = publish.Registration{Host: h, API: &a.api}
 	a.publisher = publish.Publisher{
 		Host: h, Cluster: a.cluster, API: &a.api, Report: a.report, EtcdMembers: a.etcd.Members,
 	}

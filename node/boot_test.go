@@ -29,8 +29,8 @@ var controlPlaneSteps = strings.Fields(`
 	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages ValidateNodeIPAndAPIServerReachability
 	StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages RepairFiles WatchCertificates
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
-	WaitForAPIServer RunKubeadmInit ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd ApplyLocalNodeMetadata StartUpgrades
-	WaitForNodeReady ApplyManifests FinishUpgrade ServeCluster PruneImages StartBackups`)
+	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
+	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests FinishUpgrade ServeCluster PruneImages StartBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {

@@ -9,13 +9,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -82,5 +85,46 @@ func TestNoRuleInTheClusterBlocksTheUpgradeThatWouldRemoveIt(t *testing.T) {
 			_, err := b.Cluster.API.Client().Get(t.Context(), ownRole)
 			return err == nil
 		})
+	})
+}
+
+func TestADeletedNodeComesBackWithItsPodSubnetUntilThatKeepsHappening(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{Spec: "nodeLabels: {site: north}"})
+		before := b.node()
+		deleteNode := func() {
+			time.Sleep(5 * time.Second)
+			require.NoError(t, b.Cluster.API.Client().Nodes().Delete(t.Context(), "box", metav1.DeleteOptions{}))
+			time.Sleep(5 * time.Second)
+		}
+		for range 3 {
+			deleteNode()
+			b.awaitReady()
+		}
+		after := b.node()
+		assert.Equal(t, before.Spec.PodCIDR, after.Spec.PodCIDR)
+		assert.Equal(t, "north", after.Labels["site"])
+		assert.True(t, kube.IsControlPlane(after))
+		assert.Contains(t, b.events(), "Warning NodeRestored")
+
+		deleteNode()
+		b.awaitProblem("something keeps deleting this node's Node")
+	})
+}
+
+func TestANodeThatWasRemovedStaysOut(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		site.controlPlane(1)
+		worker, admin := site.worker(2), site.cluster.API.Client()
+		worker.awaitReady()
+		_, err := provision.Remove(t.Context(), admin, "node-2", true)
+		require.NoError(t, err)
+		worker.awaitProblem("`ctl node remove` has taken this node out of its cluster")
+		time.Sleep(70 * time.Second)
+		_, err = admin.Nodes().Get(t.Context(), "node-2", metav1.GetOptions{})
+		assert.True(t, apierrors.IsNotFound(err), err)
+		_, err = admin.Configs(metav1.NamespaceSystem).Get(t.Context(), "node-2", metav1.GetOptions{})
+		assert.True(t, apierrors.IsNotFound(err), err)
 	})
 }

@@ -101,6 +101,7 @@ func (a *agent) plan() []*step {
 		api = add(step{Name: "ShareVirtualIP", Run: a.virtualIP.Share, After: all(api), Skip: not(a.virtualIP.Wanted)})
 		formed := add(step{Name: "RunKubeadmInit", Run: a.formation.Finish, After: all(api), Skip: a.formation.Joins})
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})
+		add(step{Name: "KeepRegistered", Run: a.registration.Keep, After: all(formed)})
 		crds := add(step{Name: "ApplyCRDs", Run: a.crds.Apply, After: all(formed), Skip: isWorker})
 		pods := add(step{Name: "ConfigurePodNetwork", Run: a.pods.Configure, After: all(formed), Grace: 2 * time.Minute,
 			RerunOn: on(field.ManagementMTU)})

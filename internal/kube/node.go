@@ -1,7 +1,14 @@
 package kube
 
 import (
+	"context"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -55,4 +62,32 @@ func (c *Client) NewNodeInformer() cache.SharedIndexInformer {
 		return object, nil
 	})
 	return informer
+}
+
+// annotationRemoved has the UID of a Node that `ctl node remove` has deleted. It is on the node's Lease, which is the
+// only object besides the Node that a node may read and that can outlive it.
+const annotationRemoved = "monok8s.io/removed"
+
+// MarkRemoved tells a node that its Node is deleted on purpose.
+func (c *Client) MarkRemoved(ctx context.Context, node *corev1.Node) error {
+	leases := c.Leases(corev1.NamespaceNodeLease)
+	// Without its owner, the Lease is not deleted with the Node.
+	patch := fmt.Appendf(nil, `{"metadata": {"ownerReferences": null, "annotations": {%q: %q}}}`,
+		annotationRemoved, node.UID)
+	_, err := leases.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		object := metav1.ObjectMeta{Name: node.Name, Annotations: map[string]string{annotationRemoved: string(node.UID)}}
+		_, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: object}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// WasRemoved reports whether MarkRemoved was called for a Node. Without a UID, any Node of that name counts.
+func (c *Client) WasRemoved(ctx context.Context, node *corev1.Node) (bool, error) {
+	lease, err := c.Leases(corev1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
+	if err != nil {
+		return false, ignoreNotFound(err)
+	}
+	uid, marked := lease.Annotations[annotationRemoved]
+	return marked && (node.UID == "" || uid == string(node.UID)), nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -63,13 +64,26 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 	if r.Config = len(mirrors) > 0; r == (Removed{}) {
 		return r, fmt.Errorf("the cluster has no node and no etcd member named %s", name)
 	}
-	if err := admin.Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		return r, err
+	if r.Node {
+		if err := deleteNode(ctx, admin, node); err != nil {
+			return r, err
+		}
 	}
 	for _, mirror := range mirrors {
 		err = errors.Join(err, admin.Configs(mirror.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 	}
 	return r, err
+}
+
+// deleteNode leaves a mark, without which a node that still runs would bring its Node back.
+func deleteNode(ctx context.Context, admin *kube.Client, node *corev1.Node) error {
+	if err := admin.MarkRemoved(ctx, node); err != nil {
+		return err
+	}
+	if err := admin.Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return admin.MarkRemoved(ctx, node) // The kubelet may have made the Node the mark's owner again meanwhile.
 }
 
 // seenDownBy counts the control planes that see a member as down.

@@ -94,11 +94,12 @@ func (p *Publisher) publish(ctx context.Context, report status.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	cluster := p.Cluster()
-	if err := p.publishConfig(ctx, cluster.Spec, report); err != nil {
-		return err
-	}
+	// This comes first, so that a node that has been removed publishes nothing.
 	node, err := p.API.OwnNode(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.publishConfig(ctx, cluster.Spec, report); err != nil {
 		return err
 	}
 	patch := patchMetadata(node.ObjectMeta, cluster.Kubelet().Labels(), cluster.Spec.NodeAnnotations)

@@ -1,0 +1,92 @@
+//go:build linux
+
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/status"
+)
+
+// maxRestores limits the agent's restarts in an hour, if something keeps deleting the Node.
+const maxRestores = 3
+
+// Registration brings back the node's Node if someone deletes it. The kubelet registers only when it starts.
+type Registration struct {
+	Host *host.Host
+	API  *kubeapi.Connection
+
+	informer cache.SharedIndexInformer
+	// last is the Node as it was last seen.
+	last *corev1.Node
+}
+
+// Keep is the step that starts watching the Node.
+func (r *Registration) Keep(context.Context) error {
+	r.last = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.API.NodeName()}}
+	r.informer = kube.NewInformer(r.API.Own().Nodes(), &corev1.Node{}, "metadata.name="+r.last.Name)
+	kubeapi.RunInformer(r.Host.Tasks, "watching the node's Node", r.informer)
+	return kubeapi.Follow(r.Host.Tasks, r.informer, "keeping the node's Node", r.check)
+}
+
+func (r *Registration) check(ctx context.Context) error {
+	if node, found := kube.Lookup[*corev1.Node](r.informer, "", r.last.Name); found {
+		r.last = node
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	// Other work reports an API server that doesn't answer.
+	if _, err := r.API.OwnNode(ctx); !r.informer.HasSynced() || !apierrors.IsNotFound(err) {
+		return nil
+	}
+	switch removed, err := r.API.Own().WasRemoved(ctx, r.last); {
+	case err != nil:
+		return err
+	case removed:
+		return status.Fault{
+			Area: status.AreaCluster, Detail: "`ctl node remove` has taken this node out of its cluster",
+			Advice: "switch it off, or run `ctl reset` to let it join again",
+		}
+	case r.Host.Actions.Count(status.NodeRestored, r.last.Name, time.Hour) >= maxRestores:
+		return status.Fault{
+			Area: status.AreaCluster, Detail: "something keeps deleting this node's Node",
+			Advice: "stop that, or run `ctl node remove` to take the node out; it registers again within an hour",
+		}
+	case r.Host.Updater().HandingOver():
+		return errors.New("it was deleted, and comes back once the control plane is upgraded")
+	}
+	return explainRule(r.restore(ctx))
+}
+
+// restore creates the Node with its pod subnets, so that running pods keep their addresses. The next agent and its
+// kubelet add the rest, as at any boot.
+func (r *Registration) restore(ctx context.Context) error {
+	nodes := r.API.Own().Nodes()
+	others, err := nodes.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.last.Name}}
+	if !slices.ContainsFunc(others.Items, func(o corev1.Node) bool { return o.Spec.PodCIDR == r.last.Spec.PodCIDR }) {
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = r.last.Spec.PodCIDR, r.last.Spec.PodCIDRs
+	}
+	if _, err := nodes.Create(ctx, node, metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("it was deleted, and can't be made again: %w", err)
+	}
+	_ = r.Host.Act(status.NodeRestored, node.Name, "the Node was deleted, and not by `ctl node remove`") // Act reports that.
+	r.Host.Restart("its Node is new")
+	return nil
+}
