@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"os"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -62,7 +65,25 @@ func (s Setup) Finish(ctx context.Context) error {
 }
 
 // MarkAgain makes the next Finish give the Node a control plane's label and taint again.
-func (s Setup) MarkAgain() error { return s.cluster.journal().Forget(state.PhaseMarkControlPlane) }
+func (s Setup) MarkAgain() error {
+	return s.cluster.journal().Forget(state.PhaseMarkControlPlane, state.PhaseLoadBalancers)
+}
+
+// AllowLoadBalancers removes the label with which kubeadm keeps load balancers from a control plane, if this one runs
+// pods. It does so once, so a user may set the label again.
+func (s Setup) AllowLoadBalancers(ctx context.Context, admin *kube.Client) error {
+	c := s.cluster
+	if !*c.Spec.AllowSchedulingOnControlPlane {
+		return nil
+	}
+	return phase{name: state.PhaseLoadBalancers, work: func(ctx context.Context) error {
+		if _, wanted := c.Spec.NodeLabels[corev1.LabelNodeExcludeBalancers]; wanted {
+			return nil
+		}
+		remove := kube.MetadataPatch{Labels: map[string]*string{corev1.LabelNodeExcludeBalancers: nil}}
+		return admin.PatchNode(ctx, c.Spec.NodeName, remove)
+	}}.runOnce(ctx, c)
+}
 
 // UploadKeys stores the cluster's keys in the cluster for two hours, encrypted with key.
 func (s Setup) UploadKeys(ctx context.Context, key string) error {

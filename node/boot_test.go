@@ -30,7 +30,8 @@ var controlPlaneSteps = strings.Fields(`
 	StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages RepairFiles WatchCertificates
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
 	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
-	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests FinishUpgrade ServeCluster PruneImages StartBackups`)
+	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AllowLoadBalancers FinishUpgrade ServeCluster
+	PruneImages StartBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -127,4 +128,15 @@ func TestANodeThatWasRemovedStaysOut(t *testing.T) {
 		_, err = admin.Configs(metav1.NamespaceSystem).Get(t.Context(), "node-2", metav1.GetOptions{})
 		assert.True(t, apierrors.IsNotFound(err), err)
 	})
+}
+
+func TestOnlyAControlPlaneWithoutPodsIsKeptFromLoadBalancers(t *testing.T) {
+	for spec, excluded := range map[string]bool{"": false, "allowSchedulingOnControlPlane: false": true} {
+		t.Run(spec, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				_, has := ready(t, nodetest.Options{Spec: spec}).node().Labels[corev1.LabelNodeExcludeBalancers]
+				assert.Equal(t, excluded, has)
+			})
+		})
+	}
 }

@@ -63,6 +63,7 @@ func (k *invocation) markControlPlane(ctx context.Context) error {
 		return err
 	}
 	metav1.SetMetaDataLabel(&node.ObjectMeta, kube.LabelControlPlane, "")
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
 	if k.NodeRegistration.Taints == nil {
 		node.Spec.Taints = []corev1.Taint{{Key: kube.LabelControlPlane, Effect: corev1.TaintEffectNoSchedule}}
 	}

@@ -24,6 +24,8 @@ const (
 
 	// PhaseEtcdStarted is recorded before any client can have written to etcd.
 	PhaseEtcdStarted = "etcd-started"
+	// PhaseLoadBalancers is recorded once a control plane that runs pods has lost the label that keeps traffic away.
+	PhaseLoadBalancers = "allow-load-balancers"
 	// PhaseEtcdVotes is recorded once a joining member has been promoted.
 	PhaseEtcdVotes = "etcd-votes"
 )

@@ -167,6 +167,17 @@ func (f *Formation) markAgainIfNeeded(ctx context.Context) error {
 	return nil
 }
 
+// AllowLoadBalancers is the step that lets load balancers send traffic to a control plane that runs pods. The cluster
+// may refuse that, so a task does it.
+func (f *Formation) AllowLoadBalancers(context.Context) error {
+	f.Host.Tasks.Start("allowing load balancers", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+		defer cancel()
+		return f.Cluster().Setup().AllowLoadBalancers(ctx, f.API.Admin())
+	})
+	return nil
+}
+
 // checkToken says if a join is stuck because its token has expired on the way.
 func (f *Formation) checkToken(ctx context.Context) error {
 	join := f.Cluster().Join()
