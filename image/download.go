@@ -28,6 +28,14 @@ var reconnect = retry.Backoff{First: 250 * time.Millisecond, Max: 2 * time.Secon
 
 var errChanged = errors.New("the file changed on the server during the download; try again")
 
+type unserved struct{ error }
+
+func (u unserved) Unwrap() error { return u.error }
+
+// IsUnserved reports whether err means that the server did not deliver the file: it was unreachable, refused, or sent a
+// page instead. That says nothing about the release.
+func IsUnserved(err error) bool { return errors.As(err, new(unserved)) }
+
 // download reads a URL at any offset, and resumes after a connection fails.
 type download struct {
 	url     string
@@ -82,7 +90,10 @@ func (d *download) read(ctx context.Context, p []byte, offset, until int64) (n i
 		}
 		return err
 	})
-	return n, cmp.Or(err, final)
+	if err = cmp.Or(err, final); err != nil && err != io.EOF { //nolint:errorlint // As above.
+		err = unserved{err}
+	}
+	return n, err
 }
 
 func (d *download) readOnce(ctx context.Context, p []byte, offset, until int64) (int, error) {

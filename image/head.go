@@ -57,6 +57,9 @@ func readHead(ctx context.Context, src *source) (*head, []byte, error) {
 		return nil, nil, err
 	}
 	indexed, err := sniff(start)
+	if err != nil && src.web != nil && strings.HasPrefix(http.DetectContentType(start), "text/") {
+		err = unserved{err} // A captive portal answers like this.
+	}
 	if !indexed {
 		return nil, start, src.contentError(err)
 	}

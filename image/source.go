@@ -123,7 +123,7 @@ func (s *source) checksum(ctx context.Context, limit int64) (checksum, error) {
 // case a retry may work.
 func (s *source) contentError(err error) error {
 	if err != nil && s.web != nil && s.web.changed.Load() {
-		return errChanged
+		return unserved{errChanged}
 	}
 	return retry.Permanent(err)
 }

@@ -11,10 +11,11 @@ const (
 	AreaServices Area = "services"
 	AreaEtcd     Area = "etcd"
 	AreaCluster  Area = "cluster"
+	AreaUpgrade  Area = "upgrade"
 )
 
 // Areas lists them all.
-var Areas = []Area{AreaDisk, AreaServices, AreaEtcd, AreaCluster}
+var Areas = []Area{AreaDisk, AreaServices, AreaEtcd, AreaCluster, AreaUpgrade}
 
 // Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the
 // metrics.

@@ -91,6 +91,9 @@ func (a Attempt) InProgress() bool {
 // AwaitsTurn reports whether this is a manual upgrade that is staged and queued for its turn.
 func (a Attempt) AwaitsTurn() bool { return a.Phase == Staged && a.Queued }
 
+// AwaitsServer reports whether the download stopped because its server didn't deliver the file.
+func (a Attempt) AwaitsServer() bool { return a.Phase == Interrupted && a.Reason != "" }
+
 // String describes the attempt in one line. It is empty if there has been no attempt.
 func (a Attempt) String() string {
 	name := "a release"
@@ -103,6 +106,9 @@ func (a Attempt) String() string {
 	case Staging:
 		return fmt.Sprintf("writing %s to slot %s", name, a.Slot)
 	case Interrupted:
+		if a.Reason != "" {
+			return fmt.Sprintf("writing %s to slot %s was interrupted: %s", name, a.Slot, a.Reason)
+		}
 		return fmt.Sprintf("writing %s to slot %s was interrupted", name, a.Slot)
 	case Staged:
 		if a.RetryReason != "" {

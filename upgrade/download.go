@@ -47,6 +47,9 @@ func (d *download) try(ctx context.Context) error {
 	if err != nil {
 		d.attempt.Reason = ReasonOf(err)
 	}
+	if d.order.AwaitsServerAfter(err) {
+		return retry.Permanent(err)
+	}
 	return err
 }
 

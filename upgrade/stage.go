@@ -30,7 +30,13 @@ type Order struct {
 	// Retry is the backoff for temporary errors, such as a lost connection. It is reset whenever the download has made
 	// progress.
 	Retry retry.Backoff
+	// OutlastsServer is true if a server that doesn't deliver the file only interrupts the attempt. The caller then
+	// calls Stage again later, and the slot is not locked meanwhile.
+	OutlastsServer bool
 }
+
+// AwaitsServerAfter reports whether the order still stands after that error of Stage.
+func (o Order) AwaitsServerAfter(err error) bool { return o.OutlastsServer && image.IsUnserved(err) }
 
 // Stage writes the order's release to the inactive slot and verifies it there. It records the outcome in the journal,
 // unless the slot was in use. It never touches the running system.
@@ -44,8 +50,14 @@ func (u Updater) Stage(ctx context.Context, order Order, progress func(image.Pro
 			Order: order.Key, ByHand: order.ByHand, Phase: Staging, Slot: u.Boot.Slot.Other(), Version: order.Version,
 			Retries: -1, Resume: last.Resume,
 		}}
+		if last.Order == order.Key && last.AwaitsServer() {
+			d.attempt.Retries, d.attempt.Reason = last.Retries, last.Reason
+		}
 		err = d.run(ctx)
 		attempt := d.attempt.afterStaging(err, ctx.Err() != nil)
+		if attempt.Phase == Failed && order.AwaitsServerAfter(err) {
+			attempt.Phase = Interrupted
+		}
 		slog.Info("upgrade: " + attempt.String())
 		return errors.Join(err, u.journal().Save(attempt))
 	})

@@ -56,6 +56,7 @@ func (u *Upgrades) Start(ctx context.Context) (err error) {
 	upgradeAgent := &agent.Agent{
 		Updater: updater, Client: u.API.Own(), Node: cluster.Spec.NodeName, TakesOrders: *cluster.Spec.EnableControlAgent,
 		MayGoDown: u.MayGoDown, GatewayAnswers: u.GatewayAnswers, Reboot: u.Host.SwitchSlots,
+		ReportDownload: func(err error) { u.Host.Tasks.Report("the download", err) },
 	}
 	u.Host.Tasks.Start("the upgrade agent", upgradeAgent.Run)
 	return nil

@@ -20,7 +20,7 @@ var checks = []struct {
 }{
 	{"config", config}, {"disk", disk}, {"link", link}, {"address", address}, {"gateway", gateway}, {"dns", dns},
 	{"clock", clock}, {"certificates", certificates}, {"services", services}, {"runtime", runtime},
-	{"etcd", etcd}, {"api", api}, {"cluster", onlyFaults}, {"boot", boot},
+	{"etcd", etcd}, {"api", api}, {"cluster", onlyFaults}, {"upgrade", onlyFaults}, {"boot", boot},
 }
 
 // onlyFaults is the check of an area that the doctor knows only through the agent.

@@ -37,6 +37,8 @@ type Agent struct {
 	// GatewayAnswers reports whether the gateway answers now. If it does, it must also answer during the trial.
 	GatewayAnswers func(context.Context) bool
 	Reboot         func() error
+	// ReportDownload is given the reason why a download waits, and nil when it no longer does.
+	ReportDownload func(error)
 
 	job         *job
 	rebooting   bool
@@ -130,7 +132,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	}
 	switch act {
 	case stage:
-		a.job = startJob(ctx, a.Updater, order)
+		a.job = startJob(ctx, a.Updater, order, serverRetry, a.ReportDownload)
 	case begin:
 		return a.begin(ctx, order)
 	case wait:

@@ -16,7 +16,12 @@ import (
 	"monok8s.io/monok8s/upgrade"
 )
 
-var downloadRetry = retry.Backoff{First: 5 * time.Second, Max: time.Minute, Attempts: 5}
+var (
+	// downloadRetry is for errors on this node, such as a failed write.
+	downloadRetry = retry.Backoff{First: 5 * time.Second, Max: time.Minute, Attempts: 5}
+	// serverRetry is for a server that doesn't deliver the file. It has no limit.
+	serverRetry = retry.Backoff{First: 5 * time.Second, Max: 5 * time.Minute}
+)
 
 // keyOf returns the key of an object's order. The key changes with the object's UID, release and retry count, so that
 // a recreated object or a corrected URL starts a new attempt.
@@ -35,7 +40,7 @@ func orderOf(p *v1alpha1.OSUpgradeProgress) (upgrade.Order, error) {
 		Key: keyOf(p), Source: release.URL, Checksum: release.Checksum, IndexChecksum: release.IndexChecksum,
 		AllowDowngrade: p.Spec.AllowDowngrade,
 		Profile:        image.Profile(cmp.Or(p.Spec.FlashProfile, v1alpha1.FlashBalanced)),
-		HealthTimeout:  upgrade.DefaultHealthTimeout, Retry: downloadRetry,
+		HealthTimeout:  upgrade.DefaultHealthTimeout, Retry: downloadRetry, OutlastsServer: true,
 	}
 	if p.Spec.HealthTimeout != nil {
 		order.HealthTimeout = p.Spec.HealthTimeout.Duration
