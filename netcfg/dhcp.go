@@ -125,7 +125,8 @@ func (c dhcpClient) message(client *nclient4.Client, kind dhcpv4.MessageType) (*
 		dhcpv4.WithOption(dhcpv4.OptMaxMessageSize(nclient4.MaxMessageSize)),
 		dhcpv4.WithRequestedOptions(dhcpv4.OptionSubnetMask, dhcpv4.OptionRouter, dhcpv4.OptionDomainNameServer,
 			dhcpv4.OptionHostName, dhcpv4.OptionDomainName, dhcpv4.OptionDNSDomainSearchList,
-			dhcpv4.OptionNTPServers, dhcpv4.OptionRenewTimeValue, dhcpv4.OptionRebindingTimeValue),
+			dhcpv4.OptionNTPServers, dhcpv4.OptionRenewTimeValue, dhcpv4.OptionRebindingTimeValue,
+			dhcpv4.OptionInterfaceMTU, dhcpv4.OptionClasslessStaticRoute),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("starting DHCP on %s: %w", c.link.name, err)

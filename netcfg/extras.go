@@ -26,11 +26,15 @@ type Link struct {
 	Addresses []netip.Prefix
 }
 
-// Route is a static route. A link-local router is assumed to be on the management link.
+// Route is a static route. A link-local router is assumed to be on the management link. In a lease, the router 0.0.0.0
+// means that the subnet is on the link itself.
 type Route struct {
-	To  netip.Prefix
-	Via netip.Addr
+	To  netip.Prefix `json:"to"`
+	Via netip.Addr   `json:"via"`
 }
+
+// ErrMTURefused means that a link can't carry packets of the requested size.
+var ErrMTURefused = errors.New("doesn't accept an MTU")
 
 // Extras are all static network settings other than the management link's IPv4 address. Calls must not overlap.
 type Extras struct {
@@ -128,7 +132,7 @@ func (p *extrasPass) resize() (err error) {
 			p.MTUs[size.index] = size.mtu
 		}
 		if failure := netlink.LinkSetMTU(size.handle(), size.wanted()); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s doesn't accept an MTU of %d: %w", size.name, size.wanted(), failure))
+			err = errors.Join(err, fmt.Errorf("%s %w of %d: %w", size.name, ErrMTURefused, size.wanted(), failure))
 		}
 	}
 	return err

@@ -19,6 +19,8 @@ const (
 	assumedLease   = time.Hour
 	// longestLease limits an infinite lease to a lifetime that the kernel accepts.
 	longestLease = 10 * 365 * 24 * time.Hour
+	// smallestLeasedMTU is what IPv6 needs. Some servers offer 576 by mistake.
+	smallestLeasedMTU = 1280
 )
 
 // lease is a validated DHCP answer. Its times are uptimes, because a board's clock may jump by decades after the
@@ -31,6 +33,8 @@ type lease struct {
 	Nameservers   []netip.Addr  `json:"nameservers,omitempty"`
 	SearchDomains []string      `json:"searchDomains,omitempty"`
 	TimeServers   []netip.Addr  `json:"timeServers,omitempty"`
+	MTU           int           `json:"mtu,omitempty"`
+	Routes        []Route       `json:"routes,omitempty"`
 	Hostname      string        `json:"hostname,omitempty"`
 	Renews        time.Duration `json:"renews"`  // T1
 	Rebinds       time.Duration `json:"rebinds"` // T2
@@ -83,6 +87,10 @@ func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 			break
 		}
 	}
+	l.addRoutes(reply.ClasslessStaticRoute())
+	if mtu, err := dhcpv4.GetUint16(dhcpv4.OptionInterfaceMTU, reply.Options); err == nil && mtu >= smallestLeasedMTU {
+		l.MTU = int(mtu)
+	}
 	l.Nameservers, l.TimeServers = firstServers(reply.DNS()), firstServers(reply.NTPServers())
 
 	length := min(reply.IPAddressLeaseTime(assumedLease), longestLease)
@@ -99,6 +107,21 @@ func parseLease(reply *dhcpv4.DHCPv4, asked time.Duration) (*lease, error) {
 	}
 	l.Renews, l.Rebinds, l.Expires = asked+t1, asked+t2, asked+length
 	return l, nil
+}
+
+// addRoutes takes the routes of option 121. A default route among them replaces the router option. RFC 3442 says to
+// ignore that option in any case, but many servers list only their extra routes.
+func (l *lease) addRoutes(offered []*dhcpv4.Route) {
+	for _, given := range slices.Backward(offered) { // The first route to a subnet wins.
+		route := Route{To: prefixOf(given.Dest).Masked(), Via: addrOf(given.Router)}
+		switch isDefault := route.To.Bits() == 0; {
+		case isDefault && isGateway(route.Via, l.Address):
+			l.Gateway = route.Via
+		case !isDefault && (route.Via.IsUnspecified() || isGateway(route.Via, l.Address)):
+			l.Routes = slices.DeleteFunc(l.Routes, func(r Route) bool { return r.To == route.To })
+			l.Routes = slices.Insert(l.Routes, 0, route)
+		}
+	}
 }
 
 func firstServers(ips []net.IP) (servers []netip.Addr) {

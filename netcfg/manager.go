@@ -131,7 +131,7 @@ func (m *Manager) moveTo(l link, state State) error {
 			return err
 		}
 	}
-	if err := routeDefault(l, state); err != nil {
+	if err := routeSite(l, state); err != nil {
 		return err
 	}
 	if len(stale) == 0 {

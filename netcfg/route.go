@@ -16,6 +16,7 @@ import (
 const (
 	routeProtocol = netlink.RouteProtocol(109)
 	staticMetric  = 50
+	leasedMetric  = 90
 	defaultMetric = 100
 	serviceMetric = 200
 	podMetric     = 300
@@ -70,22 +71,37 @@ func RoutePods(routes []PodRoute, s State) error {
 	return nil
 }
 
-func routeDefault(l link, s State) error {
-	var routes []netlink.Route
+// routeSite sets the default route, and the routes of the lease.
+func routeSite(l link, s State) error {
+	var defaults, leased []netlink.Route
 	if s.Gateway.IsValid() {
 		everywhere := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-		route := netlink.Route{
-			LinkIndex: l.index, Dst: ipNetOf(everywhere), Src: s.Address.Addr().AsSlice(), Gw: s.Gateway.AsSlice(),
-		}
-		if !s.Address.Contains(s.Gateway) {
-			route.SetFlag(netlink.FLAG_ONLINK)
-		}
-		routes = append(routes, route)
+		defaults = append(defaults, Route{To: everywhere, Via: s.Gateway}.on(l, s.Address))
 	}
-	if err := setRoutes(defaultMetric, routes); err != nil {
+	if err := setRoutes(defaultMetric, defaults); err != nil {
 		return fmt.Errorf("setting the default route of %s (gateway %s): %w", l.name, s.Gateway, err)
 	}
+	for _, route := range s.Routes {
+		leased = append(leased, route.on(l, s.Address))
+	}
+	if err := setRoutes(leasedMetric, leased); err != nil {
+		return fmt.Errorf("setting the routes of the DHCP lease on %s: %w", l.name, err)
+	}
 	return nil
+}
+
+// on returns the kernel's form of a route through a link with that address.
+func (r Route) on(l link, own netip.Prefix) netlink.Route {
+	route := netlink.Route{LinkIndex: l.index, Dst: ipNetOf(r.To), Src: own.Addr().AsSlice()}
+	if r.Via.IsUnspecified() {
+		route.Scope = netlink.SCOPE_LINK
+		return route
+	}
+	route.Gw = r.Via.AsSlice()
+	if !own.Contains(r.Via) {
+		route.SetFlag(netlink.FLAG_ONLINK)
+	}
+	return route
 }
 
 // setRoutes replaces this package's routes of one metric with want. It appends and then deletes, because netlink's

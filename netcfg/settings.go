@@ -34,6 +34,8 @@ type State struct {
 	Nameservers   []netip.Addr `json:"nameservers,omitempty"`
 	SearchDomains []string     `json:"searchDomains,omitempty"`
 	TimeServers   []netip.Addr `json:"timeServers,omitempty"` // of the lease
+	Routes        []Route      `json:"routes,omitempty"`      // of the lease
+	MTU           int          `json:"mtu,omitempty"`         // of the lease; it takes Extras to apply it
 	DHCP          bool         `json:"dhcp"`
 	NoCarrier     bool         `json:"noCarrier,omitempty"`
 }
@@ -42,7 +44,7 @@ func (s State) equal(o State) bool {
 	return s.Hostname == o.Hostname && s.Iface == o.Iface && s.MAC == o.MAC &&
 		s.Address == o.Address && s.Gateway == o.Gateway && s.DHCP == o.DHCP && s.NoCarrier == o.NoCarrier &&
 		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains) &&
-		slices.Equal(s.TimeServers, o.TimeServers)
+		slices.Equal(s.TimeServers, o.TimeServers) && slices.Equal(s.Routes, o.Routes) && s.MTU == o.MTU
 }
 
 func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }
@@ -66,7 +68,7 @@ func (s Settings) check() error {
 func (s Settings) over(l *lease) State {
 	state := State{Address: s.Address, DHCP: s.dhcp()}
 	if l != nil {
-		state.Address, state.Gateway = l.Address, l.Gateway
+		state.Address, state.Gateway, state.Routes, state.MTU = l.Address, l.Gateway, l.Routes, l.MTU
 		state.Nameservers, state.SearchDomains, state.TimeServers = l.Nameservers, l.SearchDomains, l.TimeServers
 	}
 	if s.Gateway.IsValid() && state.Address.IsValid() {

@@ -31,6 +31,7 @@ type agent struct {
 	identity   identity.Identity
 	management network.Management
 	links      network.Links
+	path       network.Path
 	kernel     machine.Kernel
 	clock      machine.Clock
 	storage    machine.Storage
@@ -90,8 +91,13 @@ func (a *agent) wireMachine(options Options) {
 	a.management = network.Management{
 		Host: h, Kernel: sys.network, Cluster: &a.identity,
 		Moved: func() { a.steps.Rerun(stepLinks, stepFirewall, stepIdentity) },
+		NewMTU: func() { a.steps.Rerun(stepLinks) },
 	}
-	a.links = network.Links{Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management}
+	a.links = network.Links{
+		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management,
+		Resized: func() { a.steps.Rerun(stepPods) },
+	}
+	a.path = network.Path{Host: h, Kernel: sys.network, Management: &a.management}
 	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
 	a.clock = machine.Clock{Host: h, Linux: sys.machine, Servers: a.management.TimeServers}
 	a.storage = machine.Storage{Host: h, Linux: sys.machine}

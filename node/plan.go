@@ -17,6 +17,7 @@ const (
 	stepLinks    = "ConfigureLinks"
 	stepFirewall = "ConfigureFirewall"
 	stepIdentity = "ValidateNodeIPAndAPIServerReachability"
+	stepPods     = "ConfigurePodNetwork"
 )
 
 type step = steps.Step
@@ -103,7 +104,7 @@ func (a *agent) plan() []*step {
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})
 		add(step{Name: "KeepRegistered", Run: a.registration.Keep, After: all(formed)})
 		crds := add(step{Name: "ApplyCRDs", Run: a.crds.Apply, After: all(formed), Skip: isWorker})
-		pods := add(step{Name: "ConfigurePodNetwork", Run: a.pods.Configure, After: all(formed), Grace: 2 * time.Minute,
+		pods := add(step{Name: stepPods, Run: a.pods.Configure, After: all(formed), Grace: 2 * time.Minute,
 			RerunOn: on(field.ManagementMTU)})
 		nodes = add(step{Name: "WatchNodes", Run: a.nodes.Watch, After: all(crds)})
 		members := add(step{Name: "WatchEtcd", Run: a.etcd.Watch, After: all(formed), Skip: isWorker})

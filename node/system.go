@@ -26,6 +26,7 @@ type system struct {
 	network interface {
 		network.ManagementKernel
 		network.LinksKernel
+		network.PathKernel
 		network.PodsKernel
 		HoldVirtualIP(context.Context, netcfg.State, netip.Addr, time.Duration) error
 	}

@@ -1,6 +1,9 @@
 package status
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Area is a part of a node that can have a fault. It is also the name of a check of `ctl doctor`.
 type Area string
@@ -8,6 +11,9 @@ type Area string
 // The areas.
 const (
 	AreaDisk     Area = "disk"
+	AreaLink     Area = "link"
+	AreaAddress  Area = "address"
+	AreaGateway  Area = "gateway"
 	AreaServices Area = "services"
 	AreaEtcd     Area = "etcd"
 	AreaCluster  Area = "cluster"
@@ -15,7 +21,7 @@ const (
 )
 
 // Areas lists them all.
-var Areas = []Area{AreaDisk, AreaServices, AreaEtcd, AreaCluster, AreaUpgrade}
+var Areas = []Area{AreaDisk, AreaLink, AreaAddress, AreaGateway, AreaServices, AreaEtcd, AreaCluster, AreaUpgrade}
 
 // Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the
 // metrics.
@@ -28,6 +34,15 @@ type Fault struct {
 }
 
 func (f Fault) Error() string { return f.Detail + "; " + f.Advice }
+
+// NarrowPath is the fault of a link on which only packets up to some size reach the gateway.
+func NarrowPath(gateway string, size int) Fault {
+	return Fault{
+		Area:   AreaGateway,
+		Detail: fmt.Sprintf("packets of %d bytes reach %s, but larger ones are dropped, so downloads stall", size, gateway),
+		Advice: fmt.Sprintf("set spec.network.managementMTU to %d, or have the DHCP server offer that MTU", size),
+	}
+}
 
 // Reason names a kind of Action. It is also the reason of the action's event.
 type Reason string

@@ -76,6 +76,7 @@ func examineNetwork(ctx context.Context, f *doctor.Facts, probes *sync.WaitGroup
 	network, link := f.Report.Network, linkOf(f.Report.Network)
 	if link.Address.IsValid() {
 		probes.Go(func() { f.GatewayAnswers = netcfg.GatewayAnswers(ctx, link) })
+		probes.Go(func() { f.LargestPacket, _ = netcfg.LargestPacket(ctx, link) }) // The agent reports an error.
 		probes.Go(func() {
 			rival, _ := netcfg.Rival(ctx, link) // An earlier check reports a link that can't ask.
 			f.Rival = rival.String()

@@ -51,6 +51,11 @@ func (Linux) GatewayAnswers(ctx context.Context, state netcfg.State) bool {
 	return netcfg.GatewayAnswers(ctx, state)
 }
 
+// LargestPacket pings the gateway.
+func (Linux) LargestPacket(ctx context.Context, state netcfg.State) (int, error) {
+	return netcfg.LargestPacket(ctx, state)
+}
+
 // EnableForwarding turns on IPv4 forwarding.
 func (Linux) EnableForwarding() error { return netcfg.EnableForwarding() }
 

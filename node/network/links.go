@@ -4,10 +4,12 @@ package network
 
 import (
 	"context"
+	"errors"
 
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/status"
 )
 
 const taskExtras = "links and routes"
@@ -26,14 +28,17 @@ type Links struct {
 	Kernel     LinksKernel
 	Cluster    Cluster
 	Management *Management
+	// Resized is called when the management link has got another MTU from its lease.
+	Resized func()
+
+	leasedMTU int // the one in force
 }
 
 // Configure is the step that sets up the links and routes, and keeps them so.
 func (l *Links) Configure(context.Context) error {
 	l.Host.Tasks.Stop(taskExtras)
-	extras := extraSettings(l.Host.Spec().Network, l.Management.State().Iface)
-	extras.StateDir = l.Host.Path(stateDir)
-	if err := l.Kernel.ApplyExtras(extras); err != nil {
+	extras, err := l.apply()
+	if err != nil {
 		return err
 	}
 	if len(extras.Links)+len(extras.Routes)+len(extras.Management.Addresses)+extras.Management.MTU > 0 {
@@ -43,6 +48,34 @@ func (l *Links) Configure(context.Context) error {
 		})
 	}
 	return nil
+}
+
+// apply returns the settings that are in force. A lease's MTU that the link refuses is only a warning, because the
+// node worked without it.
+func (l *Links) apply() (netcfg.Extras, error) {
+	state := l.Management.State()
+	extras := extraSettings(l.Host.Spec().Network, state.Iface)
+	extras.StateDir = l.Host.Path(stateDir)
+	leased := 0
+	if extras.Management.MTU == 0 {
+		leased, extras.Management.MTU = state.MTU, state.MTU
+	}
+	var warning error
+	err := l.Kernel.ApplyExtras(extras)
+	if leased != 0 && errors.Is(err, netcfg.ErrMTURefused) {
+		warning = status.Fault{
+			Area: status.AreaLink, Warning: true, Detail: "the MTU of the DHCP lease is not used: " + err.Error(),
+			Advice: "correct the DHCP server, or set spec.network.managementMTU",
+		}
+		leased, extras.Management.MTU = 0, 0
+		err = l.Kernel.ApplyExtras(extras)
+	}
+	l.Host.Tasks.Report("the MTU of the lease", warning)
+	if leased != l.leasedMTU {
+		l.leasedMTU = leased
+		l.Resized()
+	}
+	return extras, err
 }
 
 // ConfigureFirewall is the step that raises or lowers the firewall.

@@ -46,6 +46,8 @@ type Management struct {
 	Cluster Cluster
 	// Moved is called when the link or its address has become another.
 	Moved func()
+	// NewMTU is called when a lease has another MTU than the one before.
+	NewMTU func()
 
 	state    atomic.Pointer[netcfg.State] // Only the link's own task, or the step that replaces it, writes this.
 	forwards atomic.Bool
@@ -126,8 +128,12 @@ func (m *Management) observe(ctx context.Context) error {
 
 func (m *Management) setState(state netcfg.State) {
 	old := m.state.Swap(&state)
-	if old != nil && state.Address.IsValid() && (old.Iface != state.Iface || old.Address != state.Address) {
+	switch {
+	case old == nil || !state.Address.IsValid():
+	case old.Iface != state.Iface || old.Address != state.Address:
 		m.Moved()
+	case old.MTU != state.MTU:
+		m.NewMTU()
 	}
 }
 

@@ -5,6 +5,7 @@ package nodetest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
@@ -15,6 +16,8 @@ import (
 	"monok8s.io/monok8s/node/network"
 )
 
+const ethernetMTU, jumboMTU = 1500, 9000
+
 // Network stands in for network.Linux. It has one link, with a DHCP lease unless the config gives an address.
 type Network struct {
 	calls *Calls
@@ -22,6 +25,24 @@ type Network struct {
 	mu       sync.Mutex
 	state    netcfg.State
 	onChange func(netcfg.State) // is set while a manager keeps the link
+	// mtu is the link's, if that was set. largest is the largest packet that reaches the gateway, if there is a limit.
+	mtu, largest int
+}
+
+// DropPacketsOver makes the way to the gateway drop larger packets.
+func (n *Network) DropPacketsOver(size int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.largest = size
+}
+
+func (n *Network) LargestPacket(context.Context, netcfg.State) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.largest >= cmp.Or(n.mtu, ethernetMTU) {
+		return 0, nil
+	}
+	return n.largest, nil
 }
 
 // Change edits the link's state, as a DHCP server or a cable would, and tells the manager that keeps it.
@@ -103,6 +124,12 @@ func (n *Network) EnableForwarding() error { return n.calls.record("forward IPv4
 func (n *Network) EnableForwarding6(netcfg.State) error { return n.calls.record("forward IPv6") }
 
 func (n *Network) ApplyExtras(extras netcfg.Extras) error {
+	if extras.Management.MTU > jumboMTU {
+		return fmt.Errorf("eth0 %w", netcfg.ErrMTURefused)
+	}
+	n.mu.Lock()
+	n.mtu = extras.Management.MTU
+	n.mu.Unlock()
 	return n.calls.record("links %v routes %v", extras.Links, extras.Routes)
 }
 
@@ -123,7 +150,11 @@ func (n *Network) RaiseFirewall(_ context.Context, rules []allow.Rule) error {
 
 func (n *Network) LowerFirewall(context.Context) error { return n.calls.record("firewall down") }
 
-func (n *Network) MTU(string) (int, error) { return 1500, nil }
+func (n *Network) MTU(string) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return cmp.Or(n.mtu, ethernetMTU), nil
+}
 
 func (n *Network) StartPodNetwork(_ context.Context, pods netcfg.PodNetwork) error {
 	return n.calls.record("pod network %s mtu %d", pods.NodeSubnet, pods.MTU)

@@ -111,6 +111,8 @@ func gateway(f Facts) Finding {
 	case !f.GatewayAnswers:
 		return fail("check the router, the VLAN, and spec.network.managementGateway or the DHCP server",
 			"%s doesn't answer", router)
+	case f.LargestPacket > 0:
+		return findingOf(status.NarrowPath(router, f.LargestPacket))
 	}
 	return ok("%s answers", f.Report.Network.Gateway)
 }

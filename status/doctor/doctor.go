@@ -19,7 +19,9 @@ type Facts struct {
 	// Rival is the MAC address of another host that uses the node's IP address.
 	Rival          string
 	GatewayAnswers bool
-	Nameservers    []Probe
+	// LargestPacket is set if larger packets than this don't reach the gateway.
+	LargestPacket int
+	Nameservers   []Probe
 	// NTP is the time server that was queried. Offset is its time minus the node's.
 	NTP          *Probe
 	Offset       time.Duration
