@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -23,14 +24,15 @@ const (
 )
 
 // RouteServices routes subnets to the management link. A connection needs a route before the firewall can send it to a
-// pod, and a node may have no default route. The kernel removes the route with the address, so call this again from
-// OnChange. For a state without an address, it only removes the routes.
+// pod, and a node may have no default route. A subnet that has a route through a router gets none, because that would
+// hide the site's own hosts in it. The kernel removes the route with the address, so call this again from OnChange.
+// For a state without an address, it only removes the routes.
 func RouteServices(s State, subnets ...netip.Prefix) error {
 	var routes []netlink.Route
 	for _, subnet := range subnets {
 		if !isSubnet(subnet) {
 			return fmt.Errorf("the service subnet %q is not a subnet", subnet)
-		} else if !s.Address.IsValid() {
+		} else if !s.Address.IsValid() || s.routes(subnet) {
 			continue
 		}
 		l, err := netlink.LinkByName(s.Iface)
@@ -47,6 +49,13 @@ func RouteServices(s State, subnets ...netip.Prefix) error {
 		return fmt.Errorf("routing the services to %s: %w", s.Iface, err)
 	}
 	return nil
+}
+
+// routes reports whether the default route or another route of the state covers a whole subnet.
+func (s State) routes(subnet netip.Prefix) bool {
+	return subnet.Addr().Is4() && s.Gateway.IsValid() || slices.ContainsFunc(s.Routes, func(r Route) bool {
+		return r.To.Bits() <= subnet.Bits() && r.To.Contains(subnet.Addr())
+	})
 }
 
 // PodRoute leads to the pods of another node.

@@ -67,3 +67,19 @@ func TestAPathThatDropsLargePacketsIsFound(t *testing.T) {
 	assert.Zero(t, must(LargestPacket(t.Context(), state))(t))
 	assert.ErrorIs(t, Extras{Management: Link{Name: "eth0", MTU: 1 << 20}}.Apply(), ErrMTURefused)
 }
+
+func TestAHostOfTheSiteInTheServiceSubnetIsReachedThroughItsRouter(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	n := newNode(t)
+	n.port(0)
+	require.NoError(t, RouteServices(n.up(Settings{Address: static.Address}), services))
+	require.NoError(t, RouteServices(n.up(static), services))
+	assert.Equal(t, "192.0.2.1", must(netlink.RouteGet(net.IP{10, 100, 1, 1}))(t)[0].Gw.String())
+
+	state := n.up(Settings{Address: static.Address})
+	state.Routes = []Route{{To: prefix("10.0.0.0/8"), Via: addr("192.0.2.1")}}
+	require.NoError(t, RouteServices(state, services))
+	assert.Empty(t, n.routes())
+}

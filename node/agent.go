@@ -131,7 +131,7 @@ func (a *agent) wireControlPlane() {
 	}
 	a.formation = controlplane.Formation{
 		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Finder: finder, Lock: lock,
-		SettleIdentity: a.identity.Settle,
+		SettleIdentity: a.identity.Settle, CheckSubnets: a.management.CheckSubnets,
 	}
 	a.repair = controlplane.Repair{
 		Host: h, Cluster: a.cluster, API: &a.api, Runtime: &a.runtime, Lock: lock,

@@ -5,8 +5,10 @@ package node
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/node/nodetest"
@@ -33,5 +35,28 @@ func TestALeasedMTUThatTheLinkRefusesHoldsUpNoBoot(t *testing.T) {
 		b.switchOn()
 		b.awaitSaid("is Ready")
 		b.awaitProblem("the MTU of the DHCP lease is not used")
+	})
+}
+
+func TestNoClusterFormsInTheSitesOwnSubnet(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := install(t, nodetest.Options{Address: "10.96.0.50/24"})
+		b.switchOn()
+		time.Sleep(10 * time.Minute)
+		require.Len(t, b.status().Faults, 1)
+		assert.Contains(t, b.status().Faults[0].Error(), "overlaps spec.serviceSubnet, 10.96.0.0/12; give")
+		assert.Empty(t, b.Take("start kubelet"))
+
+		b.apply("serviceSubnet: 172.30.0.0/16")
+		b.awaitReady()
+	})
+}
+
+func TestAFormedClusterGoesOnInASubnetThatOverlapsItsOwn(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.Network.Lease("10.100.0.50/24")
+		b.await("the move", func() bool { return b.agents.Load() == 2 && b.status().Booted() })
+		b.awaitProblem("move the site to another subnet")
 	})
 }

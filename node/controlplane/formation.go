@@ -66,7 +66,10 @@ func (f *Formation) Decide(ctx context.Context) error {
 			return err
 		}
 	}
-	if !f.Joins() || !progress.NeedsDiscovery {
+	if !f.Joins() {
+		return f.CheckSubnets()
+	}
+	if !progress.NeedsDiscovery {
 		return nil
 	}
 	return f.discover(ctx, cluster)

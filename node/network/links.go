@@ -38,7 +38,8 @@ type Links struct {
 func (l *Links) Configure(context.Context) error {
 	l.Host.Tasks.Stop(taskExtras)
 	extras, err := l.apply()
-	if err != nil {
+	// A static route may have begun or ceased to cover the Services.
+	if err := errors.Join(err, l.Management.SyncPodSettings()); err != nil {
 		return err
 	}
 	if len(extras.Links)+len(extras.Routes)+len(extras.Management.Addresses)+extras.Management.MTU > 0 {

@@ -145,6 +145,8 @@ func (m *Management) SyncPodSettings() error {
 	m.syncing.Lock()
 	defer m.syncing.Unlock()
 	state, spec := m.State(), m.Cluster.Spec()
+	m.Host.Tasks.Report("the node's subnet", Overlap(spec, state.Address, m.formed()))
+	state.Routes = slices.Concat(state.Routes, staticRoutes(spec.Network))
 	err := m.Kernel.RouteServices(state, prefixes(spec.ServiceSubnet, spec.ServiceSubnetIPv6)...)
 	if err != nil || !state.Address.IsValid() {
 		return err
@@ -152,6 +154,14 @@ func (m *Management) SyncPodSettings() error {
 	servers := podNameservers(state, spec.PodSubnetIPv6 != "")
 	return netcfg.WriteResolvConf(m.Host.Path(kubeadm.ResolvConf), servers, state.SearchDomains)
 }
+
+func (m *Management) formed() bool {
+	identity, _ := m.Host.State().Journal().Identity() // The step that settles the identity reports an error.
+	return identity != nil
+}
+
+// CheckSubnets fails if a cluster that formed now would use addresses of the site.
+func (m *Management) CheckSubnets() error { return Overlap(m.Cluster.Spec(), m.State().Address, false) }
 
 // EnableForwarding lets the node route its pods' packets. IPv6 is included once the link is up.
 func (m *Management) EnableForwarding() error {

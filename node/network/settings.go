@@ -41,11 +41,15 @@ func extraSettings(spec v1alpha1.NetworkSpec, management string) netcfg.Extras {
 	if gateway, err := netip.ParseAddr(spec.ManagementIPv6Gateway); err == nil {
 		extras.Routes = append(extras.Routes, netcfg.Route{To: netip.PrefixFrom(netip.IPv6Unspecified(), 0), Via: gateway})
 	}
-	for _, r := range spec.Routes {
-		route := netcfg.Route{To: netip.MustParsePrefix(r.To), Via: netip.MustParseAddr(r.Via)}
-		extras.Routes = append(extras.Routes, route)
-	}
+	extras.Routes = append(extras.Routes, staticRoutes(spec)...)
 	return extras
+}
+
+func staticRoutes(spec v1alpha1.NetworkSpec) (routes []netcfg.Route) {
+	for _, r := range spec.Routes {
+		routes = append(routes, netcfg.Route{To: netip.MustParsePrefix(r.To), Via: netip.MustParseAddr(r.Via)})
+	}
+	return routes
 }
 
 // firewallRules lets in the pods, the node's neighbours to the kubelet and etcd, and anyone to what the node serves.
