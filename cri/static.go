@@ -48,6 +48,20 @@ func (c *Client) StopStaticPod(ctx context.Context, name string) error {
 	return nil
 }
 
+// StopDNSPods stops the sandboxes of the cluster's DNS on this node. The kubelet then makes new ones, each with a new
+// copy of the node's resolv.conf. It returns how many there were.
+func (c *Client) StopDNSPods(ctx context.Context) (int, error) {
+	reply, err := c.pods.ListPodSandbox(ctx, &runtime.ListPodSandboxRequest{Filter: &runtime.PodSandboxFilter{
+		State:         &runtime.PodSandboxStateValue{State: runtime.PodSandboxState_SANDBOX_READY},
+		LabelSelector: map[string]string{namespaceLabel: "kube-system", "k8s-app": "kube-dns"},
+	}})
+	for _, sandbox := range reply.GetItems() {
+		_, failure := c.pods.StopPodSandbox(ctx, &runtime.StopPodSandboxRequest{PodSandboxId: sandbox.Id})
+		err = errors.Join(err, failure)
+	}
+	return len(reply.GetItems()), err
+}
+
 // StaticPodRuns returns nil if a pod of the control plane is running. For one that keeps failing, the error has the
 // last line of its log.
 func (c *Client) StaticPodRuns(ctx context.Context, name string) error {

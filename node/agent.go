@@ -44,6 +44,7 @@ type agent struct {
 	api     kubeapi.Connection
 	nodes   kubeapi.Nodes
 	pods    network.Pods
+	resolver network.Resolver
 
 	kubelet      controlplane.Kubelet
 	formation    controlplane.Formation
@@ -120,6 +121,10 @@ func (a *agent) wireContainers() {
 	a.nodes = kubeapi.Nodes{Host: h, API: &a.api, Pods: &a.pods}
 	a.pods = network.Pods{
 		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management, OwnNode: a.api.OwnNode,
+	}
+	a.resolver = network.Resolver{
+		Host: h, Management: &a.management,
+		StopDNSPods: func(ctx context.Context) (int, error) { return a.runtime.Client().StopDNSPods(ctx) },
 	}
 }
 

@@ -81,7 +81,8 @@ func (a *agent) plan() []*step {
 		images = add(step{Name: "LoadWorkloadImages", Run: a.images.PullWorkloads, After: all(images), NonBlocking: true})
 
 		// The files of Kubernetes, and the kubelet.
-		repair := add(step{Name: "RepairFiles", Run: a.repair.Files, After: all(runtime)})
+		resolver := add(step{Name: "FollowNameservers", Run: a.resolver.Follow, After: all(runtime)})
+		repair := add(step{Name: "RepairFiles", Run: a.repair.Files, After: all(resolver)})
 		add(step{Name: "WatchCertificates", Run: a.certificates.Watch, After: all(repair)})
 		decided := add(step{Name: "WaitForExistingClusterIfNeeded", Run: a.formation.Decide, After: all(repair),
 			Grace: 2 * time.Minute})

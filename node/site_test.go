@@ -3,6 +3,7 @@
 package node
 
 import (
+	"errors"
 	"net/netip"
 	"testing"
 	"time"
@@ -58,5 +59,34 @@ func TestAFormedClusterGoesOnInASubnetThatOverlapsItsOwn(t *testing.T) {
 		b.Network.Lease("10.100.0.50/24")
 		b.await("the move", func() bool { return b.agents.Load() == 2 && b.status().Booted() })
 		b.awaitProblem("move the site to another subnet")
+	})
+}
+
+func TestTheClustersDNSFollowsTheNameservers(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := install(t, nodetest.Options{})
+		lease := func(first, second string) {
+			b.Network.Change(func(s *netcfg.State) {
+				s.Nameservers = []netip.Addr{netip.MustParseAddr(first), netip.MustParseAddr(second)}
+			})
+			time.Sleep(20 * time.Second)
+		}
+		lease("192.0.2.53", "192.0.2.54")
+		b.switchOn()
+		b.awaitReady()
+		lease("192.0.2.54", "192.0.2.53")
+		assert.Empty(t, b.Take("stop DNS"), "only the order has changed")
+
+		lease("192.0.2.54", "192.0.2.55")
+		assert.Len(t, b.Take("stop DNS"), 1)
+		require.Len(t, b.status().Actions, 1)
+		assert.Contains(t, b.status().Actions[0].Message, "192.0.2.55")
+
+		b.Fail("stop DNS", errors.New("the runtime is busy"))
+		lease("192.0.2.56", "192.0.2.57")
+		b.awaitProblem("new nameservers: the runtime is busy")
+		b.Fail("stop DNS", nil)
+		b.awaitReady()
+		assert.Len(t, b.status().Actions, 2)
 	})
 }

@@ -38,6 +38,7 @@ type Client interface {
 	RemoveImage(ctx context.Context, ref string) error
 	StaticPodRuns(ctx context.Context, name string) error
 	StopStaticPod(ctx context.Context, name string) error
+	StopDNSPods(context.Context) (int, error)
 	StopPods(context.Context) error
 }
 

@@ -52,6 +52,8 @@ type Management struct {
 	state    atomic.Pointer[netcfg.State] // Only the link's own task, or the step that replaces it, writes this.
 	forwards atomic.Bool
 	syncing  sync.Mutex // keeps a sync with an older state from overwriting one with a newer
+	// podNameservers are those in the pods' resolv.conf. syncing guards them.
+	podNameservers []netip.Addr
 }
 
 // State returns the link's present state. It is zero until the link has first been up.
@@ -152,7 +154,18 @@ func (m *Management) SyncPodSettings() error {
 		return err
 	}
 	servers := podNameservers(state, spec.PodSubnetIPv6 != "")
-	return netcfg.WriteResolvConf(m.Host.Path(kubeadm.ResolvConf), servers, state.SearchDomains)
+	if err := netcfg.WriteResolvConf(m.Host.Path(kubeadm.ResolvConf), servers, state.SearchDomains); err != nil {
+		return err
+	}
+	m.podNameservers = servers
+	return nil
+}
+
+// PodNameservers returns those that a pod gets if it starts now.
+func (m *Management) PodNameservers() []netip.Addr {
+	m.syncing.Lock()
+	defer m.syncing.Unlock()
+	return slices.Clone(m.podNameservers)
 }
 
 func (m *Management) formed() bool {

@@ -182,3 +182,5 @@ func (r *Runtime) StopStaticPod(ctx context.Context, name string) error {
 }
 
 func (r *Runtime) StopPods(context.Context) error { return r.calls.record("stop pods") }
+
+func (r *Runtime) StopDNSPods(context.Context) (int, error) { return 1, r.calls.record("stop DNS pods") }
