@@ -76,7 +76,7 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 	want := m.linkSelector()
 	for {
 		links, raiseErr := m.raiseLinks(want)
-		chosen, err := want.choose(links, m.hasAddress)
+		chosen, err := want.choose(m.silentPortsLast(links), m.hasAddress)
 		if err == nil && chosen.up {
 			return chosen, nil
 		}
@@ -85,7 +85,7 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 		case <-driversLoaded:
 			if want.remembered && !slices.ContainsFunc(links, want.matches) {
 				slog.Warn("the link that this node used before is gone; choosing again", "mac", want.mac)
-				want = linkSelector{}
+				want, m.boot.Memory.MAC = linkSelector{}, ""
 			}
 		case <-ctx.Done():
 			if raiseErr != nil {

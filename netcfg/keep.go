@@ -83,6 +83,9 @@ func (k *monitor) reconcile(ctx context.Context) (time.Duration, error) {
 		k.boot.Lease, k.nextAsk = nil, 0
 	}
 	l, err := k.currentLink()
+	if err == nil && k.searching() {
+		l, err = k.searchFrom(ctx, l)
+	}
 	if err != nil {
 		k.state.NoCarrier = true
 		if k.state.DHCP && k.boot.Lease == nil {
@@ -97,6 +100,8 @@ func (k *monitor) reconcile(ctx context.Context) (time.Duration, error) {
 	k.report()
 
 	switch {
+	case k.searching():
+		return searchEvery, nil
 	case !k.Settings.dhcp(), !l.carrier && k.boot.Lease == nil:
 		return idle, nil
 	case !l.carrier:
@@ -128,6 +133,17 @@ func (k *monitor) currentLink() (link, error) {
 	if err != nil {
 		return link{}, err
 	}
+	return k.onVLAN(port)
+}
+
+// searchFrom returns the link for a static address, which may be on another port than current.
+func (k *monitor) searchFrom(ctx context.Context, current link) (link, error) {
+	port, err := portOf(current)
+	if err != nil {
+		return link{}, err
+	}
+	port = k.search(ctx, port)
+	k.want = k.linkSelector()
 	return k.onVLAN(port)
 }
 

@@ -27,6 +27,7 @@ type link struct {
 	name, mac   string
 	up, carrier bool
 	physical    bool
+	received    bool // any packet so far
 	mtu         int
 	// vlan is the link's VLAN ID, if it has one, and parent is then the index of its port.
 	vlan, parent int
@@ -42,6 +43,7 @@ func linkOf(l netlink.Link) link {
 		vlan:     id,
 		parent:   a.ParentIndex,
 		mtu:      a.MTU,
+		received: a.Statistics != nil && a.Statistics.RxPackets > 0,
 		index:    a.Index,
 		name:     a.Name,
 		mac:      a.HardwareAddr.String(),

@@ -46,6 +46,9 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
+	if m.searching() {
+		port = m.search(ctx, port)
+	}
 	rememberPort(m.StateDir, m.Settings.Iface, port)
 	l, err := m.onVLAN(port)
 	if err != nil {
@@ -55,13 +58,16 @@ func (m *Manager) Up(ctx context.Context) (State, error) {
 		m.boot.Lease = nil
 	} else if !m.boot.Lease.validOn(l, uptime.Now()) {
 		if m.boot.Lease, err = m.dhcpClient(l).acquire(ctx, m.boot.Memory.Address); err != nil {
+			m.noteUnanswered(port)
 			return State{}, err
 		}
 	}
 	if err := m.apply(l); err != nil {
 		return State{}, err
 	}
-	m.lowerOthers(port)
+	if !m.searching() {
+		m.lowerOthers(port)
+	}
 	return m.state, nil
 }
 
@@ -84,7 +90,7 @@ func (kept memory) withChoices(s Settings, l link, leased *lease) memory {
 	if leased != nil {
 		kept.Address, offered = leased.Address.Addr(), leased.Hostname
 	}
-	if s.Iface+s.MAC == "" {
+	if s.Iface+s.MAC == "" && leased != nil {
 		kept.MAC = l.mac
 	}
 	if s.Hostname == "" {

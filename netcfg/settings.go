@@ -22,6 +22,8 @@ type Settings struct {
 	Gateway       netip.Addr
 	Nameservers   []netip.Addr
 	SearchDomains []string
+	// Taken has the names and MACs of ports that have another use. A static address is never moved to one.
+	Taken []string
 }
 
 // State is the network configuration in force.

@@ -83,3 +83,44 @@ func TestAHostOfTheSiteInTheServiceSubnetIsReachedThroughItsRouter(t *testing.T)
 	require.NoError(t, RouteServices(state, services))
 	assert.Empty(t, n.routes())
 }
+
+// emptyCage adds a port that has a carrier, and nothing behind it.
+func (n node) emptyCage(number int) {
+	n.port(number).onLink(func(l netlink.Link) error {
+		return netlink.AddrDel(l, &netlink.Addr{IPNet: ipNetOf(prefix("192.0.2.1/24"))})
+	})
+}
+
+func TestAStaticAddressLeavesAPortWithNothingBehindIt(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	n := newNode(t)
+	n.emptyCage(0)
+	lan := n.port(1)
+	lan.unplug()
+	assert.Equal(t, "eth0", n.up(static).Iface)
+
+	n.reboot()
+	changes, stop := n.keep(static)
+	lan.plug()
+	n.await(changes, func(s State) bool { return s.Iface == "eth1" })
+	stop()
+	assert.Empty(t, n.addresses("eth0"))
+
+	n.reboot()
+	lan.unplug()
+	assert.Equal(t, "eth1", n.up(static).Iface, "it has answered, so it is remembered")
+}
+
+func TestDHCPTriesEachPortInTurn(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	n := newNode(t)
+	n.emptyCage(0)
+	n.port(1).serveDHCP(office)
+	_, err := n.agent(Settings{}).Up(briefly(t))
+	require.ErrorContains(t, err, "no DHCP answer on eth0")
+	assert.Equal(t, "eth1", n.up(Settings{}).Iface)
+}

@@ -41,6 +41,8 @@ type bootRecord struct {
 	// VLAN is the one that the lease is from.
 	VLAN int   `json:"vlan,omitempty"`
 	Made vlans `json:"madeVLANs,omitempty"`
+	// Unanswered counts the attempts in vain to get a lease, by the index of the port.
+	Unanswered map[int]int `json:"unanswered,omitempty"`
 }
 
 var errDamaged = errors.New("is damaged")

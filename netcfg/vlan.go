@@ -44,6 +44,18 @@ func (made *vlans) onVLAN(port link, id int) (link, error) {
 	return l, err
 }
 
+// portOf returns the port that a VLAN is on. Any other link is its own port.
+func portOf(l link) (link, error) {
+	if l.vlan == 0 {
+		return l, nil
+	}
+	port, err := netlink.LinkByIndex(l.parent)
+	if err != nil {
+		return link{}, fmt.Errorf("finding the port of %s: %w", l.name, err)
+	}
+	return linkOf(port), nil
+}
+
 func (made *vlans) keepOnly(wanted ...int) (err error) {
 	*made = slices.DeleteFunc(*made, func(index int) bool {
 		if slices.Contains(wanted, index) {

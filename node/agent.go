@@ -39,11 +39,11 @@ type agent struct {
 	services   machine.Services
 	endpoints  endpoints.Endpoints
 
-	runtime containers.Runtime
-	images  containers.Images
-	api     kubeapi.Connection
-	nodes   kubeapi.Nodes
-	pods    network.Pods
+	runtime  containers.Runtime
+	images   containers.Images
+	api      kubeapi.Connection
+	nodes    kubeapi.Nodes
+	pods     network.Pods
 	resolver network.Resolver
 
 	kubelet      controlplane.Kubelet
@@ -91,7 +91,7 @@ func (a *agent) wireMachine(options Options) {
 	}
 	a.management = network.Management{
 		Host: h, Kernel: sys.network, Cluster: &a.identity,
-		Moved: func() { a.steps.Rerun(stepLinks, stepFirewall, stepIdentity) },
+		Moved:  func() { a.steps.Rerun(stepLinks, stepFirewall, stepIdentity) },
 		NewMTU: func() { a.steps.Rerun(stepLinks) },
 	}
 	a.links = network.Links{

@@ -48,7 +48,7 @@ func TestNoClusterFormsInTheSitesOwnSubnet(t *testing.T) {
 		assert.Contains(t, b.status().Faults[0].Error(), "overlaps spec.serviceSubnet, 10.96.0.0/12; give")
 		assert.Empty(t, b.Take("start kubelet"))
 
-		b.apply("serviceSubnet: 172.30.0.0/16")
+		b.Apply("serviceSubnet: 172.30.0.0/16")
 		b.awaitReady()
 	})
 }

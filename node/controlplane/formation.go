@@ -37,6 +37,8 @@ type Formation struct {
 	Lock    Lock
 	// SettleIdentity is called when a join has learned the cluster's settings.
 	SettleIdentity func(context.Context) error
+	// CheckSubnets is the last check before a new cluster is formed.
+	CheckSubnets func() error
 
 	joins       atomic.Bool
 	searchStart time.Time

@@ -55,7 +55,8 @@ func (r *Resolver) sync(ctx context.Context) error {
 			return err
 		}
 		if stopped > 0 {
-			r.Host.Act(status.DNSRestarted, "CoreDNS", "restarted the cluster's DNS, because the nameservers are now %s", now)
+			// Act reports its own failure.
+			_ = r.Host.Act(status.DNSRestarted, "CoreDNS", "restarted the cluster's DNS for the new nameservers %s", now)
 		}
 	}
 	return durable.WriteFile(r.Host.Path(servedFile), []byte(now), 0o644)

@@ -3,6 +3,7 @@
 package network
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"slices"
@@ -25,6 +26,11 @@ func linkSettings(spec v1alpha1.NetworkSpec) netcfg.Settings {
 	settings.Gateway, _ = netip.ParseAddr(spec.ManagementGateway)
 	for _, server := range spec.DNSNameservers {
 		settings.Nameservers = append(settings.Nameservers, netip.MustParseAddr(server))
+	}
+	for _, l := range spec.Links {
+		if l.VLAN == 0 {
+			settings.Taken = append(settings.Taken, cmp.Or(l.Name, kernelMAC(l.MAC)))
+		}
 	}
 	return settings
 }

@@ -183,4 +183,6 @@ func (r *Runtime) StopStaticPod(ctx context.Context, name string) error {
 
 func (r *Runtime) StopPods(context.Context) error { return r.calls.record("stop pods") }
 
-func (r *Runtime) StopDNSPods(context.Context) (int, error) { return 1, r.calls.record("stop DNS pods") }
+func (r *Runtime) StopDNSPods(context.Context) (int, error) {
+	return 1, r.calls.record("stop DNS pods")
+}
