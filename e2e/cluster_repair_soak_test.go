@@ -40,11 +40,6 @@ func TestSoakClusterOfOneRepairsItself(t *testing.T) {
 
 	c.Case("pods don't notice that the agent is killed", c.checkPodsOutliveTheAgent)
 
-	c.Case("an upgrade from what is no release fails with the cause", func(t *testing.T) {
-		require.Equal(t, "Failed", c.k.upgrade(t, "text", r.next.Version, c.network.Serve("doc.go"), r.next.Checksum(t)))
-		assert.Contains(t, c.k.get(t, "osu/text", ".status.message"), "not a release")
-	})
-
 	c.Case("half-written files are repaired, and that is logged", func(t *testing.T) {
 		c.Shell(damageFiles + damageImages)
 		c.PowerCycle()

@@ -42,6 +42,7 @@ var (
 		{"libc6-dev", "/usr/include/stdlib.h"},
 		{"libubootenv-tool", "fw_printenv"},
 		{"mtools", "mcopy"},
+		promtool,
 		{"u-boot-tools", "mkimage"},
 		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
@@ -97,10 +98,16 @@ func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
 		return fmt.Errorf("packages are missing; install them with:\n\n  sudo apt-get update && sudo apt-get %s",
 			strings.Join(install, " "))
 	}
+	install = slices.DeleteFunc(install, func(word string) bool { return word == promtool.pkg })
 	fmt.Fprintln(log, "Installing", strings.Join(packages, " "))
 	for _, args := range [][]string{{"update"}, install} {
 		apt := command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}
 		if _, err := apt.Run(ctx); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(packages, promtool.pkg) {
+		if err := addPromtool(ctx); err != nil {
 			return err
 		}
 	}
