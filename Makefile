@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
 	test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot soak-released
+	soak-boot soak-released soak-life
 .NOTPARALLEL:
 
 out/ctl:
@@ -131,7 +131,8 @@ SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
 FUZZTIME ?= 3m
-soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released e2e-node
+soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
+	soak-life e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -147,7 +148,7 @@ soak-fuzz:
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
 	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
-	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node)'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -165,6 +166,9 @@ soak-conformance: deps-test
 
 soak-released: deps-test
 	$(soak_e2e) -run '^TestSoakReleased'
+
+soak-life: deps-test
+	$(soak_e2e) -run '^TestSoakLife'
 
 soak-boot: deps-test
 	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -seed $(SEED) -cuts $(CUTS)

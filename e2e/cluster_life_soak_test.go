@@ -1,0 +1,163 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/status"
+)
+
+const smallEtcdQuota = `apiVersion: monok8s.io/v1alpha1
+kind: MonoKSConfig
+spec:
+  kubeadmPatch: |
+    kind: ClusterConfiguration
+    etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: "33554432"}]}}
+`
+
+const namespacesNeedATeam = `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: team-label}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+  validations:
+    - {expression: "has(object.metadata.labels) && 'team' in object.metadata.labels", message: it needs a team}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: team-label}
+spec: {policyName: team-label, validationActions: [Deny]}
+`
+
+func TestSoakLifeOfALoneNode(t *testing.T) {
+	r := buildReleases(t)
+	t.Parallel()
+	c := &lone{network: nstest.NewNetwork(t)}
+	c.Node = c.network.Blank(t, 1)
+	quota := filepath.Join(t.TempDir(), "monok8s.yaml")
+	require.NoError(t, os.WriteFile(quota, []byte(smallEtcdQuota), 0o644))
+	c.Install(r.old, "--config", c.Config(), "--config", quota)
+	c.PowerOn()
+	c.connect(t)
+	c.awaitSite("first")
+
+	c.Case("a load balancer may use the node", func(t *testing.T) {
+		assert.NotContains(t, getObject[corev1.Node](t, c.k, "node/"+c.Name).Labels, corev1.LabelNodeExcludeBalancers)
+	})
+
+	c.Case("the cluster's DNS follows the nameservers", func(t *testing.T) {
+		c.Shell(`echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig,
+			spec: {network: {dnsNameservers: [192.0.2.54]}}}' >/tmp/dns.yaml; ctl config patch /tmp/dns.yaml`)
+		c.Within(time.Minute, func() error {
+			_, err := c.Try(`set -- $(pidof coredns); test $# -gt 0 || exit
+				for pid; do grep 192.0.2.54 /proc/$pid/root/etc/resolv.conf || exit; done`)
+			return err
+		})
+		c.awaitSite("first")
+	})
+
+	c.Case("a frozen kubelet is restarted within two minutes", func(t *testing.T) {
+		frozen := pidOf(t, c.Node, "kubelet")
+		c.Shell(fmt.Sprint("kill -STOP ", frozen))
+		c.Within(2*time.Minute, func() error {
+			_, err := c.Try(fmt.Sprintf("! test -e /proc/%d && pidof kubelet", frozen))
+			return err
+		})
+		c.awaitEvent(status.ServiceRestarted)
+	})
+
+	c.Case("a deleted Node comes back", func(t *testing.T) {
+		subnet := c.k.get(t, "node/"+c.Name, ".spec.podCIDR")
+		c.k.run(t, "", "delete", "node", c.Name)
+		c.k.awaitOutput(subnet+" True", "get", "node", c.Name, "-o",
+			`jsonpath={.spec.podCIDR} {.status.conditions[?(@.type=="Ready")].status}`)
+		c.awaitEvent(status.NodeRestored)
+		c.WaitForReady()
+		c.awaitSite("first")
+	})
+
+	c.Case("a full etcd takes writes again once objects are deleted", func(t *testing.T) {
+		c.fillEtcd(t)
+		c.awaitFault(status.AreaEtcd, "full")
+		c.Shell("ctl etcd snapshot /tmp/while-full.tar.zst")
+		c.Eventually(func() error {
+			_, err := c.k.try("", "delete", "configmaps", "--selector=filler", "--wait=false")
+			return err
+		})
+		c.Eventually(func() error {
+			_, err := c.k.try("", "create", "configmap", "after-the-alarm")
+			return err
+		})
+		c.awaitEvent(status.EtcdDefragmented)
+	})
+
+	c.Case("a download waits for a server that sends a page", func(t *testing.T) {
+		served := filepath.Join(t.TempDir(), "release.img.zst")
+		require.NoError(t, os.WriteFile(served, []byte("<html>Sign in"), 0o644))
+		c.k.run(t, namespacesNeedATeam, "apply", "-f", "-")
+		c.k.order(t, "next", r.next.Version, c.network.Serve(served), r.next.Checksum(t))
+		c.awaitFault(status.AreaUpgrade, "an HTML page")
+
+		c.k.run(t, "", "delete", "clusterrolebinding", "kubeadm:cluster-admins")
+		replaceFile(t, served, r.next.File(t))
+		c.WaitUntil(func(report status.Report) bool { return report.Slot == "B" })
+	})
+
+	c.Case("the upgrade ends, without the admins' binding and under a policy for Namespaces", func(t *testing.T) {
+		c.WaitUntil(func(report status.Report) bool { return report.UpgradePhase == "committed" && report.Booted() })
+		assert.Equal(t, r.next.Version, c.Status().Version)
+	})
+}
+
+func (c *lone) awaitFault(area status.Area, text string) {
+	c.WaitUntil(func(report status.Report) bool {
+		return slices.ContainsFunc(report.Faults, func(f status.Fault) bool {
+			return f.Area == area && strings.Contains(f.Detail, text)
+		})
+	})
+}
+
+func (c *lone) awaitEvent(reason status.Reason) {
+	awaitObject(c.k, "events --field-selector=reason="+string(reason), func(events corev1.EventList) error {
+		if len(events.Items) == 0 {
+			return errors.New("there is no event " + string(reason))
+		}
+		return nil
+	})
+}
+
+// fillEtcd creates ConfigMaps with the label filler until etcd refuses one.
+func (c *lone) fillEtcd(t *testing.T) {
+	const object = `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": %q},
+		"metadata": {"generateName": "filler-", "labels": {"filler": ""}}}`
+	c.Eventually(func() error {
+		for range 50 {
+			_, err := c.k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
+			if err != nil && strings.Contains(err.Error(), "space exceeded") {
+				return nil
+			}
+		}
+		return errors.New("etcd is not full yet")
+	})
+	require.Contains(t, c.Shell("ctl etcd status || true"), "NOSPACE")
+}
+
+func replaceFile(t *testing.T, path, with string) {
+	require.NoError(t, os.Symlink(with, path+".new"))
+	require.NoError(t, os.Rename(path+".new", path))
+}
