@@ -9,12 +9,17 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 // The kubelet's labels on each container.
 const namespaceLabel, podLabel = "io.kubernetes.pod.namespace", "io.kubernetes.pod.name"
+
+// ErrUnreachable means that no connection to the runtime could be made.
+var ErrUnreachable = errors.New("the runtime doesn't answer")
 
 // Client talks to a container runtime.
 type Client struct {
@@ -46,7 +51,9 @@ func NewClient(endpoint, node string) (*Client, error) {
 // Ready returns nil if the runtime can run containers.
 func (c *Client) Ready(ctx context.Context) error {
 	reply, err := c.pods.Status(ctx, &runtime.StatusRequest{})
-	if err != nil {
+	if status.Code(err) == codes.Unavailable {
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	} else if err != nil {
 		return fmt.Errorf("the runtime doesn't answer: %w", err)
 	}
 	for _, condition := range reply.GetStatus().GetConditions() {

@@ -116,18 +116,20 @@ func (l phaseLists) afterAPIServer(record state.Record) (phases []phase) {
 			// The node once joined, and has since restored a backup. Its old token and key must not become valid again.
 			l.cluster.Spec.BootstrapToken, l.cluster.Spec.ControlPlaneCertKey = "", ""
 		}
-		phases = l.clusterObjects()
+		phases = l.clusterObjects(record)
 	case !l.cluster.IsWorker():
-		phases = []phase{l.init(state.PhaseMarkControlPlane, "")}
+		phases = []phase{l.markControlPlane(record)}
 	}
 	return append(phases, phase{name: state.PhaseKubeletFinalize, work: l.cluster.Kubelet().useRotatingCertificate})
 }
 
 // clusterObjects returns the phases that fill a new cluster.
-func (l phaseLists) clusterObjects() []phase {
+func (l phaseLists) clusterObjects(record state.Record) []phase {
 	spec := l.cluster.Spec
-	token := l.init(state.PhaseBootstrapToken, "--skip-token-print")
-	token.secret = spec.BootstrapToken
+	token := phase{name: state.PhaseBootstrapToken, secret: spec.BootstrapToken, work: func(ctx context.Context) error {
+		kubeadm := runner{cluster: l.cluster, asAgent: record.IsDone(state.PhaseKubeletFinalize)}
+		return kubeadm.initPhase(ctx, state.PhaseBootstrapToken+" --skip-token-print")
+	}}
 	addons := "all"
 	if spec.DisableKubeProxy {
 		addons = "coredns" // A phase that is run alone ignores proxy.disabled.
@@ -135,7 +137,7 @@ func (l phaseLists) clusterObjects() []phase {
 	phases := []phase{
 		{name: state.PhaseEtcdStarted, work: func(context.Context) error { return etcd.DataOf(l.cluster.Root).Sync() }},
 		l.init(state.PhaseUploadConfig, "all"),
-		l.init(state.PhaseMarkControlPlane, ""),
+		l.markControlPlane(record),
 		token,
 		l.init(state.PhaseAddon, addons),
 	}
@@ -143,6 +145,15 @@ func (l phaseLists) clusterObjects() []phase {
 		phases = append(phases, l.uploadCerts())
 	}
 	return phases
+}
+
+// markControlPlane uses kubeadm only the first time. Its phase takes no credential but the admins', and would bring
+// back their binding if that was deleted.
+func (l phaseLists) markControlPlane(record state.Record) phase {
+	if record.IsDone(state.PhaseKubeletFinalize) {
+		return phase{name: state.PhaseMarkControlPlane, work: l.cluster.Setup().mark}
+	}
+	return l.init(state.PhaseMarkControlPlane, "")
 }
 
 func (l phaseLists) uploadCerts() phase {

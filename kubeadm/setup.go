@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -67,6 +70,28 @@ func (s Setup) Finish(ctx context.Context) error {
 // MarkAgain makes the next Finish give the Node a control plane's label and taint again.
 func (s Setup) MarkAgain() error {
 	return s.cluster.journal().Forget(state.PhaseMarkControlPlane, state.PhaseLoadBalancers)
+}
+
+func (s Setup) mark(ctx context.Context) error {
+	admin, err := s.cluster.API().Admin()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.cluster.Timeout(time.Minute))
+	defer cancel()
+	node, err := admin.Nodes().Get(ctx, s.cluster.Spec.NodeName, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	marked := node.DeepCopy()
+	metav1.SetMetaDataLabel(&marked.ObjectMeta, kube.LabelControlPlane, "")
+	metav1.SetMetaDataLabel(&marked.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
+	taint := corev1.Taint{Key: kube.LabelControlPlane, Effect: corev1.TaintEffectNoSchedule}
+	if !*s.cluster.Spec.AllowSchedulingOnControlPlane && !slices.Contains(node.Spec.Taints, taint) {
+		marked.Spec.Taints = append(marked.Spec.Taints, taint)
+	}
+	_, err = kube.Change(ctx, admin.Nodes(), node, marked)
+	return err
 }
 
 // AllowLoadBalancers removes the label with which kubeadm keeps load balancers from a control plane, if this one runs

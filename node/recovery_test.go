@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/node/nodetest"
@@ -105,5 +106,15 @@ func TestAnAgentThatKeepsHangingEndsInAReboot(t *testing.T) {
 		b.awaitReady()
 		assert.Equal(t, []string{"AgentRestarted agent", "AgentRestarted agent", "AgentRestarted agent", "Rebooted agent"},
 			b.actions())
+	})
+}
+
+func TestARuntimeThatNeverOpensItsSocketIsRestartedButNotSoon(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.Fail("ask runtime", cri.ErrUnreachable)
+		time.Sleep(10 * time.Minute)
+		assert.Empty(t, b.actions())
+		b.awaitProblem("containerd has hung (it doesn't open its socket)")
 	})
 }

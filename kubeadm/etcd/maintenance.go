@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -28,16 +29,23 @@ const (
 	// Below leastUnused, a database that is far from its quota isn't worth the pause or the wear on the flash.
 	leastUnused = 100 << 20
 	tidyEvery   = 24 * time.Hour
+	// restWhileFull is short, because etcd refuses writes meanwhile.
+	restWhileFull = 2 * time.Minute
 )
 
 // plan decides what is due, given the members' usage.
 func (k *Maintenance) plan(members []Usage, now time.Time) (due work) {
 	since := now.Sub(k.defragmentedAt)
-	if since < 20*k.took || slices.ContainsFunc(members, Usage.Corrupt) {
-		return due // No member spends more than a twentieth of its time being rewritten.
-	}
 	full := slices.ContainsFunc(members, Usage.Full)
-	allAnswer := !slices.ContainsFunc(members, func(u Usage) bool { return u.Error != "" })
+	rest := 20 * k.took // No member spends more than a twentieth of its time being rewritten.
+	if full {
+		rest = min(rest, max(k.took, restWhileFull))
+	}
+	if since < rest || slices.ContainsFunc(members, Usage.Corrupt) {
+		return due
+	}
+	// While a member is down, the rewrite of another pauses the whole cluster.
+	allAnswer := !slices.ContainsFunc(members, Usage.silent)
 	due.compact = full || slices.ContainsFunc(members, Usage.NearQuota) && now.Sub(k.compactedAt) >= compactEvery
 	for _, u := range members {
 		unused := u.Size - u.InUse
@@ -45,7 +53,7 @@ func (k *Maintenance) plan(members []Usage, now time.Time) (due work) {
 		// A member that is larger than another was rewritten before its compaction had ended.
 		isLarger := func(other Usage) bool { return other.Error == "" && u.Size-other.Size >= u.Quota/10 }
 		mayHaveShrunk := full && (u.Revision != k.revision || slices.ContainsFunc(members, isLarger))
-		isUrgent := u.NearQuota() && (unused >= u.Quota/10 || mayHaveShrunk)
+		isUrgent := u.NearQuota() && (allAnswer || full) && (unused >= u.Quota/10 || mayHaveShrunk)
 		isUntidy := allAnswer && since >= tidyEvery && unused >= max(leastUnused, u.Size/2)
 		if isUrgent || isUntidy {
 			due.defragment = append(due.defragment, u)
@@ -93,6 +101,15 @@ func (m Member) checkLeads(ctx context.Context) error {
 	return err
 }
 
+// checkAllAnswer keeps two members from being rewritten at once. One that is being rewritten doesn't answer.
+func (m Member) checkAllAnswer(ctx context.Context) error {
+	members, err := m.Usage(ctx)
+	if i := slices.IndexFunc(members, Usage.silent); i >= 0 {
+		return fmt.Errorf("%s doesn't answer, and may be being defragmented already; try again later", members[i].Name)
+	}
+	return err
+}
+
 // Reclaim compacts etcd, defragments every member, and lets a full etcd take writes again, whether or not that is due.
 func (m Member) Reclaim(ctx context.Context) ([]Usage, error) {
 	if err := m.Compact(ctx); err != nil {
@@ -102,7 +119,7 @@ func (m Member) Reclaim(ctx context.Context) ([]Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.Defragment(ctx, members, context.Context.Err); err != nil {
+	if err := m.Defragment(ctx, members, m.checkAllAnswer); err != nil {
 		return nil, err
 	}
 	return m.AllowWrites(ctx)

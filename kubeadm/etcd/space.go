@@ -54,6 +54,8 @@ func (u Usage) Corrupt() bool {
 	return slices.Contains(u.Alarms, etcdserverpb.AlarmType_CORRUPT.String())
 }
 
+func (u Usage) silent() bool { return u.Error != "" && !u.Learner }
+
 // NearQuota reports whether the database is large enough for the node to act.
 func (u Usage) NearQuota() bool { return u.Error == "" && 100*u.Size >= NearQuotaPercent*u.Quota }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/cri"
@@ -69,6 +70,9 @@ type Runtime struct {
 	// running has the settings of the process, or nil if there is none. Only Start uses it and wiped.
 	running *cri.Settings
 	wiped   bool
+	// closedSince is when Answers first found the socket of the process closedPID closed. Only Answers uses them.
+	closedSince time.Time
+	closedPID   int
 }
 
 // Client returns nil until the runtime has first been started.
@@ -99,12 +103,35 @@ func (r *Runtime) Start(ctx context.Context) error {
 	return err
 }
 
+// startTime is how long a process of the runtime may take to open its socket. It reads its whole store first.
+const startTime = 10 * time.Minute
+
 // Answers fails if the runtime has hung. An error that it gives in time is no hang.
 func (r *Runtime) Answers(ctx context.Context) error {
-	if client := r.Client(); client != nil && client.Ready(ctx) != nil && ctx.Err() != nil {
+	client := r.Client()
+	if client == nil {
+		return nil
+	}
+	switch err := client.Ready(ctx); {
+	case err != nil && ctx.Err() != nil:
 		return errors.New("its socket doesn't answer")
+	case !errors.Is(err, cri.ErrUnreachable):
+		r.closedSince = time.Time{}
+	case r.closedSince.IsZero() || r.closedPID != r.pid():
+		r.closedSince, r.closedPID = time.Now(), r.pid()
+	case time.Since(r.closedSince) > startTime:
+		return errors.New("it doesn't open its socket")
 	}
 	return nil
+}
+
+func (r *Runtime) pid() int {
+	for _, service := range r.Supervisor.States() {
+		if service.Name == r.Host.Runtime.Name {
+			return service.PID
+		}
+	}
+	return 0
 }
 
 func (r *Runtime) stop() {

@@ -3,6 +3,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -51,10 +52,10 @@ func (c *CRDs) apply(ctx context.Context) error {
 		object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
 		_, err = admin.Namespaces().Create(ctx, object, metav1.CreateOptions{})
 	}
-	if err == nil || apierrors.IsAlreadyExists(err) {
-		err = admin.Apply(ctx, v1alpha1.Manifests())
+	if apierrors.IsAlreadyExists(err) {
+		err = nil
 	}
-	return explainRule(err)
+	return cmp.Or(explainRule(admin.Apply(ctx, v1alpha1.Manifests())), explainRule(err))
 }
 
 // explainRule turns the refusal of an admission policy or a webhook into a fault. It leaves any other error.

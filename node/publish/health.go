@@ -4,6 +4,7 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,9 +27,17 @@ const ConditionProblem corev1.NodeConditionType = "MonoKSProblem"
 func (p *Publisher) publishHealth(ctx context.Context, report status.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
+	err := p.publishActions(ctx)
+	if report.Trial {
+		return err // The release that a trial falls back on may not know the condition, and would never clear it.
+	}
+	return errors.Join(err, p.publishCondition(ctx, conditionOf(report)))
+}
+
+func (p *Publisher) publishActions(ctx context.Context) error {
 	for _, action := range p.Host.Actions.Unpublished() {
 		kind := corev1.EventTypeWarning
-		if action.Reason == status.EtcdDefragmented {
+		if action.Reason == status.EtcdDefragmented || action.Reason == status.DNSRestarted {
 			kind = corev1.EventTypeNormal
 		}
 		if err := p.createEvent(ctx, action.Time, kind, string(action.Reason), action.Message); err != nil {
@@ -38,10 +47,7 @@ func (p *Publisher) publishHealth(ctx context.Context, report status.Report) err
 			return err
 		}
 	}
-	if report.Trial {
-		return nil // The release that a trial falls back on may not know the condition, and would never clear it.
-	}
-	return p.publishCondition(ctx, conditionOf(report))
+	return nil
 }
 
 func (p *Publisher) publishCondition(ctx context.Context, want corev1.NodeCondition) error {

@@ -22,7 +22,8 @@ type Manifests struct {
 	Nodes *kubeapi.Nodes
 }
 
-// Apply is the step that applies them, or leaves that to a task while other nodes have another release.
+// Apply is the step that applies them, or leaves that to a task while other nodes have another release or a rule in the
+// cluster refuses one.
 // Only the committed release applies its manifests. Another would undo that one's objects, and delete some.
 func (m *Manifests) Apply(ctx context.Context) error {
 	if committed, err := m.Host.Updater().IsCommitted(); err != nil {
@@ -31,11 +32,13 @@ func (m *Manifests) Apply(ctx context.Context) error {
 		m.Host.Detail("Slot %s is not the committed one, so its manifests are not applied", m.Host.Boot.Slot)
 		return nil
 	}
-	blocker := m.blocker()
-	if blocker == "" {
-		return m.apply(ctx)
+	if blocker := m.blocker(); blocker == "" {
+		if err := m.apply(ctx); !kube.RefusedByRule(err) {
+			return err
+		}
+	} else {
+		m.Host.Detail("The release's manifests wait, as %s has another release", blocker)
 	}
-	m.Host.Detail("The release's manifests wait, as %s has another release", blocker)
 	applied := false
 	return m.Nodes.Follow("the release's manifests", func(ctx context.Context) error {
 		if applied || m.blocker() != "" {

@@ -7,6 +7,7 @@ package publish
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -56,7 +57,7 @@ type Publisher struct {
 func (p *Publisher) Start(ctx context.Context) error {
 	p.installID = p.Host.State().Journal().InstallID()
 	err := explainRule(p.publish(ctx, p.Report()))
-	if err != nil && !isRuleFault(err) {
+	if err != nil && !isRuleFault(err) && !lacksNamespace(err) {
 		return err
 	}
 	p.Host.Tasks.StartLoop(tasks.Loop{
@@ -64,6 +65,13 @@ func (p *Publisher) Start(ctx context.Context) error {
 		Retry: retry.Backoff{First: time.Second, Max: 10 * time.Second}, Grace: p.Cluster().Timeout(time.Minute),
 	})
 	return nil
+}
+
+// lacksNamespace reports whether the config's namespace is missing, which is so only if a rule has refused it.
+func lacksNamespace(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && refusal.ErrStatus.Details != nil &&
+		refusal.ErrStatus.Details.Kind == "namespaces"
 }
 
 // report leaves out the task's own failure, which is over by the time that the report reaches the cluster.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,9 @@ import (
 // maxRestores limits the agent's restarts in an hour, if something keeps deleting the Node.
 const maxRestores = 3
 
+// registrationTime is how long a kubelet that has just started gets to register by itself.
+const registrationTime = 5 * time.Minute
+
 // Registration brings back the node's Node if someone deletes it. The kubelet registers only when it starts.
 type Registration struct {
 	Host *host.Host
@@ -30,12 +34,13 @@ type Registration struct {
 
 	informer cache.SharedIndexInformer
 	// last is the Node as it was last seen.
-	last *corev1.Node
+	last    *corev1.Node
+	started time.Time
 }
 
 // Keep is the step that starts watching the Node.
 func (r *Registration) Keep(context.Context) error {
-	r.last = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.API.NodeName()}}
+	r.last, r.started = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.API.NodeName()}}, time.Now()
 	r.informer = kube.NewInformer(r.API.Own().Nodes(), &corev1.Node{}, "metadata.name="+r.last.Name)
 	kubeapi.RunInformer(r.Host.Tasks, "watching the node's Node", r.informer)
 	return kubeapi.Follow(r.Host.Tasks, r.informer, "keeping the node's Node", r.check)
@@ -44,6 +49,9 @@ func (r *Registration) Keep(context.Context) error {
 func (r *Registration) check(ctx context.Context) error {
 	if node, found := kube.Lookup[*corev1.Node](r.informer, "", r.last.Name); found {
 		r.last = node
+		return nil
+	}
+	if neverSeen := r.last.UID == ""; neverSeen && time.Since(r.started) < registrationTime {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
@@ -63,7 +71,7 @@ func (r *Registration) check(ctx context.Context) error {
 	case r.Host.Actions.Count(status.NodeRestored, r.last.Name, time.Hour) >= maxRestores:
 		return status.Fault{
 			Area: status.AreaCluster, Detail: "something keeps deleting this node's Node",
-			Advice: "stop that, or run `ctl node remove` to take the node out; it registers again within an hour",
+			Advice: "it registers again within an hour; to take it out, switch it off and run `ctl node remove`",
 		}
 	case r.Host.Updater().HandingOver():
 		return errors.New("it was deleted, and comes back once the control plane is upgraded")
@@ -71,8 +79,8 @@ func (r *Registration) check(ctx context.Context) error {
 	return explainRule(r.restore(ctx))
 }
 
-// restore creates the Node with its pod subnets, so that running pods keep their addresses. The next agent and its
-// kubelet add the rest, as at any boot.
+// restore creates the Node with its pod subnets, so that running pods keep their addresses, and with its taints, so that
+// no other pods land on it. The next agent and its kubelet add the rest, as at any boot.
 func (r *Registration) restore(ctx context.Context) error {
 	nodes := r.API.Own().Nodes()
 	others, err := nodes.List(ctx, metav1.ListOptions{})
@@ -80,6 +88,9 @@ func (r *Registration) restore(ctx context.Context) error {
 		return err
 	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.last.Name}}
+	node.Spec.Taints = slices.DeleteFunc(slices.Clone(r.last.Spec.Taints), func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") // These follow the Node's conditions.
+	})
 	if !slices.ContainsFunc(others.Items, func(o corev1.Node) bool { return o.Spec.PodCIDR == r.last.Spec.PodCIDR }) {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = r.last.Spec.PodCIDR, r.last.Spec.PodCIDRs
 	}
