@@ -133,7 +133,7 @@ func (l *loader) unknownField(prefix string, e entry) {
 }
 
 func (l *loader) setFromYAML(f field, e entry) {
-	kept := l.keptPairs(f, yamlfile.IsNull(e.node))
+	kept := l.keptPairs(f, isNullWord(e.node))
 	l.begin(f, e.at)
 	switch {
 	case f.records != nil:

@@ -78,11 +78,11 @@ func TestInterruptedInitRedoesOnlyItsLastPhase(t *testing.T) {
 
 func TestANewTokenReachesTheCluster(t *testing.T) {
 	c := newCluster(t)
-	require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects()))
+	require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects(state.Record{})))
 	phasesRun(t, c)
 	for _, token := range []string{"ghijkl.0123456789abcdef", "mnopqr.0123456789abcdef", "ghijkl.0123456789abcdef"} {
 		c.Spec.BootstrapToken = token
-		require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects()))
+		require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects(state.Record{})))
 		assert.Equal(t, []string{"bootstrap-token"}, phasesRun(t, c), token)
 	}
 }

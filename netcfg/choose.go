@@ -76,7 +76,10 @@ func (m *Manager) findLink(ctx context.Context) (link, error) {
 	want := m.linkSelector()
 	for {
 		links, raiseErr := m.raiseLinks(want)
-		chosen, err := want.choose(m.silentPortsLast(links), m.hasAddress)
+		chosen, err := want.choose(links, m.hasAddress)
+		if want == (linkSelector{}) {
+			chosen, err = m.chooseFreely(links)
+		}
 		if err == nil && chosen.up {
 			return chosen, nil
 		}

@@ -33,8 +33,16 @@ type Route struct {
 	Via netip.Addr   `json:"via"`
 }
 
-// ErrMTURefused means that a link can't carry packets of the requested size.
-var ErrMTURefused = errors.New("doesn't accept an MTU")
+// MTUError means that a link can't carry packets of the requested size.
+type MTUError struct {
+	Link  string
+	MTU   int
+	Cause error
+}
+
+func (e MTUError) Error() string {
+	return fmt.Sprintf("%s doesn't accept an MTU of %d: %s", e.Link, e.MTU, e.Cause)
+}
 
 // Extras are all static network settings other than the management link's IPv4 address. Calls must not overlap.
 type Extras struct {
@@ -132,7 +140,7 @@ func (p *extrasPass) resize() (err error) {
 			p.MTUs[size.index] = size.mtu
 		}
 		if failure := netlink.LinkSetMTU(size.handle(), size.wanted()); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s %w of %d: %w", size.name, ErrMTURefused, size.wanted(), failure))
+			err = errors.Join(err, MTUError{size.name, size.wanted(), failure})
 		}
 	}
 	return err

@@ -123,11 +123,10 @@ func (k *monitor) reconcile(ctx context.Context) (time.Duration, error) {
 func (k *monitor) currentLink() (link, error) {
 	links, err := k.raiseLinks(k.want)
 	k.raised = nil
-	if err != nil {
-		return link{}, err
-	}
 	if i := slices.IndexFunc(links, func(l link) bool { return l.index == k.link.index && l.up }); i >= 0 {
-		return links[i], nil
+		return links[i], nil // Another port that won't come up is no reason to fail.
+	} else if err != nil {
+		return link{}, err
 	}
 	port, err := k.want.choose(links, func(link) bool { return true })
 	if err != nil {

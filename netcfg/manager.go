@@ -109,6 +109,9 @@ func (m *Manager) apply(l link) error {
 	if err := m.moveTo(l, state); err != nil {
 		return err
 	}
+	if err := routeLeased(l, state); err != nil {
+		state.Problem = err.Error() // One bad route must not cost the node its address.
+	}
 	if err := writeNames(cmp.Or(m.Etc, "/etc"), state); err != nil {
 		return err
 	}
@@ -137,7 +140,7 @@ func (m *Manager) moveTo(l link, state State) error {
 			return err
 		}
 	}
-	if err := routeSite(l, state); err != nil {
+	if err := routeDefault(l, state); err != nil {
 		return err
 	}
 	if len(stale) == 0 {

@@ -23,11 +23,12 @@ const (
 	pingWait    = time.Second
 )
 
-// smallerMTUs are those of PPPoE, tunnels and mobile networks, largest first.
-var smallerMTUs = []int{1500, 1492, 1480, 1460, 1440, 1420, 1400, 1380, 1360, 1340, 1320, 1300, 1280, 1024, 576}
+// smallerMTUs are those of PPPoE, tunnels and mobile networks, largest first. A gateway that drops even the last of
+// them is more likely to filter large pings.
+var smallerMTUs = []int{1500, 1492, 1480, 1460, 1440, 1420, 1400, 1380, 1360, 1340, 1320, 1300, 1280}
 
 // LargestPacket returns a size of packet that reaches the gateway, if packets of the link's MTU are lost on the way. It
-// returns 0 if they arrive, if a router has told the kernel of the limit, or if the gateway answers no ping at all.
+// returns 0 if they arrive, if a router has told the kernel of the limit, or if the gateway answers no large ping at all.
 func LargestPacket(ctx context.Context, s State) (size int, err error) {
 	if !s.Gateway.Is4() || s.NoCarrier {
 		return 0, nil

@@ -80,9 +80,8 @@ func RoutePods(routes []PodRoute, s State) error {
 	return nil
 }
 
-// routeSite sets the default route, and the routes of the lease.
-func routeSite(l link, s State) error {
-	var defaults, leased []netlink.Route
+func routeDefault(l link, s State) error {
+	var defaults []netlink.Route
 	if s.Gateway.IsValid() {
 		everywhere := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 		defaults = append(defaults, Route{To: everywhere, Via: s.Gateway}.on(l, s.Address))
@@ -90,6 +89,11 @@ func routeSite(l link, s State) error {
 	if err := setRoutes(defaultMetric, defaults); err != nil {
 		return fmt.Errorf("setting the default route of %s (gateway %s): %w", l.name, s.Gateway, err)
 	}
+	return nil
+}
+
+func routeLeased(l link, s State) error {
+	var leased []netlink.Route
 	for _, route := range s.Routes {
 		leased = append(leased, route.on(l, s.Address))
 	}

@@ -14,7 +14,7 @@ import (
 // leave open is remembered only once something has answered on it.
 
 // searchEvery is the pause between searches, while no port has answered.
-const searchEvery = 5 * time.Second
+const searchEvery = 10 * time.Second
 
 // evidence is how much speaks for a port.
 type evidence int
@@ -34,8 +34,7 @@ func (m *Manager) searching() bool { return !m.Settings.dhcp() && m.linkSelector
 func (m *Manager) search(ctx context.Context, current link) link {
 	links, _ := listLinks() // With no links, the port stays.
 	ports := slices.DeleteFunc(links, func(l link) bool {
-		taken := slices.Contains(m.Settings.Taken, l.name) || slices.Contains(m.Settings.Taken, l.mac)
-		return l.index != current.index && (!l.physical || !l.carrier || taken)
+		return l.index != current.index && (!l.physical || !l.carrier || m.isTaken(l))
 	})
 	asksGateway := m.Settings.Gateway.IsValid() && m.Settings.VLAN == 0
 	ctx, found := context.WithCancel(ctx)
@@ -65,8 +64,9 @@ func (m *Manager) search(ctx context.Context, current link) link {
 			best, most = port, results[i]
 		}
 	}
+	m.boot.Memory.Guess = best.mac
 	if most == gatewayAnswered || most == heardTraffic && !asksGateway {
-		m.boot.Memory.MAC = best.mac
+		m.boot.Memory.MAC, m.boot.Memory.Guess = best.mac, ""
 	}
 	if best.index != current.index {
 		slog.Info("the address moves to a port with something behind it", "from", current.name, "to", best.name)
@@ -74,10 +74,22 @@ func (m *Manager) search(ctx context.Context, current link) link {
 	return best
 }
 
-// silentPortsLast orders links so that DHCP is next tried on the port that has been asked least often in vain.
-func (m *Manager) silentPortsLast(links []link) []link {
+func (m *Manager) isTaken(l link) bool {
+	return slices.Contains(m.Settings.Taken, l.name) || slices.Contains(m.Settings.Taken, l.mac)
+}
+
+// chooseFreely picks a port if the settings name none, and none has answered. It takes the one with a carrier on which
+// DHCP has failed least often. A port that has another use is taken only if the machine has no other.
+func (m *Manager) chooseFreely(links []link) (link, error) {
+	if slices.ContainsFunc(links, func(l link) bool { return l.physical && !m.isTaken(l) }) {
+		links = slices.DeleteFunc(slices.Clone(links), m.isTaken)
+	}
 	slices.SortStableFunc(links, func(a, b link) int { return m.boot.Unanswered[a.index] - m.boot.Unanswered[b.index] })
-	return links
+	port, err := linkSelector{}.choose(links, m.hasAddress)
+	if guessed := portsWith(links, m.boot.Memory.Guess); err != nil && m.searching() && len(guessed) > 0 {
+		return guessed[0], nil
+	}
+	return port, err
 }
 
 func (m *Manager) noteUnanswered(port link) {

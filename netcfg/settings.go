@@ -22,7 +22,7 @@ type Settings struct {
 	Gateway       netip.Addr
 	Nameservers   []netip.Addr
 	SearchDomains []string
-	// Taken has the names and MACs of ports that have another use. A static address is never moved to one.
+	// Taken has the names and MACs of ports that have another use.
 	Taken []string
 }
 
@@ -40,13 +40,15 @@ type State struct {
 	MTU           int          `json:"mtu,omitempty"`         // of the lease; it takes Extras to apply it
 	DHCP          bool         `json:"dhcp"`
 	NoCarrier     bool         `json:"noCarrier,omitempty"`
+	// Problem is why a part of the lease is not in force.
+	Problem string `json:"problem,omitempty"`
 }
 
 func (s State) equal(o State) bool {
 	return s.Hostname == o.Hostname && s.Iface == o.Iface && s.MAC == o.MAC &&
 		s.Address == o.Address && s.Gateway == o.Gateway && s.DHCP == o.DHCP && s.NoCarrier == o.NoCarrier &&
 		slices.Equal(s.Nameservers, o.Nameservers) && slices.Equal(s.SearchDomains, o.SearchDomains) &&
-		slices.Equal(s.TimeServers, o.TimeServers) && slices.Equal(s.Routes, o.Routes) && s.MTU == o.MTU
+		slices.Equal(s.TimeServers, o.TimeServers) && slices.Equal(s.Routes, o.Routes) && s.MTU == o.MTU && s.Problem == o.Problem
 }
 
 func (s Settings) dhcp() bool { return s.Address == netip.Prefix{} }

@@ -65,7 +65,7 @@ func TestAPathThatDropsLargePacketsIsFound(t *testing.T) {
 
 	require.NoError(t, Extras{Management: Link{Name: "eth0", MTU: 1400}}.Apply())
 	assert.Zero(t, must(LargestPacket(t.Context(), state))(t))
-	assert.ErrorIs(t, Extras{Management: Link{Name: "eth0", MTU: 1 << 20}}.Apply(), ErrMTURefused)
+	assert.ErrorAs(t, Extras{Management: Link{Name: "eth0", MTU: 1 << 20}}.Apply(), new(MTUError))
 }
 
 func TestAHostOfTheSiteInTheServiceSubnetIsReachedThroughItsRouter(t *testing.T) {
@@ -85,10 +85,12 @@ func TestAHostOfTheSiteInTheServiceSubnetIsReachedThroughItsRouter(t *testing.T)
 }
 
 // emptyCage adds a port that has a carrier, and nothing behind it.
-func (n node) emptyCage(number int) {
-	n.port(number).onLink(func(l netlink.Link) error {
+func (n node) emptyCage(number int) peer {
+	cage := n.port(number)
+	cage.onLink(func(l netlink.Link) error {
 		return netlink.AddrDel(l, &netlink.Addr{IPNet: ipNetOf(prefix("192.0.2.1/24"))})
 	})
+	return cage
 }
 
 func TestAStaticAddressLeavesAPortWithNothingBehindIt(t *testing.T) {
@@ -96,10 +98,15 @@ func TestAStaticAddressLeavesAPortWithNothingBehindIt(t *testing.T) {
 		return
 	}
 	n := newNode(t)
-	n.emptyCage(0)
+	cage := n.emptyCage(0)
 	lan := n.port(1)
 	lan.unplug()
 	assert.Equal(t, "eth0", n.up(static).Iface)
+
+	n.reboot()
+	cage.unplug()
+	assert.True(t, n.up(static).NoCarrier, "a node that has booted once needs no cable")
+	cage.plug()
 
 	n.reboot()
 	changes, stop := n.keep(static)
@@ -120,7 +127,9 @@ func TestDHCPTriesEachPortInTurn(t *testing.T) {
 	n := newNode(t)
 	n.emptyCage(0)
 	n.port(1).serveDHCP(office)
-	_, err := n.agent(Settings{}).Up(briefly(t))
+	n.port(2).serveDHCP(office)
+	uplink := Settings{Taken: []string{"eth1"}}
+	_, err := n.agent(uplink).Up(briefly(t))
 	require.ErrorContains(t, err, "no DHCP answer on eth0")
-	assert.Equal(t, "eth1", n.up(Settings{}).Iface)
+	assert.Equal(t, "eth2", n.up(uplink).Iface)
 }

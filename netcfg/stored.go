@@ -29,6 +29,8 @@ type memory struct {
 	Hostname string     `json:"hostname,omitempty"` // chosen without a setting
 	MAC      string     `json:"mac,omitempty"`      // of the link chosen without a setting
 	Address  netip.Addr `json:"address,omitzero"`   // last leased, to ask for again
+	// Guess is the MAC of a port on which nothing has answered yet. The node starts on it if no port has a carrier.
+	Guess string `json:"guess,omitempty"`
 }
 
 // bootRecord is what an agent saves in RAM, so that after a restart it needs neither the DHCP server nor the data
@@ -96,6 +98,7 @@ func (m *Manager) recall() {
 		Hostname: cmp.Or(sanitiseHostname(kept.Hostname), now.Hostname),
 		MAC:      cmp.Or(now.MAC, kept.MAC),
 		Address:  cmp.Or(now.Address, kept.Address),
+		Guess:    cmp.Or(now.Guess, kept.Guess),
 	}
 }
 

@@ -44,8 +44,8 @@ func TestNoClusterFormsInTheSitesOwnSubnet(t *testing.T) {
 		b := install(t, nodetest.Options{Address: "10.96.0.50/24"})
 		b.switchOn()
 		time.Sleep(10 * time.Minute)
-		require.Len(t, b.status().Faults, 1)
-		assert.Contains(t, b.status().Faults[0].Error(), "overlaps spec.serviceSubnet, 10.96.0.0/12; give")
+		require.Len(t, b.status().Problems, 1)
+		assert.Contains(t, b.status().Problems[0], "overlaps spec.serviceSubnet, 10.96.0.0/12; give")
 		assert.Empty(t, b.Take("start kubelet"))
 
 		b.Apply("serviceSubnet: 172.30.0.0/16")

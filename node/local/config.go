@@ -32,18 +32,20 @@ func (n Node) Config() (*v1alpha1.MonoKSConfig, error) {
 
 // ApplyConfig stores a whole config for the agent to put in force. If try is not zero, it is undone after that time.
 func (n Node) ApplyConfig(ctx context.Context, files []config.File, try time.Duration) (config.Change, error) {
-	return n.changeConfig(ctx, try, func(info host.Info, running *v1alpha1.MonoKSConfig) (config.Change, error) {
+	return n.changeConfig(ctx, try, func(info host.Info) (config.Change, error) {
+		running, _ := info.ReadConfig() // A node that has no config needs `ctl config apply` most.
 		return info.ConfigStore().Prepare(running, files...)
 	})
 }
 
 // PatchConfig is ApplyConfig for files that have only the fields to change.
 func (n Node) PatchConfig(ctx context.Context, files []config.File, try time.Duration) (config.Change, error) {
-	return n.changeConfig(ctx, try, func(info host.Info, running *v1alpha1.MonoKSConfig) (config.Change, error) {
+	return n.changeConfig(ctx, try, func(info host.Info) (config.Change, error) {
 		if try == 0 && info.TriedConfig() != nil {
 			return config.Change{}, errors.New("another config is being tried, and this patch would keep it for good; " +
 				"run `ctl config confirm` first, wait until it is undone, or give --try")
 		}
+		running, _ := info.ReadConfig() // This comes second, because a try may end at any moment.
 		return info.ConfigStore().PreparePatch(running, files...)
 	})
 }
@@ -60,7 +62,7 @@ func lockConfig(ctx context.Context, info host.Info) (io.Closer, error) {
 }
 
 func (n Node) changeConfig(
-	ctx context.Context, try time.Duration, prepare func(host.Info, *v1alpha1.MonoKSConfig) (config.Change, error),
+	ctx context.Context, try time.Duration, prepare func(host.Info) (config.Change, error),
 ) (config.Change, error) {
 	info, err := n.running()
 	if err != nil {
@@ -73,8 +75,8 @@ func (n Node) changeConfig(
 	defer held.Close()
 
 	store := info.ConfigStore()
-	running, _ := info.ReadConfig() // A node that has no config needs `ctl config apply` most.
-	change, err := prepare(info, running)
+	running, _ := info.ReadConfig() // Only a try needs it, and that has a saved config.
+	change, err := prepare(info)
 	if err != nil {
 		return change, fmt.Errorf("the config is refused, and nothing was changed:\n%w", err)
 	}

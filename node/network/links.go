@@ -5,6 +5,7 @@ package network
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
@@ -63,9 +64,11 @@ func (l *Links) apply() (netcfg.Extras, error) {
 	}
 	var warning error
 	err := l.Kernel.ApplyExtras(extras)
-	if leased != 0 && errors.Is(err, netcfg.ErrMTURefused) {
+	// The link may be a VLAN, whose name starts with that of its port.
+	refused, _ := errors.AsType[netcfg.MTUError](err)
+	if leased != 0 && refused.MTU == leased && strings.HasPrefix(state.Iface+".", refused.Link+".") {
 		warning = status.Fault{
-			Area: status.AreaLink, Warning: true, Detail: "the MTU of the DHCP lease is not used: " + err.Error(),
+			Area: status.AreaLink, Warning: true, Detail: "the MTU of the DHCP lease is not used: " + refused.Error(),
 			Advice: "correct the DHCP server, or set spec.network.managementMTU",
 		}
 		leased, extras.Management.MTU = 0, 0

@@ -147,7 +147,7 @@ func (m *Management) SyncPodSettings() error {
 	m.syncing.Lock()
 	defer m.syncing.Unlock()
 	state, spec := m.State(), m.Cluster.Spec()
-	m.Host.Tasks.Report("the node's subnet", Overlap(spec, state.Address, m.formed()))
+	m.Host.Tasks.Report("the node's subnet", m.overlapWarning(spec, state.Address.Addr()))
 	state.Routes = slices.Concat(state.Routes, staticRoutes(spec.Network))
 	err := m.Kernel.RouteServices(state, prefixes(spec.ServiceSubnet, spec.ServiceSubnetIPv6)...)
 	if err != nil || !state.Address.IsValid() {
@@ -167,14 +167,6 @@ func (m *Management) PodNameservers() []netip.Addr {
 	defer m.syncing.Unlock()
 	return slices.Clone(m.podNameservers)
 }
-
-func (m *Management) formed() bool {
-	identity, _ := m.Host.State().Journal().Identity() // The step that settles the identity reports an error.
-	return identity != nil
-}
-
-// CheckSubnets fails if a cluster that formed now would use addresses of the site.
-func (m *Management) CheckSubnets() error { return Overlap(m.Cluster.Spec(), m.State().Address, false) }
 
 // EnableForwarding lets the node route its pods' packets. IPv6 is included once the link is up.
 func (m *Management) EnableForwarding() error {
@@ -249,6 +241,8 @@ func (m *Management) Problems() []string {
 		return []string{state.Iface + " has no carrier; check its cable"}
 	case !state.Address.IsValid():
 		return []string{state.Iface + " has lost its DHCP lease"}
+	case state.Problem != "":
+		return []string{state.Problem}
 	}
 	return nil
 }

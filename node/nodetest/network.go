@@ -5,10 +5,10 @@ package nodetest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"monok8s.io/monok8s/netcfg"
@@ -125,7 +125,7 @@ func (n *Network) EnableForwarding6(netcfg.State) error { return n.calls.record(
 
 func (n *Network) ApplyExtras(extras netcfg.Extras) error {
 	if extras.Management.MTU > jumboMTU {
-		return fmt.Errorf("eth0 %w", netcfg.ErrMTURefused)
+		return netcfg.MTUError{Link: "eth0", MTU: extras.Management.MTU, Cause: syscall.EINVAL}
 	}
 	n.mu.Lock()
 	n.mtu = extras.Management.MTU

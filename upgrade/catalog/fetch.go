@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -57,5 +58,9 @@ func download(ctx context.Context, location string) ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-	return io.ReadAll(io.LimitReader(response.Body, textfile.MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(response.Body, textfile.MaxSize+1))
+	if text := bytes.TrimSpace(data); err == nil && (len(text) == 0 || text[0] == '<') {
+		return nil, errors.New("the server sent a web page or nothing, as a captive portal does")
+	}
+	return data, err
 }

@@ -109,6 +109,7 @@ func TestFetch(t *testing.T) {
 			fmt.Fprint(w, strings.Repeat("#\n", 4096))
 		}
 	})
+	mux.HandleFunc("/portal", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "\n<html>Sign in") })
 	server := httptest.NewServer(mux)
 	defer server.Close()
 
@@ -118,6 +119,10 @@ func TestFetch(t *testing.T) {
 
 	_, err = Fetch(t.Context(), server.URL+"/missing?token=secret")
 	assert.EqualError(t, err, "fetch "+server.URL+"/missing: the server answered 404 Not Found")
+	assert.False(t, retry.IsPermanent(err))
+
+	_, err = Fetch(t.Context(), server.URL+"/portal")
+	assert.ErrorContains(t, err, "captive portal")
 	assert.False(t, retry.IsPermanent(err))
 
 	_, err = Fetch(t.Context(), server.URL+"/endless")
