@@ -266,6 +266,9 @@ func withoutURL(err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
+	if errors.Is(err, io.EOF) { // A caller would take that for the end of the file.
+		return errors.New("the server closed the connection without an answer")
+	}
 	if strings.Contains(err.Error(), "Location header") {
 		return retry.Permanent(errors.New("the server redirects to a malformed URL"))
 	}

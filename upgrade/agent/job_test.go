@@ -42,7 +42,7 @@ func TestADownloadWaitsForItsServerAndSaysWhy(t *testing.T) {
 		"404":          http.NotFound,
 		"403":          func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
 		"in a loop":    func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusFound) },
-		"EOF":          func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"an answer":    func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()

@@ -2,6 +2,7 @@
 rule_files: [../rules.yaml]
 tests:
   - name: MonoKSNodeSilent
+    interval: 1m
     input_series:
       - {series: 'monok8s_node_info{instance="a"}', values: '1x5 stale'}
       - {series: 'monok8s_node_info{instance="b", version="1"}', values: '1x5 stale'}
@@ -15,6 +16,7 @@ tests:
             exp_annotations: {summary: a has stopped serving its metrics.}
 
   - name: MonoKSFault
+    interval: 1m
     input_series:
       - {series: 'monok8s_fault{instance="a", area="disk", severity="failure"}', values: '1x10 0x10'}
       - {series: 'monok8s_fault{instance="b", area="disk", severity="warning"}', values: '1x20'}
@@ -28,6 +30,7 @@ tests:
             exp_annotations: {summary: a has a fault in the area disk. Run ctl doctor.}
 
   - name: MonoKSWarning
+    interval: 1m
     input_series:
       - {series: 'monok8s_fault{instance="a", area="etcd", severity="warning"}', values: '1x20'}
       - {series: 'monok8s_fault{instance="b", area="etcd", severity="warning"}', values: '0x20'}
@@ -40,6 +43,7 @@ tests:
             exp_annotations: {summary: a has a warning in the area etcd. Run ctl doctor.}
 
   - name: MonoKSProblem
+    interval: 1m
     input_series:
       - {series: 'monok8s_node_problems{instance="a"}', values: '1x20'}
       - {series: 'monok8s_fault{instance="a", area="disk", severity="failure"}', values: '0x20'}
@@ -54,6 +58,7 @@ tests:
             exp_annotations: {summary: a has a problem. Run ctl status.}
 
   - name: MonoKSRecovered
+    interval: 1m
     input_series:
       - {series: 'monok8s_action_timestamp_seconds{instance="a", reason="Rebooted", subject="kubelet"}', values: '0x70'}
       - {series: 'monok8s_action_timestamp_seconds{instance="b", reason="EtcdDefragmented", subject="b"}', values: '0x70'}
@@ -66,6 +71,7 @@ tests:
             exp_annotations: {summary: a has recovered from a hang of kubelet. Run ctl status.}
 
   - name: MonoKSUpgradeFailed
+    interval: 1m
     input_series:
       - {series: 'monok8s_upgrade_info{instance="a", phase="rolledBack", version="v1.37.0"}', values: '1x5'}
       - {series: 'monok8s_upgrade_info{instance="b", phase="committed", version="v1.37.0"}', values: '1x5'}
@@ -77,6 +83,7 @@ tests:
             exp_annotations: {summary: a did not take v1.37.0. Run ctl status.}
 
   - name: MonoKSCertificateExpires
+    interval: 1m
     input_series:
       - {series: 'monok8s_certificate_expiry_timestamp_seconds{instance="a", name="ca"}', values: '2500000x70'}
       - {series: 'monok8s_certificate_expiry_timestamp_seconds{instance="b", name="ca"}', values: '2600000x70'}
@@ -89,6 +96,7 @@ tests:
             exp_annotations: {summary: The certificate ca of a expires within 30 days.}
 
   - name: MonoKSMemoryLow
+    interval: 1m
     input_series:
       - {series: 'monok8s_memory_available_bytes{instance="a"}', values: '9x20'}
       - {series: 'monok8s_memory_total_bytes{instance="a"}', values: '100x20'}
@@ -103,6 +111,7 @@ tests:
             exp_annotations: {summary: a has less than a tenth of its memory available.}
 
   - name: MonoKSHot
+    interval: 1m
     input_series:
       - {series: 'monok8s_temperature_celsius{instance="a", sensor="cpu"}', values: '91x20'}
       - {series: 'monok8s_temperature_celsius{instance="b", sensor="cpu"}', values: '89x20'}
