@@ -29,6 +29,11 @@ func (c *Client) Apply(ctx context.Context, manifests []byte) error {
 	if err != nil {
 		return err
 	}
+	return c.ApplyAll(ctx, objects)
+}
+
+// ApplyAll is Apply for objects that are parsed already.
+func (c *Client) ApplyAll(ctx context.Context, objects []Object) error {
 	var due []Object
 	for _, object := range objects {
 		live, err := c.readLive(ctx, object.Ref)

@@ -12,7 +12,9 @@ import (
 	"os"
 	"path"
 	"slices"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -120,14 +122,25 @@ func dataOrFile(data []byte, file string) []byte {
 	return data
 }
 
+// verified has the chain of each certificate that has passed verify, because every request would check two signatures.
+var verified sync.Map
+
 func verify(certificate, ca []byte, host string) error {
+	key := [3]string{string(certificate), string(ca), host}
+	outOfDate := func(c *x509.Certificate) bool { return time.Now().Before(c.NotBefore) || time.Now().After(c.NotAfter) }
+	if chain, found := verified.Load(key); found && !slices.ContainsFunc(chain.([]*x509.Certificate), outOfDate) {
+		return nil
+	}
 	cert, err := keys.Certificate(certificate)
 	if err != nil {
 		return err
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	_, err = cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, KeyUsages: cert.ExtKeyUsage})
+	chains, err := cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, KeyUsages: cert.ExtKeyUsage})
+	if err == nil {
+		verified.Store(key, chains[0])
+	}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,8 @@ import (
 	"monok8s.io/monok8s/node/tasks"
 	"monok8s.io/monok8s/status"
 )
+
+var ownObjects = sync.OnceValues(func() ([]kube.Object, error) { return kube.Parse(v1alpha1.Manifests()) })
 
 // CRDs owns the project's kinds in the cluster, with their policies and RBAC, and the config's namespace.
 type CRDs struct {
@@ -46,8 +49,12 @@ func (c *CRDs) Apply(ctx context.Context) error {
 func (c *CRDs) apply(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*host.CallTimeout)
 	defer cancel()
+	objects, err := ownObjects()
+	if err != nil {
+		return err
+	}
 	admin, namespace := c.API.Admin(), c.Host.Config().Namespace
-	_, err := admin.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	_, err = admin.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
 		_, err = admin.Namespaces().Create(ctx, object, metav1.CreateOptions{})
@@ -55,7 +62,7 @@ func (c *CRDs) apply(ctx context.Context) error {
 	if apierrors.IsAlreadyExists(err) {
 		err = nil
 	}
-	return cmp.Or(explainRule(admin.Apply(ctx, v1alpha1.Manifests())), explainRule(err))
+	return cmp.Or(explainRule(admin.ApplyAll(ctx, objects)), explainRule(err))
 }
 
 // explainRule turns the refusal of an admission policy or a webhook into a fault. It leaves any other error.
