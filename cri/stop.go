@@ -29,14 +29,12 @@ var longestGrace = [waves]time.Duration{
 // StopPods stops every container gracefully, etcd last. The kubelet would do
 // this only under systemd, and must be stopped first or it starts them again.
 func (c *Client) StopPods(ctx context.Context) error {
-	reply, err := c.pods.ListContainers(ctx, &runtime.ListContainersRequest{
-		Filter: &runtime.ContainerFilter{State: &runtime.ContainerStateValue{State: runtime.ContainerState_CONTAINER_RUNNING}},
-	})
+	running, err := c.running(ctx)
 	if err != nil {
 		return err
 	}
 	var failures []error
-	for w, stops := range planStop(reply.Containers) {
+	for w, stops := range planStop(running) {
 		// Limit each wave, so that a container that won't stop doesn't use up etcd's time.
 		ctx, cancel := context.WithTimeout(ctx, longestGrace[w]+5*time.Second)
 		var group errgroup.Group
@@ -50,6 +48,13 @@ func (c *Client) StopPods(ctx context.Context) error {
 		cancel()
 	}
 	return errors.Join(failures...)
+}
+
+func (c *Client) running(ctx context.Context) ([]*runtime.Container, error) {
+	reply, err := c.pods.ListContainers(ctx, &runtime.ListContainersRequest{
+		Filter: &runtime.ContainerFilter{State: &runtime.ContainerStateValue{State: runtime.ContainerState_CONTAINER_RUNNING}},
+	})
+	return reply.GetContainers(), err
 }
 
 func planStop(containers []*runtime.Container) (plan [waves][]*runtime.StopContainerRequest) {

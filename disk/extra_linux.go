@@ -15,7 +15,8 @@ import (
 	"monok8s.io/monok8s/internal/command"
 )
 
-// Extra is an additional disk with ext4, identified by its device or its serial number.
+// Extra is an additional disk with ext4, identified by its device or its serial number. The device may be one of
+// udev's names in /dev/disk/by-uuid or /dev/disk/by-label, though a node has no udev.
 type Extra struct {
 	Device, Serial string
 }
@@ -125,6 +126,9 @@ func Number(device string) uint64 {
 func (e Extra) Find() (string, error) {
 	if e.Device != "" && Number(e.Device) != 0 {
 		return e.Device, nil
+	}
+	if strings.HasPrefix(e.Device, byUUID) || strings.HasPrefix(e.Device, byLabel) {
+		return findNamed(e.Device, blockDevices())
 	}
 	var seen, found []string
 	disks, _ := filepath.Glob("/sys/block/*/device") // It fails only on a malformed pattern.

@@ -61,8 +61,7 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 	})
 
 	c.Case("the cluster's DNS follows the nameservers", func(t *testing.T) {
-		c.Shell(`echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig,
-			spec: {network: {dnsNameservers: [192.0.2.54]}}}' >/tmp/dns.yaml; ctl config patch /tmp/dns.yaml`)
+		c.patchConfig("{network: {dnsNameservers: [192.0.2.54]}}")
 		c.Within(time.Minute, func() error {
 			_, err := c.Try(`set -- $(pidof coredns); test $# -gt 0 || exit
 				for pid; do grep 192.0.2.54 /proc/$pid/root/etc/resolv.conf || exit; done`)
@@ -70,6 +69,8 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		})
 		c.awaitSite("first")
 	})
+
+	c.Case("a pod gets a disk that comes late", c.checkLateDisk)
 
 	c.Case("a frozen kubelet is restarted within two minutes", func(t *testing.T) {
 		frozen := pidOf(t, c.Node, "kubelet")
@@ -122,6 +123,38 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		c.WaitUntil(func(report status.Report) bool { return report.UpgradePhase == "committed" && report.Booted() })
 		assert.Equal(t, r.next.Version, c.Status().Version)
 	})
+}
+
+func (c *lone) patchConfig(spec string) {
+	c.Shell("echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
+		"ctl config patch /tmp/patch.yaml")
+}
+
+const podOnExtraDisk = `apiVersion: v1
+kind: Pod
+metadata: {name: writer}
+spec:
+  volumes: [{name: d, hostPath: {path: /mnt/d}}]
+  containers:
+    - {name: main, image: "registry.example.test/shop/site:1", args: [wait], volumeMounts: [{name: d, mountPath: /d}]}
+`
+
+func (c *lone) checkLateDisk(t *testing.T) {
+	numbers := loopDisk(t, "")
+	c.Shell("mknod /dev/unplugged b " + numbers + "; mke2fs -q -t ext4 -L late /dev/unplugged")
+	c.patchConfig("{disks: [{device: /dev/disk/by-label/late, mountPoint: /mnt/d}]}")
+	awaitShell(c.Node, "there is no ext4", "ctl status")
+	c.k.run(t, podOnExtraDisk, "apply", "-f", "-")
+	c.k.awaitOutput("Running", "get", "pod/writer", "-o", "jsonpath={.status.phase}")
+	write := []string{"exec", "writer", "--", "/site", "write", "/d/page", "kept"}
+	_, err := c.k.try("", write...)
+	require.ErrorContains(t, err, "read-only")
+
+	c.Shell("mv /dev/unplugged /dev/loop" + strings.Fields(numbers)[1])
+	c.k.awaitOutput("", write...)
+	assert.Equal(t, "kept", c.Shell("cat /mnt/d/page"))
+	c.k.run(t, "", "delete", "pod/writer")
+	c.patchConfig("{disks: null}")
 }
 
 func (c *lone) awaitFault(area status.Area, text string) {

@@ -101,7 +101,10 @@ func (a *agent) wireMachine(options Options) {
 	a.path = network.Path{Host: h, Kernel: sys.network, Management: &a.management}
 	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
 	a.clock = machine.Clock{Host: h, Linux: sys.machine, Servers: a.management.TimeServers}
-	a.storage = machine.Storage{Host: h, Linux: sys.machine}
+	a.storage = machine.Storage{
+		Host: h, Linux: sys.machine, Remount: func() { a.steps.Rerun(stepStorage) },
+		StopContainersUsing: a.runtime.StopContainersUsing,
+	}
 	a.usage = machine.Usage{Host: h, Linux: sys.machine}
 	a.services = machine.Services{Host: h, Supervisor: sys.supervisor}
 	a.endpoints = endpoints.Endpoints{

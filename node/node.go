@@ -65,6 +65,7 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	h.Tasks.Start("the boot steps", a.steps.Run)
 	a.config.Follow()
 	a.usage.Watch()
+	a.storage.Watch()
 	a.path.Watch()
 	a.recovery.Start()
 	a.bootState.WatchDamage()

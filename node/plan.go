@@ -17,6 +17,7 @@ const (
 	stepLinks    = "ConfigureLinks"
 	stepFirewall = "ConfigureFirewall"
 	stepIdentity = "ValidateNodeIPAndAPIServerReachability"
+	stepStorage  = "MountStorage"
 	stepPods     = "ConfigurePodNetwork"
 )
 
@@ -59,7 +60,7 @@ func (a *agent) plan() []*step {
 	} else {
 		data = add(step{Name: "CheckDataPartition", Run: a.storage.CheckData})
 	}
-	storage := add(step{Name: "MountStorage", Run: a.storage.Mount, After: all(config, data), NonBlocking: true,
+	storage := add(step{Name: stepStorage, Run: a.storage.Mount, After: all(config, data), NonBlocking: true,
 		Grace: 10 * time.Second, RerunOn: on(field.Disks, field.WritablePaths)})
 	add(step{Name: "StartServices", Run: a.services.Start, After: all(firewall, tuned, storage),
 		RerunOn: on(field.Services)})

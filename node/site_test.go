@@ -90,3 +90,31 @@ func TestTheClustersDNSFollowsTheNameservers(t *testing.T) {
 		assert.Len(t, b.status().Actions, 2)
 	})
 }
+
+func TestPodsGetADiskThatComesLateOrComesBack(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := install(t, nodetest.Options{Spec: "disks: [{device: /dev/sdb, mountPoint: /mnt/video}]"})
+		unplug := func(cause error) {
+			b.Fail("prepare", cause)
+			b.Fail("find the disk", cause)
+		}
+		plugIn := func() {
+			b.Take()
+			unplug(nil)
+			b.awaitReady()
+			time.Sleep(time.Minute)
+			assert.Equal(t, []string{"mount /dev/sdb on /mnt/video", "stop containers using /mnt/video"},
+				b.Take("mount /dev", "stop containers"))
+		}
+		unplug(errors.New("no such disk"))
+		b.switchOn()
+		b.awaitSaid("ok    WaitForNodeReady")
+		plugIn()
+
+		unplug(errors.New("no such disk"))
+		b.awaitProblem("mounting /mnt/video: no such disk")
+		assert.Equal(t, []string{"unmount /mnt/video", "mount tmpfs on /mnt/video"}, b.Take("mount", "unmount"))
+		plugIn()
+		assert.Len(t, b.actions(), 2)
+	})
+}

@@ -53,6 +53,7 @@ const (
 	AgentRestarted   Reason = "AgentRestarted"
 	Rebooted         Reason = "Rebooted"
 	NodeRestored     Reason = "NodeRestored"
+	PodsRestarted    Reason = "PodsRestarted"
 	DNSRestarted     Reason = "DNSRestarted"
 	EtcdDefragmented Reason = "EtcdDefragmented"
 )

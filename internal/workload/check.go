@@ -31,7 +31,7 @@ func (s Set) Check(ctx context.Context, client *kube.Client) ([]Verdict, error) 
 	var newNamespaces []string
 	var verdicts []Verdict
 	for _, o := range s.inOrder() {
-		verdict := Verdict{Object: o.Ref.String(), Place: o.place()}
+		verdict := Verdict{Object: o.String(), Place: o.place()}
 		live, err := client.Metadata(ctx, o.Ref)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", o.Ref, err)
@@ -85,7 +85,7 @@ func (s Set) missingFor(ref kube.Ref, err error) string {
 		isNamed := ref.GroupKind() == "Pod" && apierrors.IsForbidden(err) && slices.Contains(neededByPods, o.Kind) &&
 			strings.Contains(strings.ToLower(err.Error()), strings.ToLower(o.Kind))
 		if definesKind || isNamed {
-			return o.Ref.String()
+			return o.String()
 		}
 	}
 	return ""

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"

@@ -39,6 +39,7 @@ type Client interface {
 	RemoveImage(ctx context.Context, ref string) error
 	StaticPodRuns(ctx context.Context, name string) error
 	StopStaticPod(ctx context.Context, name string) error
+	StopContainersUsing(ctx context.Context, dir string) (pods []string, err error)
 	StopDNSPods(context.Context) (int, error)
 	StopPods(context.Context) error
 }
@@ -123,6 +124,15 @@ func (r *Runtime) Answers(ctx context.Context) error {
 		return errors.New("it doesn't open its socket")
 	}
 	return nil
+}
+
+// StopContainersUsing stops the containers that have a folder as a volume, and returns their pods.
+func (r *Runtime) StopContainersUsing(ctx context.Context, dir string) ([]string, error) {
+	client := r.Client()
+	if client == nil {
+		return nil, errors.New("the runtime has not started yet")
+	}
+	return client.StopContainersUsing(ctx, dir)
 }
 
 func (r *Runtime) pid() int {

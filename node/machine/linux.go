@@ -36,6 +36,9 @@ func (Linux) PrepareDisk(ctx context.Context, extra disk.Extra, system disk.Layo
 	return extra.Prepare(ctx, system)
 }
 
+// DiskIsGone reports whether the disk that is mounted on a folder has left the machine.
+func (Linux) DiskIsGone(mountPoint string) bool { return disk.IsGone(mountPoint) }
+
 // AskTime asks NTP servers for the time.
 func (Linux) AskTime(ctx context.Context, servers []string, notBefore time.Time) (clock.Reading, error) {
 	return clock.Ask(ctx, servers, notBefore)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -32,6 +33,8 @@ type mounted struct {
 	// Cover says that the mount failed, and that an empty read-only folder stands in its place. That keeps pods from
 	// writing to the folder below.
 	Cover bool `json:"cover,omitempty"`
+	// Late says that the mount came after pods had started. They still have what was there before.
+	Late bool `json:"late,omitempty"`
 }
 
 // StorageCalls is what Storage needs of Linux.
@@ -39,12 +42,19 @@ type StorageCalls interface {
 	Mount(source, target, fsType string, flags uintptr) error
 	Unmount(target string) error
 	PrepareDisk(ctx context.Context, extra disk.Extra, system disk.Layout) (device string, err error)
+	DiskIsGone(mountPoint string) bool
 }
 
 // Storage owns the config's extra disks and writable paths.
 type Storage struct {
 	Host  *host.Host
 	Linux StorageCalls
+	// Remount runs the step again.
+	Remount func()
+	// StopContainersUsing stops the containers that have a folder as a volume, and returns their pods.
+	StopContainersUsing func(ctx context.Context, dir string) ([]string, error)
+
+	mounting sync.Mutex // guards mountsFile
 }
 
 // CheckData is the step that holds back all that needs the data partition, while memory stands in for it.
@@ -64,11 +74,10 @@ func (s *Storage) Mount(ctx context.Context) error {
 	for _, path := range spec.WritablePaths {
 		wanted = append(wanted, v1alpha1.DiskSpec{MountPoint: path})
 	}
-	var have []mounted
-	var errs []error
-	if data, err := os.ReadFile(s.Host.Path(mountsFile)); err == nil {
-		errs = append(errs, json.Unmarshal(data, &have))
-	}
+	s.mounting.Lock()
+	defer s.mounting.Unlock()
+	have, err := s.load()
+	errs := []error{err}
 	have = slices.DeleteFunc(have, func(m mounted) bool {
 		if slices.Contains(wanted, m.DiskSpec) {
 			return false
@@ -78,6 +87,10 @@ func (s *Storage) Mount(ctx context.Context) error {
 	})
 	for _, want := range wanted {
 		i := slices.IndexFunc(have, func(m mounted) bool { return m.DiskSpec == want })
+		if i >= 0 && s.isLost(have[i]) {
+			_ = s.Linux.Unmount(s.Host.Path(want.MountPoint)) // The cover hides a mount that stays.
+			errs, have[i].Cover = append(errs, s.cover(want.MountPoint)), true
+		}
 		if i >= 0 && !have[i].Cover {
 			continue
 		}
@@ -86,13 +99,24 @@ func (s *Storage) Mount(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("mounting %s: %w", want.MountPoint, err))
 		}
 		if i >= 0 {
-			have[i].Cover = err != nil
+			have[i].Cover, have[i].Late = err != nil, err == nil && s.Host.PodsMayRun()
 		} else if err == nil || s.cover(want.MountPoint) == nil {
-			have = append(have, mounted{want, err != nil})
+			have = append(have, mounted{DiskSpec: want, Cover: err != nil})
 		}
 	}
+	return errors.Join(append(errs, s.save(have))...)
+}
+
+func (s *Storage) load() (have []mounted, err error) {
+	if data, readErr := os.ReadFile(s.Host.Path(mountsFile)); readErr == nil {
+		err = json.Unmarshal(data, &have)
+	}
+	return have, err
+}
+
+func (s *Storage) save(have []mounted) error {
 	data, _ := json.Marshal(have) // Text always encodes.
-	return errors.Join(append(errs, durable.WriteFile(s.Host.Path(mountsFile), data, 0o644))...)
+	return durable.WriteFile(s.Host.Path(mountsFile), data, 0o644)
 }
 
 func (s *Storage) cover(dir string) error {

@@ -40,6 +40,10 @@ func (k *Kernel) PrepareDisk(_ context.Context, extra disk.Extra, _ disk.Layout)
 	return extra.Device, k.calls.record("prepare %s", extra.Device)
 }
 
+func (k *Kernel) DiskIsGone(mountPoint string) bool {
+	return k.calls.record("find the disk of %s", strings.TrimPrefix(mountPoint, k.root)) != nil
+}
+
 func (k *Kernel) AskTime(_ context.Context, servers []string, _ time.Time) (clock.Reading, error) {
 	reading := clock.Reading{Server: servers[0], Offset: time.Duration(k.ClockOffset.Load())}
 	return reading, k.calls.record("ask time %s", strings.Join(servers, " "))

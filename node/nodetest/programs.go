@@ -186,3 +186,7 @@ func (r *Runtime) StopPods(context.Context) error { return r.calls.record("stop 
 func (r *Runtime) StopDNSPods(context.Context) (int, error) {
 	return 1, r.calls.record("stop DNS pods")
 }
+
+func (r *Runtime) StopContainersUsing(_ context.Context, dir string) ([]string, error) {
+	return []string{"default/writer"}, r.calls.record("stop containers using %s", dir)
+}
