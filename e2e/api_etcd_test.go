@@ -136,21 +136,26 @@ func TestAPIEtcdThatIsFullIsReclaimed(t *testing.T) {
 		}
 		require.ErrorContains(t, err, "database space exceeded")
 	}
-	var maintenance etcd.Maintenance
+	// Each run has a new Maintenance, so that it needs no rest.
 	maintainUntilWritable := func() {
 		apiWait(t, func(ctx context.Context) error {
-			_, _, err := maintenance.Run(ctx, trio.awaitLeader())
+			_, _, err := new(etcd.Maintenance).Run(ctx, trio.awaitLeader())
 			require.NoError(t, err)
 			return put("kept")
 		})
 	}
 
 	require.NoError(t, put("kept"))
-	fill(func(i int) string { return fmt.Sprint("junk/", i) })
-	_, after, err := maintenance.Run(t.Context(), leader)
-	require.NoError(t, err)
-	require.Len(t, after, 3)
-	assert.Equal(t, []string{"NOSPACE"}, after[0].Alarms, "nothing can be given back yet")
+	// A database has some unused pages at first, and giving those back makes room for a while.
+	var after []etcd.Usage
+	for round := 0; after == nil || !after[0].Full(); round++ {
+		require.Less(t, round, 20, "the alarm is cleared though nothing was deleted")
+		trio.defragmented = nil
+		fill(func(i int) string { return fmt.Sprint("junk/", round, "/", i) })
+		_, after, err = new(etcd.Maintenance).Run(t.Context(), leader)
+		require.NoError(t, err)
+		require.Len(t, after, 3)
+	}
 	assert.EqualValues(t, 8<<20, after[0].Quota)
 	assert.Len(t, trio.defragmented, 3)
 	assert.Equal(t, leader.Address, trio.defragmented[2], "the leader goes last")

@@ -23,6 +23,8 @@ import (
 const smallEtcdQuota = `apiVersion: monok8s.io/v1alpha1
 kind: MonoKSConfig
 spec:
+  sharedKernel: true
+  network: {hostname: node-1, managementIface: eth0, managementCIDR: 192.0.2.11/24, managementGateway: 192.0.2.1}
   kubeadmPatch: |
     kind: ClusterConfiguration
     etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: "33554432"}]}}
@@ -45,13 +47,13 @@ spec: {policyName: team-label, validationActions: [Deny]}
 `
 
 func TestSoakLifeOfALoneNode(t *testing.T) {
-	r := buildReleases(t)
+	first, next := firstRelease(t), revisedRelease(t)
 	t.Parallel()
 	c := &lone{network: nstest.NewNetwork(t)}
 	c.Node = c.network.Blank(t, 1)
 	quota := filepath.Join(t.TempDir(), "monok8s.yaml")
 	require.NoError(t, os.WriteFile(quota, []byte(smallEtcdQuota), 0o644))
-	c.Install(r.old, "--config", c.Config(), "--config", quota)
+	c.Install(first, "--config", quota)
 	c.PowerOn()
 	c.connect(t)
 	c.awaitSite("first")
@@ -111,17 +113,17 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		served := filepath.Join(t.TempDir(), "release.img.zst")
 		require.NoError(t, os.WriteFile(served, []byte("<html>Sign in"), 0o644))
 		c.k.run(t, namespacesNeedATeam, "apply", "-f", "-")
-		c.k.order(t, "next", r.next.Version, c.network.Serve(served), r.next.Checksum(t))
+		c.k.order(t, "next", next.Version, c.network.Serve(served), next.Checksum(t))
 		c.awaitFault(status.AreaUpgrade, "an HTML page")
 
 		c.k.run(t, "", "delete", "clusterrolebinding", "kubeadm:cluster-admins")
-		replaceFile(t, served, r.next.File(t))
+		replaceFile(t, served, next.File(t))
 		c.WaitUntil(func(report status.Report) bool { return report.Slot == "B" })
 	})
 
 	c.Case("the upgrade ends, without the admins' binding and under a policy for Namespaces", func(t *testing.T) {
 		c.WaitUntil(func(report status.Report) bool { return report.UpgradePhase == "committed" && report.Booted() })
-		assert.Equal(t, r.next.Version, c.Status().Version)
+		assert.Equal(t, next.Version, c.Status().Version)
 	})
 }
 
@@ -141,7 +143,7 @@ spec:
 
 func (c *lone) checkLateDisk(t *testing.T) {
 	numbers := loopDisk(t, "")
-	c.Shell("mknod /dev/unplugged b " + numbers + "; mke2fs -q -t ext4 -L late /dev/unplugged")
+	c.Shell("mknod /dev/unplugged b " + numbers + "; /sbin/mke2fs -q -t ext4 -L late /dev/unplugged")
 	c.patchConfig("{disks: [{device: /dev/disk/by-label/late, mountPoint: /mnt/d}]}")
 	awaitShell(c.Node, "there is no ext4", "ctl status")
 	c.k.run(t, podOnExtraDisk, "apply", "-f", "-")
