@@ -23,6 +23,13 @@ var kubeletLabels = []string{
 	"failure-domain.beta.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
 }
 
+// KubeletMaySet reports whether the API server lets a kubelet put a label on its Node.
+func KubeletMaySet(key string) bool {
+	domain, _, hasDomain := strings.Cut(key, "/")
+	return !hasDomain || !within(domain, "kubernetes.io", "k8s.io") ||
+		within(domain, "node.kubernetes.io", "kubelet.kubernetes.io") || slices.Contains(kubeletLabels, key)
+}
+
 func within(domain string, parents ...string) bool {
 	return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) })
 }
@@ -40,14 +47,13 @@ func checkLabel(key, value string) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	domain, name, hasDomain := strings.Cut(key, "/")
+	domain, name, _ := strings.Cut(key, "/")
 	switch {
 	case key == v1alpha1.LabelControlAgent:
 		return fmt.Errorf("the node sets %q itself; use enableControlAgent", key)
 	case domain == roleDomain && (name == "control-plane" || name == "master"):
 		return fmt.Errorf("%q follows from clusterRole; remove it", key)
-	case hasDomain && domain != roleDomain && within(domain, "kubernetes.io", "k8s.io") &&
-		!within(domain, "node.kubernetes.io", "kubelet.kubernetes.io") && !slices.Contains(kubeletLabels, key):
+	case domain != roleDomain && !KubeletMaySet(key):
 		near, _ := nearest(key, kubeletLabels)
 		if distance(key, near) > 2 {
 			near = "example.com/" + name

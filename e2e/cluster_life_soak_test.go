@@ -86,12 +86,14 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 
 	c.Case("a deleted Node comes back", func(t *testing.T) {
 		subnet := c.k.get(t, "node/"+c.Name, ".spec.podCIDR")
+		etcd := pidOf(t, c.Node, "etcd")
 		c.k.run(t, "", "delete", "node", c.Name)
 		c.k.awaitOutput(subnet+" True", "get", "node", c.Name, "-o",
 			`jsonpath={.spec.podCIDR} {.status.conditions[?(@.type=="Ready")].status}`)
 		c.awaitEvent(status.NodeRestored)
 		c.WaitForReady()
 		c.awaitSite("first")
+		assert.Equal(t, etcd, pidOf(t, c.Node, "etcd"), "the kubelet has kept its pods")
 	})
 
 	c.Case("a full etcd takes writes again once objects are deleted", func(t *testing.T) {

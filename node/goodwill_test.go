@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -93,6 +94,9 @@ func TestADeletedNodeComesBackWithItsPodSubnetUntilThatKeepsHappening(t *testing
 	story(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{Spec: "nodeLabels: {site: north}"})
 		before := b.node()
+		before.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}
+		_, err := b.Cluster.API.Client().Nodes().UpdateStatus(t.Context(), before, metav1.UpdateOptions{})
+		require.NoError(t, err)
 		deleteNode := func() {
 			time.Sleep(5 * time.Second)
 			require.NoError(t, b.Cluster.API.Client().Nodes().Delete(t.Context(), "box", metav1.DeleteOptions{}))
@@ -104,6 +108,7 @@ func TestADeletedNodeComesBackWithItsPodSubnetUntilThatKeepsHappening(t *testing
 		}
 		after := b.node()
 		assert.Equal(t, before.Spec.PodCIDR, after.Spec.PodCIDR)
+		assert.EqualValues(t, 110, after.Status.Allocatable.Pods().Value(), "a kubelet kills the pods that don't fit")
 		assert.Equal(t, "north", after.Labels["site"])
 		assert.True(t, kube.IsControlPlane(after))
 		assert.Contains(t, b.events(), "Warning NodeRestored")

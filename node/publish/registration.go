@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
@@ -79,25 +81,39 @@ func (r *Registration) check(ctx context.Context) error {
 	return explainRule(r.restore(ctx))
 }
 
-// restore creates the Node with its pod subnets, so that running pods keep their addresses, and with its taints, so that
-// no other pods land on it. The next agent and its kubelet add the rest, as at any boot.
+// restore creates the Node again, and restarts the agent. The next agent and its kubelet add the rest, as at any boot.
 func (r *Registration) restore(ctx context.Context) error {
-	nodes := r.API.Own().Nodes()
-	others, err := nodes.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
+	if r.last.UID != "" { // Otherwise the next kubelet registers by itself.
+		if err := r.createCopy(ctx); err != nil {
+			return fmt.Errorf("it was deleted, and can't be made again: %w", err)
+		}
 	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.last.Name}}
+	// Act reports its own failure.
+	_ = r.Host.Act(status.NodeRestored, r.last.Name, "the Node was deleted, and not by `ctl node remove`")
+	r.Host.Restart("its Node is new")
+	return nil
+}
+
+// createCopy keeps all that the running pods depend on. A kubelet that starts checks them against the Node's labels and
+// allocatable resources, and kills those that don't fit, the control plane's too.
+func (r *Registration) createCopy(ctx context.Context) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.last.Name, Labels: maps.Clone(r.last.Labels)}}
+	node.Status.Capacity, node.Status.Allocatable = r.last.Status.Capacity, r.last.Status.Allocatable
 	node.Spec.Taints = slices.DeleteFunc(slices.Clone(r.last.Spec.Taints), func(t corev1.Taint) bool {
 		return strings.HasPrefix(t.Key, "node.kubernetes.io/") // These follow the Node's conditions.
 	})
+	client := r.API.Admin()
+	if client == nil {
+		client = r.API.Own()
+		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return !config.KubeletMaySet(key) })
+	}
+	others, err := client.Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
 	if !slices.ContainsFunc(others.Items, func(o corev1.Node) bool { return o.Spec.PodCIDR == r.last.Spec.PodCIDR }) {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = r.last.Spec.PodCIDR, r.last.Spec.PodCIDRs
 	}
-	if _, err := nodes.Create(ctx, node, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("it was deleted, and can't be made again: %w", err)
-	}
-	_ = r.Host.Act(status.NodeRestored, node.Name, "the Node was deleted, and not by `ctl node remove`") // Act reports that.
-	r.Host.Restart("its Node is new")
-	return nil
+	_, err = client.Nodes().Create(ctx, node, metav1.CreateOptions{})
+	return err
 }
