@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/status"
 )
 
@@ -86,14 +87,14 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 
 	c.Case("a deleted Node comes back", func(t *testing.T) {
 		subnet := c.k.get(t, "node/"+c.Name, ".spec.podCIDR")
-		etcd := pidOf(t, c.Node, "etcd")
+		before := pidOf(t, c.Node, "etcd")
 		c.k.run(t, "", "delete", "node", c.Name)
 		c.k.awaitOutput(subnet+" True", "get", "node", c.Name, "-o",
 			`jsonpath={.spec.podCIDR} {.status.conditions[?(@.type=="Ready")].status}`)
 		c.awaitEvent(status.NodeRestored)
 		c.WaitForReady()
 		c.awaitSite("first")
-		assert.Equal(t, etcd, pidOf(t, c.Node, "etcd"), "the kubelet has kept its pods")
+		assert.Equal(t, before, pidOf(t, c.Node, "etcd"), "the kubelet has kept its pods")
 	})
 
 	c.Case("a full etcd takes writes again once objects are deleted", func(t *testing.T) {
@@ -178,18 +179,18 @@ func (c *lone) awaitEvent(reason status.Reason) {
 	})
 }
 
-// fillEtcd creates ConfigMaps with the label filler until etcd refuses one.
+// fillEtcd creates ConfigMaps with the label filler until etcd is so full that a defragmentation can't help.
 func (c *lone) fillEtcd(t *testing.T) {
 	const object = `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": %q},
 		"metadata": {"generateName": "filler-", "labels": {"filler": ""}}}`
-	c.Eventually(func() error {
-		for range 50 {
-			_, err := c.k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
-			if err != nil && strings.Contains(err.Error(), "space exceeded") {
-				return nil
-			}
+	c.Eventually(func() (err error) {
+		for err == nil {
+			_, err = c.k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
 		}
-		return errors.New("etcd is not full yet")
+		if db := c.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
+			return nil
+		}
+		return err
 	})
 	require.Contains(t, c.Shell("ctl etcd status || true"), "NOSPACE")
 }
