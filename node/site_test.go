@@ -116,5 +116,9 @@ func TestPodsGetADiskThatComesLateOrComesBack(t *testing.T) {
 		assert.Equal(t, []string{"unmount /mnt/video", "mount tmpfs on /mnt/video"}, b.Take("mount", "unmount"))
 		plugIn()
 		assert.Len(t, b.actions(), 2)
+
+		b.Apply("disks: [{device: /dev/disk/by-label/video, mountPoint: /mnt/video}]")
+		time.Sleep(time.Minute)
+		assert.Len(t, b.Take("stop containers"), 1, "the config names another disk")
 	})
 }

@@ -101,7 +101,8 @@ func (s *Storage) Mount(ctx context.Context) error {
 		if i >= 0 {
 			have[i].Cover, have[i].Late = err != nil, err == nil && s.Host.PodsMayRun()
 		} else if err == nil || s.cover(want.MountPoint) == nil {
-			have = append(have, mounted{DiskSpec: want, Cover: err != nil})
+			late := err == nil && want.Device+want.Serial != "" && s.Host.PodsMayRun()
+			have = append(have, mounted{DiskSpec: want, Cover: err != nil, Late: late})
 		}
 	}
 	return errors.Join(append(errs, s.save(have))...)
