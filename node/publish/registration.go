@@ -16,11 +16,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/upgrade/turn"
 )
 
 // maxRestores limits the agent's restarts in an hour, if something keeps deleting the Node.
@@ -83,10 +85,14 @@ func (r *Registration) check(ctx context.Context) error {
 
 // restore creates the Node again, and restarts the agent. The next agent and its kubelet add the rest, as at any boot.
 func (r *Registration) restore(ctx context.Context) error {
-	if r.last.UID != "" { // Otherwise the next kubelet registers by itself.
-		if err := r.createCopy(ctx); err != nil {
-			return fmt.Errorf("it was deleted, and can't be made again: %w", err)
-		}
+	var err error
+	if r.last.UID != "" {
+		err = r.createCopy(ctx)
+	} else { // There is nothing to copy, so the next kubelet registers by itself, unless that is refused.
+		_, err = r.API.Own().Nodes().Create(ctx, r.last, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	if err != nil {
+		return fmt.Errorf("it was deleted, and can't be made again: %w", err)
 	}
 	// Act reports its own failure.
 	_ = r.Host.Act(status.NodeRestored, r.last.Name, "the Node was deleted, and not by `ctl node remove`")
@@ -94,18 +100,11 @@ func (r *Registration) restore(ctx context.Context) error {
 	return nil
 }
 
-// createCopy keeps all that the running pods depend on. A kubelet that starts checks them against the Node's labels and
-// allocatable resources, and kills those that don't fit, the control plane's too.
 func (r *Registration) createCopy(ctx context.Context) error {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.last.Name, Labels: maps.Clone(r.last.Labels)}}
-	node.Status.Capacity, node.Status.Allocatable = r.last.Status.Capacity, r.last.Status.Allocatable
-	node.Spec.Taints = slices.DeleteFunc(slices.Clone(r.last.Spec.Taints), func(t corev1.Taint) bool {
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") // These follow the Node's conditions.
-	})
-	client := r.API.Admin()
+	node, client := copyOf(r.last), r.API.Admin()
 	if client == nil {
 		client = r.API.Own()
-		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return !config.KubeletMaySet(key) })
+		limitToKubelet(node)
 	}
 	others, err := client.Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -116,4 +115,37 @@ func (r *Registration) createCopy(ctx context.Context) error {
 	}
 	_, err = client.Nodes().Create(ctx, node, metav1.CreateOptions{})
 	return err
+}
+
+// copyOf keeps all that the running pods depend on. A kubelet that starts checks them against the Node's labels and
+// allocatable resources, and kills those that don't fit, the control plane's too.
+func copyOf(old *corev1.Node) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: old.Name, Labels: maps.Clone(old.Labels)}}
+	node.Status.Capacity, node.Status.Allocatable = old.Status.Capacity, old.Status.Allocatable
+	// Nobody would lift the cordon of a turn, which ends with the Node.
+	node.Spec.Unschedulable = old.Spec.Unschedulable && old.Annotations[string(turn.Marked)] == ""
+	node.Spec.Taints = slices.DeleteFunc(slices.Clone(old.Spec.Taints), func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") // These follow the Node's conditions.
+	})
+	// These say which labels and taints come from the config.
+	for _, record := range []string{v1alpha1.AnnotationRoleLabels, v1alpha1.AnnotationTaints} {
+		if text := old.Annotations[record]; text != "" {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, record, text)
+		}
+	}
+	return node
+}
+
+// limitToKubelet removes what a kubelet may not set. The controller brings back the config's part of that, and the
+// bootstrap taint keeps pods away until it has.
+func limitToKubelet(node *corev1.Node) {
+	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return !config.KubeletMaySet(key) })
+	if record := node.Annotations[v1alpha1.AnnotationTaints]; record != "" {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == v1alpha1.TaintBootstrap || slices.Contains(strings.Split(record, ","), t.ToString())
+		})
+		bootstrap := corev1.Taint{Key: v1alpha1.TaintBootstrap, Effect: corev1.TaintEffectNoSchedule}
+		node.Spec.Taints = append(node.Spec.Taints, bootstrap)
+	}
+	node.Annotations = nil
 }
