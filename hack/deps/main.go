@@ -94,11 +94,14 @@ func ensure(ctx context.Context, needs []need, root bool, log io.Writer) error {
 			strings.Join(packages, " "))
 	}
 	install := append([]string{"install", "-y", "--no-install-recommends"}, packages...)
-	if !root {
-		return fmt.Errorf("packages are missing; install them with:\n\n  sudo apt-get update && sudo apt-get %s",
-			strings.Join(install, " "))
-	}
 	install = slices.DeleteFunc(install, func(word string) bool { return word == promtool.pkg })
+	if !root {
+		advice := "sudo apt-get update && sudo apt-get " + strings.Join(install, " ")
+		if slices.Contains(packages, promtool.pkg) {
+			advice += "\n  (cd $(mktemp -d) && sudo sh -ec '" + unpackPromtool + "')"
+		}
+		return errors.New("packages are missing; install them with:\n\n  " + advice)
+	}
 	fmt.Fprintln(log, "Installing", strings.Join(packages, " "))
 	for _, args := range [][]string{{"update"}, install} {
 		apt := command.Command{Name: "apt-get", Args: args, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}

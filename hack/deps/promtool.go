@@ -11,8 +11,8 @@ import (
 // releases have a package of its own.
 var promtool = need{"prometheus", "promtool"}
 
-const unpackPromtool = `apt-get download promtool || apt-get download prometheus
-dpkg-deb --extract prom*.deb . && install usr/bin/promtool /usr/local/bin`
+const unpackPromtool = "apt-get download promtool || apt-get download prometheus; " +
+	"dpkg-deb --extract prom*.deb .; install usr/bin/promtool /usr/local/bin"
 
 func addPromtool(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "promtool")
