@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
 	test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot soak-released soak-life
+	soak-boot soak-released soak-life soak-emulated
 .NOTPARALLEL:
 
 out/ctl:
@@ -130,9 +130,10 @@ e2e-node: deps-run
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
+FAULTS ?= 100
 FUZZTIME ?= 3m
 soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
-	soak-life e2e-node
+	soak-life soak-emulated e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -148,7 +149,7 @@ soak-fuzz:
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
 	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
-	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life)'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|Emulated)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -168,7 +169,11 @@ soak-released: deps-test
 	$(soak_e2e) -run '^TestSoakReleased'
 
 soak-life: deps-test
-	$(soak_e2e) -run '^TestSoakLife'
+	$(soak_e2e) -run '^TestSoakLife' -skip RandomFaults
+	$(soak_e2e) -timeout 4h -run '^TestSoakLifeUnderRandomFaults' -args -seed $(SEED) -faults $(FAULTS)
+
+soak-emulated: deps-run
+	$(soak_e2e) -run '^TestSoakEmulated' -args -kube $(KUBE) -- $(strip $(system))
 
 soak-boot: deps-test
 	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -seed $(SEED) -cuts $(CUTS)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/cri/logins"
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/netcfg/allow"
 )
@@ -103,6 +104,11 @@ func checkMirror(registry, mirror string) error {
 			quote(registry))
 	}
 	return nil
+}
+
+func checkRegistryAuth(text string) error {
+	_, err := logins.Parse(text)
+	return errors.Join(checkText(text), err)
 }
 
 func (l *loader) checkNetwork() {

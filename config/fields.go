@@ -104,6 +104,8 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.trustedReleaseKeys", list: &s.TrustedReleaseKeys, check: checkReleaseKey},
 		{path: "spec.extraCAs", list: &s.ExtraCAs, check: checkCA},
 		{path: "spec.registryMirrors", pairs: &s.RegistryMirrors, checkPair: checkMirror},
+		{path: "spec.registryAuth", text: &s.RegistryAuth, check: checkRegistryAuth, secret: true},
+		{path: "spec.shutdownGracePeriodSeconds", number: &s.ShutdownGracePeriodSeconds, min: 1, max: 3600},
 		{path: pathRemote, text: &s.RemoteControlAddress, check: checkListenAddress},
 		{path: pathMetrics, text: &s.MetricsAddress, check: checkListenAddress},
 		{path: "spec.consoleShell", flag: &s.ConsoleShell},

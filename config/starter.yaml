@@ -59,6 +59,10 @@ spec:
   # Tried before a registry itself (example).
   #registryMirrors:
   #  registry.example.com: https://mirror.example.com
+  # Logins for registries and mirrors, as in Docker's config.json (example).
+  #registryAuth: '{"auths": {"mirror.example.com": {"username": "shop", "password": "secret"}}}'
+  # The most of its own grace period that a pod gets at a reboot.
+  #shutdownGracePeriodSeconds: 120
   # Let the cluster's admins in with `ctl --node`, and anyone read metrics (examples).
   #remoteControlAddress: ":10280"
   #metricsAddress: ":9100"

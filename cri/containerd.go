@@ -2,11 +2,14 @@ package cri
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/cri/logins"
 	"monok8s.io/monok8s/cri/seed"
 	"monok8s.io/monok8s/internal/paths"
 )
@@ -52,6 +55,12 @@ runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = %q, SystemdCgroup = false }
 `
 
+// containerd looks a login up by the host that it asks, which may be a mirror.
+const containerdLogin = `
+[plugins."io.containerd.cri.v1.images".registry.configs.%q.auth]
+auth = %q
+`
+
 const containerdMirror = `[host.%q]
 capabilities = ["pull", "resolve"]
 override_path = true
@@ -68,6 +77,17 @@ func setUpContainerd(root, dir string, s Settings) (setup, error) {
 	files := map[string][]byte{
 		config: fmt.Appendf(nil, containerdConfig, s.socket(), s.PauseImage, mirrors, s.NoCgroups,
 			paths.UserPlugins, paths.CNIPlugins, paths.CNIConfig, crun),
+	}
+	byHost, err := logins.Parse(s.Auth)
+	if err != nil {
+		return setup{}, fmt.Errorf("spec.registryAuth: %w", err)
+	}
+	for _, host := range slices.Sorted(maps.Keys(byHost)) {
+		server := host
+		if host == logins.DefaultRegistry {
+			server = logins.DefaultRegistryServer
+		}
+		files[config] = fmt.Appendf(files[config], containerdLogin, server, byHost[host].Auth)
 	}
 	for _, host := range s.registries() {
 		files[filepath.Join(mirrors, host, "hosts.toml")] = fmt.Appendf(nil, containerdMirror,

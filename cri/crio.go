@@ -1,12 +1,14 @@
 package cri
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"monok8s.io/monok8s/cri/logins"
 	"monok8s.io/monok8s/internal/paths"
 )
 
@@ -92,14 +94,20 @@ func setUpCRIO(root, dir string, s Settings) (setup, error) {
 	}
 	files[config] = fmt.Appendf(nil, crioConfig, s.socket(), s.PauseImage, policy, paths.UserPlugins,
 		paths.CNIPlugins, paths.CNIConfig)
-	return setup{
-		config: config,
-		args: []string{
-			"--config", config, "--config-dir", userDropIns,
-			// The user's drop-ins are merged into that file already, so name a folder that doesn't exist.
-			"--registries-conf", registries, "--registries-conf-dir", registries + ".d",
-		},
-		env:   []string{"CONTAINERS_STORAGE_CONF=" + storage},
-		files: files,
-	}, nil
+	args := []string{
+		"--config", config, "--config-dir", userDropIns,
+		// The user's drop-ins are merged into that file already, so name a folder that doesn't exist.
+		"--registries-conf", registries, "--registries-conf-dir", registries + ".d",
+	}
+	byHost, err := logins.Parse(s.Auth)
+	if err == nil && len(byHost) > 0 {
+		args = append(args, "--global-auth-file", in("auth.json"))
+		files[in("auth.json")], err = json.Marshal(struct {
+			Auths map[string]logins.Login `json:"auths"`
+		}{byHost})
+	}
+	if err != nil {
+		return setup{}, fmt.Errorf("spec.registryAuth: %w", err)
+	}
+	return setup{config: config, args: args, env: []string{"CONTAINERS_STORAGE_CONF=" + storage}, files: files}, nil
 }

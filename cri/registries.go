@@ -11,15 +11,12 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"github.com/google/go-containerregistry/pkg/name"
 
+	"monok8s.io/monok8s/cri/logins"
 	"monok8s.io/monok8s/cri/seed"
 )
 
 const userRegistries = "/etc/containers/registries.conf"
-
-// defaultRegistry serves the images whose names have no registry. Runtimes write it without the "index".
-var defaultRegistry = strings.TrimPrefix(name.DefaultRegistry, "index.")
 
 // registriesConf is a containers-registries.conf(5).
 type registriesConf struct {
@@ -48,7 +45,7 @@ type mirror struct {
 // crioRegistries merges the user's files into one, with the seed registry as the first mirror of hosts. A drop-in
 // wouldn't work: CRI-O uses only one entry per image, so it would ignore either the user's entry or the seed registry.
 func crioRegistries(root string, hosts []string, mirrors map[string]string) ([]byte, error) {
-	conf := registriesConf{Search: []string{defaultRegistry}, Aliases: map[string]string{}}
+	conf := registriesConf{Search: []string{logins.DefaultRegistry}, Aliases: map[string]string{}}
 	byPrefix := map[string]registry{}
 	main := filepath.Join(root, userRegistries)
 	dropIns, err := filepath.Glob(main + ".d/*.conf")

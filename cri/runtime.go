@@ -30,6 +30,8 @@ type Settings struct {
 	NoCgroups bool
 	// Mirrors has a URL for some registries. It is tried after the seed registry.
 	Mirrors map[string]string
+	// Auth is the text of spec.registryAuth.
+	Auth string
 	// Outbound is how images are pulled.
 	Outbound outbound.Settings
 	// Patch is TOML that is merged into the runtime's config.

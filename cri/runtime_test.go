@@ -111,3 +111,25 @@ func TestInstalledPrefersCRIOAndNamesWhatIsMissing(t *testing.T) {
 		}
 	}
 }
+
+func TestBothRuntimesGetTheLogins(t *testing.T) {
+	const auth = `{"auths": {"https://Mirror.example.test:5000/v2/": {"username": "shop", "password": "s3\"cret"}}}`
+	const encoded = "c2hvcDpzMyJjcmV0"
+
+	r := onMachine(t, crio, nil)
+	service, err := r.Configure(Settings{Auth: auth})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(service.Args, " "), "--global-auth-file "+r.dir()+"/auth.json")
+	file, err := os.ReadFile(filepath.Join(r.root, r.dir(), "auth.json"))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"auths": {"mirror.example.test:5000": {"auth": "`+encoded+`"}}}`, string(file))
+
+	r = onMachine(t, containerd, nil)
+	_, err = r.Configure(Settings{Auth: auth})
+	require.NoError(t, err)
+	value := any(parse(t, filepath.Join(r.root, r.dir(), "config.toml")))
+	for key := range strings.FieldsSeq("plugins io.containerd.cri.v1.images registry configs mirror.example.test:5000 auth auth") {
+		value = value.(map[string]any)[key]
+	}
+	assert.Equal(t, encoded, value)
+}

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,23 @@ func (c *Client) StaticPodRuns(ctx context.Context, name string) error {
 		return fmt.Errorf("%s is not running", name)
 	}
 	return fmt.Errorf("%s %w: %s", name, ErrCrashing, lastWords(reply.Status.LogPath))
+}
+
+// Outcome reports whether a static pod of kube-system that runs once has ended. If it failed, the error is the last line
+// of its log.
+func (c *Client) Outcome(ctx context.Context, name string) (ended bool, err error) {
+	containers, err := c.containersOf(ctx, name)
+	if err != nil || len(containers) == 0 || containers[0].State != runtime.ContainerState_CONTAINER_EXITED {
+		return false, err
+	}
+	reply, err := c.pods.ContainerStatus(ctx, &runtime.ContainerStatusRequest{ContainerId: containers[0].Id})
+	if err != nil {
+		return false, err
+	}
+	if reply.Status.GetExitCode() != 0 {
+		return true, errors.New(cmp.Or(reply.Status.Message, lastWords(reply.Status.LogPath)))
+	}
+	return true, nil
 }
 
 // lastWords returns the line of a container's log that says why it ended.

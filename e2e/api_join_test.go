@@ -98,7 +98,7 @@ func TestAPIJoining(t *testing.T) {
 		identity, err := node.Root.Journal().Identity()
 		require.NoError(t, err)
 		assert.Equal(t, "10.2.0.0/16", identity.Complete(node.Spec).ServiceSubnet, "the cluster's settings win")
-		assert.NoError(t, identity.Admit(node.Spec))
+		assert.NoError(t, identity.Admit(node.Spec, ""))
 	})
 
 	t.Run("a release past the cluster's, and another cluster's keys, are refused", func(t *testing.T) {

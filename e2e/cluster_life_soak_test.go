@@ -21,15 +21,18 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-const smallEtcdQuota = `apiVersion: monok8s.io/v1alpha1
-kind: MonoKSConfig
-spec:
-  sharedKernel: true
-  network: {hostname: node-1, managementIface: eth0, managementCIDR: 192.0.2.11/24, managementGateway: 192.0.2.1}
-  kubeadmPatch: |
-    kind: ClusterConfiguration
-    etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: "33554432"}]}}
-`
+// smallEtcdQuota is a kubeadmPatch. Its hole is for more settings.
+const smallEtcdQuota = `{kind: ClusterConfiguration, %s
+	etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: "33554432"}]}}}`
+
+// kubeadmPatch returns the spec of a config patch with smallEtcdQuota, and any flag of the API server.
+func kubeadmPatch(apiServerFlag string) string {
+	var more string
+	if name, value, found := strings.Cut(apiServerFlag, "="); found {
+		more = fmt.Sprintf("apiServer: {extraArgs: [{name: %s, value: %q}]},", name, value)
+	}
+	return fmt.Sprintf("{kubeadmPatch: %q}", strings.Join(strings.Fields(fmt.Sprintf(smallEtcdQuota, more)), " "))
+}
 
 const namespacesNeedATeam = `apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -50,13 +53,7 @@ spec: {policyName: team-label, validationActions: [Deny]}
 func TestSoakLifeOfALoneNode(t *testing.T) {
 	first, next := firstRelease(t), revisedRelease(t)
 	t.Parallel()
-	c := &lone{network: nstest.NewNetwork(t)}
-	c.Node = c.network.Blank(t, 1)
-	quota := filepath.Join(t.TempDir(), "monok8s.yaml")
-	require.NoError(t, os.WriteFile(quota, []byte(smallEtcdQuota), 0o644))
-	c.Install(first, "--config", quota)
-	c.PowerOn()
-	c.connect(t)
+	c := bootLone(t, first)
 	c.awaitSite("first")
 
 	c.Case("a load balancer may use the node", func(t *testing.T) {
@@ -64,7 +61,7 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 	})
 
 	c.Case("the cluster's DNS follows the nameservers", func(t *testing.T) {
-		c.patchConfig("{network: {dnsNameservers: [192.0.2.54]}}")
+		patchConfig(c.Node, "{network: {dnsNameservers: [192.0.2.54]}}")
 		c.Within(time.Minute, func() error {
 			_, err := c.Try(`set -- $(pidof coredns); test $# -gt 0 || exit
 				for pid; do grep 192.0.2.54 /proc/$pid/root/etc/resolv.conf || exit; done`)
@@ -97,9 +94,15 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		assert.Equal(t, before, pidOf(t, c.Node, "etcd"), "the kubelet has kept its pods")
 	})
 
+	c.Case("etcd and the API server take new flags", func(t *testing.T) {
+		changeSettings(kubeadmPatch("event-ttl=3h"), c.Node)
+		assert.Contains(t, c.Shell("cat /proc/$(pidof kube-apiserver)/cmdline"), "--event-ttl=3h")
+		assert.Regexp(t, "(?s)event-ttl.*quota-backend-bytes|quota-backend-bytes.*event-ttl", c.kubeadmConfig(t))
+	})
+
 	c.Case("a full etcd takes writes again once objects are deleted", func(t *testing.T) {
-		c.fillEtcd(t)
-		c.awaitFault(status.AreaEtcd, "full")
+		fillEtcd(t, c.k, c.Node)
+		awaitFault(c.Node, status.AreaEtcd, "full")
 		c.Shell("ctl etcd snapshot /tmp/while-full.tar.zst")
 		c.Eventually(func() error {
 			_, err := c.k.try("", "delete", "configmaps", "--selector=filler", "--wait=false")
@@ -117,7 +120,7 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		require.NoError(t, os.WriteFile(served, []byte("<html>Sign in"), 0o644))
 		c.k.run(t, namespacesNeedATeam, "apply", "-f", "-")
 		c.k.order(t, "next", next.Version, c.network.Serve(served), next.Checksum(t))
-		c.awaitFault(status.AreaUpgrade, "an HTML page")
+		awaitFault(c.Node, status.AreaUpgrade, "an HTML page")
 
 		c.k.run(t, "", "delete", "clusterrolebinding", "kubeadm:cluster-admins")
 		replaceFile(t, served, next.File(t))
@@ -130,8 +133,8 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 	})
 }
 
-func (c *lone) patchConfig(spec string) {
-	c.Shell("echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
+func patchConfig(node *nstest.Node, spec string) {
+	node.Shell("echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
 		"ctl config patch /tmp/patch.yaml")
 }
 
@@ -147,7 +150,7 @@ spec:
 func (c *lone) checkLateDisk(t *testing.T) {
 	numbers := loopDisk(t, "")
 	c.Shell("mknod /dev/unplugged b " + numbers + "; /sbin/mke2fs -q -t ext4 -L late /dev/unplugged")
-	c.patchConfig("{disks: [{device: /dev/disk/by-label/late, mountPoint: /mnt/d}]}")
+	patchConfig(c.Node, "{disks: [{device: /dev/disk/by-label/late, mountPoint: /mnt/d}]}")
 	awaitShell(c.Node, "there is no ext4", "ctl status")
 	c.k.run(t, podOnExtraDisk, "apply", "-f", "-")
 	c.k.awaitOutput("Running", "get", "pod/writer", "-o", "jsonpath={.status.phase}")
@@ -159,11 +162,11 @@ func (c *lone) checkLateDisk(t *testing.T) {
 	c.k.awaitOutput("", write...)
 	assert.Equal(t, "kept", c.Shell("cat /mnt/d/page"))
 	c.k.run(t, "", "delete", "pod/writer")
-	c.patchConfig("{disks: null}")
+	patchConfig(c.Node, "{disks: null}")
 }
 
-func (c *lone) awaitFault(area status.Area, text string) {
-	c.WaitUntil(func(report status.Report) bool {
+func awaitFault(node *nstest.Node, area status.Area, text string) {
+	node.WaitUntil(func(report status.Report) bool {
 		return slices.ContainsFunc(report.Faults, func(f status.Fault) bool {
 			return f.Area == area && strings.Contains(f.Detail, text)
 		})
@@ -180,19 +183,33 @@ func (c *lone) awaitEvent(reason status.Reason) {
 }
 
 // fillEtcd creates ConfigMaps with the label filler until etcd is so full that a defragmentation can't help.
-func (c *lone) fillEtcd(t *testing.T) {
+func fillEtcd(t *testing.T, k kubectl, node *nstest.Node) {
 	const object = `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": %q},
 		"metadata": {"generateName": "filler-", "labels": {"filler": ""}}}`
-	c.Eventually(func() (err error) {
+	node.Eventually(func() (err error) {
 		for err == nil {
-			_, err = c.k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
+			_, err = k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
 		}
-		if db := c.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
+		if db := node.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
 			return nil
 		}
 		return err
 	})
-	require.Contains(t, c.Shell("ctl etcd status || true"), "NOSPACE")
+	require.Contains(t, node.Shell("ctl etcd status || true"), "NOSPACE")
+}
+
+const settingsChanged = "The control plane runs with its new settings"
+
+// changeSettings patches the configs of control planes at the same time, and waits until each has followed.
+func changeSettings(spec string, nodes ...*nstest.Node) {
+	var before []int
+	for _, node := range nodes {
+		before = append(before, strings.Count(node.Console(), settingsChanged))
+		patchConfig(node, spec)
+	}
+	for i, node := range nodes {
+		await(node, "the new settings", func() bool { return strings.Count(node.Console(), settingsChanged) > before[i] })
+	}
 }
 
 func replaceFile(t *testing.T, path, with string) {

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -163,7 +164,10 @@ func (o *outside) serveFile(file string) (url string) {
 	return "https://example.com/" + path.Base(file)
 }
 
-// serveImage makes it a registry, in which a repository has the site under every tag.
+const registryPassword = "planted-registry-password"
+
+// serveImage makes it a registry, in which a repository has the site under every tag. One below cache/ needs
+// registryPassword.
 func (o *outside) serveImage(t *testing.T, repository string, s site) {
 	layer := tarOfFiles(t, fstest.MapFS{"site": {Data: s.program, Mode: 0o755}, "from": {Data: []byte(repository)}})
 	digest := func(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
@@ -177,7 +181,12 @@ func (o *outside) serveImage(t *testing.T, repository string, s site) {
 	for place, data := range map[string][]byte{
 		"manifests/": manifest, "blobs/" + digest(config): config, "blobs/" + digest(layer): layer,
 	} {
-		o.HandleFunc("/v2/"+repository+"/"+place, func(w http.ResponseWriter, _ *http.Request) {
+		o.HandleFunc("/v2/"+repository+"/"+place, func(w http.ResponseWriter, r *http.Request) {
+			if _, password, _ := r.BasicAuth(); strings.HasPrefix(repository, "cache/") && password != registryPassword {
+				w.Header().Set("WWW-Authenticate", `Basic realm="cache"`)
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
 			w.Header().Set("Content-Type", oci+"manifest.v1+json")
 			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
 			w.Header().Set("Docker-Content-Digest", digest(data))

@@ -87,10 +87,11 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 		})
 	})
 
-	g.network.Case("a mirror restarts only the runtime, and images come through the proxy", func(t *testing.T) {
+	g.network.Case("a mirror with a login restarts only the runtime, and images come through the proxy", func(t *testing.T) {
 		kubelet, etcd, runtime := pidOf(t, node, "kubelet"), pidOf(t, node, "etcd"), pidOf(t, node, "containerd")
 		g.change(t, node, func(s *spec) {
 			s.RegistryMirrors = map[string]string{"mirrored.example.test": "https://example.com/cache"}
+			s.RegistryAuth = `{"auths": {"example.com": {"username": "shop", "password": "` + registryPassword + `"}}}`
 			s.RuntimePatch = "[debug]\nformat = 'json' # " + plantedInPatch
 		})
 		awaitShell(node, `"level":"info"`, "ctl logs containerd")
@@ -250,7 +251,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 		workerToken := worker.Shell("ctl config get --secrets | sed -n 's/.*bootstrapToken: //p'")
 		require.Regexp(t, `^\w{6}\.\w{16}$`, workerToken)
 		for _, secret := range []string{
-			proxyPassword, plantedKey, plantedInPatch, secrets.BootstrapToken[7:], workerToken[7:],
+			proxyPassword, registryPassword, plantedKey, plantedInPatch, secrets.BootstrapToken[7:], workerToken[7:],
 			secrets.ClusterKeys[1000:1040], node.Shell("sed -n 2p /etc/kubernetes/pki/ca.key"),
 		} {
 			for where, text := range texts {

@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "the seed of the first node whose power is cut; each further one has the next")
+	firstSeed = flag.Uint64("seed", 0, "the seed of the random faults, or of the first node whose power is cut")
 	cutCount  = flag.Uint64("cuts", 50, "how many power cuts, five to a node")
 )
 

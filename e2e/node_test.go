@@ -34,6 +34,7 @@ spec:
   nodeName: edge-1
   slowHardware: true
   consoleShell: true
+  remoteControlAddress: ":10280"
   bootstrapToken: abcdef.0123456789abcdef
   nodeLabels:
     topology.kubernetes.io/zone: basement
@@ -85,8 +86,9 @@ type emulatedNode struct {
 	bootID, clusterID string
 }
 
-// bootEmulatedNode returns once the node is Ready. nextEdition is the site's edition in the second release.
-func bootEmulatedNode(t *testing.T, nextEdition string) *emulatedNode {
+// bootEmulatedNode returns once the node is Ready. nextEdition is the site's edition in the second release, or empty if
+// the test needs none.
+func bootEmulatedNode(t *testing.T, nextEdition string, options ...qemutest.Option) *emulatedNode {
 	t.Helper()
 	kube, err := payload.Builder{Source: ".."}.KubernetesVersion(*kubeMinor)
 	require.NoError(t, err)
@@ -98,12 +100,16 @@ func bootEmulatedNode(t *testing.T, nextEdition string) *emulatedNode {
 		r.File(t) // Build it now, while the CPUs are free.
 		return r
 	}
-	n := &emulatedNode{first: release("", "first"), next: release("-r1", nextEdition)}
+	n := &emulatedNode{first: release("", "first")}
+	if nextEdition != "" {
+		n.next = release("-r1", nextEdition)
+	}
 	manifest, err := image.Peek(t.Context(), n.first.File(t))
 	require.NoError(t, err)
 	n.manifest = *manifest
 
-	n.VM = qemutest.Boot(t, n.first, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Timeout(upgradePatience))
+	options = append(options, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Timeout(upgradePatience))
+	n.VM = qemutest.Boot(t, n.first, options...)
 	t.Log(n.WaitFor("edge-1 is Ready")) // The console shows how long each step took.
 	n.k = newKubectl(t, n.VM, n.Kubeconfig())
 	n.bootID = n.k.get(t, "node/edge-1", ".status.nodeInfo.bootID")

@@ -5,6 +5,7 @@ package pid1
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -37,10 +38,11 @@ func mountData(s *screen, record *boot.Record) error {
 	slow.Stop()
 	if err == nil {
 		record.Disk = layout
-		// remount-ro stops writes to a damaged file system before the damage spreads.
+		// remount-ro stops writes to a damaged file system before the damage spreads. resuid names a user that no pod
+		// can run as, so ext4's reserved blocks are only for the host's programs, and not for root in a container.
 		err = mountPersistent(mount{
 			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME,
-			options: "errors=remount-ro",
+			options: "errors=remount-ro,resuid=4294967294",
 		})
 	}
 	if err != nil && (upgrade.Updater{Boot: *record}).MayFallBack() {
@@ -98,4 +100,20 @@ func installMachineID(kept, installed string) error {
 		err = durable.WriteFile(kept, id, 0o444)
 	}
 	return errors.Join(err, durable.WriteFile(installed, id, 0o444))
+}
+
+// nameInitiator gives the node a name for iSCSI that lasts as long as its machine ID. It leaves a release without
+// iscsid's folder alone, and a name that the user has built in.
+func nameInitiator(machineID, dir string) error {
+	file := dir + "/initiatorname.iscsi"
+	_, noFolder := os.Stat(dir)
+	if _, noFile := os.Stat(file); noFolder != nil || noFile == nil {
+		return nil
+	}
+	id, err := os.ReadFile(machineID)
+	if err != nil {
+		return err
+	}
+	// The name goes over the network, and the ID itself is private.
+	return os.WriteFile(file, fmt.Appendf(nil, "InitiatorName=iqn.2026-01.io.monok8s:%.8x\n", sha256.Sum256(id)), 0o644)
 }

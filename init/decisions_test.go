@@ -3,6 +3,8 @@
 package pid1
 
 import (
+	"bytes"
+	"encoding/binary"
 	"io"
 	"os"
 	"testing"
@@ -115,4 +117,23 @@ func TestShutdownGoesOnPastAHungUnmountAndAStuckConsole(t *testing.T) {
 		{"closing data", time.Minute, func() error { closed = true; return nil }},
 	})
 	assert.True(t, closed)
+}
+
+func TestOnlyAPressOfThePowerKeyCounts(t *testing.T) {
+	events := func(list ...inputEvent) *bytes.Buffer {
+		var device bytes.Buffer
+		require.NoError(t, binary.Write(&device, binary.NativeEndian, list))
+		return &device
+	}
+	const letter, released = 30, 0
+	others := []inputEvent{{Type: keyEvent, Code: letter, Value: keyPressed}, {Type: keyEvent, Code: powerKey, Value: released}}
+	assert.False(t, awaitPowerKey(events(others...)))
+	assert.True(t, awaitPowerKey(events(append(others, inputEvent{Type: keyEvent, Code: powerKey, Value: keyPressed})...)))
+}
+
+func TestInitWaitsAsLongAsTheAgentHasAskedFor(t *testing.T) {
+	file := t.TempDir() + "/stop-time"
+	assert.Equal(t, agentTime, agentLimit(file))
+	require.NoError(t, os.WriteFile(file, []byte("12m0s"), 0o644))
+	assert.Equal(t, 12*time.Minute, agentLimit(file))
 }

@@ -104,6 +104,9 @@ func (m *machine) run() (ending, error) {
 	select {
 	case err := <-watchDeadline(record):
 		return reboot, err
+	case <-watchPowerButton():
+		m.screen.say("monok8s: the power button was pressed")
+		return poweroff, nil
 	case request := <-m.requests:
 		if request == boot.PoweroffSignal {
 			return poweroff, nil

@@ -32,7 +32,6 @@ const (
 // setUp turns the bare slot into a system that the agent can run on.
 func (m *machine) setUp(record *boot.Record) error {
 	s := m.screen
-	go preloadRuntime(record.Manifest)
 	// Set the clock before e2fsck runs, which treats timestamps in the future as an error.
 	advanceClock(s, record)
 	s.warn("raising the limit on open files",
@@ -44,6 +43,9 @@ func (m *machine) setUp(record *boot.Record) error {
 	if err := mountAll(s, systemMounts); err != nil {
 		return err
 	}
+	s.warn("protecting the system from pods", protectSystem())
+	// A page of a file counts for the cgroup that first reads it, so this comes second.
+	go preloadRuntime(record.Manifest)
 	s.warn("making room for mount points", mountOverlays())
 	s.warn("linking devices", linkAll(deviceLinks...))
 
@@ -65,6 +67,7 @@ func (m *machine) setUp(record *boot.Record) error {
 		s.say("monok8s: running without the data partition, so nothing is kept: %s", record.DataError)
 	}
 	s.warn("keeping the machine ID", installMachineID(paths.State+"/machine-id", "/etc/machine-id"))
+	s.warn("naming the iSCSI initiator", nameInitiator("/etc/machine-id", "/etc/iscsi"))
 	// Share the mounts last. Otherwise each persistent folder would be a peer of /data, and every pod's volume would
 	// be mounted twice.
 	if err := unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {

@@ -32,7 +32,7 @@ var (
 )
 
 const (
-	// agentTime is how long the agent has to stop the pods in order.
+	// agentTime is how long the agent has to stop, unless it has asked for more time for its pods.
 	agentTime   = 100 * time.Second
 	termTime    = 5 * time.Second
 	killTime    = 5 * time.Second
@@ -67,7 +67,7 @@ func (m *machine) shutDown(how ending) {
 	}
 	runStages(m.screen, []stage{
 		{"printing", messageTime, say("shutting down")},
-		{"stopping the agent", agentTime, m.stopAgent},
+		{"stopping the agent", agentLimit(paths.StopTime), m.stopAgent},
 		{"stopping processes", termTime, func() error { return m.signalAll(termTime, syscall.SIGTERM, syscall.SIGCONT) }},
 		{"killing processes", killTime, func() error { return m.signalAll(killTime, syscall.SIGKILL) }},
 		{"saving the kernel's log", 5 * time.Second, m.closeKernelLog},
@@ -84,6 +84,13 @@ func (m *machine) shutDown(how ending) {
 		m.screen.say("monok8s: %s failed: %v; it is safe to cut the power", how.words, unix.Reboot(how.command))
 		time.Sleep(time.Minute)
 	}
+}
+
+// agentLimit reads a file in memory, so it can't hang.
+func agentLimit(file string) time.Duration {
+	text, _ := os.ReadFile(file)                 // An agent without pods writes none.
+	asked, _ := time.ParseDuration(string(text)) // As above.
+	return max(agentTime, asked)
 }
 
 func (m *machine) stopAgent() error {

@@ -37,7 +37,7 @@ func withCertificates(t *testing.T) Cluster {
 	return c
 }
 
-func serving(t *testing.T, c Cluster) *x509.Certificate {
+func apiServerCertificate(t *testing.T, c Cluster) *x509.Certificate {
 	pair, err := tls.LoadX509KeyPair(c.Root.Path(apiServerCert), c.Root.Path(apiServerKey))
 	require.NoError(t, err)
 	return pair.Leaf
@@ -51,7 +51,7 @@ func TestACertificateIsRenewedOnceWhenItIsDue(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, renewed, then.renewed, "after %d days", then.days)
 	}
-	assert.Len(t, serving(t, c).IPAddresses, 2)
+	assert.Len(t, apiServerCertificate(t, c).IPAddresses, 2)
 }
 
 func TestAMoveThatIsCutShortByAnotherEndsAtTheLastAddress(t *testing.T) {
@@ -66,7 +66,7 @@ func TestAMoveThatIsCutShortByAnotherEndsAtTheLastAddress(t *testing.T) {
 		c.Spec.APIServerAdvertiseAddress = address
 		require.NoError(t, addressChange{c}.updateFiles(t.Context()))
 		assert.Equal(t, manifest(address), content(t, c, state.Manifest(state.APIServerPod)))
-		assert.Equal(t, "[10.96.0.1 "+address+"]", fmt.Sprint(serving(t, c).IPAddresses))
+		assert.Equal(t, "[10.96.0.1 "+address+"]", fmt.Sprint(apiServerCertificate(t, c).IPAddresses))
 	}
 	require.NoError(t, c.Upgrade().Undo(t.Context()))
 	assert.Equal(t, manifest("192.0.2.30"), content(t, c, state.Manifest(state.APIServerPod)))

@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/kubeadm/backup"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/kubeadm/pki"
@@ -46,6 +47,8 @@ type Cluster struct {
 	Spec    v1alpha1.MonoKSConfigSpec
 	Release manifest.Kubernetes
 	Root    state.Root
+	// Size decides what the kubelet holds back from pods.
+	Size reserve.Machine
 	// Slot names the release's slot, if it has one.
 	Slot string
 	// Programs is the folder of the release's files, if that is not Root.
@@ -58,6 +61,9 @@ type Cluster struct {
 	// StopPod stops one of state.StaticPods. The agent's version stops the kubelet first, so after any call that may
 	// stop a pod, the caller must start the kubelet again.
 	StopPod func(ctx context.Context, name string) error
+
+	// triesPatch gives kubeadm the patch in Spec, even if the control plane has not worked with it yet.
+	triesPatch bool
 }
 
 // IsWorker reports whether the node has no control plane.
@@ -124,4 +130,9 @@ func (c Cluster) RenewCertificates(ctx context.Context, now time.Time) (names []
 
 func (c Cluster) journal() state.Journal { return c.Root.Journal() }
 
-func (c Cluster) runner() runner { return runner{cluster: c} }
+func (c Cluster) runner() runner {
+	if !c.triesPatch {
+		c.Spec.KubeadmPatch = c.Root.AppliedPatch(c.Spec.KubeadmPatch)
+	}
+	return runner{cluster: c}
+}

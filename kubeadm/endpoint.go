@@ -41,8 +41,7 @@ func (e endpointChange) updateFiles(ctx context.Context) error {
 	if pending, err := e.pending(); !pending {
 		return err
 	}
-	reissue := phaseLists{c}.init(state.PhaseCerts, "apiserver", state.PKIDir+"/apiserver.*")
-	if err := reissue.run(ctx, c.Root); err != nil {
+	if err := (phaseLists{c}).serverCertificate().run(ctx, c.Root); err != nil {
 		return fmt.Errorf("adding the virtual IP to the API server's certificate: %w", err)
 	}
 	return errors.Join(c.Root.Sync(), pki.EditKubeconfig(c.Root, state.AdminKubeconfig, e.setServer))

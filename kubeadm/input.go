@@ -1,10 +1,12 @@
 package kubeadm
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -110,7 +112,7 @@ func (r runner) clusterConfiguration() clusterConfiguration {
 	}
 	if spec.SlowHardware {
 		election := []arg{noLeaderElection}
-		if spec.VirtualIP != "" || spec.ClusterKeys != "" {
+		if r.elects || spec.VirtualIP != "" || spec.ClusterKeys != "" {
 			election = slowLeaderElection
 		}
 		config.EncryptionAlgorithm = slowEncryption
@@ -137,6 +139,12 @@ func (r runner) kubeletConfiguration() kubeletConfiguration {
 	if r.cluster.Spec.SharedKernel {
 		config.CgroupsPerQOS, config.FailSwapOn = new(false), new(false)
 		config.EnforceNodeAllocatable = []string{"none"}
+	} else if size := r.cluster.Size; size.Memory > 0 {
+		config.PodPidsLimit = size.PodPIDs()
+		config.SystemReserved = reservations{
+			CPU: fmt.Sprintf("%dm", size.MilliCPUs()), Memory: fmt.Sprintf("%dMi", size.SystemMemory()>>20),
+			Disk: fmt.Sprintf("%dMi", reserve.Disk>>20), PIDs: fmt.Sprint(reserve.PIDs),
+		}
 	}
 	return config
 }

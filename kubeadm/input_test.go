@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -69,4 +70,18 @@ func TestKubeadmGetsTheSettingsOfTheGoldenFiles(t *testing.T) {
 			assert.ElementsMatch(t, want, allInput(t, runner{cluster: c, etcdArgs: test.EtcdArgs}))
 		})
 	}
+}
+
+func TestTheKubeletHoldsBackAShareOfTheMachine(t *testing.T) {
+	c := newCluster(t)
+	for size, want := range map[reserve.Machine]reservations{
+		{Memory: 1 << 30, CPUs: 1}:   {CPU: "60m", Memory: "200Mi", Disk: "256Mi", PIDs: "1000"},
+		{Memory: 64 << 30, CPUs: 16}: {CPU: "210m", Memory: "1024Mi", Disk: "256Mi", PIDs: "1000"},
+	} {
+		c.Size = size
+		assert.Equal(t, want, c.runner().kubeletConfiguration().SystemReserved)
+		assert.Equal(t, min(size.Memory>>19, 65536), c.runner().kubeletConfiguration().PodPidsLimit)
+	}
+	c.Spec.SharedKernel = true
+	assert.Zero(t, c.runner().kubeletConfiguration().SystemReserved)
 }

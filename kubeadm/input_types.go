@@ -130,6 +130,8 @@ type kubeletConfiguration struct {
 	CgroupDriver   string             `json:"cgroupDriver"`
 	ResolvConf     string             `json:"resolvConf"`
 	EvictionHard   evictionThresholds `json:"evictionHard"`
+	SystemReserved reservations       `json:"systemReserved,omitzero"`
+	PodPidsLimit   int64              `json:"podPidsLimit,omitempty"`
 	Authentication struct {
 		X509 struct {
 			ClientCAFile string `json:"clientCAFile"`
@@ -149,6 +151,13 @@ type evictionThresholds struct {
 	Inodes      string `json:"nodefs.inodesFree"`
 	ImageSpace  string `json:"imagefs.available"`
 	ImageInodes string `json:"imagefs.inodesFree"`
+}
+
+type reservations struct {
+	CPU    string `json:"cpu"`
+	Memory string `json:"memory"`
+	Disk   string `json:"ephemeral-storage"`
+	PIDs   string `json:"pid"`
 }
 
 type kubeProxyConfiguration struct {

@@ -68,10 +68,10 @@ func TestOnlyAClusterWithoutAnEndpointTakesAVirtualIP(t *testing.T) {
 	spec.APIServerEndpoint = ""
 	bare := state.IdentityOf(spec)
 	spec.APIServerEndpoint, spec.VirtualIP = "192.0.2.5", "192.0.2.5"
-	assert.NoError(t, bare.Admit(spec))
-	assert.ErrorContains(t, named.Admit(spec), "spec.apiServerEndpoint")
+	assert.NoError(t, bare.Admit(spec, ""))
+	assert.ErrorContains(t, named.Admit(spec, ""), "spec.apiServerEndpoint")
 	spec.VirtualIP = ""
-	assert.ErrorContains(t, bare.Admit(spec), "spec.apiServerEndpoint")
+	assert.ErrorContains(t, bare.Admit(spec, ""), "spec.apiServerEndpoint")
 }
 
 func TestAWorkersEndpointGoesBackWithItsConfig(t *testing.T) {

@@ -114,10 +114,10 @@ func TestAFormedClusterRefusesWhatItCannotFollow(t *testing.T) {
 	identity := state.IdentityOf(spec)
 	spec.NodeName, spec.APIServerAdvertiseAddress = "", ""
 	spec.NodeLabels, spec.Network.ManagementCIDR = map[string]string{"zone": "attic"}, "192.0.2.10/25"
-	require.NoError(t, identity.Admit(spec))
+	require.NoError(t, identity.Admit(spec, ""))
 
 	spec.NodeName, spec.PodSubnet, spec.Network.ManagementCIDR = "edge-2", "10.1.0.0/16", "192.0.2.11/24"
-	err := identity.Admit(spec)
+	err := identity.Admit(spec, "")
 	for _, field := range []string{"spec.nodeName", "spec.podSubnet", "spec.network.managementCIDR"} {
 		assert.ErrorContains(t, err, field)
 	}
@@ -145,8 +145,8 @@ func TestAPatchCanBeCorrectedUntilTheClusterIsFormed(t *testing.T) {
 	admit := func(patch string) error {
 		identity, err := c.journal().Identity()
 		require.NoError(t, err)
-		c.Spec.KubeadmPatch = "{kind: ClusterConfiguration, apiServer: {extraArgs: [{name: " + patch + "}]}}"
-		return identity.Admit(c.Spec)
+		c.Spec.KubeadmPatch = "{kind: ClusterConfiguration, etcd: {local: {dataDir: /" + patch + "}}}"
+		return identity.Admit(c.Spec, "")
 	}
 	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	phasesRun(t, c)
@@ -156,5 +156,5 @@ func TestAPatchCanBeCorrectedUntilTheClusterIsFormed(t *testing.T) {
 
 	require.NoError(t, c.journal().Update(func(r *state.Record) { r.MarkDone(state.PhaseKubeletFinalize) }))
 	assert.NoError(t, admit("corrected"))
-	assert.ErrorContains(t, admit("late"), "spec.kubeadmPatch: can't change")
+	assert.ErrorContains(t, admit("late"), "spec.kubeadmPatch: once the cluster is formed, only these can change")
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -88,7 +87,7 @@ func (k Kubelet) Labels() map[string]string {
 // configPath names the slot's settings after a hash of kubeadm's input, so that new input gives a new file and a new
 // command line.
 func (k Kubelet) configPath() string {
-	input, _ := k.cluster.runner().render(initInput) // WriteConfig reports the error.
+	input, _ := k.runner().render(initInput) // WriteConfig reports the error.
 	return k.cluster.Root.Path(fmt.Sprintf("%s%.8x.yaml", k.configPrefix(), sha256.Sum256(input)))
 }
 
@@ -103,22 +102,28 @@ func (k Kubelet) WriteConfig(ctx context.Context) error {
 	if err == nil && yaml.Unmarshal(data, &existing) == nil && existing.Kind == patch.Kubelet {
 		return nil
 	}
-	// A dry run is the only way to make kubeadm write the settings to another folder.
-	kubeadm := k.cluster.runner()
-	dir := kubeadm.dir() + "/dry-run"
-	kubeadm.env = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}
-	defer func() { _ = os.RemoveAll(dir) }() // The folder is in memory, so a reboot removes it too.
-	if err := durable.MkdirAll(dir); err != nil {
+	files, err := k.runner().dryRun(ctx, "kubelet-start")
+	if err != nil {
 		return err
 	}
-	if err := kubeadm.initPhase(ctx, "kubelet-start --dry-run"); err != nil {
+	if files["config.yaml"] == nil {
+		return errors.New("kubeadm wrote no config.yaml")
+	}
+	if err := k.removeConfigs(); err != nil {
 		return err
 	}
-	data, err = os.ReadFile(filepath.Join(dir, "config.yaml"))
-	if err := errors.Join(err, k.removeConfigs()); err != nil {
-		return err
+	return durable.WriteFile(k.configPath(), files["config.yaml"], 0o644)
+}
+
+// runner leaves out the settings that can change on a running cluster. They are not the kubelet's, and a mistake in
+// them must not keep it from starting.
+func (k Kubelet) runner() runner {
+	c := k.cluster
+	if fixed, err := patch.Fixed(c.Spec.KubeadmPatch); err == nil { // Otherwise the runner reports the error.
+		c.Spec.KubeadmPatch = fixed
 	}
-	return durable.WriteFile(k.configPath(), data, 0o644)
+	c.Spec.SubjectAltNames = nil
+	return runner{cluster: c}
 }
 
 // removeConfigs removes the settings of this slot only.

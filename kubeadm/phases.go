@@ -50,12 +50,15 @@ func (l phaseLists) firstControlPlane() []phase {
 		if err := pki.WriteClusterKeys(c.Root, c.Spec.ClusterKeys); err != nil {
 			return err
 		}
-		return c.runner().initPhase(ctx, "certs all")
+		if err := c.runner().initPhase(ctx, "certs all"); err != nil || c.Spec.ClusterKeys != "" {
+			return err // Other nodes have the given keys too, so those stay as they are.
+		}
+		return pki.BackdateCAs(c.Root)
 	}
 	return []phase{
 		l.init(state.PhasePreflight, ""),
 		{name: state.PhaseCerts, leftovers: []string{state.PKIDir}, work: certs},
-		l.init(state.PhaseKubeconfig, "all", state.Kubeconfigs),
+		l.thenBackdate(l.init(state.PhaseKubeconfig, "all", state.Kubeconfigs)),
 		// Without a random token, the same config would give the same cluster ID again, and a member of an earlier
 		// cluster would take this one for its own.
 		l.etcdManifest(arg{"initial-cluster-token", rand.Text()}),
@@ -63,6 +66,25 @@ func (l phaseLists) firstControlPlane() []phase {
 		l.init(state.PhaseKubeletStart, ""),
 	}
 }
+
+// thenBackdate extends the last phase that makes certificates.
+func (l phaseLists) thenBackdate(p phase) phase {
+	work := p.work
+	p.work = func(ctx context.Context) error {
+		if err := work(ctx); err != nil {
+			return err
+		}
+		return pki.BackdateLeaves(l.cluster.Root)
+	}
+	return p
+}
+
+// serverCertificate makes the API server's certificate again, with the names in the config.
+func (l phaseLists) serverCertificate() phase {
+	return l.thenBackdate(l.init(state.PhaseCerts, "apiserver", serverCertificateFiles))
+}
+
+const serverCertificateFiles = state.PKIDir + "/apiserver.*"
 
 func (l phaseLists) etcdManifest(args ...arg) phase {
 	work := func(ctx context.Context) error {
@@ -95,7 +117,7 @@ func (l phaseLists) joiningControlPlane() []phase {
 		// The preflight of `kubeadm join` would refuse a cluster that has no endpoint.
 		l.init(state.PhasePreflight, ""),
 		{name: state.PhaseCerts, leftovers: []string{state.PKIDir}, work: certs},
-		{name: state.PhaseKubeconfig, leftovers: []string{state.Kubeconfigs}, work: kubeconfigs},
+		l.thenBackdate(phase{name: state.PhaseKubeconfig, leftovers: []string{state.Kubeconfigs}, work: kubeconfigs}),
 		l.join(state.PhaseControlPlane, "control-plane-prepare control-plane", kubeManifests),
 		l.init(state.PhaseKubeletStart, ""),
 	}

@@ -39,11 +39,11 @@ func (r Repair) SaveGoodFiles() error {
 	return root.SaveSet(state.GoodSet, live)
 }
 
-// Run undoes an unfinished move of a lone etcd, and puts back the files that are missing or half written. It leaves
-// a file that has merely been edited.
+// Run undoes an unfinished move of a lone etcd or change of settings, and puts back the files that are missing or half
+// written. It leaves a file that has merely been edited.
 func (r Repair) Run(ctx context.Context) error {
 	c := r.cluster
-	if err := (etcdMove{c}).undoLone(ctx); err != nil {
+	if err := errors.Join((etcdMove{c}).undoLone(ctx), SettingsChange{cluster: c}.Undo(ctx)); err != nil {
 		return err
 	}
 	live, err := c.Root.ReadFiles(kubeadmFiles...)
@@ -67,13 +67,28 @@ func (r Repair) Run(ctx context.Context) error {
 	)
 }
 
+// Damaged names the files that Run would put back.
+func (r Repair) Damaged() ([]string, error) {
+	live, liveErr := r.cluster.Root.ReadFiles(kubeadmFiles...)
+	good, _ := r.cluster.Root.LoadSet(state.GoodSet) // With a damaged set, nothing can be repaired.
+	if liveErr != nil {
+		return nil, liveErr
+	}
+	return slices.Sorted(maps.Keys(neededRepairs(live, good))), nil
+}
+
 // replace writes files that may be in use. It first stops each pod whose manifest changes: a kubelet that has not
 // reached the API since it started never stops a pod, and so never starts the pod's successor.
 func (r Repair) replace(ctx context.Context, files state.FileSet) error {
 	root := r.cluster.Root
-	for _, pod := range state.StaticPods {
+	changes := func(pod string) bool {
 		live, _ := os.ReadFile(root.Path(state.Manifest(pod))) // A missing manifest counts as different.
-		if next, ok := files[state.Manifest(pod)]; ok && !bytes.Equal(live, next) {
+		next, ok := files[state.Manifest(pod)]
+		return ok && !bytes.Equal(live, next)
+	}
+	for _, pod := range state.StaticPods {
+		// Without etcd an API server hangs, and a new kubelet then waits minutes for it before it mounts etcd's volumes.
+		if changes(pod) || pod == state.APIServerPod && changes(state.EtcdPod) {
 			if err := r.cluster.StopPod(ctx, pod); err != nil {
 				return err
 			}

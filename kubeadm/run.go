@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 )
 
 const (
@@ -33,6 +34,8 @@ type runner struct {
 	cluster Cluster
 	// etcdArgs are added to etcd's command line, by the one phase that writes its manifest.
 	etcdArgs []arg
+	// elects keeps slowHardware from turning leader election off.
+	elects bool
 	// env is added to kubeadm's environment.
 	env []string
 	// asAgent gives kubeadm the agent's credential in place of admin.conf, which needs a binding.
@@ -50,6 +53,28 @@ func (r runner) discoveryFile() string { return r.dir() + "/discovery.conf" }
 // initPhase runs `kubeadm init phase`. Here and below, spaces separate the arguments.
 func (r runner) initPhase(ctx context.Context, args string) error {
 	return r.run(ctx, initInput, "init phase "+args)
+}
+
+// dryRun runs phases of `kubeadm init`, and returns the files that they would write, by their base names. It is the
+// only way to make kubeadm write to another folder.
+func (r runner) dryRun(ctx context.Context, phases ...string) (map[string][]byte, error) {
+	dir := r.dir() + "/dry-run"
+	r.env = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}
+	defer func() { _ = os.RemoveAll(dir) }() // The folder is in memory, so a reboot removes it too.
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	for _, phase := range phases {
+		if err := r.initPhase(ctx, phase+" --dry-run"); err != nil {
+			return nil, err
+		}
+	}
+	written, err := state.Root(dir).ReadFiles("*.yaml")
+	files := map[string][]byte{}
+	for name, data := range written {
+		files[filepath.Base(name)] = data
+	}
+	return files, err
 }
 
 // joinPhase runs `kubeadm join phase`.

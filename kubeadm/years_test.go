@@ -2,6 +2,7 @@ package kubeadm_test
 
 import (
 	"crypto/x509"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func TestABootAfterYearsRenewsEveryCertificate(t *testing.T) {
 		n.SetBootID("later")
 		assert.Equal(t, "later", n.booted().object().Status.NodeInfo.BootID)
 		for _, cert := range pki.Certificates(n.Root) {
-			assert.Greater(t, time.Until(cert.NotAfter), 360*day, cert.Name())
+			assert.True(t, cert.File == state.ServingCert || time.Until(cert.NotAfter) > 360*day, cert.Name())
 		}
 		_, err = client.Get(t.Context(), "/readyz")
 		assert.NoError(t, err, "a credential in memory lasts as long as the CA")
@@ -58,7 +59,7 @@ func TestARenewalThatFailsDoesNotHoldBackTheOthers(t *testing.T) {
 
 		n.booted()
 		for _, cert := range pki.Certificates(n.Root) {
-			assert.True(t, cert.File == state.KubeletCert || time.Until(cert.NotAfter) > 360*day, cert.Name())
+			assert.True(t, strings.HasPrefix(cert.Name(), "kubelet") || time.Until(cert.NotAfter) > 360*day, cert.Name())
 		}
 	})
 }
@@ -90,14 +91,14 @@ func TestANodeBootsWithEveryFileHalfWritten(t *testing.T) {
 			n.write(name, string(data[:len(data)/2]))
 		}
 		n.write(state.KubeletCert, "")
-		n.write(state.KubeletDir+"/pki/kubelet.crt", "")
+		n.write(state.ServingCert, "")
 		n.SetBootID("later")
 
 		assert.Equal(t, "later", n.booted().object().Status.NodeInfo.BootID)
 		for name, data := range whole {
 			assert.Equal(t, string(data), n.read(name))
 		}
-		assert.False(t, n.Root.Exists(state.KubeletDir+"/pki/kubelet.crt"))
+		assert.NotEmpty(t, n.read(state.ServingCert), "the kubelet has made another")
 	})
 }
 

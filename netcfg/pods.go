@@ -17,6 +17,9 @@ import (
 	"monok8s.io/monok8s/internal/retry"
 )
 
+// PodNetworkFile is the CNI configuration of the built-in network.
+const PodNetworkFile = paths.CNIConfig + "/" + conflistFile
+
 const (
 	podBridge    = "cni0"
 	conflistFile = "10-monok8s.conflist"

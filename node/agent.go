@@ -36,11 +36,15 @@ type agent struct {
 	clock      machine.Clock
 	storage    machine.Storage
 	usage      machine.Usage
+	spareRoom  machine.SpareRoom
+	memory     machine.Memory
 	services   machine.Services
 	endpoints  endpoints.Endpoints
 
 	runtime  containers.Runtime
 	images   containers.Images
+	shutdown containers.Shutdown
+	podCheck containers.PodCheck
 	api      kubeapi.Connection
 	nodes    kubeapi.Nodes
 	pods     network.Pods
@@ -56,6 +60,8 @@ type agent struct {
 	virtualIP    controlplane.VirtualIP
 	handOver     controlplane.HandOver
 	requests     controlplane.Requests
+	serving      controlplane.Serving
+	settings     controlplane.Settings
 
 	crds         publish.CRDs
 	registration publish.Registration
@@ -106,6 +112,8 @@ func (a *agent) wireMachine(options Options) {
 		StopContainersUsing: a.runtime.StopContainersUsing,
 	}
 	a.usage = machine.Usage{Host: h, Linux: sys.machine}
+	a.spareRoom = machine.SpareRoom{Host: h, Linux: sys.machine}
+	a.memory = machine.Memory{Host: h, NodeName: a.identity.Name, DeletePod: a.api.DeleteOwnPod}
 	a.services = machine.Services{Host: h, Supervisor: sys.supervisor}
 	a.endpoints = endpoints.Endpoints{
 		Host: h, Server: endpoints.Server{Tasks: h.Tasks, Listen: sys.listen}, Plan: options.Plan,
@@ -120,6 +128,11 @@ func (a *agent) wireContainers() {
 		Host: h, Engine: sys.engine, Supervisor: sys.supervisor, Cluster: &a.identity, Connect: sys.connectRuntime,
 	}
 	a.images = containers.Images{Host: h, Runtime: &a.runtime, Serve: a.endpoints.Server.Serve}
+	a.shutdown = containers.Shutdown{Host: h, Runtime: &a.runtime, OwnPods: a.api.OwnPods, Flush: sys.flushDisks}
+	a.podCheck = containers.PodCheck{
+		Host: h, Runtime: &a.runtime, OwnNode: a.api.OwnNode, OwnPods: a.api.OwnPods, Dial: sys.dial,
+		MendNetwork: func() { a.steps.Rerun(stepPods) },
+	}
 	a.api = kubeapi.Connection{Host: h, Cluster: a.cluster}
 	a.nodes = kubeapi.Nodes{Host: h, API: &a.api, Pods: &a.pods}
 	a.pods = network.Pods{
@@ -158,6 +171,10 @@ func (a *agent) wireControlPlane() {
 	}
 	a.requests = controlplane.Requests{
 		Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes, Etcd: &a.etcd, Lock: lock,
+	}
+	a.serving = controlplane.Serving{Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes}
+	a.settings = controlplane.Settings{
+		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Turn: &a.recovery.Turn, Lock: lock,
 	}
 	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
 	a.registration = publish.Registration{Host: h, API: &a.api}

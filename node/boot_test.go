@@ -27,11 +27,12 @@ import (
 var controlPlaneSteps = strings.Fields(`
 	LoadConfig ReadBootState ConfigureNetwork ConfigureLinks ConfigureFirewall TuneKernel ServeRemoteControl ServeMetrics
 	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages ValidateNodeIPAndAPIServerReachability
-	StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles WatchCertificates
+	PrepareShutdown StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles
+	WatchCertificates
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
 	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AllowLoadBalancers FinishUpgrade ServeCluster
-	PruneImages StartBackups`)
+	PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {
@@ -141,7 +142,7 @@ func TestAShutdownGoesOnPastPodsThatDoNotStop(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.Fail("stop pods", errors.New("app hangs"))
 		b.shutDown()
-		assert.Contains(t, b.Console.String(), "Not every pod stopped: app hangs")
+		assert.Contains(t, b.Console.String(), "Not every pod stopped well: app hangs")
 		assert.Empty(t, b.Supervisor.States())
 	})
 }

@@ -60,6 +60,7 @@ func (b *box) deleteOwnRole() {
 func TestALaterBootWritesNothingThatIsRightAlready(t *testing.T) {
 	story(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
+		b.awaitServingCertificate("192.0.2.10")
 		b.cutPower()
 		b.Cluster.API.Writes()
 		b.switchOn()

@@ -145,7 +145,7 @@ func (b *box) system() system {
 	return system{
 		network: b.Network, machine: b.Kernel, supervisor: b.Supervisor, activity: b.Supervisor.Activity,
 		engine: b.Runtime, connectRuntime: b.Runtime.Connect, kubeadmLog: io.Discard,
-		slotDamaged: b.damaged.Load, mountInactive: b.mountInactive,
+		flushDisks: func() {}, slotDamaged: b.damaged.Load, mountInactive: b.mountInactive,
 		listen: b.Network.Listen, dial: b.Dial,
 		serveStatus: func(ctx context.Context, report func() status.Report) error {
 			b.report.Store(&report)

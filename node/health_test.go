@@ -75,7 +75,14 @@ func TestAFillingDiskIsReportedWithThePodThatFillsIt(t *testing.T) {
 		b.WriteFile("/data/var/hoard", strings.Repeat("x", 2<<20))
 		b.Kernel.UsedPercent.Store(96)
 		b.awaitProblem("so pods are evicted; the largest are /var/hoard (2.0 MiB), the pod")
+
+		for _, name := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
+			b.WriteFile("/data/var/crumbs/"+name, "")
+		}
+		b.Kernel.UsedInodesPercent.Store(90)
 		b.Kernel.UsedPercent.Store(50)
+		b.awaitProblem("is filling with files, and has room for 100000 more; the largest are /var/crumbs (8 files)")
+		b.Kernel.UsedInodesPercent.Store(0)
 		b.awaitReady()
 	})
 }

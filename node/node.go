@@ -18,11 +18,7 @@ import (
 	"monok8s.io/monok8s/supervise"
 )
 
-// init gives the agent 100 seconds to stop.
-const (
-	tasksStopTime = 10 * time.Second
-	podsStopTime  = 75 * time.Second
-)
+const tasksStopTime = 10 * time.Second
 
 // Options are the agent's.
 type Options struct {
@@ -65,6 +61,8 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	h.Tasks.Start("the boot steps", a.steps.Run)
 	a.config.Follow()
 	a.usage.Watch()
+	a.spareRoom.Watch()
+	a.memory.Watch()
 	a.storage.Watch()
 	a.path.Watch()
 	a.recovery.Start()
@@ -86,13 +84,11 @@ func (a *agent) stop() {
 	if err := a.clock.Stop(); err != nil {
 		a.host.Say("The time could not be saved: %s", err)
 	}
-	if runtime := a.runtime.Client(); runtime != nil && a.host.Exists(paths.ShuttingDown) {
+	if a.runtime.Client() != nil && a.host.Exists(paths.ShuttingDown) {
 		a.host.Say("Stopping pods")
 		a.kubelet.Stop()
-		ctx, cancel := context.WithTimeout(context.Background(), podsStopTime)
-		defer cancel()
-		if err := runtime.StopPods(ctx); err != nil {
-			a.host.Say("Not every pod stopped: %s", err)
+		if err := a.shutdown.StopPods(); err != nil {
+			a.host.Say("Not every pod stopped well: %s", err)
 		}
 	}
 	a.system.supervisor.StopAll()

@@ -65,7 +65,7 @@ func (a *agent) plan() []*step {
 	add(step{Name: "StartServices", Run: a.services.Start, After: all(firewall, tuned, storage),
 		RerunOn: on(field.Services)})
 
-	var nodes *step
+	var nodes, ready *step
 	if a.host.Release.Kubernetes != nil {
 		// The container runtime and its images.
 		kernel := add(step{Name: "PrepareKernel", Run: a.kernel.Prepare, After: all(config)})
@@ -75,8 +75,10 @@ func (a *agent) plan() []*step {
 			prepared = append(prepared, add(step{Name: "RestoreBackup", Run: a.backups.Restore, After: all(clock, seed)}))
 		}
 		identity := add(step{Name: stepIdentity, Run: a.identity.Settle, After: prepared})
+		add(step{Name: "PrepareShutdown", Run: a.shutdown.Prepare, After: all(config), RerunOn: on(field.ShutdownGracePeriod)})
 		runtime := add(step{Name: a.host.Runtime.Step, Run: a.runtime.Start, After: all(identity), Grace: time.Minute,
-			RerunOn: on(field.RuntimePatch, field.RegistryMirrors, field.ExtraCAs, field.HTTPProxy, field.NoProxy)})
+			RerunOn: on(field.RuntimePatch, field.RegistryMirrors, field.RegistryAuth, field.ExtraCAs, field.HTTPProxy,
+				field.NoProxy)})
 		images := add(step{Name: "ValidateRequiredImagesPresent", Run: a.images.PullRequired, After: all(runtime, seed)})
 		// This comes before the kubelet, or a pod would start from the last release's image of the same tag.
 		images = add(step{Name: "LoadWorkloadImages", Run: a.images.PullWorkloads, After: all(images), NonBlocking: true})
@@ -114,7 +116,7 @@ func (a *agent) plan() []*step {
 			Grace: time.Minute})
 		add(step{Name: "StartUpgrades", Run: a.upgrades.Start, After: all(published, bootState),
 			RerunOn: on(field.TrustedReleaseKeys, field.EnableControlAgent)})
-		add(step{Name: "WaitForNodeReady", Run: a.api.NodeReady, After: all(pods), Grace: 5 * time.Minute})
+		ready = add(step{Name: "WaitForNodeReady", Run: a.api.NodeReady, After: all(pods), Grace: 5 * time.Minute})
 	}
 
 	// The verdict on this boot, if it is a trial or its slot is a guess.
@@ -137,6 +139,10 @@ func (a *agent) plan() []*step {
 		finished := add(step{Name: "FinishUpgrade", Run: a.handOver.Finish, After: committed, Skip: isWorker})
 		add(step{Name: "ServeCluster", Run: a.requests.Serve, After: all(finished), Skip: isWorker})
 		add(step{Name: "PruneImages", Run: a.handOver.PruneImages, After: all(finished)})
+		add(step{Name: "ApplyClusterSettings", Run: a.settings.Apply, After: all(finished), Skip: isWorker})
+		add(step{Name: "WatchFiles", Run: a.repair.Watch, After: all(finished), Skip: isWorker})
+		add(step{Name: "SignServingCertificates", Run: a.serving.Start, After: committed})
+		add(step{Name: "CheckPods", Run: a.podCheck.Start, After: all(finished, ready)})
 		add(step{Name: "StartBackups", Run: a.backups.Start, After: committed, Skip: isWorker})
 	}
 	return plan

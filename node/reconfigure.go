@@ -16,7 +16,8 @@ var needNoStep = []field.Path{
 
 // onlyForKubernetes are the fields whose steps a release without Kubernetes lacks.
 var onlyForKubernetes = []field.Path{
-	field.RuntimePatch, field.RegistryMirrors, field.KubeletPatch, field.TrustedReleaseKeys, field.EnableControlAgent,
+	field.RuntimePatch, field.RegistryMirrors, field.RegistryAuth, field.KubeletPatch, field.TrustedReleaseKeys,
+	field.EnableControlAgent, field.ShutdownGracePeriod,
 }
 
 // needsRestart reports whether a field's change takes a new agent. That holds for every field that is named nowhere.

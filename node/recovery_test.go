@@ -51,7 +51,7 @@ func TestAServiceThatKeepsHangingEndsInOneRebootAndNoLoop(t *testing.T) {
 		b.awaitProblem("the last reboot didn't either, so the next comes after 1h0m0s of uptime")
 		assert.Equal(t, []string{
 			"ServiceRestarted kubelet", "ServiceRestarted kubelet", "AgentRestarted kubelet", "Rebooted kubelet",
-			"ServiceRestarted kubelet", "ServiceRestarted kubelet", "AgentRestarted kubelet",
+			"ServiceRestarted kubelet", "ServiceRestarted kubelet", "AgentRestarted kubelet", "ServiceRestarted kubelet",
 		}, b.actions())
 		assert.Contains(t, b.events(), "Warning Rebooted")
 		assert.EqualValues(t, 2, b.boots.Load())

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"monok8s.io/monok8s/disk"
@@ -34,7 +35,7 @@ type system struct {
 		machine.KernelCalls
 		machine.ClockCalls
 		machine.StorageCalls
-		machine.UsageCalls
+		machine.SpareRoomCalls
 	}
 	supervisor interface {
 		controlplane.Supervisor
@@ -46,6 +47,7 @@ type system struct {
 	connectRuntime func(endpoint, node string) (containers.Client, error)
 	kubeadmLog     io.Writer
 
+	flushDisks    func()
 	slotDamaged   func() bool
 	mountInactive func() (controlplane.Slot, error)
 
@@ -67,6 +69,7 @@ func linuxSystem(info host.Info) (system, error) {
 		network: network.Linux{}, machine: machine.Linux{}, supervisor: supervisor, activity: supervise.ActivityOf,
 		engine: info.Runtime, connectRuntime: containers.Connect, kubeadmLog: kubeadmLog,
 
+		flushDisks:    syscall.Sync,
 		slotDamaged:   func() bool { return disk.Damaged(info.Boot.Slot) },
 		mountInactive: func() (controlplane.Slot, error) { return info.Boot.Disk.MountSlot(info.Boot.Slot.Other()) },
 

@@ -35,6 +35,7 @@ func TestABootAfterYearsOnAShelfRenewsTheCertificates(t *testing.T) {
 		b.switchOn()
 		b.awaitReady()
 		assert.Contains(t, b.Console.String(), "Renewed for a year: ")
+		b.awaitServingCertificate("192.0.2.10")
 		for _, cert := range pki.Certificates(state.Root(b.Root)) {
 			assert.Greater(t, time.Until(cert.NotAfter), 360*day, cert.Name())
 		}
@@ -66,6 +67,7 @@ func TestARunningNodeRenewsItsCertificates(t *testing.T) {
 func TestARenewalThatFailsIsAProblemUntilItSucceeds(t *testing.T) {
 	story(t, func(t *testing.T) {
 		b := almostDue(t)
+		require.NoError(t, os.Remove(b.Path(state.GoodSet)), "or else the node restores the keys")
 		good := map[string]string{}
 		for _, ca := range []string{"ca", "etcd/ca", "front-proxy-ca"} {
 			key := paths.Kubernetes + "/pki/" + ca + ".key"
@@ -143,5 +145,22 @@ func TestARestoreBringsBackTheDataOfABackup(t *testing.T) {
 		b.awaitSaid("ok    RestoreBackup")
 		b.awaitReady()
 		assert.Equal(t, "monday", b.Kubernetes.EtcdData())
+	})
+}
+
+func TestAManifestThatIsDeletedComesBackUnlessItIsOnlyMovedForAMoment(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		file, text := state.Manifest("kube-scheduler"), b.manifest("kube-scheduler")
+		require.NoError(t, os.Remove(b.Path(file)))
+		time.Sleep(110 * time.Second)
+		b.WriteFile(file, text)
+		time.Sleep(5 * time.Minute)
+		require.Empty(t, b.actions())
+
+		require.NoError(t, os.Remove(b.Path(file)))
+		b.awaitSaid("Repaired " + file)
+		b.awaitReady()
+		assert.Equal(t, []string{"FileRestored kube-scheduler.yaml"}, b.actions())
 	})
 }

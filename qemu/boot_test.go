@@ -114,10 +114,17 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 	})
 
 	sizeBefore := dataMiB(t, vm)
-	vm.Case("a poweroff leaves the data partition clean", func(t *testing.T) {
+	vm.Case("the system is protected from a lack of memory, and the user's services are not", func(t *testing.T) {
+		const show = "echo $(cat /proc/%s/cgroup /proc/%[1]s/oom_score_adj)"
+		assert.Equal(t, "0::/system -999", vm.Shell(fmt.Sprintf(show, "self")))
+		assert.Equal(t, "0::/services 0", vm.Shell(fmt.Sprintf(show, fmt.Sprint(service(t, vm, "sleeper").PID))))
+		assert.NotEqual(t, "0", vm.Shell("cat /sys/fs/cgroup/system/memory.min"))
+	})
+
+	vm.Case("the power button leaves the data partition clean", func(t *testing.T) {
 		require.Equal(t, "started", vm.Shell("busybox cat /var/recorded"))
 		require.True(t, dataNeedsRecovery(t, vm))
-		vm.PowerOff()
+		vm.PressPowerButton()
 		assert.False(t, dataNeedsRecovery(t, vm))
 	})
 

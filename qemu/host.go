@@ -48,8 +48,10 @@ func findHost(firmware string) (host, error) {
 
 // machine returns the arguments for a board with nothing plugged in.
 func (h host) machine(cpu []string) []string {
+	// The guest reads the device tree, which has the power button only while ACPI is off.
 	return append([]string{
-		"-machine", "virt,gic-version=max", "-nodefaults", "-no-user-config", "-display", "none", "-bios", h.firmware,
+		"-machine", "virt,gic-version=max,acpi=off", "-nodefaults", "-no-user-config", "-display", "none",
+		"-bios", h.firmware,
 	}, cpu...)
 }
 

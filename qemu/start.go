@@ -41,6 +41,8 @@ type Options struct {
 	KillWithParent bool
 	// LogWrites records each write to the disk, and each flush, at WriteLogPath.
 	LogWrites bool
+	// Monitor lets VM.Monitor send commands to QEMU itself.
+	Monitor bool
 }
 
 const writeLog = "writes.log"
@@ -102,7 +104,12 @@ func (vm *VM) devices(opts Options) []string {
 	if opts.LogWrites {
 		drive = "driver=blklogwrites,file.filename=" + diskFile + ",log.filename=" + writeLog
 	}
+	monitor := "none"
+	if opts.Monitor {
+		monitor = "unix:" + monitorSocket + ",server=on,wait=off"
+	}
 	return []string{
+		"-monitor", monitor,
 		"-smp", strconv.Itoa(cmp.Or(opts.CPUs, DefaultCPUs)),
 		"-m", strconv.Itoa(cmp.Or(opts.MemoryMiB, DefaultMemoryMiB)),
 		"-pidfile", pidFile,

@@ -2,11 +2,13 @@ package rootfs
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,6 +64,8 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 		}
 		assert.Contains(t, string(debugfs("cat /etc/os-release")), "VERSION_ID=v1.36.3-r7\n")
 		assert.Contains(t, string(debugfs("cat /etc/modules")), "virtio_net\n")
+		zone, offset := time.Now().In(must(time.LoadLocationFromTZData("", debugfs("cat /etc/localtime")))).Zone()
+		assert.Equal(t, "UTC 0", fmt.Sprint(zone, " ", offset))
 		assert.Equal(t, "the overlay's", string(debugfs("cat "+paths.KernelArgs)))
 		assert.True(t, bytes.Contains(debugfs("cat "+paths.Ctl), []byte("v1.36.3-r7\x00")), "ctl isn't stamped")
 	})

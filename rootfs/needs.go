@@ -18,6 +18,8 @@ var (
 	clusterTools = strings.Fields(`
 		crun losetup blkid blockdev findmnt fsck fsck.ext4 mkfs.ext4 resize2fs dumpe2fs nsenter unshare`)
 	crioTools = strings.Fields("crio conmon pinns")
+	// volumeTools are for pods' nfs and iscsi volumes, and for Longhorn. Each group is kept if the base has it.
+	volumeTools = [][]string{{"mount.nfs", "mount.nfs4"}, {"iscsiadm", "iscsid", "iscsi-iname"}}
 
 	// The supervisor starts each service through sh, and kubeadm runs cp.
 	nodeApplets = strings.Fields("busybox modprobe sh cp")
@@ -72,11 +74,12 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 	n.Tools = slices.Concat(n.Tools, clusterTools)
 	n.Features = slices.Concat(n.Features, clusterFeatures)
 	n.ModulesUnder = slices.Concat(n.ModulesUnder, clusterModulesUnder)
+	n.ToolGroups = slices.Clone(volumeTools)
 	switch runtime {
 	case crio:
 		n.Tools = slices.Concat(n.Tools, crioTools)
 	case "":
-		n.ToolGroups = [][]string{crioTools}
+		n.ToolGroups = append(n.ToolGroups, crioTools)
 	}
 	return n
 }

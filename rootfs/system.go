@@ -72,6 +72,9 @@ func skeleton(m manifest.Manifest) tree.Tree {
 	files["/etc/mtab"] = tree.Link("../proc/self/mounts")
 	files["/etc/hosts"] = lines("127.0.0.1 localhost", "::1 localhost")
 	files["/etc/resolv.conf"] = lines()
+	// Many charts mount these two.
+	files["/etc/localtime"] = tree.File(utcZone())
+	files["/etc/timezone"] = lines("Etc/UTC")
 	files["/etc/os-release"] = lines(
 		"NAME=monok8s",
 		"ID=monok8s",
@@ -80,6 +83,14 @@ func skeleton(m manifest.Manifest) tree.Tree {
 		fmt.Sprintf("PRETTY_NAME=\"monok8s %s\"", m.Version),
 	)
 	return files
+}
+
+// utcZone returns the zone UTC in the format of RFC 8536.
+func utcZone() []byte {
+	// A block has no transitions and no leap seconds, one type of local time, and four bytes of names.
+	block := "TZif2" + strings.Repeat("\x00", 15+16) + "\x00\x00\x00\x01\x00\x00\x00\x04" +
+		"\x00\x00\x00\x00\x00\x00" + "UTC\x00"
+	return []byte(block + block + "\nUTC0\n")
 }
 
 // accounts returns the files that the C library needs to look up users and hosts, on a node or in a container.

@@ -10,18 +10,25 @@ type Area string
 
 // The areas.
 const (
-	AreaDisk     Area = "disk"
-	AreaLink     Area = "link"
-	AreaAddress  Area = "address"
-	AreaGateway  Area = "gateway"
-	AreaServices Area = "services"
-	AreaEtcd     Area = "etcd"
-	AreaCluster  Area = "cluster"
-	AreaUpgrade  Area = "upgrade"
+	AreaDisk         Area = "disk"
+	AreaMemory       Area = "memory"
+	AreaLink         Area = "link"
+	AreaAddress      Area = "address"
+	AreaGateway      Area = "gateway"
+	AreaServices     Area = "services"
+	AreaCertificates Area = "certificates"
+	AreaEtcd         Area = "etcd"
+	AreaAPI          Area = "api"
+	AreaPods         Area = "pods"
+	AreaCluster      Area = "cluster"
+	AreaUpgrade      Area = "upgrade"
 )
 
 // Areas lists them all.
-var Areas = []Area{AreaDisk, AreaLink, AreaAddress, AreaGateway, AreaServices, AreaEtcd, AreaCluster, AreaUpgrade}
+var Areas = []Area{
+	AreaDisk, AreaMemory, AreaLink, AreaAddress, AreaGateway, AreaServices, AreaCertificates, AreaEtcd, AreaAPI, AreaPods,
+	AreaCluster, AreaUpgrade,
+}
 
 // Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the
 // metrics.
@@ -56,6 +63,11 @@ const (
 	PodsRestarted    Reason = "PodsRestarted"
 	DNSRestarted     Reason = "DNSRestarted"
 	EtcdDefragmented Reason = "EtcdDefragmented"
+	ContainerKilled  Reason = "ContainerKilled"
+	RoomReleased     Reason = "RoomReleased"
+	ClockWentBack    Reason = "ClockWentBack"
+	FileRestored     Reason = "FileRestored"
+	SettingsUndone   Reason = "SettingsUndone"
 )
 
 // Action is something that the node has done by itself to stay well.

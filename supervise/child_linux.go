@@ -41,7 +41,13 @@ func startChild(service Service, log io.Writer, records records) (*child, error)
 		return nil, err
 	}
 	c.records = records
-	if err = records.write(service.Name, c.record); err == nil {
+	if service.Prepare != nil {
+		err = service.Prepare(c.record.PID)
+	}
+	if err == nil {
+		err = records.write(service.Name, c.record)
+	}
+	if err == nil {
 		_, err = gate.WriteString("\n")
 	}
 	gate.Close()

@@ -22,6 +22,8 @@ type Service struct {
 	Env []string
 	// StopTimeout is the time between TERM and KILL. Zero means ten seconds.
 	StopTimeout time.Duration
+	// Prepare, if set, is given the ID of each new process before that runs the program.
+	Prepare func(pid int) error
 }
 
 func (s Service) sameCommand(other Service) bool {

@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=5"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -203,6 +203,14 @@ type MonoKSConfigSpec struct {
 	// RegistryMirrors gives, for a registry's name, the URL of a mirror to try first.
 	// +optional
 	RegistryMirrors map[string]string `json:"registryMirrors,omitempty"`
+	// RegistryAuth has the logins for registries and mirrors, as the JSON of Docker's
+	// config.json. It is a secret, and is left out of the mirror.
+	// +optional
+	RegistryAuth string `json:"registryAuth,omitempty"`
+	// ShutdownGracePeriodSeconds is the most of its own grace period that a pod gets
+	// at a reboot or a power-off, from 1 to 3600. The default is 120.
+	// +optional
+	ShutdownGracePeriodSeconds int32 `json:"shutdownGracePeriodSeconds,omitempty"`
 	// RemoteControlAddress is the [address]:port at which the cluster's admins reach
 	// the node with ctl --node. That looks at port 10280 unless told. Empty means off.
 	// +optional
@@ -244,7 +252,8 @@ type MonoKSConfigSpec struct {
 	// +optional
 	KubeletPatch string `json:"kubeletPatch,omitempty"`
 	// KubeadmPatch is YAML documents, each of which is merged into kubeadm's of the
-	// same kind when the node forms or joins its cluster.
+	// same kind when the node forms or joins its cluster. The settings of the control
+	// plane's four pods can also change later.
 	// +optional
 	KubeadmPatch string `json:"kubeadmPatch,omitempty"`
 	// RuntimePatch is TOML that is merged into the config of CRI-O or containerd.

@@ -13,7 +13,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgrades,shortName=osu
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=5"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
 // +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`

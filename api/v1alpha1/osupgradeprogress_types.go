@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgradeprogresses,shortName=osup
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=5"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
 // +kubebuilder:selectablefield:JSONPath=`.spec.nodeName`
 // +kubebuilder:selectablefield:JSONPath=`.spec.sourceRef.name`
 // +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.nodeName`

@@ -7,7 +7,7 @@ console: ttyAMA0
 # QEMU drops its caches at each switch between processes, and the quantum makes those rare.
 kernelArgs: [loglevel=3, nokaslr, monok8s.quantum=10ms]
 modules: [virtio_pci, virtio_blk]
-drivers: [virtio_net, virtio-rng, rtc-pl031]
+drivers: [virtio_net, virtio-rng, rtc-pl031, gpio_keys, evdev]
 watchdog: i6300esb
 slotMiB: 1024
 uboot:

@@ -33,7 +33,7 @@ var nodeCommands = map[string]fileUse{
 	"config get": noFiles, "config apply": readsFiles, "config patch": readsFiles, "config confirm": noFiles,
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
 	"etcd restore": readsFiles, "etcd status": noFiles, "etcd defrag": noFiles,
-	"reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
+	"data usage": noFiles, "data delete": noFiles, "reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
 }
 
 // onlyOneNode says why a command would do harm on several nodes.

@@ -8,6 +8,7 @@ var groups = map[string]string{
 	"catalog":   "Publish releases in a catalog",
 	"config":    "Work with a node's configuration",
 	"create":    "Make starting files, manifests or a whole cluster's files",
+	"data":      "See and free the room on this node's data partition",
 	"etcd":      "Back up, restore and maintain this node's etcd",
 	"image":     "Build, check and flash release files",
 	"manifests": "Check the manifests of a release",

@@ -101,7 +101,7 @@ func newVMDown() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	addVMDirFlag(cmd, &dir)
-	cmd.Flags().DurationVar(&timeout, "timeout", 3*time.Minute,
+	cmd.Flags().DurationVar(&timeout, "timeout", 6*time.Minute,
 		"how long the node gets to shut down before its power is cut")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		vm, err := qemu.Open(dir)

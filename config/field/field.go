@@ -17,6 +17,8 @@ const (
 	Services             Path = "spec.services"
 	RuntimePatch         Path = "spec.runtimePatch"
 	RegistryMirrors      Path = "spec.registryMirrors"
+	RegistryAuth         Path = "spec.registryAuth"
+	ShutdownGracePeriod  Path = "spec.shutdownGracePeriodSeconds"
 	ExtraCAs             Path = "spec.extraCAs"
 	KubeletPatch         Path = "spec.kubeletPatch"
 	TrustedReleaseKeys   Path = "spec.trustedReleaseKeys"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,8 +26,8 @@ const fieldManager = "monok8s"
 // Client talks to one API server as one user. It sets no deadline of its own,
 // because that would end watches early. Each call's context must carry one.
 type Client struct {
-	core, own, coordination rest.Interface
-	parameters              runtime.ParameterCodec
+	core, own, coordination, certificates rest.Interface
+	parameters                            runtime.ParameterCodec
 }
 
 // FromKubeconfig returns a client for the file's current context.
@@ -55,7 +56,8 @@ func ReadKubeconfig(path string) (*rest.Config, error) {
 // New returns a client. It makes no request.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, coordinationv1.AddToScheme, certificatesv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -79,6 +81,9 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	if c.coordination, err = forGroup(*config, transport, coordinationv1.SchemeGroupVersion); err != nil {
+		return nil, err
+	}
+	if c.certificates, err = forGroup(*config, transport, certificatesv1.SchemeGroupVersion); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -24,6 +24,7 @@ const (
 	StatusSocket = Run + "/status.sock"
 	Children     = Run + "/children"
 	ShuttingDown = Run + "/shutting-down"
+	StopTime     = Run + "/stop-time"     // how long the agent may take at a shutdown
 	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
 	KubeletRan   = Run + "/kubelet-ran"   // from then on, pods may be running
 	ConfigPaths  = Run + "/config-paths"  // those of the agent's flags, a line each
@@ -40,6 +41,7 @@ const (
 	Journals     = State + "/journal"
 	Images       = State + "/images"
 	Clock        = State + "/clock.json"
+	SpareRoom    = State + "/spare-room"
 	Backups      = State + "/backups"
 	ControlPlane = State + "/control-plane" // copies of its files
 	Logs         = "/var/log/monok8s"

@@ -32,7 +32,7 @@ func AddBackup(opts *disk.InstallOptions, file *os.File) error {
 	}
 	given, err := config.Load(files...)
 	if err == nil {
-		err = b.Identity.Admit(given.Spec)
+		err = b.Identity.Admit(given.Spec, b.Config.Spec.KubeadmPatch)
 	}
 	if err != nil {
 		return fmt.Errorf("the config doesn't match the backup's cluster:\n%w", err)

@@ -85,6 +85,10 @@ func (s Store) describe(ctx context.Context, config *v1alpha1.MonoKSConfig) (Bac
 		return b, errors.Join(errors.New("this node has no cluster to back up"), err)
 	}
 	b.Identity = *identity
+	if config != nil { // A restore must not bring back settings that were undone.
+		b.Config = config.DeepCopy()
+		b.Config.Spec.KubeadmPatch = s.Root.AppliedPatch(config.Spec.KubeadmPatch)
+	}
 	running, err := s.Etcd.Healthy(ctx)
 	if err != nil {
 		return b, err

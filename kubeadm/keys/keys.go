@@ -151,6 +151,22 @@ func (s Set) Renew(cert []byte, now time.Time, edit func(*x509.Certificate)) ([]
 	return nil, errors.New("the node lacks the key of the CA that signed it")
 }
 
+// Backdate returns one of the set's CAs as valid since 1970. All else stays, so what it has signed stays valid, and
+// its Hash is the same.
+func (s Set) Backdate(ca []byte) ([]byte, error) {
+	for _, name := range authorities {
+		pair, err := tls.X509KeyPair(ca, s[name+".key"])
+		if err != nil {
+			continue
+		}
+		template := *pair.Leaf
+		template.NotBefore = time.Unix(0, 0)
+		der, err := x509.CreateCertificate(rand.Reader, &template, &template, template.PublicKey, pair.PrivateKey)
+		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
+	}
+	return nil, errors.New("the node lacks the CA's key")
+}
+
 // Certificate parses the first certificate in PEM text.
 func Certificate(text []byte) (*x509.Certificate, error) {
 	block, _ := pem.Decode(text)

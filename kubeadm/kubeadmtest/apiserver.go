@@ -40,8 +40,11 @@ type transport struct {
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	leave := t.cluster.enter()
-	_, err := t.cluster.reach(t.config)
+	server, err := t.cluster.reach(t.config)
 	leave()
+	if err == nil {
+		server.handleCSR(r, dataOrFile(t.config.CertData, t.config.CertFile))
+	}
 	if errors.Is(err, errAnonymous) && path.Base(r.URL.Path) == "cluster-info" {
 		err = nil
 	}

@@ -85,7 +85,7 @@ func runKubeadm(ctx context.Context, n *Node, words []string, c command.Command)
 func unknown(command string) error { return fmt.Errorf("kubeadmtest's kubeadm has no %q", command) }
 
 func (k *invocation) initPhase(ctx context.Context, phase string) error {
-	switch phase {
+	switch strings.TrimSuffix(phase, " --dry-run") {
 	case "preflight":
 		return nil
 	case "certs all":
@@ -100,7 +100,7 @@ func (k *invocation) initPhase(ctx context.Context, phase string) error {
 		return k.writeManifests(state.EtcdPod)
 	case "control-plane all":
 		return k.writeManifests(kubePods...)
-	case "kubelet-start", "kubelet-start --dry-run":
+	case "kubelet-start":
 		return k.writeKubeletSettings()
 	}
 	if err := k.reachAsAdmin(); err != nil {

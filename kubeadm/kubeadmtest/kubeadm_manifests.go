@@ -17,7 +17,7 @@ var kubePods = []string{state.APIServerPod, state.ControllerManagerPod, state.Sc
 
 func (k *invocation) writeManifests(pods ...string) (err error) {
 	for _, name := range pods {
-		err = errors.Join(err, k.node.write(state.Manifest(name), toYAML(corev1.Pod{
+		err = errors.Join(err, writeFile(k.outputDir(state.ManifestDir)+"/"+name+".yaml", toYAML(corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem},
 			Spec:       corev1.PodSpec{HostNetwork: true, Containers: []corev1.Container{k.container(name)}},
@@ -66,13 +66,17 @@ func (k *invocation) upgradePods() error {
 	return nil
 }
 
-func (k *invocation) writeKubeletSettings() error {
-	dir := k.node.Root.Path(state.KubeletDir)
+// outputDir returns where the files of one of the node's folders go.
+func (k *invocation) outputDir(folder string) string {
 	for _, entry := range k.env {
 		if dryRun, found := strings.CutPrefix(entry, "KUBEADM_INIT_DRYRUN_DIR="); found {
-			dir = dryRun
+			return dryRun
 		}
 	}
+	return k.node.Root.Path(folder)
+}
+
+func (k *invocation) writeKubeletSettings() error {
 	settings := k.documents[patch.Kubelet] + "\nkubeletVersion: " + k.KubernetesVersion + "\n"
-	return writeFile(dir+"/config.yaml", []byte(settings))
+	return writeFile(k.outputDir(state.KubeletDir)+"/config.yaml", []byte(settings))
 }

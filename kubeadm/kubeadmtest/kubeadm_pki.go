@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -56,11 +57,22 @@ func (k *invocation) leaves() []leaf {
 // writeCertificates keeps the CAs that are there.
 func (k *invocation) writeCertificates() (err error) {
 	if !k.node.Root.Exists(state.CACert) {
-		for name, data := range must(keys.New()) {
+		set := must(keys.New())
+		for name, data := range set {
+			if stem, isCA := strings.CutSuffix(name, ".crt"); isCA {
+				data = validFromNow(must(tls.X509KeyPair(data, set[stem+".key"])))
+			}
 			err = errors.Join(err, k.node.write(pkiFile(name), data))
 		}
 	}
 	return errors.Join(err, k.writeLeaves(k.leaves()))
+}
+
+// validFromNow returns a CA as kubeadm would have made it.
+func validFromNow(ca tls.Certificate) []byte {
+	ca.Leaf.NotBefore = time.Now().Add(-5 * time.Minute)
+	der := must(x509.CreateCertificate(rand.Reader, ca.Leaf, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey))
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
 // writeLeaves keeps a certificate that is there, and fails on a damaged one.

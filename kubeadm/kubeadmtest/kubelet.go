@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,7 +55,7 @@ func (n *Node) StartKubelet(service supervise.Service) error {
 	}
 	n.kubelet = &kubelet{node: n, args: service.Args, version: settings.Version}
 	n.cluster.settle()
-	return nil
+	return n.kubelet.keepServingCertificate()
 }
 
 // StopKubelet stops the kubelet. Its pods keep running.
@@ -127,8 +128,9 @@ func (k *kubelet) reportReady(server *Node) error {
 		return err
 	}
 	status := corev1.NodeStatus{
-		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-		NodeInfo:   corev1.NodeSystemInfo{BootID: k.node.bootID, KubeletVersion: k.version},
+		Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
+		NodeInfo:    corev1.NodeSystemInfo{BootID: k.node.bootID, KubeletVersion: k.version},
 	}
 	for address := range strings.SplitSeq(flag(args, "node-ip"), ",") {
 		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})

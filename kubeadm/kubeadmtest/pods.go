@@ -15,6 +15,9 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
+// UnknownFlag is the name of a flag that makes a static pod crash.
+const UnknownFlag = "no-such-flag"
+
 // pod is a static pod that the kubelet has started.
 type pod struct {
 	manifest []byte
@@ -118,6 +121,8 @@ func (n *Node) startPod(name string, p *pod) (err error) {
 	switch {
 	case n.cluster.broken[p.Image]:
 		return errors.New("its image is broken")
+	case p.flag(UnknownFlag) != "":
+		return errors.New("unknown flag: --" + UnknownFlag)
 	case name == state.EtcdPod:
 		p.member, err = n.startEtcd(p)
 	case name == state.APIServerPod:

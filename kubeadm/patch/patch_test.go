@@ -28,3 +28,17 @@ kind: KubeProxyConfiguration
 mode: nftables
 `, string(got))
 }
+
+func TestFixedIgnoresTheLayoutAndWhatCanChange(t *testing.T) {
+	fixed := func(text string) string {
+		result, err := Fixed(text)
+		require.NoError(t, err)
+		return result
+	}
+	assert.Empty(t, fixed("{kind: ClusterConfiguration, scheduler: {}, etcd: {local: {extraArgs: [a]}}}"))
+	assert.Equal(t,
+		fixed("{kind: ClusterConfiguration, etcd: {local: {dataDir: /a, extraArgs: [a]}}, apiServer: {certSANs: [a]}}"),
+		fixed("etcd: # On the SSD.\n  local: {dataDir: '/a'}\nkind: ClusterConfiguration"))
+	assert.NotEmpty(t, fixed("{kind: ClusterConfiguration, etcd: null}"))
+	assert.NotEmpty(t, fixed("{kind: KubeProxyConfiguration, scheduler: rr}"))
+}

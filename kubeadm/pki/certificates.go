@@ -31,15 +31,19 @@ type Certificate struct {
 
 // Name returns a short form of File, such as "etcd/peer.crt".
 func (c Certificate) Name() string {
-	if c.File == state.KubeletCert {
+	switch c.File {
+	case state.KubeletCert:
 		return "kubelet"
+	case state.ServingCert:
+		return "kubelet-serving"
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(c.File, paths.Kubernetes+"/"), "pki/")
 }
 
 // Certificates returns the node's certificates. It leaves out damaged ones, which kubeadm.Repair replaces.
 func Certificates(root state.Root) (all []Certificate) {
-	files := root.Glob(state.Kubeconfigs, state.PKIDir+"/*.crt", state.PKIDir+"/etcd/*.crt", state.KubeletCert)
+	files := root.Glob(
+		state.Kubeconfigs, state.PKIDir+"/*.crt", state.PKIDir+"/etcd/*.crt", state.KubeletCert, state.ServingCert)
 	for _, file := range files {
 		text, _ := os.ReadFile(file) // An unreadable file has no certificate, and must not hide the others.
 		if isKubeconfig(file) {
@@ -66,19 +70,27 @@ func RenewDue(root state.Root, now time.Time) (renewed []Certificate, err error)
 	return renewed, err
 }
 
-// due selects the certificates that end soon, and those that were signed while the clock ran ahead. It leaves out
-// the CAs, and the kubelet's certificate, which the kubelet renews.
-func due(all []Certificate, now time.Time) (selected []Certificate) {
-	var newestCA time.Time // No renewal makes a certificate valid before its CA.
+// isKubeadmLeaf is false for the CAs, and for the kubelet's two certificates, which are renewed through the API.
+func (c Certificate) isKubeadmLeaf() bool {
+	return !c.IsCA && c.File != state.KubeletCert && c.File != state.ServingCert
+}
+
+// newestCA returns the time from which all CAs are valid.
+func newestCA(all []Certificate) (start time.Time) {
 	for _, cert := range all {
-		if cert.IsCA && cert.NotBefore.After(newestCA) {
-			newestCA = cert.NotBefore
+		if cert.IsCA && cert.NotBefore.After(start) {
+			start = cert.NotBefore
 		}
 	}
+	return start
+}
+
+// due selects those of kubeadm's certificates that end soon, and those that were signed while the clock ran ahead.
+func due(all []Certificate, now time.Time) (selected []Certificate) {
+	caIsValid := !now.Before(newestCA(all)) // No renewal makes a certificate valid before its CA.
 	for _, cert := range all {
 		endsSoon := cert.NotAfter.Sub(now) < renewBefore
-		notYetValid := now.Before(cert.NotBefore) && !now.Before(newestCA)
-		if !cert.IsCA && cert.File != state.KubeletCert && (endsSoon || notYetValid) {
+		if cert.isKubeadmLeaf() && (endsSoon || now.Before(cert.NotBefore) && caIsValid) {
 			selected = append(selected, cert)
 		}
 	}

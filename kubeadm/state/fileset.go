@@ -19,6 +19,8 @@ const (
 	GoodSet = paths.ControlPlane + "/good.json"
 	// BeforeUpgradeSet is the manifests that an undo puts back. It exists from an upgrade's start to its commit.
 	BeforeUpgradeSet = paths.ControlPlane + "/before.json"
+	// BeforeChangeSet is the manifests and the API server's certificate, while other settings are being tried.
+	BeforeChangeSet = paths.ControlPlane + "/before-change.json"
 	// LoneEtcdSet is the old manifest of etcd's only member. It exists while that moves to a new version.
 	LoneEtcdSet = paths.ControlPlane + "/etcd.json"
 	// EtcdMemberSet is the same for one member of several, which has no snapshot to return to.

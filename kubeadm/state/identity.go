@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/kubeadm/patch"
 )
 
-// Identity holds the settings that went into the cluster's certificates and objects, and so can't change.
+// Identity holds the settings that went into the cluster's certificates and objects. Admit says which can change.
 type Identity struct {
 	NodeName          string               `json:"nodeName"`
 	Address           string               `json:"address"`
@@ -67,11 +69,37 @@ func (id Identity) Complete(spec v1alpha1.MonoKSConfigSpec) v1alpha1.MonoKSConfi
 	spec.NodeName, spec.APIServerAdvertiseAddress = id.NodeName, id.Address
 	if s := id.Joined; s != nil {
 		spec.ClusterName, spec.ClusterDomain = s.ClusterName, s.Networking.DNSDomain
-		spec.SubjectAltNames = s.APIServer.CertSANs
+		spec.SubjectAltNames = slices.Concat(id.clusterNames(), spec.SubjectAltNames)
 		spec.PodSubnet, spec.PodSubnetIPv6, _ = strings.Cut(s.Networking.PodSubnet, ",")
 		spec.ServiceSubnet, spec.ServiceSubnetIPv6, _ = strings.Cut(s.Networking.ServiceSubnet, ",")
 	}
 	return spec
+}
+
+// clusterNames returns the API server's further names that a node has from its cluster, and not from its own config.
+func (id Identity) clusterNames() []string {
+	if id.Joined == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(id.Joined.APIServer.CertSANs), func(name string) bool {
+		return slices.Contains(id.SubjectAltNames, name)
+	})
+}
+
+// SetChangeable records that the control plane now runs with the config's subjectAltNames and kubeadmPatch.
+func (id *Identity) SetChangeable(given v1alpha1.MonoKSConfigSpec) {
+	if id.Joined != nil {
+		id.Joined.APIServer.CertSANs = slices.Concat(id.clusterNames(), given.SubjectAltNames)
+	}
+	id.SubjectAltNames, id.Patch = given.SubjectAltNames, HashOfPatch(given.KubeadmPatch)
+}
+
+// HashOfPatch returns the value of Identity.Patch for a kubeadmPatch.
+func HashOfPatch(text string) string {
+	if text == "" {
+		return ""
+	}
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text)))
 }
 
 // mayChangeEndpoint is always true for a worker. A control plane may only give a virtual IP to a cluster that had no
@@ -87,12 +115,8 @@ func (id Identity) mayChangeEndpoint(spec v1alpha1.MonoKSConfigSpec) bool {
 
 // IdentityOf returns the identity of a node that forms a cluster with spec.
 func IdentityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
-	patch := ""
-	if spec.KubeadmPatch != "" {
-		patch = fmt.Sprintf("%.6x", sha256.Sum256([]byte(spec.KubeadmPatch)))
-	}
 	return &Identity{
-		Patch:             patch,
+		Patch:             HashOfPatch(spec.KubeadmPatch),
 		PodSubnetIPv6:     spec.PodSubnetIPv6,
 		ServiceSubnetIPv6: spec.ServiceSubnetIPv6,
 		NoKubeProxy:       spec.DisableKubeProxy,
@@ -113,8 +137,9 @@ func IdentityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 	}
 }
 
-// Admit returns an error for each setting of spec that the cluster can't follow.
-func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
+// Admit returns an error for each setting of spec that the cluster can't follow. patchInForce is the kubeadmPatch of
+// the config that spec replaces.
+func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec, patchInForce string) error {
 	next := IdentityOf(spec)
 	var errs []error
 	fixed := func(field, was, now string) {
@@ -144,14 +169,15 @@ func (id Identity) Admit(spec v1alpha1.MonoKSConfigSpec) error {
 			"the cluster is dual-stack, so the node must keep an IPv6 address"))
 	}
 	fixed("disableKubeProxy", strconv.FormatBool(id.NoKubeProxy), strconv.FormatBool(next.NoKubeProxy))
-	if id.Patch != next.Patch && !id.unfinished {
-		errs = append(errs, errors.New("spec.kubeadmPatch: can't change once the cluster is formed; "+
-			"change it back, or erase the node with `ctl reset`"))
+	was, _ := patch.Fixed(patchInForce)      // It was valid when it was put in force.
+	now, _ := patch.Fixed(spec.KubeadmPatch) // The config's own check reports an error.
+	if id.Patch != next.Patch && was != now && !id.unfinished {
+		errs = append(errs, fmt.Errorf("spec.kubeadmPatch: once the cluster is formed, only these can change in its "+
+			"ClusterConfiguration: %s; change the rest back", strings.Join(patch.Changeable, ", ")))
 	}
 	if !id.mayChangeEndpoint(spec) {
 		fixed("apiServerEndpoint", id.Endpoint, next.Endpoint)
 	}
-	fixed("subjectAltNames", strings.Join(id.SubjectAltNames, ","), strings.Join(next.SubjectAltNames, ","))
 	fixed("kubeProxyNodePortAddresses",
 		strings.Join(id.NodePortAddresses, ","), strings.Join(next.NodePortAddresses, ","))
 	fixed("cniPlugin", id.cniPlugin(), next.cniPlugin())

@@ -40,6 +40,17 @@ func ImageIn(manifest []byte) (string, error) {
 	return pod.Spec.Containers[0].Image, nil
 }
 
+// CommandIn returns the command line of a manifest. It is empty for a damaged one.
+func CommandIn(manifest []byte) []string {
+	var pod struct {
+		Spec struct{ Containers []struct{ Command []string } }
+	}
+	if yaml.Unmarshal(manifest, &pod) != nil || len(pod.Spec.Containers) == 0 {
+		return nil
+	}
+	return pod.Spec.Containers[0].Command
+}
+
 // ImageTag returns the tag of an image reference.
 func ImageTag(image string) string { return image[strings.LastIndex(image, ":")+1:] }
 

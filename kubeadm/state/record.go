@@ -49,10 +49,29 @@ type Record struct {
 	Install string `json:"install,omitempty"`
 	// UpgradedTo is the Kubernetes version of the last committed upgrade of the control plane.
 	UpgradedTo version.Version `json:"upgradedTo,omitzero"`
+	// Change is a change of the control plane's settings that has begun, and has not reached the cluster's ConfigMap.
+	Change Change `json:"change,omitzero"`
+	// Undone is the last change of the control plane's settings, if the control plane didn't work with it.
+	Undone UndoneChange `json:"undone,omitzero"`
 	// Restores counts the restores of etcd.
 	Restores int `json:"restores,omitempty"`
 	// Restored is set by a restore of a backup, and cleared by Journal.AfterRestore.
 	Restored bool `json:"restored,omitempty"`
+}
+
+// Change says how far a change of the control plane's settings has got.
+type Change struct {
+	Begun bool `json:"begun,omitempty"`
+	// OfPatch is set if more than the API server's names changes.
+	OfPatch bool `json:"ofPatch,omitempty"`
+	// Works is set once the control plane has run with the new settings.
+	Works bool `json:"works,omitempty"`
+}
+
+// UndoneChange names settings that are not tried again.
+type UndoneChange struct {
+	Hash   string `json:"hash"`
+	Reason string `json:"reason"`
 }
 
 // IsDone reports whether Done has exactly that entry.

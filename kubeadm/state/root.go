@@ -25,6 +25,9 @@ const (
 
 	KubeletDir  = "/var/lib/kubelet"
 	KubeletCert = KubeletDir + "/pki/kubelet-client-current.pem"
+	// The kubelet signs these two itself if they are missing, and serves whatever they hold.
+	ServingCert = KubeletDir + "/pki/kubelet.crt"
+	ServingKey  = KubeletDir + "/pki/kubelet.key"
 	// KubeletConfigDir has a file for each slot, so that a trial can't damage the settings of its fallback.
 	KubeletConfigDir = paths.State + "/kubelet"
 

@@ -41,7 +41,8 @@ type Client interface {
 	StopStaticPod(ctx context.Context, name string) error
 	StopContainersUsing(ctx context.Context, dir string) (pods []string, err error)
 	StopDNSPods(context.Context) (int, error)
-	StopPods(context.Context) error
+	StopPods(context.Context, cri.Shutdown) error
+	Outcome(ctx context.Context, name string) (ended bool, err error)
 }
 
 // Connect returns a client of the runtime at an endpoint, which need not be running yet.
@@ -214,7 +215,7 @@ func (r *Runtime) settings() cri.Settings {
 	return cri.Settings{
 		Endpoint: spec.ContainerRuntimeEndpoint, PauseImage: r.Host.Release.Kubernetes.Images.Pause,
 		NoCgroups: spec.SharedKernel, Mirrors: spec.RegistryMirrors, Outbound: host.OutboundSettings(spec),
-		Patch: spec.RuntimePatch,
+		Auth: spec.RegistryAuth, Patch: spec.RuntimePatch,
 	}
 }
 

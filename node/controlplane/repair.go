@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"time"
 
 	"monok8s.io/monok8s/cri"
@@ -15,6 +16,8 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/tasks"
+	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -32,6 +35,7 @@ type Repair struct {
 	Lock         Lock
 
 	etcdHealthySince time.Time
+	wasDamaged       bool // at the last check of the task
 }
 
 // Files is the step that restores damaged files, and renews certificates that are due.
@@ -55,6 +59,31 @@ func (r *Repair) Files(ctx context.Context) error {
 		}
 	}
 	return cluster.Kubelet().Repair(r.Host.Release.Version, r.Host.Updater().Trial())
+}
+
+// Watch is the step that starts looking for files that are lost while the node runs.
+func (r *Repair) Watch(context.Context) error {
+	r.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "checking the files of Kubernetes", Run: r.check, Every: 2 * time.Minute, Retry: retry.Every(2 * time.Minute),
+	})
+	return nil
+}
+
+// check acts at its second look, because an admin may move a manifest away for a moment to restart its pod.
+func (r *Repair) check(ctx context.Context) error {
+	if r.Host.UpgradeUnderWay() {
+		return nil
+	}
+	return r.Lock.Do(ctx, func() error {
+		damaged, err := r.Cluster().Repair().Damaged()
+		if len(damaged) > 0 && r.wasDamaged {
+			_ = r.Host.Act(status.FileRestored, path.Base(damaged[0]), // Act reports its own failure.
+				"%s was missing or damaged, so the agent starts again to restore it", damaged[0])
+			r.Host.Restart("it must restore " + damaged[0])
+		}
+		r.wasDamaged = len(damaged) > 0
+		return err
+	})
 }
 
 // CheckEtcdData is the step that keeps etcd from starting on data that is missing or damaged.

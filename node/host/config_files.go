@@ -19,14 +19,16 @@ const hostedConfigDir = "/etc/monok8s"
 
 // ConfigStore returns the store of the config in force. It refuses a config that the node's cluster can't take.
 func (i Info) ConfigStore() config.Store {
-	admit := func(spec v1alpha1.MonoKSConfigSpec) error {
+	store := config.Store{Dir: i.Path(paths.Config), TryFile: i.Path(paths.ConfigTry)}
+	store.Admit = func(spec v1alpha1.MonoKSConfigSpec) error {
 		identity, err := i.State().Journal().Identity()
 		if err != nil || identity == nil {
 			return err
 		}
-		return identity.Admit(spec)
+		saved, _ := store.Current() // One that can't be read counts as having no patch.
+		return identity.Admit(spec, cmp.Or(saved, new(v1alpha1.MonoKSConfig)).Spec.KubeadmPatch)
 	}
-	return config.Store{Dir: i.Path(paths.Config), TryFile: i.Path(paths.ConfigTry), Admit: admit}
+	return store
 }
 
 // TriedConfig returns the config of `ctl config apply --try`, or nil if none is being tried.

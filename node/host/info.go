@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
@@ -20,6 +21,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
@@ -39,6 +41,8 @@ type Info struct {
 	// Seeded lists the container images that came with the release. Describe sets it, and Runtime.
 	Seeded  []string
 	Runtime cri.Runtime
+	// Size is the machine's. Describe sets it too.
+	Size reserve.Machine
 	// Uptime is the clock for deadlines. Setting the date doesn't change it.
 	Uptime func() time.Duration
 	// Reboot asks init for a reboot, and returns at once.
@@ -60,8 +64,8 @@ func Read(root string) (Info, error) {
 	return info, err
 }
 
-// Describe adds the release's images and container runtime. It changes nothing on the machine, so `ctl agent` does
-// no harm on a workstation.
+// Describe adds the release's images, its container runtime and the machine's size. It changes nothing on the machine,
+// so `ctl agent` does no harm on a workstation.
 func (i Info) Describe(ctx context.Context) (_ Info, err error) {
 	i.Seeded, err = seed.Layout(i.Path(paths.SlotImages)).Refs()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // A system with its own init may have no images.
@@ -72,12 +76,17 @@ func (i Info) Describe(ctx context.Context) (_ Info, err error) {
 			return i, err
 		}
 	}
+	memory, err := reserve.ReadMemory(i.Root)
+	if err != nil {
+		return i, err
+	}
+	i.Size = reserve.Machine{Memory: memory.Total, CPUs: runtime.NumCPU()}
 	i.Runtime, err = cri.Named(i.Release.Runtime)
 	return i, err
 }
 
 func (i Info) installedRelease(ctx context.Context) (manifest.Manifest, error) {
-	runtime, runtimeErr := cri.Installed()
+	engine, runtimeErr := cri.Installed()
 	kubernetes, kubeErr := kubeadm.Installed(ctx, i.Tools, i.State(), i.Seeded)
 	err := errors.Join(runtimeErr, kubeErr)
 	if os.Geteuid() != 0 {
@@ -87,7 +96,7 @@ func (i Info) installedRelease(ctx context.Context) (manifest.Manifest, error) {
 		return manifest.Manifest{},
 			fmt.Errorf("ctl is not this machine's init, and the system lacks what the agent needs:\n%w", err)
 	}
-	return manifest.Manifest{Version: kubernetes.Version, Runtime: runtime.Name, Kubernetes: &kubernetes}, nil
+	return manifest.Manifest{Version: kubernetes.Version, Runtime: engine.Name, Kubernetes: &kubernetes}, nil
 }
 
 // Path returns where one of the node's fixed paths is.
@@ -126,7 +135,8 @@ func (i Info) State() state.Root { return state.Root(i.Root) }
 func (i Info) Cluster(spec v1alpha1.MonoKSConfigSpec) kubeadm.Cluster {
 	return kubeadm.Cluster{
 		Spec: spec, Release: *i.Release.Kubernetes, Root: i.State(), Slot: string(i.Boot.Slot), Tools: i.Tools,
-		Say: func(format string, args ...any) { slog.Info(fmt.Sprintf(format, args...)) },
+		Size: i.Size,
+		Say:  func(format string, args ...any) { slog.Info(fmt.Sprintf(format, args...)) },
 	}
 }
 

@@ -5,6 +5,8 @@ package kubeapi
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,6 +69,9 @@ func (c *Connection) OwnNode(ctx context.Context) (*corev1.Node, error) {
 
 // OwnPods lists the pods that are bound to this node.
 func (c *Connection) OwnPods(ctx context.Context) ([]corev1.Pod, error) {
+	if c.Own() == nil {
+		return nil, errors.New("the node has not reached its cluster yet")
+	}
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	pods, err := c.Own().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeName()})
@@ -74,6 +79,19 @@ func (c *Connection) OwnPods(ctx context.Context) ([]corev1.Pod, error) {
 		return nil, err
 	}
 	return pods.Items, nil
+}
+
+// DeleteOwnPod deletes the pod of this node that has a UID, if there is one, with a second of grace.
+func (c *Connection) DeleteOwnPod(ctx context.Context, uid string) error {
+	pods, err := c.OwnPods(ctx)
+	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return string(pod.UID) == uid })
+	if i < 0 {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(1)), Preconditions: metav1.NewUIDPreconditions(uid)}
+	return c.Own().Pods(pods[i].Namespace).Delete(ctx, pods[i].Name, options)
 }
 
 // Annotate changes the annotations of this node's Node.

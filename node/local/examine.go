@@ -67,7 +67,7 @@ func examineDisk(ctx context.Context, info host.Info) doctor.Disk {
 	}
 	disk := doctor.Disk{Space: space}
 	if space.Short() {
-		disk.Largest = machine.LargestFolders(ctx, info)
+		disk.Largest = machine.LargestFolders(ctx, info, space)
 	}
 	return disk
 }

@@ -4,6 +4,10 @@ package machine
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +53,26 @@ func (Linux) CorrectClock(offset time.Duration) (bool, error) { return clock.Cor
 
 // WriteRTC copies the system's clock to the hardware clock, if there is one.
 func (Linux) WriteRTC() error { return clock.WriteRTC() }
+
+// Allocate makes a folder that takes room and inodes on the disk, without writing any data.
+func (Linux) Allocate(dir string, size int64, inodes int) error {
+	// The folder gets its name last, so that one with a name has all of its room.
+	unfinished := dir + ".new"
+	if err := os.MkdirAll(unfinished, 0o700); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(unfinished, "room"))
+	if err == nil {
+		err = errors.Join(unix.Fallocate(int(file.Fd()), 0, 0, size), file.Close())
+	}
+	for i := 0; i < inodes && err == nil; i++ {
+		err = os.WriteFile(filepath.Join(unfinished, strconv.Itoa(i)), nil, 0o600)
+	}
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(unfinished))
+	}
+	return os.Rename(unfinished, dir)
+}
 
 // Space returns the room on the file system of a folder.
 func (Linux) Space(dir string) (hardware.Space, error) { return hardware.SpaceOf(dir) }

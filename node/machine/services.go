@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/cgroup"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/supervise"
 )
@@ -40,9 +41,19 @@ func (s *Services) Start(context.Context) error {
 	var errs []error
 	for _, w := range wanted {
 		s.started = append(s.started, w.Name)
-		errs = append(errs, s.Supervisor.Ensure(supervise.Service{Name: w.Name, Path: w.Command[0], Args: w.Command[1:]}))
+		service := supervise.Service{Name: w.Name, Path: w.Command[0], Args: w.Command[1:], Prepare: s.unprotect}
+		errs = append(errs, s.Supervisor.Ensure(service))
 	}
 	return errors.Join(errs...)
+}
+
+// unprotect takes the system's protection from a user's service, which may leak memory like any pod.
+func (s *Services) unprotect(pid int) error {
+	group := cgroup.Root(s.Host.Root).Child(cgroup.Services)
+	if s.Host.Hosted() || !group.Has("cgroup.procs") {
+		return nil
+	}
+	return group.Add(pid, 0)
 }
 
 // Problems names every supervised program that is down or keeps stopping, the kubelet and the runtime included.

@@ -42,7 +42,7 @@ type Usage struct {
 	// These are of the last search for the largest folders.
 	largest  string
 	walkedAt time.Time
-	freeThen int64
+	then     hardware.Space
 }
 
 // Watch starts the tasks that report a disk that is filling, broken or worn.
@@ -62,9 +62,10 @@ func (u *Usage) checkSpace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	moved := max(space.Free-u.freeThen, u.freeThen-space.Free) > space.Size/100
+	moved := max(space.Free-u.then.Free, u.then.Free-space.Free) > space.Size/100 ||
+		space.ShortOfInodes() != u.then.ShortOfInodes()
 	if space.Short() && (moved || time.Since(u.walkedAt) > walkEvery) {
-		u.largest, u.walkedAt, u.freeThen = LargestFolders(ctx, u.Host.Info), time.Now(), space.Free
+		u.largest, u.walkedAt, u.then = LargestFolders(ctx, u.Host.Info, space), time.Now(), space
 	}
 	if fault, found := space.Fault(u.largest); found {
 		return fault
@@ -86,32 +87,38 @@ func (u *Usage) checkWear(context.Context) error {
 }
 
 // LargestFolders names what takes the most room on the data partition.
-func LargestFolders(ctx context.Context, info host.Info) string {
+func LargestFolders(ctx context.Context, info host.Info, space hardware.Space) string {
 	ctx, cancel := context.WithTimeout(ctx, walkTime)
 	defer cancel()
 	if info.Hosted() {
-		return largestFolders(ctx, info.Root, "/var")
+		return largestFolders(ctx, info.Root, "/var", space.ShortOfInodes())
 	}
-	return largestFolders(ctx, info.Path(paths.DataMount), "/")
+	return largestFolders(ctx, info.Path(paths.DataMount), "/", space.ShortOfInodes())
 }
 
 // largestFolders names the three largest of the folders that are three levels below root. A pod's folder counts by
 // itself. It looks only in the folder below, and counts what it has seen when ctx ends.
-func largestFolders(ctx context.Context, root, below string) string {
+func largestFolders(ctx context.Context, root, below string, byCount bool) string {
 	sizes := map[string]int64{}
 	_ = filepath.WalkDir(filepath.Join(root, below), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil // What can't be read is left out.
 		}
-		if info, err := entry.Info(); err == nil {
-			sizes[ownerOf(filepath.Join("/", strings.TrimPrefix(path, root)))] += info.Sys().(*syscall.Stat_t).Blocks * 512
+		if name := filepath.Join("/", strings.TrimPrefix(path, root)); byCount {
+			sizes[ownerOf(filepath.Dir(name))]++
+		} else if info, err := entry.Info(); err == nil {
+			sizes[ownerOf(name)] += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 		return ctx.Err()
 	})
 	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
 	names = names[:min(len(names), 3)]
 	for i, name := range names {
-		names[i] = fmt.Sprintf("%s (%s)", describeFolder(root, name), text.Bytes(sizes[name]))
+		size := text.Bytes(sizes[name]).String()
+		if byCount {
+			size = fmt.Sprint(sizes[name], " files")
+		}
+		names[i] = fmt.Sprintf("%s (%s)", describeFolder(root, name), size)
 	}
 	return strings.Join(names, ", ")
 }
@@ -129,11 +136,11 @@ func ownerOf(path string) string {
 	return strings.Join(parts[:min(len(parts), depth+1)], "/")
 }
 
-// describeFolder gives a pod's folder the pod's name, which the folder of its logs has as NAMESPACE_NAME_UID.
+// describeFolder gives a pod's folder the pod's name.
 func describeFolder(root, folder string) string {
 	if uid, found := strings.CutPrefix(folder, podFolders); found {
-		if logs, _ := filepath.Glob(filepath.Join(root, "/var/log/pods/*_"+uid)); len(logs) > 0 { // A UID is no pattern.
-			return "the pod " + strings.Replace(strings.TrimSuffix(filepath.Base(logs[0]), "_"+uid), "_", "/", 1)
+		if name := podNames(root)[uid]; name != "" {
+			return "the pod " + name
 		}
 	}
 	return folder

@@ -4,6 +4,7 @@ package nodetest
 
 import (
 	"context"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,8 +18,8 @@ import (
 type Kernel struct {
 	// ClockOffset is how many nanoseconds the NTP servers are ahead, until the clock is corrected.
 	ClockOffset atomic.Int64
-	// UsedPercent is how full the data partition is.
-	UsedPercent atomic.Int64
+	// These say how full the data partition is.
+	UsedPercent, UsedInodesPercent atomic.Int64
 
 	calls *Calls
 	root  string
@@ -59,7 +60,14 @@ func (k *Kernel) CorrectClock(offset time.Duration) (bool, error) {
 
 func (k *Kernel) WriteRTC() error { return k.calls.record("write RTC") }
 
+// Allocate makes an empty file, which takes none of the room that Space reports.
+func (k *Kernel) Allocate(dir string, _ int64, _ int) error { return os.MkdirAll(dir, 0o700) }
+
 func (k *Kernel) Space(string) (hardware.Space, error) {
 	const size = 100 << 30
-	return hardware.Space{Size: size, Free: size - k.UsedPercent.Load()<<30}, nil
+	const inodes = 1_000_000
+	return hardware.Space{
+		Size: size, Free: size - k.UsedPercent.Load()<<30,
+		Inodes: inodes, FreeInodes: inodes - k.UsedInodesPercent.Load()*inodes/100,
+	}, nil
 }

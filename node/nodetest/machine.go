@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -160,8 +161,18 @@ func (m *Machine) PowerCycle() {
 
 	id := rand.Text()
 	m.WriteFile("/proc/sys/kernel/random/boot_id", id)
+	m.SetAvailableMemory(MemoryMiB / 2)
 	m.Kubernetes.SetBootID(id)
 	m.poweredOn.Store(new(time.Now()))
+}
+
+// MemoryMiB is the size of a Machine's memory.
+const MemoryMiB = 2000
+
+// SetAvailableMemory sets what the kernel says that programs can still get.
+func (m *Machine) SetAvailableMemory(mib int) {
+	m.t.Helper()
+	m.WriteFile("/proc/meminfo", fmt.Sprintf("MemTotal: %d kB\nMemAvailable: %d kB\n", MemoryMiB<<10, mib<<10))
 }
 
 // FillSlot puts a release's container images below root, where its mounted slot would have them.
@@ -173,6 +184,9 @@ func (m *Machine) FillSlot(root string, release manifest.Manifest) {
 		kubeadmtest.SeedImages(m.t, images, release.Kubernetes.Images.All()...)
 	}
 }
+
+// SetClockBack has the effect of that on the uptime. The test's own clock can't go back.
+func (m *Machine) SetClockBack(by time.Duration) { m.poweredOn.Store(new(m.poweredOn.Load().Add(-by))) }
 
 func (m *Machine) uptime() time.Duration { return time.Since(*m.poweredOn.Load()) }
 
@@ -244,7 +258,13 @@ func (m *Machine) Apply(spec string) {
 	m.t.Helper()
 	_, err := m.Local().ApplyConfig(m.t.Context(), []config.File{ConfigFile(spec)}, 0)
 	require.NoError(m.t, err)
-	// The agent notices a new config by its file's time, and the kernel doesn't know the test's clock.
+	m.TouchConfig()
+}
+
+// TouchConfig makes the agent notice a new config. It goes by the file's time, and the kernel doesn't know the test's
+// clock.
+func (m *Machine) TouchConfig() {
+	m.t.Helper()
 	require.NoError(m.t, os.Chtimes(m.Path(paths.Config+"/config.json"), time.Now(), time.Now()))
 }
 

@@ -181,7 +181,18 @@ func (r *Runtime) StopStaticPod(ctx context.Context, name string) error {
 	return r.kubernetes.StopPod(ctx, name)
 }
 
-func (r *Runtime) StopPods(context.Context) error { return r.calls.record("stop pods") }
+func (r *Runtime) StopPods(_ context.Context, s cri.Shutdown) error {
+	_ = r.calls.record("give %s to %d pods", s.Grace, len(s.Pods)) // Only the stop itself can fail.
+	return r.calls.record("stop pods")
+}
+
+// Outcome has the pod of that name end at once. The call "start a pod" keeps it from starting, and "run a pod" fails it.
+func (r *Runtime) Outcome(context.Context, string) (bool, error) {
+	if err := r.calls.record("start a pod"); err != nil {
+		return false, nil
+	}
+	return true, r.calls.record("run a pod")
+}
 
 func (r *Runtime) StopDNSPods(context.Context) (int, error) {
 	return 1, r.calls.record("stop DNS pods")

@@ -133,12 +133,16 @@ func (r *Recovery) cure(ctx context.Context, w *watched, why string, cause error
 	}
 	switch next := tried.next(); {
 	case next == status.Rebooted && !r.Host.UpgradeUnderWay():
-		if err := r.reboot(ctx, w.Service, why+", and restarts did not help"); err != nil {
-			fault.Advice = fmt.Sprintf("restarts did not help, and %s; `ctl reboot` doesn't wait", err)
+		err := r.reboot(ctx, w.Service, why+", and restarts did not help")
+		if err == nil {
+			return fault
 		}
-		return fault
+		// Each restart may have helped for a while, and then the next one does too.
+		fault.Advice = fmt.Sprintf("restarts did not help, and %s; `ctl reboot` doesn't wait", err)
+		_ = r.Host.Act(status.ServiceRestarted, w.Service, "%s", why) // Act reports its own failure.
+		r.Supervisor.Restart(w.Service)
 	case next == status.AgentRestarted && !r.Host.UpgradeUnderWay():
-		_ = r.Host.Act(next, w.Service, "%s, and restarting it did not help", why) // Act reports its own failure.
+		_ = r.Host.Act(next, w.Service, "%s, and restarting it did not help", why) // As above.
 		r.Host.Restart(w.Service + " keeps hanging")
 	default:
 		_ = r.Host.Act(status.ServiceRestarted, w.Service, "%s", why) // As above.

@@ -16,7 +16,8 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-// claimLasts is how long the others wait for a node that doesn't come back from its reboot.
+// claimLasts is how long the others wait for a node that doesn't come back from its reboot, once its pods
+// have had their time to stop.
 const claimLasts = 20 * time.Minute
 
 // Turn keeps a node of a cluster from rebooting at the same time as another. It doesn't ask the controller, whose
@@ -62,6 +63,7 @@ func (t Turn) othersAllow(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the cluster doesn't say whether another node is down: %w", err)
 	}
+	lasts := claimLasts + time.Duration(t.Host.Spec().ShutdownGracePeriodSeconds)*time.Second
 	for _, node := range nodes.Items {
 		_, upgrades := turn.Marked.Get(&node)
 		claim, claims := turn.Rebooting.Get(&node)
@@ -69,8 +71,8 @@ func (t Turn) othersAllow(ctx context.Context) error {
 		case node.Name == t.API.NodeName():
 		case upgrades:
 			return fmt.Errorf("%s is being upgraded", node.Name)
-		case claims && time.Since(claim.Since.Time).Abs() < claimLasts:
-			return fmt.Errorf("%s is rebooting", node.Name)
+		case claims && time.Since(claim.Since.Time).Abs() < lasts:
+			return fmt.Errorf("%s is rebooting, or restarting its control plane", node.Name)
 		}
 	}
 	return nil

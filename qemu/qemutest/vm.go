@@ -2,6 +2,7 @@ package qemutest
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"regexp"
@@ -71,7 +72,7 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 
 // Blank returns a VM that is sized for a release, and has no disk yet.
 func Blank(t *testing.T, release Release, options ...Option) *VM {
-	machine := qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true}
+	machine := qemu.Options{Dir: t.TempDir(), Ctl: Ctl(t), KillWithParent: true, Monitor: true}
 	vm := &VM{t: t, options: machine, timeout: 20 * time.Minute, served: http.NewServeMux()}
 	if release.Kube == "" {
 		// One processor is the cheapest to emulate, and enough without Kubernetes.
@@ -178,6 +179,28 @@ func (vm *VM) PowerOff() {
 	ctx, cancel := vm.deadline()
 	defer cancel()
 	require.NoError(vm.t, vm.machine.Wait(ctx))
+}
+
+// PressPowerButton does so, and waits until QEMU has exited.
+func (vm *VM) PressPowerButton() {
+	vm.t.Helper()
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	require.NoError(vm.t, vm.machine.Monitor(ctx, "system_powerdown"))
+	require.NoError(vm.t, vm.machine.Wait(ctx))
+}
+
+// Forward returns an address on the host that leads to a port of the guest, until the next power-on.
+func (vm *VM) Forward(port int) string {
+	vm.t.Helper()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(vm.t, err)
+	require.NoError(vm.t, free.Close())
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	rule := fmt.Sprintf("hostfwd_add net tcp:%s-%s:%d", free.Addr(), vm.machine.GuestAddress, port)
+	require.NoError(vm.t, vm.machine.Monitor(ctx, rule))
+	return free.Addr().String()
 }
 
 // Machine returns the qemu.VM of the latest power-on.

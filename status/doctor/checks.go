@@ -18,9 +18,10 @@ var checks = []struct {
 	name  string
 	judge func(Facts) Finding
 }{
-	{"config", config}, {"disk", disk}, {"link", link}, {"address", address}, {"gateway", gateway}, {"dns", dns},
-	{"clock", clock}, {"certificates", certificates}, {"services", services}, {"runtime", runtime},
-	{"etcd", etcd}, {"api", api}, {"cluster", onlyFaults}, {"upgrade", onlyFaults}, {"boot", boot},
+	{"config", config}, {"disk", disk}, {"memory", onlyFaults}, {"link", link}, {"address", address},
+	{"gateway", gateway}, {"dns", dns}, {"clock", clock}, {"certificates", certificates}, {"services", services},
+	{"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"pods", onlyFaults}, {"cluster", onlyFaults},
+	{"upgrade", onlyFaults}, {"boot", boot},
 }
 
 // onlyFaults is the check of an area that the doctor knows only through the agent.

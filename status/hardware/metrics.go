@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/status"
 )
 
@@ -48,7 +49,7 @@ func (m Metrics) collectLoad(out status.MetricWriter) error {
 		return err
 	}
 	stat, statErr := proc.Stat()
-	memory, memoryErr := proc.Meminfo()
+	memory, memoryErr := reserve.ReadMemory(m.Root)
 	if err := errors.Join(statErr, memoryErr); err != nil {
 		return err
 	}
@@ -60,10 +61,7 @@ func (m Metrics) collectLoad(out status.MetricWriter) error {
 	} {
 		out.Counter("cpu_seconds_total", "The time of all CPUs in a mode.", seconds, prometheus.Labels{"mode": mode})
 	}
-	if memory.MemTotalBytes == nil || memory.MemAvailableBytes == nil {
-		return errors.New("the kernel doesn't say how much memory is available")
-	}
-	out.Gauge("memory_total_bytes", "The machine's memory.", float64(*memory.MemTotalBytes), nil)
-	out.Gauge("memory_available_bytes", "The memory that programs can still get.", float64(*memory.MemAvailableBytes), nil)
+	out.Gauge("memory_total_bytes", "The machine's memory.", float64(memory.Total), nil)
+	out.Gauge("memory_available_bytes", "The memory that programs can still get.", float64(memory.Available), nil)
 	return nil
 }

@@ -45,14 +45,20 @@ func (s Space) String() string {
 func (s Space) spaceBelow(percent int64) bool  { return 100*s.Free < percent*s.Size }
 func (s Space) inodesBelow(percent int64) bool { return 100*s.FreeInodes < percent*s.Inodes }
 
-// Short reports whether space is so short that the node warns.
-func (s Space) Short() bool { return s.spaceBelow(warnPercent) }
+// Short reports whether space or inodes are so short that the node warns.
+func (s Space) Short() bool { return s.spaceBelow(warnPercent) || s.inodesBelow(warnPercent) }
+
+// ShortOfInodes reports whether Fault speaks of the number of files, and not of their size.
+func (s Space) ShortOfInodes() bool {
+	return s.inodesBelow(evictPercent) && !s.spaceBelow(evictPercent) || s.inodesBelow(warnPercent) && !s.spaceBelow(warnPercent)
+}
 
 // Fault returns what is wrong with a data partition that has this room. largest names what takes the most.
 func (s Space) Fault(largest string) (fault status.Fault, found bool) {
 	fault = status.Fault{
-		Area:   status.AreaDisk,
-		Advice: "delete pods' files or volumes that you don't need, or move them to another disk with spec.disks",
+		Area: status.AreaDisk,
+		Advice: "find what you don't need with `ctl data usage`, and delete it with `ctl data delete`; " +
+			"spec.disks adds another disk",
 	}
 	const is = "the data partition is "
 	switch {
@@ -61,13 +67,15 @@ func (s Space) Fault(largest string) (fault status.Fault, found bool) {
 	case s.spaceBelow(evictPercent):
 		fault.Detail = fmt.Sprintf(is+"full, with %s, so pods are evicted; the largest are %s", s, largest)
 	case s.inodesBelow(evictPercent):
-		fault.Detail = fmt.Sprintf(is+"full of files, with room for %d more, so pods are evicted", s.FreeInodes)
-	case s.Short():
+		fault.Detail = fmt.Sprintf(is+"full of files, with room for %d more, so pods are evicted; the largest are %s",
+			s.FreeInodes, largest)
+	case s.spaceBelow(warnPercent):
 		fault.Detail = fmt.Sprintf(is+"filling, with %s, and pods are evicted below %d%%; the largest are %s",
 			s, evictPercent, largest)
 		fault.Warning = true
 	case s.inodesBelow(warnPercent):
-		fault.Detail = fmt.Sprintf(is+"filling with files, and has room for %d more", s.FreeInodes)
+		fault.Detail = fmt.Sprintf(is+"filling with files, and has room for %d more; the largest are %s",
+			s.FreeInodes, largest)
 		fault.Warning = true
 	}
 	return fault, fault.Detail != ""

@@ -31,6 +31,7 @@ var kinds = []kind{
 	{"v1", "Secret", "secrets", true},
 	{"v1", "Event", "events", true},
 	{"v1", "ServiceAccount", "serviceaccounts", true},
+	{"certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", false},
 	{"coordination.k8s.io/v1", "Lease", "leases", true},
 	{"monok8s.io/v1alpha1", "MonoKSConfig", "monoksconfigs", true},
 	{"monok8s.io/v1alpha1", "OSUpgrade", "osupgrades", true},

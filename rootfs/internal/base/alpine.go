@@ -10,6 +10,8 @@ var Alpine = Source{
 		"alpine-baselayout-data", // /etc/protocols and /etc/services, for iptables
 		"busybox", "ca-certificates-bundle", "e2fsprogs", "e2fsprogs-extra", "iptables", "mount", "nftables", "umount",
 	},
-	ClusterPackages: []string{"cri-o", "conmon", "crun", "blkid", "findmnt", "losetup", "util-linux-misc"},
-	Installer:       apk{Host: "/"},
+	ClusterPackages: []string{
+		"cri-o", "conmon", "crun", "blkid", "findmnt", "losetup", "util-linux-misc", "nfs-utils", "open-iscsi",
+	},
+	Installer: apk{Host: "/"},
 }

@@ -20,6 +20,7 @@ var Debian = Source{
 	KernelPackages: []string{"linux-image-$ARCH"},
 	Packages: []string{
 		"busybox-static", "ca-certificates", "crun", "e2fsprogs", "iptables", "mount", "netbase", "nftables", "util-linux",
+		"nfs-common", "open-iscsi",
 	},
 	Installer: mmdebstrap{},
 }

@@ -30,8 +30,10 @@ var multiCall = map[string]string{
 
 // optionalFiles are files that a program reads if they are there, and can do without.
 var optionalFiles = map[string][]string{
-	xtables:  {"/etc/protocols", "/etc/services"},
-	"mke2fs": {"/etc/mke2fs.conf"},
+	xtables:     {"/etc/protocols", "/etc/services"},
+	"mke2fs":    {"/etc/mke2fs.conf"},
+	"mount.nfs": {"/etc/netconfig", "/etc/protocols", "/etc/services"},
+	"iscsid":    {"/etc/iscsi/iscsid.conf"},
 }
 
 // protocols is used if the base has no /etc/protocols. Under glibc, nft needs that file for protocol names.

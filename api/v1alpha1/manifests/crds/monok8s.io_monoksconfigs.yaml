@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "5"
+    monok8s.io/schema-revision: "6"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -212,7 +212,8 @@ spec:
               kubeadmPatch:
                 description: |-
                   KubeadmPatch is YAML documents, each of which is merged into kubeadm's of the
-                  same kind when the node forms or joins its cluster.
+                  same kind when the node forms or joins its cluster. The settings of the control
+                  plane's four pods can also change later.
                 type: string
               kubeletPatch:
                 description: KubeletPatch is YAML that is merged into this node's
@@ -410,6 +411,11 @@ spec:
                   PodSubnetIPv6 makes the cluster dual-stack, with serviceSubnetIPv6. It is from
                   /48 to /64. Each node then needs a managementIPv6CIDR.
                 type: string
+              registryAuth:
+                description: |-
+                  RegistryAuth has the logins for registries and mirrors, as the JSON of Docker's
+                  config.json. It is a secret, and is left out of the mirror.
+                type: string
               registryMirrors:
                 additionalProperties:
                   type: string
@@ -473,6 +479,12 @@ spec:
                   no modules, leaves the kernel's limits alone, and puts no limits on pods. It
                   needs containerd.
                 type: boolean
+              shutdownGracePeriodSeconds:
+                description: |-
+                  ShutdownGracePeriodSeconds is the most of its own grace period that a pod gets
+                  at a reboot or a power-off, from 1 to 3600. The default is 120.
+                format: int32
+                type: integer
               skipImageCheck:
                 description: |-
                   SkipImageCheck skips the check that the control plane's container images are

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "5"
+    monok8s.io/schema-revision: "6"
   name: osupgrades.monok8s.io
 spec:
   group: monok8s.io

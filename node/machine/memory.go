@@ -1,0 +1,212 @@
+//go:build linux
+
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"monok8s.io/monok8s/internal/cgroup"
+	"monok8s.io/monok8s/internal/reserve"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/text"
+	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/tasks"
+	"monok8s.io/monok8s/status"
+)
+
+const (
+	memoryEvery, protectEvery = time.Second, 10 * time.Second
+	// starvedShare is the part of its time that a protected group may wait for memory.
+	starvedShare = 0.2
+	// leastExcess keeps the node from killing a container whose memory would not help.
+	leastExcess = 32 << 20
+	// After a kill, the node waits for the kernel to free the memory, and then for the system to read its code again.
+	calmTime = 5 * time.Second
+	// deleteTime is how much longer it waits for the kubelet to remove a pod.
+	deleteTime = 30 * time.Second
+	// A shortage is a problem until this long after its last sign.
+	shortageLasts = 5 * time.Minute
+)
+
+// Memory keeps pods from starving the system and the control plane of memory.
+//
+// The kernel kills only when it can free nothing else. Before that it drops the code of running programs, and reads it
+// again, for minutes. The kubelet looks only every ten seconds, and is starved itself by then.
+type Memory struct {
+	Host     *host.Host
+	NodeName func() string
+	// DeletePod asks the API server to delete one of the node's pods.
+	DeletePod func(ctx context.Context, uid string) error
+
+	// Only the task uses these.
+	controlPlane []cgroup.Group
+	protectedAt  time.Time
+	protectErr   error
+	stalls       map[cgroup.Group]time.Duration
+	measuredAt   time.Time
+	shortage     status.Fault
+	shortAt      time.Time
+	killedAt     time.Time
+}
+
+// Watch starts the task. It does nothing unless init has made the system's cgroup.
+func (m *Memory) Watch() {
+	if m.Host.Hosted() || m.Host.Release.Kubernetes == nil || !m.top().Child(cgroup.System).Has("memory.min") {
+		return
+	}
+	m.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "guarding the memory", Run: m.check, Every: memoryEvery, Retry: retry.Every(memoryEvery),
+	})
+}
+
+func (m *Memory) top() cgroup.Group { return cgroup.Root(m.Host.Root) }
+
+func (m *Memory) check(context.Context) error {
+	if time.Since(m.protectedAt) >= protectEvery {
+		m.protectedAt, m.protectErr = time.Now(), m.protectControlPlane()
+	}
+	memory, err := reserve.ReadMemory(m.Host.Root)
+	if err != nil {
+		return err
+	}
+	// What is available includes the code of the programs that run, so trouble begins well above zero.
+	if memory.Available > m.Host.Size.SystemMemory()+m.Host.Size.ControlPlaneMemory()/2 {
+		m.stalls = nil
+	} else if m.starved() && time.Since(m.killedAt) >= calmTime {
+		if err := m.relieve(); err != nil {
+			return err
+		}
+	}
+	if time.Since(m.shortAt) < shortageLasts {
+		return m.shortage
+	}
+	return m.protectErr
+}
+
+// protectControlPlane is repeated, because a pod gets a new cgroup whenever its manifest changes.
+func (m *Memory) protectControlPlane() (err error) {
+	pods := m.top().Child(cgroup.Pods)
+	burstable, names := pods.Child("burstable"), podNames(m.Host.Root)
+	m.controlPlane = slices.DeleteFunc(burstable.Children(), func(pod cgroup.Group) bool {
+		name := names[strings.TrimPrefix(pod.Name(), "pod")]
+		return !slices.ContainsFunc(state.StaticPods, func(own string) bool {
+			return name == "kube-system/"+own+"-"+m.NodeName()
+		})
+	})
+	if len(m.controlPlane) == 0 {
+		return nil
+	}
+	// The kernel protects a group no more than its parent, and shares that among its children by what they use.
+	groups := []cgroup.Group{pods, burstable}
+	for _, pod := range m.controlPlane {
+		groups = append(append(groups, pod), pod.Children()...)
+	}
+	for _, group := range groups {
+		if failure := group.Protect(m.Host.Size.ControlPlaneMemory()); !errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// starved reports whether a protected group has waited too long for memory since the last call. A pod that only
+// thrashes within its own limit harms nobody else, so the machine's own figure isn't used.
+func (m *Memory) starved() (starved bool) {
+	stalls, allowed := map[cgroup.Group]time.Duration{}, starvedShare*time.Since(m.measuredAt).Seconds()
+	for _, group := range append([]cgroup.Group{m.top().Child(cgroup.System)}, m.controlPlane...) {
+		stalls[group] = group.MemoryStall()
+		if before, known := m.stalls[group]; known && (stalls[group]-before).Seconds() > allowed {
+			starved = true
+		}
+	}
+	m.stalls, m.measuredAt = stalls, time.Now()
+	return starved
+}
+
+// relieve kills the container that is furthest above its request. The kubelet then treats it as one that has crashed.
+func (m *Memory) relieve() error {
+	m.shortAt = time.Now()
+	m.shortage = status.Fault{
+		Area: status.AreaMemory, Detail: "the node's own programs wait for memory, and no pod takes more than it asked for",
+		Advice: "run fewer pods or services on this node, or give it more memory",
+	}
+	// The user's services count as one container that has asked for nothing.
+	services := m.top().Child(cgroup.Services)
+	used := services.PinnedMemory()
+	candidates := append(m.containers(), container{group: services, pinned: used, excess: used})
+	worst := slices.MaxFunc(candidates, func(a, b container) int { return cmp.Compare(a.excess, b.excess) })
+	if worst.excess < leastExcess {
+		return nil
+	}
+	if err := worst.group.Set("cgroup.kill", "1"); err != nil {
+		return fmt.Errorf("killing a container that starves the node: %w", err)
+	}
+	m.killedAt = time.Now()
+	subject := cmp.Or(podNames(m.Host.Root)[worst.podUID], worst.podUID)
+	killed, advice := "a container of "+subject, "give that pod a memory request and a limit"
+	if worst.shared > worst.excess/2 {
+		// The kill frees nothing of a volume in memory. Only the end of the pod does.
+		killed, advice = "the pod "+subject, "give its volumes in memory a sizeLimit"
+		m.killedAt = m.killedAt.Add(deleteTime)
+		m.Host.Tasks.Start("deleting a pod that fills the memory", func(ctx context.Context) error {
+			return m.DeletePod(ctx, worst.podUID)
+		})
+	} else if worst.podUID == "" {
+		subject, killed, advice = "spec.services", "the programs of spec.services", "run the one that leaks as a pod with a limit"
+	}
+	m.shortage = status.Fault{
+		Area: status.AreaMemory, Warning: true, Advice: advice,
+		Detail: fmt.Sprintf("the node ran short of memory, and killed %s, which took %s", killed, text.Bytes(worst.pinned)),
+	}
+	_ = m.Host.Act(status.ContainerKilled, subject, "%s", m.shortage.Detail) // Act reports its own failure.
+	return nil
+}
+
+// container is one that the node may kill.
+type container struct {
+	group          cgroup.Group
+	podUID         string
+	pinned, excess int64
+	// shared is the part of pinned that belongs to the whole pod.
+	shared int64
+}
+
+// containers leaves out those that the kubelet guards with a negative OOM score: the critical pods, the pods whose
+// requests equal their limits, and the processes that hold a pod's namespaces.
+func (m *Memory) containers() (found []container) {
+	pods := m.top().Child(cgroup.Pods)
+	for _, pod := range slices.Concat(pods.Child("besteffort").Children(), pods.Child("burstable").Children()) {
+		for _, group := range pod.Children() {
+			score := m.oomScore(group)
+			if score <= 0 {
+				continue
+			}
+			// The kubelet takes one point off 1000 for each thousandth of the machine's memory that is requested.
+			requested, shared := (1000-score)*m.Host.Size.Memory/1000, pod.SharedMemory()
+			pinned := group.PinnedMemory() - group.SharedMemory() + shared
+			found = append(found, container{group, strings.TrimPrefix(pod.Name(), "pod"), pinned, pinned - requested, shared})
+		}
+	}
+	return found
+}
+
+// oomScore returns the score of a group's first process that is still there, or 0.
+func (m *Memory) oomScore(group cgroup.Group) int64 {
+	for _, pid := range group.Processes() {
+		data, _ := os.ReadFile(m.Host.Path(fmt.Sprintf("/proc/%d/oom_score_adj", pid))) // No text is no number.
+		if score, err := strconv.ParseInt(strings.TrimSpace(string(data)), 10, 64); err == nil {
+			return score
+		}
+	}
+	return 0
+}

@@ -1,0 +1,169 @@
+//go:build linux
+
+package machine_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/machine"
+	"monok8s.io/monok8s/node/nodetest"
+	"monok8s.io/monok8s/status"
+)
+
+const cgroups = "/sys/fs/cgroup/"
+
+// crowded is a node whose cgroups are plain files.
+type crowded struct {
+	*nodetest.Machine
+	host    *host.Host
+	pids    int
+	stalled time.Duration
+	deleted chan string
+}
+
+func newCrowded(t *testing.T) *crowded {
+	c := &crowded{Machine: nodetest.Install(t, nodetest.Options{}), deleted: make(chan string, 1)}
+	for _, group := range []string{"system", "kubepods", "kubepods/burstable"} {
+		c.WriteFile(cgroups+group+"/memory.min", "0")
+	}
+	c.host = c.Host()
+	return c
+}
+
+func (c *crowded) watch() {
+	deletePod := func(_ context.Context, uid string) error {
+		c.deleted <- uid
+		return nil
+	}
+	(&machine.Memory{Host: c.host, NodeName: func() string { return "box" }, DeletePod: deletePod}).Watch()
+	time.Sleep(1500 * time.Millisecond)
+}
+
+// addPod adds a pod with one container, whose name is also its UID. Its page cache is as large as its own memory.
+func (c *crowded) addPod(class, namespace, name string, mib, oomScore int) (container string) {
+	c.pids++
+	pod := cgroups + "kubepods/" + class + "/pod" + name
+	c.WriteFile(fmt.Sprintf("/var/log/pods/%s_%s_%[2]s/main/0.log", namespace, name), "")
+	c.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pids), fmt.Sprintln(oomScore))
+	c.WriteFile(pod+"/memory.min", "0")
+	for file, content := range map[string]string{
+		"memory.min": "0", "cgroup.kill": "", "cgroup.procs": fmt.Sprintln(c.pids),
+		"memory.current": fmt.Sprint(2 * mib << 20), "memory.stat": fmt.Sprintf("anon 1\nfile %d\nshmem 0\n", mib<<20),
+	} {
+		c.WriteFile(pod+"/main/"+file, content)
+	}
+	return pod + "/main"
+}
+
+// stall has a group wait for memory for a share of the next three seconds.
+func (c *crowded) stall(group string, share float64) {
+	for range 3 {
+		c.stalled += time.Duration(share * float64(time.Second))
+		c.WriteFile(group+"/memory.pressure",
+			fmt.Sprintf("some avg10=0.00 avg60=0.00 avg300=0.00 total=%d\nfull avg10=0.00\n", c.stalled.Microseconds()))
+		time.Sleep(time.Second)
+	}
+}
+
+func (c *crowded) killed(containers ...string) (killed []string) {
+	for _, container := range containers {
+		if c.ReadFile(container+"/cgroup.kill") == "1" {
+			killed = append(killed, container)
+		}
+	}
+	return killed
+}
+
+func TestThePodFurthestAboveItsRequestIsKilledWhenTheSystemStarves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		leak := c.addPod("besteffort", "default", "leak", 300, 1000)
+		pods := []string{
+			leak, c.addPod("burstable", "shop", "database", 600, 750), // It has asked for 500 MiB.
+			c.addPod("burstable", "kube-system", "kube-apiserver-box", 700, -997),
+		}
+		c.watch()
+
+		c.stall(cgroups+"system", 0.9)
+		require.Empty(t, c.killed(pods...), "memory is available, so the stall has another cause")
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.05)
+		c.stall(cgroups+"kubepods/burstable/poddatabase", 0.9)
+		require.Empty(t, c.killed(pods...), "only a user's pod waits")
+
+		c.stall(cgroups+"kubepods/burstable/podkube-apiserver-box", 0)
+		c.stall(cgroups+"kubepods/burstable/podkube-apiserver-box", 0.5)
+		assert.Equal(t, []string{leak}, c.killed(pods...))
+		assert.Empty(t, c.deleted)
+		assert.Equal(t, status.ContainerKilled, c.host.Actions.All()[0].Reason)
+		assert.Contains(t, strings.Join(c.host.Health.Problems(), ""), "a container of default/leak, which took 300.0 MiB")
+
+		c.SetAvailableMemory(1000)
+		time.Sleep(6 * time.Minute)
+		assert.Empty(t, c.host.Health.Problems())
+	})
+}
+
+func TestAPodThatFillsAVolumeInMemoryIsDeleted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		cache, web := c.addPod("besteffort", "default", "cache", 1, 1000), c.addPod("besteffort", "default", "web", 100, 1000)
+		c.WriteFile(cgroups+"kubepods/besteffort/podcache/memory.stat", fmt.Sprint("shmem ", 900<<20))
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+		assert.Equal(t, []string{cache}, c.killed(cache, web))
+		assert.Equal(t, "cache", <-c.deleted)
+	})
+}
+
+func TestAServiceThatLeaksIsKilledInPlaceOfAPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		const services = cgroups + "services"
+		c.WriteFile(services+"/cgroup.kill", "")
+		c.WriteFile(services+"/memory.current", fmt.Sprint(900<<20))
+		pod := c.addPod("besteffort", "default", "web", 100, 1000)
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+		assert.Equal(t, []string{services}, c.killed(pod, services))
+		assert.Equal(t, "spec.services", c.host.Actions.All()[0].Subject)
+	})
+}
+
+func TestANodeThatIsTooSmallSaysSoAndKillsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		modest := c.addPod("burstable", "shop", "database", 510, 750)
+		c.SetAvailableMemory(100)
+		c.watch()
+		c.stall(cgroups+"system", 0.9)
+		assert.Empty(t, c.killed(modest))
+		require.Len(t, c.host.Health.Faults(), 1)
+		assert.Contains(t, c.host.Health.Faults()[0].Detail, "no pod takes more than it asked for")
+	})
+}
+
+func TestOnlyTheControlPlanesMemoryIsProtected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		c.watch()
+		etcd := c.addPod("burstable", "kube-system", "etcd-box", 50, -997)
+		other := c.addPod("burstable", "shop", "etcd-other", 50, 900)
+		time.Sleep(11 * time.Second)
+		for _, group := range []string{etcd, etcd + "/..", cgroups + "kubepods/burstable", cgroups + "kubepods"} {
+			assert.Equal(t, fmt.Sprint(1000<<20), c.ReadFile(group+"/memory.min"), group)
+		}
+		assert.Equal(t, "0", c.ReadFile(other+"/memory.min"))
+	})
+}
