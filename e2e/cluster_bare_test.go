@@ -78,7 +78,7 @@ func TestClusterBareNodeNamesWhatIsWrong(t *testing.T) {
 		{"a full disk", "disk", "the largest are /var/hoard", false, func(*testing.T) func() {
 			node.Shell("busybox fallocate -l $(df -Pk /data | awk 'NR == 2 { print $4 - 100 }')k /var/hoard")
 			awaitShell(node, "Problem   the data partition is full", "ctl status --brief")
-			return func() { node.Shell("rm /var/hoard") }
+			return func() { node.Shell("rm /var/hoard; sync -f /data") } // The next case cuts the power.
 		}},
 		{"a bad config", "config", "monok8s.yaml:1: spec.nodeNmae", true, func(t *testing.T) func() {
 			node.PowerCut()
