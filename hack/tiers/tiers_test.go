@@ -79,7 +79,7 @@ func TestCIStopsAfterAFailureAndStillPrintsItsSummary(t *testing.T) {
 	for failOn, want := range map[string][]string{
 		"hack/deps":     {"Install packages: FAILED"},
 		"golangci-lint": {"Install packages: ok", "Lint: FAILED"},
-		"-race":         afterBuild("Unit tests: FAILED", "Cluster tier: ok"),
+		"-race":         afterBuild("Unit tests: FAILED", "API tier: ok", "Cluster tier: ok"),
 		"TestAPI":       afterBuild("Unit tests: ok", "API tier: FAILED", "Cluster tier: ok"),
 		"TestCluster":   afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: FAILED"),
 		"TestBoot":      afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: ok", "Boot tier: FAILED"),
