@@ -122,6 +122,7 @@ func TestAPodThatFillsAVolumeInMemoryIsDeleted(t *testing.T) {
 		c.SetAvailableMemory(200)
 		c.stall(cgroups+"system", 0.9)
 		assert.Equal(t, []string{cache}, c.killed(cache, web))
+		require.Len(t, c.deleted, 1)
 		assert.Equal(t, "cache", <-c.deleted)
 	})
 }
