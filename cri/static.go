@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	runtime "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"monok8s.io/monok8s/internal/text"
 )
 
 // ErrCrashing means that a container has failed in this boot, and not just at its pod's first start.
@@ -120,9 +122,9 @@ func lastWords(log string) string {
 	}
 	defer file.Close()
 	_, _ = file.Seek(-tail, io.SeekEnd) // A shorter log is read whole.
-	text, _ := io.ReadAll(file)
+	data, _ := io.ReadAll(file)
 	words := "its log is empty"
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(string(data)) {
 		// A line is a time, a stream, a flag and the text.
 		if fields := strings.SplitN(strings.TrimSpace(line), " ", 4); len(fields) == 4 {
 			words = fields[3]
@@ -131,5 +133,5 @@ func lastWords(log string) string {
 			break // A stack trace follows.
 		}
 	}
-	return strings.ToValidUTF8(words[:min(len(words), limit)], "")
+	return text.Truncate(words, limit)
 }

@@ -12,6 +12,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -187,8 +188,7 @@ func (s SettingsChange) manifests(ctx context.Context, record state.Record, etcd
 
 func (s SettingsChange) giveUp(ctx context.Context, earlier state.Change, cause error, awaitHealth func() error) error {
 	const limit = 400 // The journal is small.
-	reason := cause.Error()
-	undone := state.UndoneChange{Hash: s.hash(), Reason: strings.ToValidUTF8(reason[:min(len(reason), limit)], "")}
+	undone := state.UndoneChange{Hash: s.hash(), Reason: text.Truncate(cause.Error(), limit)}
 	recordErr := s.cluster.journal().Update(func(r *state.Record) { r.Undone, r.Change = undone, earlier })
 	if err := errors.Join(recordErr, s.Undo(ctx), awaitHealth()); err != nil {
 		return fmt.Errorf("undoing the change, after %s: %w", undone.Reason, err)

@@ -22,7 +22,7 @@ var DefaultRegistryServer = "registry-1." + DefaultRegistry
 
 // Login is a user's name and password, as "NAME:PASSWORD" in base64.
 type Login struct {
-	Auth string `json:"auth" toml:"auth"`
+	Auth string `json:"auth"`
 }
 
 // entry is one of the file's auths.

@@ -40,3 +40,6 @@ func Printable(s string) string {
 	}
 	return out.String()
 }
+
+// Truncate returns at most the first limit bytes of s, without a character that is cut in two or is not UTF-8.
+func Truncate(s string, limit int) string { return strings.ToValidUTF8(s[:min(len(s), limit)], "") }

@@ -4,11 +4,11 @@ package actions
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"monok8s.io/monok8s/internal/journal"
+	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/status"
 )
 
@@ -77,7 +77,7 @@ func (l *Log) read() record {
 func (l *Log) Add(reason status.Reason, subject, message string) error {
 	action := status.Action{
 		Time: time.Now().UTC(), Reason: reason, Subject: subject,
-		Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""),
+		Message: text.Truncate(message, maxMessage),
 	}
 	return l.update(func(r *record) {
 		r.Entries = append(r.Entries, entry{Action: action, BootID: l.bootID, Uptime: l.uptime()})

@@ -60,7 +60,7 @@ func (k *Kernel) CorrectClock(offset time.Duration) (bool, error) {
 
 func (k *Kernel) WriteRTC() error { return k.calls.record("write RTC") }
 
-// Allocate makes an empty file, which takes none of the room that Space reports.
+// Allocate makes an empty folder, which takes none of the room that Space reports.
 func (k *Kernel) Allocate(dir string, _ int64, _ int) error { return os.MkdirAll(dir, 0o700) }
 
 func (k *Kernel) Space(string) (hardware.Space, error) {
