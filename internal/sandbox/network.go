@@ -70,7 +70,8 @@ func (b bridge) configure(port netlink.Link, faults State) error {
 	if faults.Unplugged {
 		setCarrier = netlink.LinkSetDown
 	}
-	err := errors.Join(netlink.LinkSetMasterByIndex(port, master), setCarrier(port))
+	// A port outside the bridge would otherwise answer ARP for the gateway, whose namespace it is in.
+	err := errors.Join(netlink.LinkSetARPOff(port), netlink.LinkSetMasterByIndex(port, master), setCarrier(port))
 	if errors.Is(err, unix.ENODEV) {
 		return nil // The boot has just ended. The next one gets a new port, with the same faults.
 	}
