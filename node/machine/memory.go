@@ -140,9 +140,15 @@ func (m *Memory) relieve() error {
 		Area: status.AreaMemory, Detail: "the node's own programs wait for memory, and no pod takes more than it asked for",
 		Advice: "run fewer pods or services on this node, or give it more memory",
 	}
-	// The user's services count as one container that has asked for nothing.
+	// The user's services count as one container that has asked for nothing. A kill frees none of their files in memory.
 	services := m.top().Child(cgroup.Services)
-	used := services.PinnedMemory()
+	files := services.SharedMemory()
+	used := services.PinnedMemory() - files
+	if files >= leastExcess {
+		m.shortage.Detail = fmt.Sprintf("the node is short of memory, and spec.services has left %s in /tmp or /run",
+			text.Bytes(files))
+		m.shortage.Advice = "have the services write to /var, and reboot"
+	}
 	candidates := append(m.containers(), container{group: services, pinned: used, excess: used})
 	worst := slices.MaxFunc(candidates, func(a, b container) int { return cmp.Compare(a.excess, b.excess) })
 	if worst.excess < leastExcess {
@@ -154,7 +160,7 @@ func (m *Memory) relieve() error {
 	m.killedAt = time.Now()
 	subject := cmp.Or(podNames(m.Host.Root)[worst.podUID], worst.podUID)
 	killed, advice := "a container of "+subject, "give that pod a memory request and a limit"
-	if worst.shared > worst.excess/2 {
+	if worst.wholePod {
 		// The kill frees nothing of a volume in memory. Only the end of the pod does.
 		killed, advice = "the pod "+subject, "give its volumes in memory a sizeLimit"
 		m.killedAt = m.killedAt.Add(deleteTime)
@@ -177,8 +183,8 @@ type container struct {
 	group          cgroup.Group
 	podUID         string
 	pinned, excess int64
-	// shared is the part of pinned that belongs to the whole pod.
-	shared int64
+	// wholePod is true if it stands for a pod that has most of its memory in volumes, or shared in another way.
+	wholePod bool
 }
 
 // containers leaves out those that the kubelet guards with a negative OOM score: the critical pods, the pods whose
@@ -186,15 +192,20 @@ type container struct {
 func (m *Memory) containers() (found []container) {
 	pods := m.top().Child(cgroup.Pods)
 	for _, pod := range slices.Concat(pods.Child("besteffort").Children(), pods.Child("burstable").Children()) {
+		shared := pod.SharedMemory()
+		whole := container{podUID: strings.TrimPrefix(pod.Name(), "pod"), pinned: shared, excess: shared, wholePod: true}
 		for _, group := range pod.Children() {
 			score := m.oomScore(group)
 			if score <= 0 {
 				continue
 			}
 			// The kubelet takes one point off 1000 for each thousandth of the machine's memory that is requested.
-			requested, shared := (1000-score)*m.Host.Size.Memory/1000, pod.SharedMemory()
-			pinned := group.PinnedMemory() - group.SharedMemory() + shared
-			found = append(found, container{group, strings.TrimPrefix(pod.Name(), "pod"), pinned, pinned - requested, shared})
+			requested, own := (1000-score)*m.Host.Size.Memory/1000, group.PinnedMemory()-group.SharedMemory()
+			found = append(found, container{group: group, podUID: whole.podUID, pinned: own, excess: own - requested})
+			whole.group, whole.pinned, whole.excess = group, whole.pinned+own, whole.excess+own-requested
+		}
+		if whole.group != "" && shared > whole.pinned/2 {
+			found = append(found, whole)
 		}
 	}
 	return found

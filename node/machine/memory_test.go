@@ -127,6 +127,40 @@ func TestAPodThatFillsAVolumeInMemoryIsDeleted(t *testing.T) {
 	})
 }
 
+func TestAPodWhoseSharedMemoryIsWithinItsRequestsIsLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		database, leak := c.addPod("burstable", "shop", "db", 50, 500), c.addPod("besteffort", "default", "leak", 300, 1000)
+		sidecar := database + "/../exporter"
+		c.WriteFile("/proc/99/oom_score_adj", "995")
+		c.WriteFile(sidecar+"/cgroup.procs", "99")
+		c.WriteFile(sidecar+"/cgroup.kill", "")
+		c.WriteFile(database+"/../memory.stat", fmt.Sprint("shmem ", 800<<20))
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+		assert.Equal(t, []string{leak}, c.killed(database, sidecar, leak))
+		assert.Empty(t, c.deleted)
+	})
+}
+
+func TestFilesThatAServiceLeftInMemoryAreNamedAndHideNoLeak(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		const services = cgroups + "services"
+		c.WriteFile(services+"/cgroup.kill", "")
+		c.WriteFile(services+"/memory.current", fmt.Sprint(400<<20))
+		c.WriteFile(services+"/memory.stat", fmt.Sprintf("file %d\nshmem %[1]d", 400<<20))
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+		assert.Contains(t, strings.Join(c.host.Health.Problems(), ""), "spec.services has left 400.0 MiB in /tmp or /run")
+		leak := c.addPod("besteffort", "default", "leak", 100, 1000)
+		c.stall(cgroups+"system", 0.9)
+		assert.Equal(t, []string{leak}, c.killed(leak, services))
+	})
+}
+
 func TestAServiceThatLeaksIsKilledInPlaceOfAPod(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCrowded(t)
