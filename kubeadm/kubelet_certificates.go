@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -112,7 +113,7 @@ func (k Kubelet) ClientCertificateIsOutOfDate() bool {
 }
 
 // DiscardEarlyCertificate makes a worker join again, if a fast clock has signed its certificate and the API server now
-// refuses that. It does so only with the certificate of its join: the token was valid then, and so it still is.
+// refuses that. It does so only with the certificate of its join, and only while the cluster still takes the token.
 func (k Kubelet) DiscardEarlyCertificate(ctx context.Context) (discarded bool, err error) {
 	c := k.cluster
 	pair, readErr := pki.KubeletCredential(c.Root)
@@ -128,6 +129,14 @@ func (k Kubelet) DiscardEarlyCertificate(ctx context.Context) (discarded bool, e
 	defer cancel()
 	if _, err := client.Nodes().Get(ctx, c.Spec.NodeName, metav1.GetOptions{}); !apierrors.IsUnauthorized(err) {
 		return false, nil // It may be this node's clock that is wrong.
+	}
+	credential, err := c.Join().credential(ctx)
+	if err == nil {
+		_, err = c.Join().checkCluster(ctx, credential, state.Record{})
+	}
+	if err != nil {
+		return false, fmt.Errorf("it is not valid before %s, and the node can't join again: %w",
+			pair.Leaf.NotBefore.Format(time.RFC3339), err)
 	}
 	return true, c.Root.Remove(state.KubeletCert)
 }

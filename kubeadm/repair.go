@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,12 @@ import (
 // kubeadmFiles are the patterns of all files that Repair looks after.
 var kubeadmFiles = slices.Concat(
 	state.PKIFiles, revertibleManifests, []string{state.Manifest(state.EtcdPod), state.Kubeconfigs})
+
+// kubeadmName matches the files that kubeadm writes. The user may keep others beside them, such as an identity
+// provider's CA, and must be able to edit and delete those.
+var kubeadmName = regexp.MustCompile(`\.yaml$|/pki/etcd/(ca|server|peer|healthcheck-client)\.|` +
+	`/pki/(ca|sa|front-proxy-(ca|client)|apiserver(-(etcd|kubelet)-client)?)\.|` +
+	`/(admin|super-admin|controller-manager|scheduler|kubelet)\.conf$`)
 
 // Repair keeps good copies of kubeadm's files, and puts them back when a power cut or a failed upgrade has damaged
 // the files.
@@ -101,7 +108,7 @@ func (r Repair) replace(ctx context.Context, files state.FileSet) error {
 func neededRepairs(live, good state.FileSet) state.FileSet {
 	needed := state.FileSet{}
 	for name, data := range good {
-		if bytes.Equal(live[name], data) {
+		if bytes.Equal(live[name], data) || !kubeadmName.MatchString(name) {
 			continue
 		}
 		if cutShort := bytes.HasPrefix(data, live[name]); cutShort || checkFile(name, live[name]) != nil {

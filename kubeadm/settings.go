@@ -68,7 +68,7 @@ func (s SettingsChange) patchDiffers(record state.Record) bool {
 		wasCutShort(record.Change) && record.Change.OfPatch
 }
 
-// Check returns an error if the change must not be made now.
+// Check returns an error if the change must not be made now. Without a client, it doesn't ask the cluster.
 func (s SettingsChange) Check(ctx context.Context, admin *kube.Client) error {
 	c := s.cluster
 	record, err := c.journal().Load()
@@ -79,7 +79,7 @@ func (s SettingsChange) Check(ctx context.Context, admin *kube.Client) error {
 		return fmt.Errorf("the control plane runs %s, and the release's kubeadm is %s; upgrade the node first",
 			running, c.Release.Version)
 	}
-	if !c.journal().HasOthers() {
+	if admin == nil || !c.journal().HasOthers() {
 		return nil
 	}
 	// A node that joins gets the cluster's settings whatever its own patch says, and would now drop them for all.
@@ -88,10 +88,14 @@ func (s SettingsChange) Check(ctx context.Context, admin *kube.Client) error {
 	stored, storedErr := storedConfigKey.read(ctx, admin)
 	before, beforeErr := old.render(initInput)
 	after, afterErr := s.runner(record).render(initInput)
-	if err := errors.Join(storedErr, beforeErr, afterErr); err != nil {
+	// The flags of slowHardware come from no patch, and another node may have stored them.
+	old.cluster.Spec.SlowHardware, old.elects = true, true
+	slow, slowErr := old.render(initInput)
+	if err := errors.Join(storedErr, beforeErr, afterErr, slowErr); err != nil {
 		return err
 	}
-	known := slices.Concat(patch.Entries(before), patch.Entries(after))
+	known := slices.Concat(patch.Entries(before), patch.Entries(after), patch.Entries(slow),
+		[]string{"controllerManager's " + noLeaderElection.Name, "scheduler's " + noLeaderElection.Name})
 	if lost := slices.DeleteFunc(patch.Entries(stored), func(e string) bool { return slices.Contains(known, e) }); len(lost) > 0 {
 		return fmt.Errorf("the cluster has settings that this node's kubeadmPatch lacks: %s; "+
 			"give all control planes the same patch", strings.Join(lost, ", "))

@@ -156,7 +156,7 @@ func (a *agent) wireControlPlane() {
 	}
 	a.repair = controlplane.Repair{
 		Host: h, Cluster: a.cluster, API: &a.api, Runtime: &a.runtime, Lock: lock,
-		Certificates: &a.certificates, HandOver: &a.handOver,
+		Certificates: &a.certificates, HandOver: &a.handOver, Settings: &a.settings,
 	}
 	a.certificates = controlplane.Certificates{Host: h, Cluster: a.cluster, Lock: lock}
 	a.etcd = controlplane.Etcd{Host: h, Cluster: a.cluster}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/pki"
@@ -137,4 +138,17 @@ func (b *box) certificateFromTheFuture(node string) string {
 	cert, err = set.Renew(cert, time.Now(), func(c *x509.Certificate) { c.NotBefore = time.Now().Add(8 * time.Hour) })
 	require.NoError(b.t, err)
 	return string(cert) + string(key)
+}
+
+func TestAWorkerKeepsAnEarlyCertificateIfItsTokenIsGone(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		first, worker := site.controlPlane(1), site.worker(2)
+		worker.awaitReady()
+		secrets := first.Cluster.API.Client().Secrets("kube-system")
+		require.NoError(t, secrets.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		worker.WriteFile(state.KubeletCert, first.certificateFromTheFuture("node-2"))
+		worker.awaitProblem("the node can't join again: spec.bootstrapToken")
+		assert.FileExists(t, worker.Path(state.KubeletCert))
+	})
 }

@@ -5,13 +5,17 @@ package node
 import (
 	"errors"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/kubeadm/keys"
@@ -210,5 +214,61 @@ func TestAControlPlaneDoesNotDropTheFlagsOfAnother(t *testing.T) {
 		second.awaitProblem("this node's kubeadmPatch lacks: apiServer's oidc-issuer-url; give all control planes the same")
 		assert.Contains(t, first.storedConfig(), "oidc-issuer-url")
 		second.changeSettings(apiServerFlag("oidc-issuer-url"))
+	})
+}
+
+func TestASettingThatStopsWorkingLaterIsNamedAndCanBeTakenBack(t *testing.T) {
+	for component, pod := range map[string]string{"apiServer": state.APIServerPod, "scheduler": state.SchedulerPod} {
+		t.Run(component, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := ready(t, nodetest.Options{})
+				b.WriteFile("/policy", "all")
+				b.changeSettings("kubeadmPatch: '{kind: ClusterConfiguration, " + component +
+					": {extraArgs: [{name: " + kubeadmtest.FileFlag + ", value: /policy}]}}'")
+				require.NoError(t, os.Remove(b.Path("/policy")))
+				require.NoError(t, b.Kubernetes.StopPod(t.Context(), pod))
+				b.awaitProblem(pod + " keeps stopping: no such file: /policy")
+				b.changeSettings("kubeadmPatch: ''")
+				assert.NoError(t, b.Kubernetes.Healthy())
+			})
+		})
+	}
+}
+
+func TestASettingThatFailsOnlyInTheLeaderOrUnderTheKubeletsProbesIsUndone(t *testing.T) {
+	now := metav1.NowMicro()
+	for reason, object := range map[string]runtime.Object{
+		"no kube-controller-manager stays the leader": &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.ControllerManagerPod},
+			Spec:       coordinationv1.LeaseSpec{AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(15))},
+		},
+		"kube-apiserver fails the kubelet's probes": &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.APIServerPod + "-box"},
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := ready(t, nodetest.Options{})
+				b.Cluster.API.Put(object)
+				require.NoError(t, b.tryPatch(apiServerFlag("event-ttl")))
+				b.awaitProblem(reason)
+				assert.NotContains(t, b.manifest(state.APIServerPod), "event-ttl")
+			})
+		})
+	}
+}
+
+func TestTheUsersOwnFilesBesideKubeadmsAreNotRestored(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		const ca, conf = state.PKIDir + "/oidc-ca.crt", "/etc/kubernetes/cloud.conf"
+		b.WriteFile(ca, b.ReadFile(state.CACert))
+		b.WriteFile(conf, "[Global]")
+		b.changeSettings("subjectAltNames: [shop.example.com]") // This saves the good copies.
+		require.NoError(t, os.Remove(b.Path(ca)))
+		b.WriteFile(conf, "[Local]")
+		time.Sleep(10 * time.Minute)
+		assert.NoFileExists(t, b.Path(ca))
+		assert.Equal(t, "[Local]", b.ReadFile(conf))
 	})
 }

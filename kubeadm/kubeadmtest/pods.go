@@ -18,6 +18,9 @@ import (
 // UnknownFlag is the name of a flag that makes a static pod crash.
 const UnknownFlag = "no-such-flag"
 
+// FileFlag is the name of a flag whose value is a file. A static pod crashes if that is missing when it starts.
+const FileFlag = "policy-file"
+
 // pod is a static pod that the kubelet has started.
 type pod struct {
 	manifest []byte
@@ -123,6 +126,8 @@ func (n *Node) startPod(name string, p *pod) (err error) {
 		return errors.New("its image is broken")
 	case p.flag(UnknownFlag) != "":
 		return errors.New("unknown flag: --" + UnknownFlag)
+	case p.flag(FileFlag) != "" && n.read(p.flag(FileFlag)) == nil:
+		return errors.New("no such file: " + p.flag(FileFlag))
 	case name == state.EtcdPod:
 		p.member, err = n.startEtcd(p)
 	case name == state.APIServerPod:

@@ -22,6 +22,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -126,9 +127,7 @@ func (p *PodCheck) hasRoom(ctx context.Context) bool {
 	if nodeErr != nil || podsErr != nil {
 		return false
 	}
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return kube.HasEnded(&pod) })
 	const margin = 2 // for pods that are scheduled meanwhile
 	return int64(len(pods)+margin) < node.Status.Allocatable.Pods().Value()
 }

@@ -48,9 +48,7 @@ func (h *Health) podsStart(ctx context.Context) error {
 		return err
 	}
 	pods, err := h.API.OwnPods(ctx)
-	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
-	}) {
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !kube.HasEnded(&pod) }) {
 		return errors.New("no pod has started in this boot; see `ctl logs kubelet`")
 	}
 	return err

@@ -32,6 +32,7 @@ type Repair struct {
 	Runtime      Runtime
 	Certificates *Certificates
 	HandOver     *HandOver
+	Settings     *Settings
 	Lock         Lock
 
 	etcdHealthySince time.Time
@@ -61,11 +62,37 @@ func (r *Repair) Files(ctx context.Context) error {
 	return cluster.Kubelet().Repair(r.Host.Release.Version, r.Host.Updater().Trial())
 }
 
-// Watch is the step that starts looking for files that are lost while the node runs.
+// Watch is the step that starts looking for files that are lost, and pods that crash, while the node runs.
 func (r *Repair) Watch(context.Context) error {
 	r.Host.Tasks.StartLoop(tasks.Loop{
 		Name: "checking the files of Kubernetes", Run: r.check, Every: 2 * time.Minute, Retry: retry.Every(2 * time.Minute),
 	})
+	r.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "checking the control plane's pods", Run: r.checkPods, Every: time.Minute, Retry: retry.Every(10 * time.Second),
+		Grace: r.Cluster().Timeout(time.Minute), Downtime: r.Host.UpgradeUnderWay,
+	})
+	return nil
+}
+
+func (r *Repair) checkPods(ctx context.Context) error {
+	for _, pod := range state.StaticPods {
+		if err := r.crash(ctx, pod); err != nil {
+			return status.Fault{
+				Area: status.AreaAPI, Detail: err.Error(),
+				Advice: "if spec.kubeadmPatch gives it a setting that no longer works, correct that",
+			}
+		}
+	}
+	return nil
+}
+
+// crash returns an error if a pod of the control plane keeps stopping. Other work reports a runtime that fails.
+func (r *Repair) crash(ctx context.Context, pod string) error {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	if err := r.Runtime.Client().StaticPodRuns(ctx, pod); errors.Is(err, cri.ErrCrashing) {
+		return err
+	}
 	return nil
 }
 
@@ -101,8 +128,18 @@ func (r *Repair) AwaitAPIServer(ctx context.Context) error {
 	cluster := r.Cluster()
 	limited, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
-	if err := r.Runtime.Client().StaticPodRuns(limited, state.EtcdPod); errors.Is(err, cri.ErrCrashing) {
+	if err := r.crash(ctx, state.EtcdPod); err != nil {
+		if r.Settings.ChangeNow(ctx) {
+			return nil
+		}
 		return retry.Permanent(cluster.Backups().Advise(err))
+	}
+	if crash := r.crash(ctx, state.APIServerPod); crash != nil && !cluster.Upgrade().Ahead() {
+		// An API server also stops for lack of etcd's quorum, which no setting cures.
+		if _, err := cluster.Etcd().Healthy(limited); err == nil && r.Settings.ChangeNow(ctx) {
+			return nil
+		}
+		return crash
 	}
 	if !cluster.Upgrade().Ahead() || r.Host.Updater().Trial() {
 		return notReady

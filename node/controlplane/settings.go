@@ -81,8 +81,8 @@ func (s *Settings) inTurn(ctx context.Context, change kubeadm.SettingsChange) er
 	if s.Host.UpgradeUnderWay() {
 		return errors.New("it waits for the end of the upgrade")
 	}
-	// Settings that fail on a control plane that is already broken would take the blame.
-	if err := s.works(ctx); err != nil {
+	// Settings that fail on a control plane that is already broken would take the blame. But they may cure a crash.
+	if err := s.works(ctx); err != nil && !errors.Is(err, cri.ErrCrashing) {
 		return fmt.Errorf("it waits for the control plane to work: %w", err)
 	}
 	checking, cancel := context.WithTimeout(ctx, host.CallTimeout)
@@ -93,6 +93,23 @@ func (s *Settings) inTurn(ctx context.Context, change kubeadm.SettingsChange) er
 	if err := s.Turn.Take(ctx); err != nil {
 		return fmt.Errorf("it waits for its turn: %w", err)
 	}
+	err := s.run(ctx, change)
+	// The claim runs out by itself, so this is worth a few tries and no more.
+	_ = retry.Backoff{First: time.Second, Max: 10 * time.Second, Attempts: 6}.Do(ctx, func() error {
+		return s.Turn.Release(ctx)
+	})
+	return err
+}
+
+// ChangeNow is for an etcd or an API server that keeps crashing, perhaps for a flag that once worked. If the config
+// has other settings, it applies them without a turn, which the node couldn't get. It reports whether they work.
+func (s *Settings) ChangeNow(ctx context.Context) bool {
+	change := s.Cluster().SettingsChange(s.Host.Spec())
+	due, err := change.Due()
+	return due && err == nil && !s.Host.UpgradeUnderWay() && change.Check(ctx, nil) == nil && s.run(ctx, change) == nil
+}
+
+func (s *Settings) run(ctx context.Context, change kubeadm.SettingsChange) error {
 	err := s.Lock.Do(ctx, func() error {
 		s.Host.Say("Changing the control plane's settings")
 		return change.Run(ctx, func() error { return s.awaitHealth(ctx) })
@@ -102,10 +119,6 @@ func (s *Settings) inTurn(ctx context.Context, change kubeadm.SettingsChange) er
 	} else if err == nil {
 		s.Host.Say("The control plane runs with its new settings")
 	}
-	// The claim runs out by itself, so this is worth a few tries and no more.
-	_ = retry.Backoff{First: time.Second, Max: 10 * time.Second, Attempts: 6}.Do(ctx, func() error {
-		return s.Turn.Release(ctx)
-	})
 	return err
 }
 
@@ -119,11 +132,15 @@ func (s *Settings) awaitHealth(ctx context.Context) error {
 	}
 	deadline, steadySince := time.Now().Add(s.Cluster().Timeout(settleTime)), time.Now()
 	var cause error
+	proof := workProof{root: s.Host.State(), admin: s.API.Admin(), node: s.API.NodeName()}
 	for time.Since(steadySince) < s.Cluster().Timeout(steadyTime) {
 		if err := retry.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 		err := s.works(ctx)
+		if err == nil {
+			err = proof.check(ctx)
+		}
 		if err == nil {
 			continue
 		}

@@ -92,8 +92,7 @@ func (c *controller) noteDrain(name string, d drain) {
 // and starts again after the reboot.
 func needsEviction(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" &&
-		pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" && !kube.HasEnded(pod)
 }
 
 // evict returns nil if the pod is terminating or gone.
@@ -127,14 +126,10 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 // because any replacement exists by then.
 func isLastReadyReplica(pod *corev1.Pod, all []corev1.Pod, now time.Time) bool {
 	others := slices.DeleteFunc(slices.Clone(all), func(other corev1.Pod) bool {
-		return other.UID == pod.UID || other.Status.Phase == corev1.PodFailed || other.Status.Phase == corev1.PodSucceeded ||
+		return other.UID == pod.UID || kube.HasEnded(&other) ||
 			other.DeletionTimestamp != nil && now.Sub(other.DeletionTimestamp.Time) > time.Minute
 	})
 	return len(others) > 0 && !slices.ContainsFunc(others, serves)
 }
 
-func serves(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func serves(pod corev1.Pod) bool { return kube.IsReady(&pod) }
