@@ -35,8 +35,8 @@ tool    = go tool -modfile=$(CURDIR)/hack/tools/go.mod
 phase   = .ci/phase
 sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-bench image run demo sandbox dist lint generate bench \
-	test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
+.PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-unit deps-bench image run demo sandbox dist lint \
+	generate bench test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
 	soak-boot soak-released soak-life soak-emulated
 .NOTPARALLEL:
@@ -48,7 +48,7 @@ out/ctl:
 out/kubectl:
 	@go run ./hack/getkubectl $(KUBE) $@
 
-deps-image deps-run deps-test deps-bench:
+deps-image deps-run deps-test deps-unit deps-bench:
 	@go run ./hack/deps $(@:deps-%=%) $(system)
 
 image: deps-image out/ctl
@@ -96,7 +96,7 @@ jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
 	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
 
-test: deps-test
+test: deps-unit
 	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./...
 
 # Nodes in namespaces mostly wait, so three tests share two CPUs well.

@@ -47,6 +47,8 @@ var (
 		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
 	})
+	// The unit tests also need helm, which is not one of Debian's packages.
+	forUnit  = slices.Concat(forTest, []need{{"kubernetes-client", "kubectl"}})
 	forBench = slices.Concat(forTest, []need{{"curl", "curl"}, {"openssl", "openssl"}, {"time", "time"}})
 )
 
@@ -55,7 +57,7 @@ func needsOf(target string, flags buildflags.List) (needs []need, known bool) {
 		needs = forDebianBase
 	}
 	needs, known = map[string][]need{
-		"image": needs, "run": slices.Concat(needs, forVM), "test": forTest, "bench": forBench,
+		"image": needs, "run": slices.Concat(needs, forVM), "test": forTest, "unit": forUnit, "bench": forBench,
 	}[target]
 	return needs, known
 }
@@ -72,10 +74,15 @@ func run(args []string) error {
 	if !known {
 		return errUsage
 	}
-	return ensure(context.Background(), needs, os.Geteuid() == 0, os.Stderr)
+	ctx, root := context.Background(), os.Geteuid() == 0
+	err = ensure(ctx, needs, root, os.Stderr)
+	if args[0] == "unit" {
+		err = errors.Join(err, ensureHelm(ctx, "/usr/local/bin", root, os.Stderr))
+	}
+	return err
 }
 
-var errUsage = errors.New("usage: deps image|run|test|bench [--FLAG VALUE ...]")
+var errUsage = errors.New("usage: deps image|run|test|unit|bench [--FLAG VALUE ...]")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
