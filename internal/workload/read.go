@@ -40,18 +40,32 @@ func Read(dir string) (Set, error) {
 	if err := set.readDir(dir, ""); err != nil {
 		return Set{}, err
 	}
+	if err := set.checkNames(); err != nil {
+		return Set{}, err
+	}
+	return set, nil
+}
+
+// checkNames refuses an object that appears twice, or that has the inventory's name.
+func (s Set) checkNames() error {
 	seen := map[identity]object{}
-	for _, o := range set.objects {
+	for _, o := range s.objects {
 		if first, ok := seen[identify(o.Ref)]; ok {
-			return Set{}, fmt.Errorf("%s: %s is also at %s; keep one of the two", o.place(), o.Ref, first.place())
+			return fmt.Errorf("%s: %s is also at %s; keep one of the two", o.place(), o.Ref, first.place())
 		}
 		if o.GroupKind() == "ConfigMap" && o.Name == inventoryName {
-			return Set{}, fmt.Errorf("%s: the node keeps its own record in a ConfigMap named %s; choose another name",
+			return fmt.Errorf("%s: the node keeps its own record in a ConfigMap named %s; choose another name",
 				o.place(), o.Name)
 		}
 		seen[identify(o.Ref)] = o
 	}
-	return set, nil
+	return nil
+}
+
+const chartFile = "Chart.yaml"
+
+func isKustomization(name string) bool {
+	return slices.Contains([]string{"kustomization.yaml", "kustomization.yml", "kustomization"}, strings.ToLower(name))
 }
 
 func (s *Set) readDir(root, dir string) error {
@@ -67,10 +81,11 @@ func (s *Set) readDir(root, dir string) error {
 		case strings.HasPrefix(lower, "."):
 		case statErr == nil && info.IsDir():
 			err = s.readDir(root, name)
-		case slices.Contains([]string{"kustomization.yaml", "kustomization.yml", "kustomization"}, lower):
-			err = fmt.Errorf(`%s: a node doesn't run Kustomize; save the output of "kubectl kustomize" in another folder, and give that`, path)
-		case entry.Name() == "Chart.yaml":
-			err = fmt.Errorf("%s: a node doesn't run Helm; %s", path, renderFirst)
+		case isKustomization(lower):
+			err = fmt.Errorf("%s: a kustomization can't be among plain manifests; "+
+				`give its own folder, or replace it with the output of "kubectl kustomize"`, path)
+		case entry.Name() == chartFile:
+			err = fmt.Errorf("%s: a Helm chart can't be among plain manifests; %s", path, renderFirst)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(lower)):
 			if err = s.readFile(path, name); err != nil {
 				err = fmt.Errorf("%s: %w", path, err)
@@ -83,7 +98,7 @@ func (s *Set) readDir(root, dir string) error {
 	return nil
 }
 
-const renderFirst = `save the output of "helm template" in another folder, and give that`
+const renderFirst = `give the chart's own folder, or replace it with the output of "helm template"`
 
 // template matches Helm's template syntax. Braces alone are common in alerting rules and the like.
 var template = regexp.MustCompile(`\{\{-?\s*(\.Values\.|\.Release\.|\.Chart\.)`)
@@ -93,6 +108,11 @@ func (s *Set) readFile(path, name string) error {
 	if err != nil {
 		return err
 	}
+	return s.addFile(path, name, data)
+}
+
+// addFile adds a file under name. Its objects' places have path.
+func (s *Set) addFile(path, name string, data []byte) error {
 	text, err := decode(data)
 	if err != nil {
 		return err
@@ -106,14 +126,19 @@ func (s *Set) readFile(path, name string) error {
 		return withHint(err, text)
 	}
 	for _, o := range objects {
-		// A ConfigMap or a custom resource may well carry a template for another program.
-		if template.Match(o.JSON) && o.GroupKind() != "ConfigMap" && isBuiltIn(o.Ref) {
+		placed := object{o, path}
+		if placed.isTemplate() {
 			return fmt.Errorf("the document at line %d is a Helm template; %s", o.Line, renderFirst)
 		}
-		s.objects = append(s.objects, object{o, path})
+		s.objects = append(s.objects, placed)
 	}
 	s.Files[filepath.ToSlash(name)] = text
 	return nil
+}
+
+// isTemplate is false for a ConfigMap or a custom resource, which may well carry a template for another program.
+func (o object) isTemplate() bool {
+	return template.Match(o.JSON) && o.GroupKind() != "ConfigMap" && isBuiltIn(o.Ref)
 }
 
 // hints are for mistakes that can be valid YAML, and so cause an error that doesn't name them.

@@ -13,13 +13,16 @@ import (
 
 type files map[string]string
 
-func (f files) read(t *testing.T) (Set, error) {
+func (f files) read(t *testing.T) (Set, error) { return Read(f.write(t)) }
+
+// write returns a new folder with the files.
+func (f files) write(t *testing.T) string {
 	dir := t.TempDir()
 	for name, text := range f {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
-	return Read(dir)
+	return dir
 }
 
 func (f files) objects(t *testing.T) []object {
