@@ -109,6 +109,12 @@ func (t Tree) Put(name string, node Node) error {
 
 func (t Tree) isDir(name string) bool { return name == "/" || t[name].Mode.IsDir() }
 
+// Remove removes a node and all that is below it.
+func (t Tree) Remove(name string) {
+	name = t.Place(name)
+	maps.DeleteFunc(t, func(other string, _ Node) bool { return other == name || strings.HasPrefix(other, name+"/") })
+}
+
 // Merge puts each node of other, whose paths may lead through links and lack their folders.
 func (t Tree) Merge(other Tree) error {
 	for _, name := range other.Names() {
