@@ -91,7 +91,7 @@ func (l *Layout) AddTo(slot tree.Tree) error {
 	if err != nil {
 		return err
 	}
-	l.files[paths.SlotImages+"/index.json"] = tree.File(index)
+	l.files[indexPath] = tree.File(index)
 	l.files[paths.SlotImages+"/oci-layout"] = tree.File([]byte(`{"imageLayoutVersion":"1.0.0"}`))
 	return slot.Merge(l.files)
 }
