@@ -20,6 +20,7 @@ import (
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/internal/workload"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 	"monok8s.io/monok8s/rootfs/payload"
 )
@@ -51,13 +52,23 @@ type Options struct {
 	Kernel, KernelConfig, Modules, DTB string
 	// Runtime is crio or containerd: by default crio, if the base has it.
 	Runtime string
-	// Manifests is a folder of the user's objects, and Images are tars of their images.
+	// Manifests is a folder of the user's objects, a kustomization or a Helm chart. Images are tars of their images.
 	Manifests string
+	Helm      workload.HelmOptions
 	Images    []string
+	// RequireImages makes it an error if the manifests use an image that the release lacks.
+	RequireImages bool
 
 	image.PackOptions
 	// Log, if not nil, gets a line for each step.
 	Log io.Writer
+}
+
+// Result describes a release that was written.
+type Result struct {
+	File          string            `json:"file"`
+	Manifest      manifest.Manifest `json:"manifest"`
+	MissingImages []MissingImage    `json:"missingImages"`
 }
 
 // fileName returns the usual name of a release file.
@@ -65,8 +76,8 @@ func fileName(v version.Version, board string) string {
 	return fmt.Sprintf("monok8s-%s-%s.img.zst", v, board)
 }
 
-// OutPath returns the file that Build writes for a release.
-func (o Options) OutPath(m manifest.Manifest) string {
+// outPath returns the file that Build writes for a release.
+func (o Options) outPath(m manifest.Manifest) string {
 	info, err := os.Stat(cmp.Or(o.Out, "."))
 	if err == nil && info.IsDir() || strings.HasSuffix(o.Out, "/") {
 		return filepath.Join(o.Out, fileName(m.Version, m.Board))
@@ -83,11 +94,11 @@ type builder struct {
 	workload userWorkload
 }
 
-// Build writes a release file and returns its manifest.
-func Build(ctx context.Context, o Options) (manifest.Manifest, error) {
-	b, err := newBuilder(o)
+// Build writes a release file from a checkout.
+func Build(ctx context.Context, o Options) (Result, error) {
+	b, err := newBuilder(ctx, o)
 	if err != nil {
-		return manifest.Manifest{}, err
+		return Result{}, err
 	}
 	m := manifest.Manifest{
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
@@ -97,47 +108,61 @@ func Build(ctx context.Context, o Options) (manifest.Manifest, error) {
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {
-		return manifest.Manifest{}, err
+		return Result{}, err
+	}
+	reported, err := b.checkImagesEarly()
+	if err != nil {
+		return Result{}, err
 	}
 	// Create the file now, so that an unwritable folder fails before the long build.
-	out := b.OutPath(m)
-	raw, err := scratchFile(out)
+	raw, err := newScratchFile(b.outPath(m))
 	if err != nil {
-		return manifest.Manifest{}, fmt.Errorf("writing %s: %w", out, err)
+		return Result{}, err
 	}
-	defer func() { _ = os.Remove(raw.Name()) }()
-	defer raw.Close()
+	defer raw.remove()
 
 	pruned, err := b.pruneBase(ctx)
 	if err != nil {
-		return manifest.Manifest{}, err
+		return Result{}, err
 	}
 	slot := pruned.Files
 	m.Base = pruned.Name
 	if err := b.addSystem(ctx, pruned, m); err != nil {
-		return manifest.Manifest{}, err
+		return Result{}, err
 	}
 	if b.Kube != "" {
 		applyOverlayCtl(slot, b.overlay)
 		m.Runtime = runtimeOf(slot)
 		if m.Kubernetes, err = b.addKubernetes(ctx, slot, m.Runtime); err != nil {
-			return manifest.Manifest{}, err
+			return Result{}, err
 		}
 	}
-	if err := applyOverlay(slot, b.overlay); err != nil {
-		return manifest.Manifest{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
-	}
-	if err := checkLoadable(slot, b.board); err != nil {
-		return manifest.Manifest{}, err
-	}
-	fmt.Fprintf(b.Log, "Packing %s\n", out)
-	if m, err = b.seal(slot, raw, m); err != nil {
-		return manifest.Manifest{}, err
-	}
-	return m, image.Pack(ctx, raw.Name(), out, m, b.PackOptions)
+	return b.finish(ctx, slot, raw, m, reported)
 }
 
-func newBuilder(o Options) (b builder, err error) {
+// finish applies the overlay, makes the last checks and writes the release. The user already knows of the missing
+// images in reported.
+func (b builder) finish(
+	ctx context.Context, slot tree.Tree, raw scratchFile, m manifest.Manifest, reported []MissingImage,
+) (result Result, err error) {
+	if err := applyOverlay(slot, b.overlay); err != nil {
+		return Result{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
+	}
+	if err := checkLoadable(slot, b.board); err != nil {
+		return Result{}, err
+	}
+	if result.MissingImages, err = b.checkImages(slot, reported); err != nil {
+		return Result{}, err
+	}
+	result.File = b.outPath(m)
+	fmt.Fprintf(b.Log, "Packing %s\n", result.File)
+	if result.Manifest, err = b.seal(slot, raw.File, m); err != nil {
+		return Result{}, err
+	}
+	return result, image.Pack(ctx, raw.Name(), result.File, result.Manifest, b.PackOptions)
+}
+
+func newBuilder(ctx context.Context, o Options) (b builder, err error) {
 	b = builder{Options: o}
 	b.Log = cmp.Or(b.Log, io.Discard)
 	if b.board, err = board.Get(o.Board); err != nil {
@@ -164,26 +189,43 @@ func newBuilder(o Options) (b builder, err error) {
 	if err := b.checkInputs(); err != nil {
 		return b, err
 	}
-	if b.workload, err = readWorkload(o.Manifests, o.Images, b.board.Arch); err != nil {
-		return b, err
-	}
-	if o.Kube == "" && !b.workload.empty() {
+	if o.Kube == "" && (o.Manifests != "" || len(o.Images) > 0) {
 		return b, errors.New("--manifests and --images need Kubernetes, which --kube none leaves out")
 	}
-	if o.Overlay != "" {
-		if b.overlay, err = tree.ReadDir(o.Overlay); err != nil {
-			return b, fmt.Errorf("overlay %s: %w", o.Overlay, err)
-		}
-	}
-	return b, nil
+	err = b.readUserInputs(ctx)
+	return b, err
 }
 
-// scratchFile creates a temporary file beside the release, because the system's temporary folder is often small.
-func scratchFile(out string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(out), 0o755); err != nil {
-		return nil, err
+// readUserInputs reads the workload and the overlay.
+func (b *builder) readUserInputs(ctx context.Context) (err error) {
+	source := workload.Source{Path: b.Manifests, Helm: b.Helm, Kubernetes: b.Version.Kubernetes(), Log: b.Log}
+	if b.workload, err = readWorkload(ctx, source, b.Images, b.board.Arch); err != nil {
+		return err
 	}
-	return os.CreateTemp(filepath.Dir(out), ".slot-*")
+	if b.Overlay != "" {
+		if b.overlay, err = tree.ReadDir(b.Overlay); err != nil {
+			return fmt.Errorf("overlay %s: %w", b.Overlay, err)
+		}
+	}
+	return nil
+}
+
+// scratchFile is a temporary file beside the release, because the system's temporary folder is often small.
+type scratchFile struct{ *os.File }
+
+func newScratchFile(out string) (f scratchFile, err error) {
+	if err = os.MkdirAll(filepath.Dir(out), 0o755); err == nil {
+		f.File, err = os.CreateTemp(filepath.Dir(out), ".slot-*")
+	}
+	if err != nil {
+		return f, fmt.Errorf("writing %s: %w", out, err)
+	}
+	return f, nil
+}
+
+func (f scratchFile) remove() {
+	_ = f.Close() // It is already closed if it was sealed.
+	_ = os.Remove(f.Name())
 }
 
 func (b builder) seal(slot tree.Tree, raw *os.File, m manifest.Manifest) (manifest.Manifest, error) {

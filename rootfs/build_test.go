@@ -39,8 +39,9 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 		Board: testBoard, Version: version.MustParse("v1.36.3-r7"), Source: "..", Out: t.TempDir(),
 		Overlay: folderWith(t, paths.KernelArgs, "the overlay's"), Log: t.Output(), PackOptions: image.PackOptions{Quick: true},
 	}
-	m, err := Build(t.Context(), o)
+	built, err := Build(t.Context(), o)
 	require.NoError(t, err)
+	m := built.Manifest
 	require.Len(t, must(os.ReadDir(o.Out)), 1)
 	release := filepath.Join(o.Out, "monok8s-v1.36.3-r7-qemu-aarch64.img.zst")
 	slot := filepath.Join(t.TempDir(), "slot")
@@ -126,7 +127,8 @@ func TestCRIOIsTheRuntimeWhereverThereIsOne(t *testing.T) {
 		require.NoError(t, os.Symlink("/usr/bin/crun", filepath.Join(tools, "bin", name)))
 	}
 	pruned := func(runtime string, tools ...string) (base.Pruned, error) {
-		return must(newBuilder(Options{Board: testBoard, Source: "..", Kube: "1.36", Runtime: runtime, Tools: tools})).pruneBase(t.Context())
+		o := Options{Board: testBoard, Source: "..", Kube: "1.36", Runtime: runtime, Tools: tools}
+		return must(newBuilder(t.Context(), o)).pruneBase(t.Context())
 	}
 	assert.Equal(t, crio, runtimeOf(must(pruned("", tools)).Files))
 	assert.Equal(t, containerd, runtimeOf(must(pruned(containerd, tools)).Files))

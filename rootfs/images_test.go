@@ -75,7 +75,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
-	b := must(newBuilder(Options{Board: testBoard, Source: ".."}))
+	b := must(newBuilder(t.Context(), Options{Board: testBoard, Source: ".."}))
 	slot := must(base.Get(t.Context(), base.Inputs{Kube: "1.36"}, needs(b.board, true, ""), io.Discard)).Files
 	assert.Equal(t, containerd, runtimeOf(slot))
 	for _, name := range optionalApplets {

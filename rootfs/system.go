@@ -11,6 +11,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/rootfs/internal/base"
 	"monok8s.io/monok8s/rootfs/internal/kmod"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -75,14 +76,16 @@ func skeleton(m manifest.Manifest) tree.Tree {
 	// Many charts mount these two.
 	files["/etc/localtime"] = tree.File(utcZone())
 	files["/etc/timezone"] = lines("Etc/UTC")
-	files["/etc/os-release"] = lines(
-		"NAME=monok8s",
-		"ID=monok8s",
-		"ID_LIKE="+m.Base,
-		"VERSION_ID="+m.Version.String(),
-		fmt.Sprintf("PRETTY_NAME=\"monok8s %s\"", m.Version),
-	)
+	files[osRelease] = lines(append([]string{"NAME=monok8s", "ID=monok8s", "ID_LIKE=" + m.Base},
+		versionLines(m.Version)...)...)
 	return files
+}
+
+const osRelease = "/etc/os-release"
+
+// versionLines are the lines of os-release that have the release's version.
+func versionLines(v version.Version) []string {
+	return []string{"VERSION_ID=" + v.String(), fmt.Sprintf(`PRETTY_NAME="monok8s %s"`, v)}
 }
 
 // utcZone returns the zone UTC in the format of RFC 8536.

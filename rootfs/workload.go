@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"context"
 	"fmt"
 	"path"
 
@@ -17,24 +18,22 @@ type userWorkload struct {
 }
 
 // readWorkload reads and checks the workload, so that a mistake shows before the long build.
-func readWorkload(manifestsDir string, imageTars []string, arch string) (w userWorkload, err error) {
-	if manifestsDir != "" {
-		if w.manifests, err = workload.Read(manifestsDir); err != nil {
-			return w, fmt.Errorf("--manifests: %w", err)
-		}
-		// An empty set would delete the last release's objects, and is more likely a wrong folder.
-		if w.manifests.Len() == 0 {
-			return w, fmt.Errorf("--manifests: %s has no objects in files named *.yaml, *.yml or *.json; "+
-				"for a release without any, leave the flag out", manifestsDir)
-		}
+func readWorkload(ctx context.Context, source workload.Source, imageTars []string, arch string) (userWorkload, error) {
+	manifests, err := source.Load(ctx)
+	if err != nil {
+		return userWorkload{}, fmt.Errorf("--manifests: %w", err)
 	}
+	// An empty set would delete the last release's objects, and is more likely a wrong folder.
+	if source.Path != "" && manifests.Len() == 0 {
+		return userWorkload{}, fmt.Errorf("--manifests: %s has no objects in files named *.yaml, *.yml or *.json; "+
+			"for a release without any, leave the flag out", source.Path)
+	}
+	w := userWorkload{manifests: manifests}
 	if w.images, err = oci.ReadUserImages(imageTars, arch); err != nil {
 		return w, fmt.Errorf("--images: %w", err)
 	}
 	return w, nil
 }
-
-func (w userWorkload) empty() bool { return w.manifests.Len() == 0 && w.images.Empty() }
 
 // addTo adds the workload to a slot. The layout must already have the control plane's images.
 func (w userWorkload) addTo(slot tree.Tree, layout *oci.Layout) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/text"
 	"monok8s.io/monok8s/internal/workload"
 )
@@ -16,13 +17,17 @@ func newManifestsCheck() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Ask a cluster whether it would accept a folder of manifests",
-		Long: "Read a folder as `ctl image build --manifests` does, and ask a cluster whether it would\n" +
-			"accept each object. Nothing is changed. The exit status is 1 if it would refuse any.",
+		Long: "Read a folder, a kustomization or a Helm chart as `ctl image build --manifests` does, and\n" +
+			"ask a cluster whether it would accept each object. Nothing is changed. The exit status is 1\n" +
+			"if it would refuse any. A chart is rendered for the Kubernetes that `ctl version` prints.",
 		Args: cobra.ExactArgs(1),
 	}
 	out, kubeconfig := addOutputFlag(cmd), addKubeconfigFlag(cmd)
+	source := workload.Source{Kubernetes: buildinfo.Get().Kubernetes}
+	addHelmFlags(cmd, &source.Helm)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		set, err := workload.Read(args[0])
+		source.Path, source.Log = args[0], cmd.ErrOrStderr()
+		set, err := source.Load(cmd.Context())
 		if err != nil {
 			return err
 		} else if set.Len() == 0 {
