@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-unit deps-bench image run demo sandbox dist lint \
 	generate bench test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot soak-released soak-life soak-emulated
+	soak-boot soak-released soak-life soak-app soak-emulated demo-fallback
 .NOTPARALLEL:
 
 out/ctl:
@@ -63,6 +63,13 @@ demo: deps-run out/ctl
 	$(strip $(call build,$(NEXT)))
 	@$(MAKE) --no-print-directory run
 	out/ctl vm demo --image $(call release,$(NEXT)) --kubectl out/kubectl
+
+demo-fallback: override MANIFESTS = qemu/demo/broken-app
+demo-fallback: deps-run out/ctl
+	$(if $(has_kube),,$(error make demo-fallback upgrades with kubectl, so KUBE can't be none))
+	$(strip $(call build,$(VERSION)-r99))
+	@$(MAKE) --no-print-directory run
+	out/ctl vm demo --image $(call release,$(VERSION)-r99) --kubectl out/kubectl --expect-fallback
 
 # Only the last step needs root, so the build uses the caller's own go command and caches.
 sandbox: override BOARD = namespaces-amd64
@@ -133,7 +140,7 @@ CLUSTER_CUTS ?= 50
 FAULTS ?= 100
 FUZZTIME ?= 3m
 soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
-	soak-life soak-emulated e2e-node
+	soak-life soak-app soak-emulated e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -149,7 +156,7 @@ soak-fuzz:
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
 	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
-	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|Emulated)'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|App|Emulated)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -171,6 +178,10 @@ soak-released: deps-test
 soak-life: deps-test
 	$(soak_e2e) -run '^TestSoakLife' -skip RandomFaults
 	$(soak_e2e) -timeout 4h -run '^TestSoakLifeUnderRandomFaults' -args -seed $(SEED) -faults $(FAULTS)
+
+soak-app: deps-test
+	$(soak_e2e) -run '^TestSoakAppThatAReleaseBreaks'
+	$(soak_e2e) -run '^TestSoakApp' -skip ThatAReleaseBreaks -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
 
 soak-emulated: deps-run
 	$(soak_e2e) -run '^TestSoakEmulated' -args -kube $(KUBE) -- $(strip $(system))

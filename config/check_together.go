@@ -20,6 +20,7 @@ func (l *loader) checkTogether() {
 	l.checkDualStack()
 	l.checkNetwork()
 	l.checkMachine()
+	l.checkUpdates()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
 		l.problems.add(l.origins[pathNodePorts],
 			fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))

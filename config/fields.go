@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 )
@@ -54,12 +55,13 @@ const (
 	pathSysctls       = "spec.sysctls"
 	pathModules       = "spec.kernelModules"
 	pathDisks         = "spec.disks"
+	pathCatalog       = "spec.updates.catalogURL"
 	pathWritable      = "spec.writablePaths"
 )
 
 // fieldsOf returns the one list of settings, which both readers, the defaults and the redaction use.
 func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
-	s, n := &c.Spec, &c.Spec.Network
+	s, n, u := &c.Spec, &c.Spec.Network, &c.Spec.Updates
 	return []field{
 		{path: "metadata.name", text: &c.Name, check: checkDomain, yamlOnly: true},
 		{path: "metadata.namespace", text: &c.Namespace, check: checkDNSLabel, fallback: "kube-system"},
@@ -119,6 +121,14 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.kubeletPatch", text: &s.KubeletPatch, check: checkKubeletPatch},
 		{path: "spec.kubeadmPatch", text: &s.KubeadmPatch, check: checkKubeadmPatch, secret: true},
 		{path: "spec.runtimePatch", text: &s.RuntimePatch, check: checkRuntimePatch, secret: true},
+
+		{path: pathCatalog, text: &u.CatalogURL, check: checkUpdateURL},
+		{path: "spec.updates.channel", text: &u.Channel, check: checkChannel},
+		{path: "spec.updates.follow", text: &u.Follow, check: durationFrom(time.Second)},
+		{path: "spec.updates.window", text: &u.Window, check: checkWindow},
+		{path: "spec.updates.healthTimeout", text: &u.HealthTimeout, check: durationFrom(3 * time.Minute)},
+		{path: "spec.updates.reportURL", text: &u.ReportURL, check: checkUpdateURL},
+		{path: "spec.updates.catalogLogin", text: &u.CatalogLogin, check: checkCatalogLogin, secret: true},
 
 		{path: "spec.network.hostname", text: &n.Hostname, check: checkNodeName},
 		{path: pathIface, text: &n.ManagementIface, check: checkLinkName},

@@ -61,6 +61,15 @@ spec:
   #  registry.example.com: https://mirror.example.com
   # Logins for registries and mirrors, as in Docker's config.json (example).
   #registryAuth: '{"auths": {"mirror.example.com": {"username": "shop", "password": "secret"}}}'
+  # Follow a channel of a catalog, and upgrade to each new version (examples).
+  #updates:
+  #  catalogURL: https://updates.example.com/catalog.yaml
+  #  channel: stable
+  #  follow: 1h
+  #  window: Sat,Sun 22:00-04:00 Europe/Berlin
+  #  healthTimeout: 10m
+  #  reportURL: https://fleet.example.com/outcomes
+  #  catalogLogin: shop:secret
   # The most of its own grace period that a pod gets at a reboot.
   #shutdownGracePeriodSeconds: 120
   # Let the cluster's admins in with `ctl --node`, and anyone read metrics (examples).

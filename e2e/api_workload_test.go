@@ -61,6 +61,10 @@ func (b *apiBoots) check(manifests ...string) []workload.Verdict {
 }
 
 func (b *apiBoots) boot(manifests ...string) error {
+	return b.with(manifests, func(m workload.Manifests) error { return m.Apply(b.t.Context()) })
+}
+
+func (b *apiBoots) with(manifests []string, work func(workload.Manifests) error) error {
 	dir := b.folder(manifests)
 	config, err := clientcmd.BuildConfigFromFlags("", b.admin.kubeconfig)
 	require.NoError(b.t, err)
@@ -79,7 +83,7 @@ func (b *apiBoots) boot(manifests ...string) error {
 	})
 	client, err := kube.New(config)
 	require.NoError(b.t, err)
-	return workload.Apply(b.t.Context(), client, dir, b.namespace)
+	return work(workload.Manifests{Client: client, Dir: dir, Namespace: b.namespace})
 }
 
 func (b *apiBoots) mustBoot(manifests ...string) {
@@ -129,15 +133,20 @@ func apiThing(version, name string) string {
 	return apiObject("NS.example.com/"+version, "Thing", name, "")
 }
 
-func TestAPIWorkload(t *testing.T) {
+// apiStories starts a server, and returns the function that runs a story in a namespace of its own.
+func apiStories(t *testing.T) func(name string, tell func(*testing.T, *apiBoots)) {
 	c := apiStart(t)
-	story := func(name string, tell func(*testing.T, *apiBoots)) {
+	return func(name string, tell func(*testing.T, *apiBoots)) {
 		t.Run(name, func(t *testing.T) {
 			b := &apiBoots{t: t, admin: c.admin, namespace: strings.ReplaceAll(name, " ", "-")}
 			b.kubectl("create", "namespace", b.namespace)
 			tell(t, b)
 		})
 	}
+}
+
+func TestAPIWorkload(t *testing.T) {
+	story := apiStories(t)
 
 	story("an ordinary boot is one read", func(t *testing.T, b *apiBoots) {
 		b.mustBoot()

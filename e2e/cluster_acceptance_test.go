@@ -56,7 +56,7 @@ func TestClusterOfThreeToleratesTheLossOfOne(t *testing.T) {
 }
 
 func TestClusterOfOneRecoversFromDamage(t *testing.T) {
-	release := firstRelease(t)
+	release, refused := firstRelease(t), shop{revision: 1, change: refusedObject}.build(t)
 	t.Parallel()
 	c := installLone(t, release)
 	c.PowerOn()
@@ -91,6 +91,17 @@ func TestClusterOfOneRecoversFromDamage(t *testing.T) {
 		assert.Regexp(t, "Renewed for a year: .*etcd/server.crt", c.Console())
 		assert.Equal(t, formed, c.k.clusterID(t))
 	})
+
+	c.Case("a release with an object that the API refuses goes back, with the objects that it had changed",
+		func(t *testing.T) {
+			c.order(t, "refused", refused)
+			require.Equal(t, "Failed", c.k.outcome(t, "refused"))
+			assert.Contains(t, c.k.get(t, "osu/refused", ".status.message"), "the API server refuses ConfigMap typo")
+			c.k.awaitOutput("settings first", "get", "configmaps", "--selector=app=web",
+				"--field-selector=metadata.name!=retired",
+				"-o", "jsonpath={.items[*].metadata.name} {..data.edition}")
+			c.awaitSite("first")
+		})
 
 	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {
 		c.k.run(t, "", "create", "configmap", "users-own", "--from-literal", "word=from-before")

@@ -32,6 +32,9 @@ type unserved struct{ error }
 
 func (u unserved) Unwrap() error { return u.error }
 
+// Unserved marks an error as one that says nothing about the release.
+func Unserved(err error) error { return unserved{err} }
+
 // IsUnserved reports whether err means that the server did not deliver the file: it was unreachable, refused, or sent a
 // page instead. That says nothing about the release.
 func IsUnserved(err error) bool { return errors.As(err, new(unserved)) }
@@ -39,6 +42,7 @@ func IsUnserved(err error) bool { return errors.As(err, new(unserved)) }
 // download reads a URL at any offset, and resumes after a connection fails.
 type download struct {
 	url     string
+	client  *http.Client
 	stall   time.Duration
 	partial bool
 	fetched *atomic.Int64
@@ -68,7 +72,8 @@ func newDownload(location string, o sourceOptions, fetched *atomic.Int64) (*down
 		return nil, errors.New("give an http:// or https:// URL with a host, or a file's path")
 	}
 	return &download{
-		url: location, stall: cmp.Or(o.stall, defaultStall), partial: o.partial, fetched: fetched, size: -1,
+		url: location, client: o.login.Client(location), stall: cmp.Or(o.stall, defaultStall), partial: o.partial,
+		fetched: fetched, size: -1,
 	}, nil
 }
 
@@ -173,7 +178,7 @@ func (d *download) connect(ctx context.Context, offset, until int64) error {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
 	stop := d.watch(ctx)
-	response, err := client.Do(request)
+	response, err := d.client.Do(request)
 	stop()
 	if err != nil {
 		return cmp.Or(context.Cause(d.request), withoutURL(err))
@@ -251,21 +256,9 @@ func statusError(code int) error {
 	return retry.Permanent(err)
 }
 
-var client = &http.Client{Transport: outbound.Transport,
-	CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if len(via) >= 10 {
-			return retry.Permanent(errors.New("the server redirects in a loop"))
-		}
-		// The Referer would reveal a token in the query to the next server.
-		next.Header.Del("Referer")
-		return nil
-	}}
-
 // withoutURL removes the URLs that net/http quotes in its errors, because they may hold secrets.
 func withoutURL(err error) error {
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
-	}
+	err = outbound.WithoutURL(err)
 	if errors.Is(err, io.EOF) { // A caller would take that for the end of the file.
 		return errors.New("the server closed the connection without an answer")
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/image/manifest"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -14,6 +15,8 @@ import (
 type FlashOptions struct {
 	// Source is a file or an http(s) URL. Dest is a block device or a file.
 	Source, Dest string
+	// Login is for the server of a URL.
+	Login outbound.Login
 	// Offset and Room bound the part of Dest that may be written. A Room of 0
 	// runs to the end of a device, and is unbounded for a file. With neither,
 	// a file ends up exactly as long as the image.
@@ -90,7 +93,7 @@ func (f *flash) run(ctx context.Context) (err error) {
 	}
 	partial := len(o.Reuse) > 0 && !o.NeedsWholeDownload() || o.Resume.Chunks > 0
 	f.src, err = openSource(o.Source,
-		sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout})
+		sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout, login: o.Login})
 	if err != nil {
 		return err
 	}

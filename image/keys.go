@@ -65,6 +65,16 @@ func (k *PrivateKey) sign(message []byte, comment string) []byte {
 	return minisign.SignWithComments(k.key, message, comment, "signed by "+k.Public().ID())
 }
 
+// Sign returns a signature of a file that is not a release. kind, such as "catalog", is signed with it.
+func (k *PrivateKey) Sign(kind string, text []byte) []byte { return k.sign(withKind(kind, text), kind) }
+
+// CheckSignature requires that one of the trusted keys, if there are any, has signed a file with Sign.
+func CheckSignature(kind string, text, signature []byte, trusted []PublicKey) error {
+	return sealed{name: kind, signed: withKind(kind, text), signature: signature}.checkSignerOf(kind, trusted)
+}
+
+func withKind(kind string, text []byte) []byte { return append([]byte("monok8s "+kind+"\n"), text...) }
+
 // ID returns the key's short name, as minisign prints it.
 func (k PublicKey) ID() string { return keyID(k.key.ID()) }
 
@@ -138,15 +148,18 @@ func (s sealed) signer() string {
 }
 
 // checkSigner requires a signature by one of the trusted keys, if there are any.
-func (s sealed) checkSigner(trusted []PublicKey) error {
+func (s sealed) checkSigner(trusted []PublicKey) error { return s.checkSignerOf("release", trusted) }
+
+func (s sealed) checkSignerOf(kind string, trusted []PublicKey) error {
 	if len(trusted) == 0 {
 		return nil
 	}
 	signer := s.signer()
 	if signer == "" {
-		return fmt.Errorf("the release is not signed, and needs a signature by a trusted key (%s)", keyIDs(trusted))
+		return fmt.Errorf("the %s is not signed, and needs a signature by a trusted key (%s)", kind, keyIDs(trusted))
 	}
-	err := fmt.Errorf("the release's signature is by key %s, which is not trusted (trusted: %s)", signer, keyIDs(trusted))
+	err := fmt.Errorf("the %s's signature is by key %s, which is not trusted (trusted: %s)", kind, signer,
+		keyIDs(trusted))
 	for _, k := range trusted {
 		if minisign.Verify(k.key, s.signed, s.signature) {
 			return nil

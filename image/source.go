@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -38,6 +39,7 @@ type sourceOptions struct {
 	// partial requests from a server only the bytes that each read says it will need.
 	partial bool
 	stall   time.Duration
+	login   outbound.Login
 }
 
 // isURL also matches a mistyped URL, which may hold secrets and so must not be printed like a file name.

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/node/recovery"
 	"monok8s.io/monok8s/node/steps"
 	"monok8s.io/monok8s/node/trial"
+	"monok8s.io/monok8s/node/trial/baseline"
 )
 
 // agent holds the components. Each owns its state, and reaches another only as the functions below wire them.
@@ -70,6 +71,7 @@ type agent struct {
 	bootState    trial.BootState
 	verdict      trial.Verdict
 	upgrades     trial.Upgrades
+	assistant    trial.Assistant
 
 	recovery recovery.Recovery
 }
@@ -180,6 +182,7 @@ func (a *agent) wireControlPlane() {
 	a.registration = publish.Registration{Host: h, API: &a.api}
 	a.publisher = publish.Publisher{
 		Host: h, Cluster: a.cluster, API: &a.api, Report: a.report, EtcdMembers: a.etcd.Members,
+		Manifests: a.manifests.Status,
 	}
 	a.manifests = publish.Manifests{Host: h, API: &a.api, Nodes: &a.nodes}
 }
@@ -188,13 +191,24 @@ func (a *agent) wireUpgrades() {
 	h, sys := a.host, a.system
 	a.bootState = trial.BootState{
 		Host: h, Damaged: sys.slotDamaged, StepsFail: func() bool { return len(a.steps.Problems()) > 0 },
+		Node: a.baselineNode,
 	}
 	a.verdict = trial.Verdict{
 		Host: h, Damaged: sys.slotDamaged, GatewayAnswers: a.management.GatewayAnswers, Services: sys.supervisor.States,
+		Node: a.baselineNode,
 	}
 	a.upgrades = trial.Upgrades{
 		Host: h, Cluster: a.cluster, API: &a.api, GatewayAnswers: a.management.GatewayAnswers,
-		MayGoDown: a.mayGoDown,
+		MayGoDown: a.mayGoDown, Node: a.baselineNode,
+	}
+	a.assistant = trial.Assistant{Host: h, API: &a.api, Nodes: &a.nodes}
+}
+
+func (a *agent) baselineNode() baseline.Node {
+	return baseline.Node{
+		Info: a.host.Info, Spec: a.identity.Spec(), Namespace: a.host.Config().Namespace,
+		Own: a.api.Own(), Admin: a.api.Admin(), Runtime: a.runtime.Client(),
+		Address: a.management.State().Address.Addr().String(), Dial: a.system.dial,
 	}
 }
 

@@ -31,8 +31,8 @@ var controlPlaneSteps = strings.Fields(`
 	WatchCertificates
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
 	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
-	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AllowLoadBalancers FinishUpgrade ServeCluster
-	PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups`)
+	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade
+	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/kubeadmtest"
 	"monok8s.io/monok8s/node/controlplane"
+	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
 	"monok8s.io/monok8s/upgrade/turn"
@@ -81,7 +82,7 @@ func TestAWorkerWaitsForItsClusterAndJoinsIt(t *testing.T) {
 
 		order := upgradetest.OrderFor(t, nodetest.Release(revision, nodetest.EtcdVersion))
 		order.HealthTimeout = 3 * time.Minute
-		attempt, err := worker.Local().Upgrade(t.Context(), order, false, func(image.Progress) {})
+		attempt, err := worker.Local().Upgrade(t.Context(), order, local.TrialOptions{}, func(image.Progress) {})
 		require.NoError(t, err)
 		assert.True(t, attempt.AwaitsTurn(), "a node of several doesn't reboot until the controller lets it")
 		worker.awaitUpgrade(upgrade.Committed)

@@ -135,6 +135,7 @@ func (a *agent) plan() []*step {
 	// What a fallback could not undo, and so must wait for the commit.
 	if a.host.Release.Kubernetes != nil {
 		add(step{Name: "ApplyManifests", Run: a.manifests.Apply, After: committed, Skip: isWorker, Grace: 2 * time.Minute})
+		add(step{Name: "AssistUpgrades", Run: a.assistant.Start, After: committed, Skip: isWorker})
 		add(step{Name: "AllowLoadBalancers", Run: a.formation.AllowLoadBalancers, After: committed, Skip: isWorker})
 		finished := add(step{Name: "FinishUpgrade", Run: a.handOver.Finish, After: committed, Skip: isWorker})
 		add(step{Name: "ServeCluster", Run: a.requests.Serve, After: all(finished), Skip: isWorker})

@@ -34,7 +34,7 @@ func TestAFileThatAnotherPodNetworkHasLeftIsNamed(t *testing.T) {
 		b.WriteFile(netcfg.PodNetworkFile, "{}")
 		time.Sleep(5 * time.Minute)
 		assert.Len(t, b.Take("run a pod"), 1, "a healthy node seldom starts a pod")
-		assert.NoFileExists(t, b.Path(state.ManifestDir+"/monok8s-check.yaml"))
+		assert.Len(t, state.Root(b.Root).Glob(state.ManifestDir+"/*"), len(state.StaticPods), "the pod is removed")
 
 		const leftover = paths.CNIConfig + "/05-other.conflist"
 		b.WriteFile(leftover, "{}")

@@ -12,6 +12,7 @@ import (
 var needNoStep = []field.Path{
 	field.Name, field.ConsoleShell, field.NodeLabels, field.NodeAnnotations, field.NodeTaints,
 	field.ExtraCAs, field.HTTPProxy, field.NoProxy, field.KubernetesVersion,
+	field.CatalogURL, field.Channel, field.Follow, field.Window, field.HealthTimeout, field.ReportURL, field.CatalogLogin,
 }
 
 // onlyForKubernetes are the fields whose steps a release without Kubernetes lacks.

@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
 	"monok8s.io/monok8s/upgrade/upgradetest"
@@ -28,7 +29,7 @@ func (b *box) upgradeTo(release manifest.Manifest) {
 	b.t.Helper()
 	order := upgradetest.OrderFor(b.t, release)
 	order.HealthTimeout = 3 * time.Minute
-	_, err := b.Local().Upgrade(b.t.Context(), order, false, func(image.Progress) {})
+	_, err := b.Local().Upgrade(b.t.Context(), order, local.TrialOptions{}, func(image.Progress) {})
 	require.NoError(b.t, err)
 }
 
@@ -54,7 +55,7 @@ func TestARevisionIsCommittedAfterAMinuteOfHealth(t *testing.T) {
 		assert.Equal(t, revision, b.published().Status.Version)
 		assert.Equal(t, "B", b.status().Slot)
 
-		_, err = b.Local().Rollback(t.Context(), upgrade.Order{HealthTimeout: 3 * time.Minute}, false)
+		_, err = b.Local().Rollback(t.Context(), upgrade.Order{HealthTimeout: 3 * time.Minute}, local.TrialOptions{})
 		require.NoError(t, err)
 		b.await("the old release", func() bool { return b.status().Version == nodetest.Version && !b.status().Trial })
 		b.awaitReady()
@@ -94,7 +95,7 @@ func TestARollbackEndsARunningTrial(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.upgradeTo(nodetest.Release(revision, nodetest.EtcdVersion))
 		b.await("the trial", func() bool { return b.status().Trial })
-		_, err := b.Local().Rollback(t.Context(), upgrade.Order{HealthTimeout: 3 * time.Minute}, false)
+		_, err := b.Local().Rollback(t.Context(), upgrade.Order{HealthTimeout: 3 * time.Minute}, local.TrialOptions{})
 		require.NoError(t, err)
 		b.awaitUpgrade(upgrade.RolledBack)
 		assert.Contains(t, b.status().Upgrade, "someone ran ctl rollback")

@@ -71,7 +71,8 @@ func BuildFrom(ctx context.Context, from string, o Options) (Result, error) {
 func peekRelease(ctx context.Context, file string) (manifest.Manifest, error) {
 	// Peek would also take a URL, which nothing here could verify.
 	if _, err := os.Stat(file); err != nil {
-		return manifest.Manifest{}, fmt.Errorf("%s is not a file on this machine: %w", image.Redact(file), errors.Unwrap(err))
+		return manifest.Manifest{}, fmt.Errorf("%s is not a file on this machine: %w", image.Redact(file),
+			errors.Unwrap(err))
 	}
 	m, err := image.Peek(ctx, file)
 	switch {

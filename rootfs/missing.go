@@ -80,6 +80,7 @@ func (b builder) reportMissing(missing []MissingImage) error {
 	if b.RequireImages {
 		return fmt.Errorf("--require-images: the release lacks these images; add them with --images:%s", &list)
 	}
-	fmt.Fprintf(b.Log, "Warning: the release lacks these images, so a node must pull them; --images adds them:%s\n", &list)
+	fmt.Fprintf(b.Log, "Warning: the release lacks these images, so a node must pull them; --images adds them:%s\n",
+		&list)
 	return nil
 }

@@ -68,6 +68,7 @@ const (
 	ClockWentBack    Reason = "ClockWentBack"
 	FileRestored     Reason = "FileRestored"
 	SettingsUndone   Reason = "SettingsUndone"
+	ManifestsUndone  Reason = "ManifestsUndone"
 )
 
 // Action is something that the node has done by itself to stay well.

@@ -71,6 +71,8 @@ type Attempt struct {
 	Booted bool `json:"booted,omitempty"`
 	// FellBackInBoot is the ID of the boot after an unhealthy trial. GrantRetry clears it.
 	FellBackInBoot string `json:"fellBackInBoot,omitempty"`
+	// LostSource is true if the trial failed only because it couldn't reach its update server.
+	LostSource bool `json:"lostSource,omitempty"`
 	// RetryReason is why the release gets, or got, a second trial.
 	RetryReason string `json:"excused,omitempty"`
 }
@@ -85,7 +87,12 @@ func (a Attempt) HealthTimeout() time.Duration {
 
 // InProgress reports whether the attempt can no longer be cancelled and has not ended yet.
 func (a Attempt) InProgress() bool {
-	return a.Phase == Upgrading || a.Phase == OnTrial || a.Phase == Staged && a.ByHand && a.RetryReason != ""
+	return a.Phase == Upgrading || a.Phase == OnTrial || a.AwaitsSecondTrial()
+}
+
+// AwaitsSecondTrial reports whether this is a manual upgrade whose second trial is due.
+func (a Attempt) AwaitsSecondTrial() bool {
+	return a.Phase == Staged && a.ByHand && a.RetryReason != ""
 }
 
 // AwaitsTurn reports whether this is a manual upgrade that is staged and queued for its turn.

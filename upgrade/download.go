@@ -11,6 +11,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 )
@@ -53,13 +54,19 @@ func (d *download) try(ctx context.Context) error {
 	return err
 }
 
-func (d *download) flash(ctx context.Context) error {
+func (d *download) flash(ctx context.Context) (err error) {
 	order, layout := d.order, d.updater.Boot.Disk
+	var login outbound.Login
+	if order.Login != nil {
+		if login, err = order.Login(ctx); err != nil {
+			return image.Unserved(err)
+		}
+	}
 	slot := layout.Slot(d.attempt.Slot)
 	dest, offset := layout.Extent(slot)
 	done, err := image.Flash(ctx, image.FlashOptions{
 		Source: order.Source, Checksum: order.Checksum, IndexChecksum: order.IndexChecksum, Trusted: d.updater.Trusted,
-		Dest: dest, Offset: offset, Room: slot.Size,
+		Login: login, Dest: dest, Offset: offset, Room: slot.Size,
 		Profile: order.Profile, Accept: d.accept, Progress: d.progress,
 		Reuse: reusable(layout, d.updater.Boot.Slot), Resume: d.attempt.Resume,
 		Checkpoint: func(c image.Checkpoint) error {

@@ -15,7 +15,3 @@ var CheckSpare, NeedsHandOver = checkSlotUnused, needsHandOver
 func (u Updater) Journal() journal.File[Attempt] { return u.journal() }
 
 func (u Updater) Locked(ctx context.Context, change func() error) error { return u.locked(ctx, change) }
-
-func (p Proof) Await(ctx context.Context, gatewayAnswered bool) error {
-	return p.await(ctx, gatewayAnswered)
-}

@@ -61,7 +61,7 @@ func TestReleaseIsRetriedOnceIfTheOldOneDoesNoBetter(t *testing.T) {
 		require.ErrorIs(t, m.Fail(t.Context(), bootenv.ReasonUnhealthy, errors.New("no API")), ErrTrialFailed)
 		m.Reboot()
 		for _, uptime := range passedAt {
-			require.NoError(t, m.GrantRetry(t.Context(), uptime))
+			require.NoError(t, m.GrantRetry(t.Context(), uptime, nil))
 		}
 		return m.LastAttempt().Phase
 	}
@@ -86,7 +86,7 @@ func TestReleaseThatForgetsItsTrialIsNeverRetried(t *testing.T) {
 	}))
 	m.ChangeState(func(s bootenv.State) bootenv.State { return s.Fail(bootenv.ReasonUnhealthy) })
 	m.Reboot()
-	require.NoError(t, m.GrantRetry(t.Context(), time.Hour))
+	require.NoError(t, m.GrantRetry(t.Context(), time.Hour, nil))
 	assert.Equal(t, RolledBack, m.LastAttempt().Phase)
 }
 

@@ -23,10 +23,18 @@ func (a Attempt) withRetry(why string) Attempt {
 }
 
 // GrantRetry gives a release that timed out a second trial, if the old release would have timed out too. passedAt is
-// the uptime at which this boot would have passed a trial. Only the first call in a boot has an effect.
-func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
-	if attempt, err := u.Attempt(); err != nil || attempt.FellBackInBoot != u.BootID {
+// the uptime at which this boot would have passed a trial. It does so too if the trial lost its update server, and
+// reachesSource says that the old release has lost it as well. Only the first call in a boot has an effect.
+func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration, reachesSource func() bool) error {
+	attempt, err := u.Attempt()
+	if err != nil || attempt.FellBackInBoot != u.BootID {
 		return err
+	}
+	why := ""
+	if passedAt > attempt.HealthTimeout() {
+		why = "the old release could not reach the API in time either"
+	} else if attempt.LostSource && !reachesSource() {
+		why = "the old release could not reach the update server either"
 	}
 	return u.locked(ctx, func() error {
 		attempt, err := u.Attempt()
@@ -34,8 +42,8 @@ func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 			return err
 		}
 		attempt.FellBackInBoot = ""
-		if passedAt > attempt.HealthTimeout() {
-			attempt = attempt.withRetry("the old release could not reach the API in time either")
+		if why != "" {
+			attempt = attempt.withRetry(why)
 			slog.Info("upgrade: " + attempt.String())
 		}
 		return u.journal().Save(attempt)
@@ -46,8 +54,7 @@ func (u Updater) GrantRetry(ctx context.Context, passedAt time.Duration) error {
 // reports whether a reboot is due.
 func (u Updater) ArmSecondTrial(ctx context.Context) (reboot bool, err error) {
 	attempt, err := u.Attempt()
-	if err != nil || !attempt.ByHand || attempt.Phase != Staged || attempt.RetryReason == "" ||
-		attempt.Slot == u.Boot.Slot {
+	if err != nil || !attempt.AwaitsSecondTrial() || attempt.Slot == u.Boot.Slot {
 		return false, err
 	}
 	return u.Begin(ctx, Order{Key: attempt.Order, HealthTimeout: attempt.HealthTimeout()}, attempt.GatewayAnswered)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -21,6 +22,8 @@ type Order struct {
 	// Source is a file or a URL.
 	Source                  string
 	Checksum, IndexChecksum string
+	// Login, if set, returns the login for the URL. It is called for each try, so that a corrected one is used.
+	Login func(context.Context) (outbound.Login, error)
 	// Version is the version that the release must have. Zero accepts any.
 	Version version.Version
 	// AllowDowngrade allows a lower version of the running minor.

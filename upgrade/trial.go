@@ -57,7 +57,7 @@ func (u Updater) withStaged(ctx context.Context, order Order, gatewayAnswers boo
 // arm puts the slot on trial. It writes the journal first, so that a trial always finds its settings.
 func (u Updater) arm(attempt Attempt) error {
 	attempt.Phase, attempt.ArmedInBoot, attempt.Booted, attempt.Reason = OnTrial, u.BootID, false, ""
-	attempt.FirstTrial = attempt.RetryReason == ""
+	attempt.FirstTrial, attempt.LostSource = attempt.RetryReason == "", false
 	if err := u.journal().Save(attempt); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (u Updater) arm(attempt Attempt) error {
 
 // Proof is the health check that a slot on trial must pass.
 type Proof struct {
-	// Healthy returns nil if the node is healthy now.
+	// Healthy returns nil if the node is healthy now. An error that is retry.Permanent ends the trial at once.
 	Healthy func(ctx context.Context, gatewayAnsweredBefore bool) error
 	// For is how long the node must stay healthy without a break. Every is the time between checks.
 	For, Every time.Duration
@@ -80,6 +80,9 @@ type Proof struct {
 
 // ErrTrialFailed means that the trial has been ended, and the node must reboot.
 var ErrTrialFailed = errors.New("the trial failed")
+
+// ErrLostSource is in the error of a health check that fails only for the update server.
+var ErrLostSource = errors.New("it can't reach its update server, and the old release could")
 
 // Deadline returns the uptime by which a trial must be committed, or a guessed slot settled. It returns false if this
 // boot is neither, or if there is no slot to fall back to.
@@ -118,24 +121,29 @@ func (u Updater) Verify(ctx context.Context, proof Proof) error {
 		trial, cancel = context.WithTimeout(ctx, deadline-proof.Uptime())
 		defer cancel()
 	}
-	fault := proof.await(trial, u.trialAttempt().GatewayAnswered)
+	fault := proof.Await(trial, u.trialAttempt().GatewayAnswered)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case fault == nil:
 		return u.commit(ctx)
+	case retry.IsPermanent(fault):
+		return u.Fail(ctx, bootenv.ReasonUnhealthy, fault)
 	}
 	return u.Fail(ctx, bootenv.ReasonUnhealthy, fmt.Errorf("after %s, %w", deadline, fault))
 }
 
-// await returns nil once the health check has passed, or its last error when ctx ends.
-func (p Proof) await(ctx context.Context, gatewayAnswered bool) error {
+// Await returns nil once the health check has passed, or its last error when ctx ends.
+func (p Proof) Await(ctx context.Context, gatewayAnswered bool) error {
 	fault := errors.New("no health check had finished")
 	var since time.Duration
 	for healthy := false; ; {
 		err := p.Healthy(ctx, gatewayAnswered)
 		if ctx.Err() != nil {
 			return fault
+		}
+		if retry.IsPermanent(err) {
+			return err
 		}
 		if err == nil && !healthy {
 			since = p.Uptime()
@@ -190,7 +198,7 @@ func (u Updater) Fail(ctx context.Context, reason bootenv.Reason, cause error) e
 		if attempt.Phase != OnTrial || attempt.Reason != "" {
 			return nil
 		}
-		attempt.Reason = ReasonOf(cause)
+		attempt.Reason, attempt.LostSource = ReasonOf(cause), errors.Is(cause, ErrLostSource)
 		return u.journal().Save(attempt)
 	})
 	committed := false

@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=monoksconfigs,scope=Namespaced
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=7"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=`.spec.clusterRole`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -195,6 +195,10 @@ type MonoKSConfigSpec struct {
 	// +optional
 	// +listType=atomic
 	TrustedReleaseKeys []string `json:"trustedReleaseKeys,omitempty"`
+	// Updates makes the cluster follow a channel. Only a control plane acts on it.
+	// +optional
+	Updates UpdatesSpec `json:"updates,omitempty,omitzero"`
+
 	// ExtraCAs are trusted for downloads and image pulls, beside the public ones. Each
 	// is PEM, or that in base64.
 	// +optional
@@ -272,6 +276,39 @@ type MonoKSConfigSpec struct {
 	Services []ServiceSpec `json:"services,omitempty"`
 }
 
+// UpdatesSpec describes an OSUpgrade with follow, which the node keeps in its cluster.
+type UpdatesSpec struct {
+	// CatalogURL is the http or https URL of the catalog. Empty means off.
+	// +optional
+	CatalogURL string `json:"catalogURL,omitempty"`
+
+	// Channel is a channel of the catalog, or latest. The default is stable.
+	// +optional
+	Channel string `json:"channel,omitempty"`
+
+	// Follow is how often the catalog is read. The default is 1h.
+	// +optional
+	Follow string `json:"follow,omitempty"`
+
+	// Window is when a node may reboot for an update: days, hours and a time zone, as
+	// in "Sat,Sun 22:00-04:00 Europe/Berlin". Each may be left out. Empty is any time.
+	// +optional
+	Window string `json:"window,omitempty"`
+
+	// HealthTimeout is how long a release has to prove healthy. The default is 10m.
+	// +optional
+	HealthTimeout string `json:"healthTimeout,omitempty"`
+
+	// ReportURL is where each outcome is posted.
+	// +optional
+	ReportURL string `json:"reportURL,omitempty"`
+
+	// CatalogLogin is a bearer token, or USER:PASSWORD, for the catalog and its
+	// releases. It is a secret, and is left out of the mirror.
+	// +optional
+	CatalogLogin string `json:"catalogLogin,omitempty"`
+}
+
 // ServiceSpec is a program that a node runs as root, and restarts when it ends.
 type ServiceSpec struct {
 	// Name is a DNS label that names the service and its log. It can't be agent,
@@ -346,10 +383,25 @@ type ControlPlaneStatus struct {
 	// to follow.
 	// +optional
 	UpgradedTo string `json:"upgradedTo,omitempty"`
+	// Manifests says how far the manifests of the node's release are, in a cluster of
+	// several. It is absent once they are applied.
+	// +optional
+	Manifests *ManifestsStatus `json:"manifests,omitempty"`
+
 	// EtcdMembers are etcd's members, as this node sees them.
 	// +optional
 	// +listType=atomic
 	EtcdMembers []EtcdMember `json:"etcdMembers,omitempty"`
+}
+
+// ManifestsStatus is the state of the trial of a release's manifests.
+type ManifestsStatus struct {
+	// Failure is why they were undone. Without it, their trial is due or under way.
+	// +optional
+	Failure string `json:"failure,omitempty"`
+	// Retry is what spec.retry of the release's OSUpgrade was at the failure.
+	// +optional
+	Retry int32 `json:"retry,omitempty"`
 }
 
 // EtcdMember is one member of the cluster's etcd.

@@ -13,7 +13,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgrades,shortName=osu
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=7"
 // +kubebuilder:printcolumn:name="Desired",type=string,JSONPath=`.spec['desiredVersion','version']`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -48,17 +48,35 @@ type OSUpgradeList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.desiredVersion) || !has(self.version) || self.desiredVersion == self.version",message="version is another name for desiredVersion, and the two differ; keep one"
 // +kubebuilder:validation:XValidation:rule="has(self.catalog) != has(self.imageURL)",message="set either catalog or imageURL"
 // +kubebuilder:validation:XValidation:rule="has(self.imageURL) == has(self.checksum)",message="imageURL and checksum go together; a catalog holds its own checksums"
-// +kubebuilder:validation:XValidation:rule="!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue('none')) in ['stable', 'latest'])",message="stable and latest need a catalog; with imageURL, name the release's version"
+// +kubebuilder:validation:XValidation:rule="!has(self.imageURL) || (!has(self.desiredVersion) || self.desiredVersion.contains('.')) && (!has(self.version) || self.version.contains('.'))",message="stable and latest need a catalog, as any channel does; with imageURL, name the release's version"
+// +kubebuilder:validation:XValidation:rule="!has(self.follow) || has(self.catalog)",message="follow needs a catalog"
+// +kubebuilder:validation:XValidation:rule="!has(self.healthChecks) || self.healthChecks.all(c, [has(c.workload), has(c.condition), has(c.http)].exists_one(set, set))",message="each health check needs one of workload, condition and http"
 type OSUpgradeSpec struct {
-	// The version to reach: "stable" (the catalog's), "latest" (its highest), or
-	// a version such as v1.36.3-r1. A version without a revision means the
-	// catalog's highest revision of it, and -r0 means the first.
+	// The version to reach: a channel of the catalog such as "stable", "latest"
+	// (its highest), or a version such as v1.36.3-r1. A version without a revision
+	// means the catalog's highest revision of it, and -r0 means the first.
 	DesiredVersion VersionRequest `json:"desiredVersion,omitempty"`
 	// Another name for desiredVersion.
 	Version VersionRequest `json:"version,omitempty"`
-	// The catalog that lists the releases. It is read once, and again when the
-	// version or this field is edited.
+	// The catalog that lists the releases. Without follow it is read once, and
+	// again when the version or this field is edited.
 	Catalog *CatalogSource `json:"catalog,omitempty"`
+
+	// How often to read the catalog again, such as 1h. The upgrade then goes on to
+	// each new version that desiredVersion comes to.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('1s')",message="write a duration of at least 1s, such as 30m or 6h"
+	Follow *metav1.Duration `json:"follow,omitempty"`
+
+	// The name of a Secret in this namespace with the login for the catalog and its
+	// releases: the key token, or the keys username and password. Every node may read it.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	CredentialsSecretRef string `json:"credentialsSecretRef,omitempty"`
+
+	// Where the controller posts each outcome, as JSON.
+	ReportURL URL `json:"reportURL,omitempty"`
 	// The URL of one release file, in place of a catalog. The version must then
 	// be that release's own, with its revision.
 	ImageURL URL `json:"imageURL,omitempty"`
@@ -83,6 +101,9 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) >= duration('3m')",message="write a duration of at least 3m, such as 10m or 1h30m"
 	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
+	// What a trial requires of the workloads.
+	TrialSettings `json:",inline"`
+
 	// How long a node's pods have to be evicted, such as 10m. After that the node
 	// is uncordoned, and the rollout halts.
 	// +kubebuilder:default="10m"
@@ -139,10 +160,10 @@ type Window struct {
 	TimeZone string `json:"timeZone,omitempty"`
 }
 
-// VersionRequest is "stable", "latest" or a version.
+// VersionRequest is a channel, "latest" or a version.
 //
 // +kubebuilder:validation:MaxLength=64
-// +kubebuilder:validation:XValidation:rule="self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')",message="write stable, latest, or a version like v1.36.3 or v1.36.3-r1"
+// +kubebuilder:validation:XValidation:rule="self.matches('^(v|v[-a-z][-a-z0-9]*|[a-uw-z][-a-z0-9]*|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')",message="write stable, latest, or a version like v1.36.3 or v1.36.3-r1, or the name of another channel"
 type VersionRequest = string
 
 // URL is an http or https URL.
@@ -202,6 +223,9 @@ const (
 	ConditionReady       = "Ready"
 	ConditionReconciling = "Reconciling"
 	ConditionStalled     = "Stalled"
+	// ConditionCatalogCurrent is only on an upgrade with follow, and ConditionReported on one with a reportURL.
+	ConditionCatalogCurrent = "CatalogCurrent"
+	ConditionReported       = "Reported"
 )
 
 // OSUpgradeStatus is where a rollout stands.
@@ -222,7 +246,8 @@ type OSUpgradeStatus struct {
 	Message string `json:"message,omitempty"`
 	// Completed and Ready are true when every target node has the version.
 	// Reconciling is true while work or waiting goes on, and Stalled when a
-	// person is needed.
+	// person is needed. CatalogCurrent is false while a followed catalog can't be
+	// read, is refused or is stale, and Reported while reportURL takes no report.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -233,6 +258,42 @@ type OSUpgradeStatus struct {
 	// What was read from the source, kept so that a catalog that changes can't
 	// change a rollout.
 	Resolution *Resolution `json:"resolution,omitempty"`
+
+	// The versions that have failed here or were rolled back. follow skips them
+	// until retry is raised.
+	// +listType=atomic
+	FailedVersions []FailedVersion `json:"failedVersions,omitempty"`
+
+	// The outcomes that reportURL has not taken yet, the oldest first.
+	// +listType=atomic
+	PendingReports []Outcome `json:"pendingReports,omitempty"`
+
+	// What the controller knows of the workloads during a rollout to several nodes.
+	Workloads *RolloutWorkloads `json:"workloads,omitempty"`
+}
+
+// FailedVersion is a version that an upgrade has given up.
+type FailedVersion struct {
+	// The exact version.
+	Version string `json:"version"`
+	// What spec.retry was when it failed.
+	Retry int32 `json:"retry,omitempty"`
+}
+
+// Outcome is how the rollout of one version ended.
+type Outcome struct {
+	// When it ended.
+	Time metav1.Time `json:"time"`
+	// The version, if desiredVersion came to one.
+	Version string `json:"version,omitempty"`
+	// Completed, Failed or Rejected.
+	Phase UpgradePhase `json:"phase"`
+	// The cause, as one word.
+	Reason string `json:"reason"`
+	// The cause, as a sentence.
+	Message string `json:"message"`
+	// The nodes, counted by how far they were.
+	Summary Summary `json:"summary"`
 }
 
 // Summary counts an upgrade's nodes.

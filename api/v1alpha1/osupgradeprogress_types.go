@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:path=osupgradeprogresses,shortName=osup
-// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=6"
+// +kubebuilder:metadata:annotations="monok8s.io/schema-revision=7"
 // +kubebuilder:selectablefield:JSONPath=`.spec.nodeName`
 // +kubebuilder:selectablefield:JSONPath=`.spec.sourceRef.name`
 // +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.nodeName`
@@ -63,6 +63,21 @@ type OSUpgradeProgressSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="write a duration such as 10m"
 	HealthTimeout *metav1.Duration `json:"healthTimeout,omitempty"`
+	// The OSUpgrade's workloadHealth and healthChecks.
+	TrialSettings `json:",inline"`
+
+	// The workloads that were ready before the rollout. Their pods on this node
+	// must be ready in its trial.
+	// +listType=atomic
+	ReadyWorkloads []string `json:"readyWorkloads,omitempty"`
+
+	// The OSUpgrade's credentialsSecretRef.
+	CredentialsSecretRef string `json:"credentialsSecretRef,omitempty"`
+
+	// Tells a node that has committed the release to go back to its previous one,
+	// because the release has broken a workload.
+	GoBack bool `json:"goBack,omitempty"`
+
 	// The OSUpgrade's retry, as it was when the release was set.
 	Retry int32 `json:"retry,omitempty"`
 	// The OSUpgrade's allowDowngrade, as it was when the release was set.
@@ -146,6 +161,9 @@ type OSUpgradeProgressStatus struct {
 	FailureReason string `json:"failureReason,omitempty"`
 	// What the node is doing or waiting for.
 	Message string `json:"message,omitempty"`
+	// During a worker's trial, what a control plane finds for its healthChecks.
+	ClusterChecks *ClusterChecks `json:"clusterChecks,omitempty"`
+
 	// The versions that the node goes through, ending with targetVersion.
 	// +listType=atomic
 	PlannedPath []string `json:"plannedPath,omitempty"`

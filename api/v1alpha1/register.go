@@ -27,7 +27,7 @@ const (
 	// TaintBootstrap keeps pods off a new worker until no upgrade is due there.
 	TaintBootstrap = "monok8s.io/bootstrap"
 	// SchemaRevision is the AnnotationSchemaRevision of Manifests.
-	SchemaRevision = 6
+	SchemaRevision = 7
 	// AnnotationSchemaRevision is a number on each CRD, raised whenever any of
 	// Manifests changes. A node doesn't apply its own over those with a higher one.
 	AnnotationSchemaRevision = "monok8s.io/schema-revision"

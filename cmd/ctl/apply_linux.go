@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/upgrade"
@@ -26,7 +27,7 @@ func newUpgradeApplyCommand() *cobra.Command {
 		"the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
 	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false,
 		"allow a lower version of the same Kubernetes minor")
-	force := addTrialFlags(cmd, &order)
+	options := addTrialFlags(cmd, &order)
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		order.Source, order.Profile = args[0], image.Profile(*profile)
@@ -34,7 +35,7 @@ func newUpgradeApplyCommand() *cobra.Command {
 			return usagef("%w", err)
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Staging")
-		attempt, err := local.This().Upgrade(cmd.Context(), order, *force, bar.update)
+		attempt, err := local.This().Upgrade(cmd.Context(), order, *options, bar.update)
 		bar.done()
 		if err != nil {
 			return usageOfOrder(err)
@@ -59,11 +60,21 @@ func printAttempt(cmd *cobra.Command, out *output, attempt upgrade.Attempt) erro
 	})
 }
 
-func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) (force *bool) {
+func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) *local.TrialOptions {
+	options := new(local.TrialOptions)
 	cmd.Flags().DurationVar(&order.HealthTimeout, "health-timeout", upgrade.DefaultHealthTimeout,
 		"how long the release has to prove healthy")
-	return cmd.Flags().Bool("force", false,
+	cmd.Flags().BoolVar(&options.Force, "force", false,
 		"don't wait for a turn: skip the drain, and the checks of etcd's quorum and of other nodes' versions")
+	cmd.Flags().Func("workload-health", "`Require` (default) or Ignore: whether a broken workload fails the trial",
+		func(value string) error {
+			options.WorkloadHealth = v1alpha1.WorkloadHealth(value)
+			if options.WorkloadHealth != v1alpha1.WorkloadsRequired && options.WorkloadHealth != v1alpha1.WorkloadsIgnored {
+				return errors.New("write Require or Ignore")
+			}
+			return nil
+		})
+	return options
 }
 
 // usageOfOrder turns an error that another flag would fix into a usage error.

@@ -17,8 +17,11 @@ metadata:
   name: %q
   namespace: kube-system
 spec:
-  # stable (the catalog's), latest (its highest), or a version such as v1.36.3-r1.
+  # A channel such as stable, latest (the catalog's highest), or a version such as v1.36.3-r1.
   desiredVersion: stable
+
+  # Read the catalog again this often, and go on to each new version.
+  # follow: 1h
 
   # One of url, inline and configMapRef.
   catalog:

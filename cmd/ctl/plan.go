@@ -20,7 +20,7 @@ type planResult struct {
 }
 
 func newUpgradePlan() *cobra.Command {
-	var file, from, to, board string
+	var file, from, to, board, clusterID string
 	cmd := &cobra.Command{
 		Use:     "plan --catalog FILE --from VERSION --to VERSION",
 		Short:   "Print the hops from one version to another",
@@ -29,7 +29,9 @@ func newUpgradePlan() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&file, "catalog", "", "the catalog `file`")
 	cmd.Flags().StringVar(&from, "from", "", "the `version` that the node has")
-	cmd.Flags().StringVar(&to, "to", "", "stable, latest or a `version`")
+	cmd.Flags().StringVar(&to, "to", "", "a channel such as stable, latest, or a `version`")
+	cmd.Flags().StringVar(&clusterID, "cluster-id", "",
+		"the `UID` of a cluster's namespace kube-system, for a channel that offers a version to some")
 	cmd.Flags().StringVar(&board, "board", "", "use only the releases that fit the board of this `name`")
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -40,14 +42,14 @@ func newUpgradePlan() *cobra.Command {
 		if result.From, err = version.Parse(from); err != nil {
 			return usagef("--from: %w", err)
 		}
-		if _, err := version.Parse(to); err != nil && to != "stable" && to != "latest" {
-			return usagef("--to: %w, or stable or latest", err)
+		if _, err := version.Parse(to); err != nil && catalog.CheckChannel(to) != nil && to != "latest" {
+			return usagef("--to: %w, or a channel or latest", err)
 		}
 		source, err := catalog.ReadFile(file)
 		if err != nil {
 			return err
 		}
-		if result.To, err = source.Resolve(to); err != nil {
+		if result.To, err = source.Resolve(to, clusterID); err != nil {
 			return err
 		}
 		if board != "" {

@@ -21,9 +21,9 @@ it fails. During a trial, this ends the trial.`,
 	}
 	out := addOutputFlag(cmd)
 	var order upgrade.Order
-	force := addTrialFlags(cmd, &order)
+	options := addTrialFlags(cmd, &order)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		attempt, err := local.This().Rollback(cmd.Context(), order, *force)
+		attempt, err := local.This().Rollback(cmd.Context(), order, *options)
 		if err != nil {
 			return usageOfOrder(err)
 		}

@@ -143,6 +143,7 @@ func newVMDemo() *cobra.Command {
 	flags.StringVar(&opts.Image, "image", "", "release `file` to upgrade to")
 	flags.StringVar(&opts.Kubectl, "kubectl", "", "the kubectl `program` (default: the one beside ctl, or on the PATH)")
 	flags.StringVar(&opts.Kubeconfig, "kubeconfig", defaultVMKubeconfig, "the `file` that vm up wrote")
+	flags.BoolVar(&opts.ExpectFallback, "expect-fallback", false, "the release is broken: succeed if the node goes back")
 	flags.DurationVar(&timeout, "timeout", time.Hour, "how long to wait for the upgrade's end")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if opts.Image == "" {

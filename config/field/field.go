@@ -29,6 +29,14 @@ const (
 	NodeTaints           Path = "spec.nodeTaints"
 	KubernetesVersion    Path = "spec.kubernetesVersion"
 
+	CatalogURL    Path = "spec.updates.catalogURL"
+	Channel       Path = "spec.updates.channel"
+	Follow        Path = "spec.updates.follow"
+	Window        Path = "spec.updates.window"
+	HealthTimeout Path = "spec.updates.healthTimeout"
+	ReportURL     Path = "spec.updates.reportURL"
+	CatalogLogin  Path = "spec.updates.catalogLogin"
+
 	ManagementIface       Path = "spec.network.managementIface"
 	ManagementMAC         Path = "spec.network.managementMAC"
 	ManagementVLAN        Path = "spec.network.managementVLAN"

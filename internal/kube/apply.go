@@ -85,14 +85,33 @@ func (c *Client) applyRequest(location string, object Object, manager string) *r
 
 // CheckApply returns nil if ApplyObject would succeed. It changes nothing.
 func (c *Client) CheckApply(ctx context.Context, object Object, manager string) error {
+	_, err := c.PreviewApply(ctx, object, manager)
+	return err
+}
+
+// PreviewApply returns the JSON of the object as ApplyObject would leave it. It changes nothing.
+func (c *Client) PreviewApply(ctx context.Context, object Object, manager string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
 	collection, err := c.collection(ctx, object.Ref)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request := c.applyRequest(path.Join(collection, object.Name), object, manager)
-	return request.Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
+	result := request.Param("dryRun", metav1.DryRunAll).Do(ctx)
+	body, _ := result.Raw() // Error returns the same failure, with the server's message.
+	return body, result.Error()
+}
+
+// MergePatch changes an object. A missing object is not an error.
+func (c *Client) MergePatch(ctx context.Context, ref Ref, patch []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	location, err := c.locate(ctx, ref)
+	if err == nil {
+		err = c.core.Patch(types.MergePatchType).AbsPath(location).Body(patch).Do(ctx).Error()
+	}
+	return ignoreNotFound(err)
 }
 
 // CheckCreate returns nil if the server would accept the object, apart from a name
@@ -113,18 +132,27 @@ func (c *Client) CheckCreate(ctx context.Context, object Object) error {
 	return err
 }
 
-// Metadata reads an object through any version that serves its kind. It returns
-// nil if there is no such object, or no such kind.
-func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+// Read reads an object through any version that serves its kind. It returns nil if there is no such object, or no
+// such kind.
+func Read[T any](ctx context.Context, c *Client, ref Ref) (*T, error) {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
-	var live metav1.PartialObjectMetadata
+	live := new(T)
 	location, err := c.locate(ctx, ref)
 	if err == nil {
-		err = c.getJSON(ctx, location, &live)
+		err = c.getJSON(ctx, location, live)
 	}
 	if err != nil {
 		return nil, ignoreNotFound(err)
+	}
+	return live, nil
+}
+
+// Metadata is Read for an object's metadata.
+func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+	live, err := Read[metav1.PartialObjectMetadata](ctx, c, ref)
+	if live == nil {
+		return nil, err
 	}
 	return &live.ObjectMeta, nil
 }

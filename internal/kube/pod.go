@@ -1,9 +1,12 @@
 package kube
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // IsReady reports whether a pod is ready, and not being deleted.
@@ -16,4 +19,22 @@ func IsReady(pod *corev1.Pod) bool {
 // HasEnded reports whether a pod will never run again.
 func HasEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// AllPods lists the pods of all namespaces.
+func (c *Client) AllPods(ctx context.Context) ([]corev1.Pod, error) { return c.listPods(ctx, "") }
+
+// PodsOn lists the pods that are bound to a node.
+func (c *Client) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	return c.listPods(ctx, "spec.nodeName="+node)
+}
+
+func (c *Client) listPods(ctx context.Context, fieldSelector string) ([]corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	pods, err := c.Pods("").List(ctx, metav1.ListOptions{FieldSelector: fieldSelector})
+	if err != nil {
+		return nil, err
+	}
+	return pods.Items, nil
 }

@@ -39,6 +39,7 @@ const (
 const (
 	State        = "/var/lib/monok8s"
 	Journals     = State + "/journal"
+	Baseline     = State + "/baseline.json" // what worked before the last trial
 	Images       = State + "/images"
 	Clock        = State + "/clock.json"
 	SpareRoom    = State + "/spare-room"

@@ -23,6 +23,8 @@ type Verdict struct {
 	Error string `json:"error,omitempty"`
 	// Needs names another object of the set, without which the server can't check this one.
 	Needs string `json:"needs,omitempty"`
+
+	cause error // of Error
 }
 
 // Check asks an API server whether it would accept each object, and changes nothing. An object whose namespace the
@@ -44,7 +46,7 @@ func (s Set) Check(ctx context.Context, client *kube.Client) ([]Verdict, error) 
 		}
 		if err := check(ctx, client, o.Object, live); err != nil {
 			if verdict.Needs = s.missingFor(o.Ref, err); verdict.Needs == "" {
-				verdict.Error = err.Error()
+				verdict.Error, verdict.cause = err.Error(), err
 			}
 		}
 		verdicts = append(verdicts, verdict)

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,10 @@ type inventory struct {
 	Objects []entry `json:"objects"`
 	// Dropped are the objects that the set no longer has, and that have yet to be deleted.
 	Dropped []kube.Ref `json:"dropped,omitempty"`
+	// Trial is set while Set is on trial. A release that doesn't know the field applies its own set again.
+	Trial *Trial `json:"trial,omitempty"`
+	// Failure is why a later set than this one was undone.
+	Failure *Failure `json:"failure,omitempty"`
 }
 
 type entry struct {
@@ -47,12 +52,10 @@ func identify(ref kube.Ref) identity {
 
 // toward returns the inventory for objects, with an entry for each in their order.
 func (old inventory) toward(objects []object) inventory {
-	next, hash, wanted := inventory{Version: inventoryVersion}, sha256.New(), map[identity]bool{}
+	next, wanted := inventory{Version: inventoryVersion, Set: digestOf(objects)}, map[identity]bool{}
 	for _, o := range objects {
-		hash.Write(o.JSON)
 		wanted[identify(o.Ref)] = true
 	}
-	next.Set = fmt.Sprintf("sha256:%x", hash.Sum(nil))
 	applied := map[identity]bool{}
 	var known []kube.Ref
 	for _, e := range old.Objects {
@@ -68,6 +71,24 @@ func (old inventory) toward(objects []object) inventory {
 		}
 	}
 	return next
+}
+
+func digestOf(objects []object) string {
+	hash := sha256.New()
+	for _, o := range objects {
+		hash.Write(o.JSON)
+	}
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
+}
+
+// has reports whether the inventory is that of the objects. Without a ConfigMap, it is that of none.
+func (old inventory) has(objects []object) bool {
+	return cmp.Or(old.Set, digestOf(nil)) == digestOf(objects)
+}
+
+// index returns where an object is in Objects, or -1.
+func (old inventory) index(ref kube.Ref) int {
+	return slices.IndexFunc(old.Objects, func(e entry) bool { return same(e.Ref, ref) })
 }
 
 func parseInventory(text string) (inventory, error) {
@@ -116,7 +137,7 @@ func (r *record) save(ctx context.Context, i inventory) error {
 		return err
 	}
 	configMaps, data := r.client.ConfigMaps(r.namespace), map[string]string{inventoryKey: string(text)}
-	switch empty := len(i.Objects)+len(i.Dropped) == 0; {
+	switch empty := len(i.Objects)+len(i.Dropped) == 0 && i.Trial == nil && i.Failure == nil; {
 	case empty && r.stored == nil:
 	case empty:
 		r.stored, err = nil, configMaps.Delete(ctx, inventoryName, metav1.DeleteOptions{})

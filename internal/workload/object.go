@@ -69,14 +69,7 @@ func mayReplace(groupKind string, live *metav1.ObjectMeta) bool {
 
 // put applies one object, and replaces it if the change can't be made in place.
 func put(ctx context.Context, client *kube.Client, o kube.Object) error {
-	live, err := awaitDeletion(ctx, client, o.Ref)
-	if err != nil {
-		return err
-	}
-	if o.JSON, err = prepare(o.JSON, live == nil || isOurs(live)); err != nil {
-		return err
-	}
-	err = client.ApplyObject(ctx, o, fieldManager)
+	live, err := update(ctx, client, &o)
 	if !refusesAField(err) || !mayReplace(o.GroupKind(), live) {
 		return err
 	}
@@ -92,6 +85,17 @@ func put(ctx context.Context, client *kube.Client, o kube.Object) error {
 		return err
 	}
 	return client.ApplyObject(ctx, o, fieldManager)
+}
+
+// update prepares an object and applies it in place. It returns the metadata from before, or nil.
+func update(ctx context.Context, client *kube.Client, o *kube.Object) (live *metav1.ObjectMeta, err error) {
+	if live, err = awaitDeletion(ctx, client, o.Ref); err != nil {
+		return nil, err
+	}
+	if o.JSON, err = prepare(o.JSON, live == nil || isOurs(live)); err != nil {
+		return nil, err
+	}
+	return live, client.ApplyObject(ctx, *o, fieldManager)
 }
 
 // awaitDeletion returns an object's metadata, or nil if there is no object. It waits while the object is terminating,

@@ -72,13 +72,7 @@ func (c *Connection) OwnPods(ctx context.Context) ([]corev1.Pod, error) {
 	if c.Own() == nil {
 		return nil, errors.New("the node has not reached its cluster yet")
 	}
-	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
-	defer cancel()
-	pods, err := c.Own().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeName()})
-	if err != nil {
-		return nil, err
-	}
-	return pods.Items, nil
+	return c.Own().PodsOn(ctx, c.NodeName())
 }
 
 // DeleteOwnPod deletes the pod of this node that has a UID, if there is one, with a second of grace.

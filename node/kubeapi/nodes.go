@@ -5,6 +5,7 @@ package kubeapi
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,6 +54,20 @@ func (n *Nodes) Watch(ctx context.Context) error {
 
 // All returns the Nodes, in no order. The caller must not change them.
 func (n *Nodes) All() []*corev1.Node { return kube.Cached[*corev1.Node](n.informer) }
+
+// IsControlPlane reports whether the cluster has a control plane of that name.
+func (n *Nodes) IsControlPlane(name string) bool {
+	node, found := kube.Lookup[*corev1.Node](n.informer, "", name)
+	return found && kube.IsControlPlane(node)
+}
+
+// IsFirstControlPlane reports whether no control plane that is up has a name before this node's. It picks the one for
+// work that is safe to repeat, and only wasteful to do twice.
+func (n *Nodes) IsFirstControlPlane() bool {
+	return !slices.ContainsFunc(n.All(), func(node *corev1.Node) bool {
+		return kube.IsControlPlane(node) && !kube.IsDown(node) && node.Name < n.API.NodeName()
+	})
+}
 
 // OwnAnnotation returns an annotation of this node's Node, or "" if either is missing.
 func (n *Nodes) OwnAnnotation(key string) string {

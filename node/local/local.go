@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -39,13 +40,14 @@ type Node struct {
 	Reboot         func() error
 	Tools          kubeadm.Tools
 	ConnectRuntime func(endpoint, node string) (containers.Client, error)
+	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // This returns the machine that this process runs on.
 func This() Node {
 	return Node{
 		Root: "/", Uptime: uptime.Now, Reboot: boot.Reboot,
-		Tools: kubeadm.SystemTools(), ConnectRuntime: containers.Connect,
+		Tools: kubeadm.SystemTools(), ConnectRuntime: containers.Connect, Dial: new(net.Dialer).DialContext,
 	}
 }
 

@@ -102,7 +102,7 @@ func TestAPatchDoesNotConfirmAConfigThatIsBeingTried(t *testing.T) {
 
 func TestATrialTooShortToPassIsRefused(t *testing.T) {
 	node := nodetest.Install(t, nodetest.Options{}).Local()
-	_, err := node.Upgrade(t.Context(), upgrade.Order{HealthTimeout: time.Minute}, false, nil)
+	_, err := node.Upgrade(t.Context(), upgrade.Order{HealthTimeout: time.Minute}, local.TrialOptions{}, nil)
 	assert.ErrorIs(t, err, local.ErrHealthTimeout)
 }
 

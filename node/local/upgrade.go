@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/outbound"
@@ -19,6 +20,7 @@ import (
 	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
 )
@@ -26,16 +28,23 @@ import (
 // ErrHealthTimeout is in the error for a trial that is too short to pass.
 var ErrHealthTimeout = errors.New("the health timeout is too short")
 
+// TrialOptions are those of an upgrade or a rollback by hand.
+type TrialOptions struct {
+	// Force skips the wait for a turn.
+	Force          bool
+	WorkloadHealth v1alpha1.WorkloadHealth
+}
+
 // Upgrade stages a release, puts it on trial, and asks init to reboot. It leaves the last two to the agent if the
-// release has another Kubernetes, or if the node is one of several and must wait for its turn. force skips that wait.
+// release has another Kubernetes, or if the node is one of several and must wait for its turn.
 func (n Node) Upgrade(
-	ctx context.Context, order upgrade.Order, force bool, progress func(image.Progress),
+	ctx context.Context, order upgrade.Order, options TrialOptions, progress func(image.Progress),
 ) (upgrade.Attempt, error) {
 	info, err := n.acceptOrder(&order)
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
-	queue, err := needsTurn(ctx, info, force)
+	queue, err := needsTurn(ctx, info, options.Force)
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
@@ -51,11 +60,11 @@ func (n Node) Upgrade(
 	if err := updater.Stage(ctx, order, progress); err != nil {
 		return upgrade.Attempt{}, err
 	}
-	return beginTrial(ctx, info, order, queue)
+	return n.beginTrial(ctx, info, order, options, queue)
 }
 
 // Rollback ends the running trial, or else puts the previous release on trial. Then it asks init to reboot.
-func (n Node) Rollback(ctx context.Context, order upgrade.Order, force bool) (upgrade.Attempt, error) {
+func (n Node) Rollback(ctx context.Context, order upgrade.Order, options TrialOptions) (upgrade.Attempt, error) {
 	info, err := n.acceptOrder(&order)
 	if err != nil {
 		return upgrade.Attempt{}, err
@@ -67,14 +76,14 @@ func (n Node) Rollback(ctx context.Context, order upgrade.Order, force bool) (up
 		}
 		return reboot(info)
 	}
-	queue, err := needsTurn(ctx, info, force)
+	queue, err := needsTurn(ctx, info, options.Force)
 	if err != nil {
 		return upgrade.Attempt{}, err
 	}
 	if err := updater.StagePrevious(ctx, order); err != nil {
 		return upgrade.Attempt{}, err
 	}
-	return beginTrial(ctx, info, order, queue)
+	return n.beginTrial(ctx, info, order, options, queue)
 }
 
 // acceptOrder marks an order as one given by hand, and checks that this node can take it.
@@ -123,8 +132,14 @@ func countNodes(ctx context.Context, info host.Info) (int, error) {
 	return len(nodes.Items), nil
 }
 
-func beginTrial(ctx context.Context, info host.Info, order upgrade.Order, queue bool) (upgrade.Attempt, error) {
-	updater := info.Updater()
+func (n Node) beginTrial(
+	ctx context.Context, info host.Info, order upgrade.Order, options TrialOptions, queue bool,
+) (upgrade.Attempt, error) {
+	updater, requirements := info.Updater(), baseline.Requirements{Source: order.Source}
+	requirements.WorkloadHealth = options.WorkloadHealth
+	if err := n.baselineNode(ctx, info).Record(ctx, order.Key, &requirements); err != nil {
+		return upgrade.Attempt{}, err
+	}
 	if queue {
 		if err := updater.Queue(ctx, order); err != nil {
 			return upgrade.Attempt{}, err
@@ -137,6 +152,30 @@ func beginTrial(ctx context.Context, info host.Info, order upgrade.Order, queue 
 		return updater.Attempt()
 	}
 	return reboot(info)
+}
+
+// baselineNode leaves out whatever the node lacks, because a broken node must be able to take the release that mends it.
+func (n Node) baselineNode(ctx context.Context, info host.Info) baseline.Node {
+	node := baseline.Node{Info: info, Dial: n.Dial}
+	if inForce, err := info.ReadConfig(); err == nil {
+		node.Spec, node.Namespace = inForce.Spec, inForce.Namespace
+	}
+	if report, err := status.Fetch(ctx, info.Path(paths.StatusSocket)); err == nil {
+		node.Address = linkOf(report.Network).Address.Addr().String()
+	}
+	m, err := n.member(ctx)
+	if err != nil {
+		return node
+	}
+	runtime, runtimeErr := n.ConnectRuntime(m.cluster.Spec.ContainerRuntimeEndpoint, m.cluster.Spec.NodeName)
+	own, ownErr := m.cluster.API().Kubelet()
+	if runtimeErr == nil && ownErr == nil {
+		node.Spec, node.Own, node.Runtime = m.cluster.Spec, own, runtime
+		if !m.cluster.IsWorker() {
+			node.Admin, _ = m.cluster.API().Admin() // Without it, the node sees only its own pods.
+		}
+	}
+	return node
 }
 
 func reboot(info host.Info) (upgrade.Attempt, error) {

@@ -225,6 +225,7 @@ func (m *Machine) Info() host.Info {
 func (m *Machine) Local() local.Node {
 	return local.Node{
 		Root: m.Root, Uptime: m.uptime, Reboot: m.reboot, Tools: m.Kubernetes.Tools(), ConnectRuntime: m.Runtime.Connect,
+		Dial: m.Dial,
 	}
 }
 

@@ -45,6 +45,7 @@ type Publisher struct {
 	API         *kubeapi.Connection
 	Report      func() status.Report
 	EtcdMembers func() []v1alpha1.EtcdMember
+	Manifests   func() *v1alpha1.ManifestsStatus
 
 	installID string
 	// These are of the task's last success.
@@ -159,7 +160,7 @@ func (p *Publisher) statusOf(
 	}
 	if members := p.EtcdMembers(); members != nil {
 		next.ControlPlane = v1alpha1.ControlPlaneStatus{
-			Version: p.Host.State().ControlPlaneVersion().String(), EtcdMembers: members,
+			Version: p.Host.State().ControlPlaneVersion().String(), EtcdMembers: members, Manifests: p.Manifests(),
 		}
 		if to := p.Cluster().Upgrade().UpgradedTo(); !to.IsZero() {
 			next.ControlPlane.UpgradedTo = to.String()

@@ -11,6 +11,7 @@ import (
 
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -23,6 +24,7 @@ type BootState struct {
 	Damaged func() bool
 	// StepsFail reports whether a boot step is failing after its grace.
 	StepsFail func() bool
+	Node      func() baseline.Node
 }
 
 // Read is the step that records how the last upgrade ended. It reboots if another slot should be running.
@@ -81,6 +83,11 @@ func (b *BootState) Booted() {
 	}
 	armed := false
 	b.Host.Tasks.Start("starting the second trial", func(ctx context.Context) (err error) {
+		if attempt, _ := b.Host.Updater().Attempt(); attempt.AwaitsSecondTrial() { // ArmSecondTrial reports an error.
+			if err := b.Node().Record(ctx, attempt.Order, nil); err != nil {
+				return err
+			}
+		}
 		if !armed {
 			if armed, err = b.Host.Updater().ArmSecondTrial(ctx); !armed {
 				return err

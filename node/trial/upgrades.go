@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/upgrade/agent"
 	"monok8s.io/monok8s/upgrade/rollout"
 )
@@ -25,13 +27,16 @@ type Upgrades struct {
 	API            *kubeapi.Connection
 	MayGoDown      func(context.Context) error
 	GatewayAnswers func(context.Context) bool
+	Node           func() baseline.Node
 }
 
 // Start is the step that starts them, in place of any that run with older settings.
 func (u *Upgrades) Start(ctx context.Context) (err error) {
 	cluster, updater := u.Cluster(), u.Host.Updater()
 	// This comes before the upgrade agent can report a rollback as final.
-	if err := updater.GrantRetry(ctx, u.Host.Uptime()+healthyFor); err != nil {
+	attempt, _ := updater.Attempt() // GrantRetry reports an error.
+	reachesSource := func() bool { return u.Node().ReachesSources(ctx, attempt.Order) }
+	if err := updater.GrantRetry(ctx, u.Host.Uptime()+healthyFor, reachesSource); err != nil {
 		return err
 	}
 	if err := cluster.Root.Journal().AfterRestore(func() error { return u.pauseAll(ctx) }); err != nil {
@@ -55,11 +60,28 @@ func (u *Upgrades) Start(ctx context.Context) (err error) {
 	}
 	upgradeAgent := &agent.Agent{
 		Updater: updater, Client: u.API.Own(), Node: cluster.Spec.NodeName, TakesOrders: *cluster.Spec.EnableControlAgent,
-		MayGoDown: u.MayGoDown, GatewayAnswers: u.GatewayAnswers, Reboot: u.Host.SwitchSlots,
+		MayGoDown: u.MayGoDown, GatewayAnswers: u.GatewayAnswers, RecordBaseline: u.recordBaseline,
+		Reboot:         u.Host.SwitchSlots,
 		ReportDownload: func(err error) { u.Host.Tasks.Report("the download", err) },
 	}
 	u.Host.Tasks.Start("the upgrade agent", upgradeAgent.Run)
 	return nil
+}
+
+func (u *Upgrades) recordBaseline(ctx context.Context, order string, p *v1alpha1.OSUpgradeProgress) error {
+	var requirements *baseline.Requirements
+	if p != nil {
+		requirements = &baseline.Requirements{
+			TrialSettings: p.Spec.TrialSettings, Source: p.Spec.Release.URL, ReadyWorkloads: p.Spec.ReadyWorkloads,
+			Progress: kube.Ref{
+				APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgradeProgress", Namespace: p.Namespace, Name: p.Name,
+			},
+		}
+	}
+	u.Host.Say("Noting what works before the upgrade")
+	err := u.Node().Record(ctx, order, requirements)
+	u.Host.Tasks.Report("starting the upgrade", err)
+	return err
 }
 
 // pauseAll is for a restored cluster, whose objects may order the very upgrade that the restore was to escape.

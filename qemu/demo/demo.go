@@ -23,6 +23,8 @@ import (
 type Options struct {
 	// Image is the release file to upgrade to.
 	Image string
+	// ExpectFallback is for a broken release. Run then succeeds only if the node goes back.
+	ExpectFallback bool
 	// Kubectl is the program, and Kubeconfig an admin's credentials for the node.
 	Kubectl, Kubeconfig string
 	// Out gets the kubectl commands and their output. Progress gets the node's
@@ -64,7 +66,7 @@ func Run(ctx context.Context, vm *qemu.VM, opts Options) error {
 		defer close(relayed)
 		stop(relayConsole(ctx, vm, opts.Progress))
 	}()
-	err = k.upgrade(ctx, manifest(release, url))
+	err = k.upgrade(ctx, manifest(release, url, opts.ExpectFallback))
 	stop(nil)
 	<-relayed
 	switch cause := context.Cause(ctx); {
@@ -91,7 +93,11 @@ func serve(address, path string) (*http.Server, error) {
 
 // manifest returns the OSUpgrade. It uses a catalog, because only a catalog carries the index's checksum, which lets
 // the node fetch only the chunks that it lacks.
-func manifest(release image.Info, url string) string {
+func manifest(release image.Info, url string, expectFallback bool) string {
+	healthTimeout := "20m"
+	if expectFallback {
+		healthTimeout = "8m" // All of it is spent waiting.
+	}
 	return fmt.Sprintf(`apiVersion: monok8s.io/v1alpha1
 kind: OSUpgrade
 metadata:
@@ -99,7 +105,7 @@ metadata:
   namespace: %s
 spec:
   desiredVersion: %s
-  healthTimeout: 20m # An emulated control plane is slow to start.
+  healthTimeout: %[7]s # An emulated control plane is slow to start.
   catalog:
     inline: |
       images:
@@ -107,7 +113,7 @@ spec:
           url: %s
           checksum: %s
           indexChecksum: %s
-`, name, namespace, release.Version, url, release.Checksum, release.IndexChecksum)
+`, name, namespace, release.Version, url, release.Checksum, release.IndexChecksum, healthTimeout)
 }
 
 var (

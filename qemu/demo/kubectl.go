@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -107,9 +108,15 @@ func (k kubectl) follow(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			if done, err := now.outcome(); err != nil {
+			switch done, err := now.outcome(); {
+			case k.ExpectFallback && now.wentBack():
+				fmt.Fprintf(k.Out, "\nThe node went back after %s. %s\n", time.Since(start).Round(time.Second), now.causes())
+				return nil
+			case err != nil:
 				return err
-			} else if done {
+			case done && k.ExpectFallback:
+				return errors.New("the node has committed the release, and was expected to go back")
+			case done:
 				fmt.Fprintf(k.Out, "\nCompleted after %s. %s\n", time.Since(start).Round(time.Second), now.summary())
 				return nil
 			}

@@ -53,6 +53,8 @@ func (v view) failed() bool {
 	return v.phase() == v1alpha1.UpgradeFailed || v.phase() == v1alpha1.UpgradeRejected
 }
 
+func (v view) wentBack() bool { return v.failed() && strings.Contains(v.causes(), " rolled back: ") }
+
 func (v view) phases() string {
 	phases := string(v.phase())
 	for _, node := range v.nodes {

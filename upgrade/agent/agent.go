@@ -5,6 +5,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -36,6 +38,8 @@ type Agent struct {
 	MayGoDown func(context.Context) error
 	// GatewayAnswers reports whether the gateway answers now. If it does, it must also answer during the trial.
 	GatewayAnswers func(context.Context) bool
+	// RecordBaseline notes all else that works now. The progress object is nil for a manual upgrade.
+	RecordBaseline func(ctx context.Context, key string, p *v1alpha1.OSUpgradeProgress) error
 	Reboot         func() error
 	// ReportDownload is given the reason why a download waits, and nil when it no longer does.
 	ReportDownload func(error)
@@ -101,12 +105,18 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 		a.stopJobUnless("")
 		return a.awaitTurn(ctx, attempt)
 	}
+	if p := sentBack(objects, attempt); p != nil {
+		return a.goBack(ctx, p, attempt)
+	}
 	p := pick(objects, attempt)
 	if p == nil {
 		a.stopJobUnless("")
 		return a.syncAnnotations(ctx, attempt.InProgress(), "")
 	}
 	order, invalid := orderOf(p)
+	order.Login = func(ctx context.Context) (outbound.Login, error) {
+		return a.Client.Login(ctx, p.Namespace, p.Spec.CredentialsSecretRef)
+	}
 	f := facts{
 		order: order, refusal: cmp.Or(upgrade.Off(a.Updater.Boot), invalid), turn: p.Spec.Turn, drain: p.Spec.Drain,
 		slot: a.Updater.Boot.Slot, running: a.Updater.Boot.Manifest.Version, trial: a.Updater.Trial(), attempt: attempt,
@@ -134,7 +144,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 	case stage:
 		a.job = startJob(ctx, a.Updater, order, serverRetry, a.ReportDownload)
 	case begin:
-		return a.begin(ctx, order)
+		return a.begin(ctx, order, p)
 	case wait:
 	}
 	return nil
@@ -149,7 +159,28 @@ func (a *Agent) stopJobUnless(key string) (kept bool) {
 	return a.job != nil
 }
 
-func (a *Agent) begin(ctx context.Context, order upgrade.Order) error {
+// goBack does what `ctl rollback` does. If the node can't, it says why in the status, and stays as it is.
+func (a *Agent) goBack(ctx context.Context, p *v1alpha1.OSUpgradeProgress, attempt upgrade.Attempt) error {
+	order, _ := orderOf(p) // The order has been carried out, so it is valid.
+	order.Key, order.ByHand = backPrefix+order.Key, true
+	status := p.Status
+	status.FailureReason = attempt.String()
+	if attempt.Phase == upgrade.Committed || attempt.Phase == upgrade.Staged {
+		err := a.Updater.StagePrevious(ctx, order)
+		if err == nil {
+			return a.Updater.Queue(ctx, order)
+		} else if errors.Is(err, upgrade.ErrBusy) {
+			return err
+		}
+		status.FailureReason = upgrade.ReasonOf(err)
+	}
+	return a.report(ctx, p, status, false)
+}
+
+func (a *Agent) begin(ctx context.Context, order upgrade.Order, p *v1alpha1.OSUpgradeProgress) error {
+	if err := a.RecordBaseline(ctx, order.Key, p); err != nil {
+		return err
+	}
 	if reboot, err := a.Updater.Begin(ctx, order, a.GatewayAnswers(ctx)); !reboot {
 		return err
 	}

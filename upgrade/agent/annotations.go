@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,8 +42,9 @@ func (a *Agent) syncAnnotations(ctx context.Context, upgrading bool, request str
 
 // awaitTurn requests a turn for a queued manual upgrade, and begins the upgrade once the turn is granted.
 func (a *Agent) awaitTurn(ctx context.Context, attempt upgrade.Attempt) error {
-	if err := a.syncAnnotations(ctx, false,
-		turn.Requested.Text(turn.Request{Key: attempt.Order, Version: attempt.Version})); err != nil {
+	request := turn.Request{Key: attempt.Order, Version: attempt.Version}
+	request.Urgent = strings.HasPrefix(attempt.Order, backPrefix)
+	if err := a.syncAnnotations(ctx, false, turn.Requested.Text(request)); err != nil {
 		return err
 	}
 	call, cancel := context.WithTimeout(ctx, apiTimeout)
@@ -71,7 +73,7 @@ func (a *Agent) awaitTurn(ctx context.Context, attempt upgrade.Attempt) error {
 		if _, err := kube.Change(call, a.Client.Nodes(), node, begun); err != nil {
 			return err
 		}
-		return a.begin(ctx, upgrade.Order{Key: attempt.Order, HealthTimeout: attempt.HealthTimeout()})
+		return a.begin(ctx, upgrade.Order{Key: attempt.Order, HealthTimeout: attempt.HealthTimeout()}, nil)
 	case answer.Key == attempt.Order:
 		next.Reason = "waits for its turn: " + answer.Message
 	}

@@ -69,3 +69,21 @@ func pick(all []*v1alpha1.OSUpgradeProgress, attempt upgrade.Attempt) *v1alpha1.
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
 }
+
+// backPrefix turns an order's key into that of the way back from its release.
+const backPrefix = "back-"
+
+// sentBack returns the object that tells the node to leave its last release, if there is something to do about it: to
+// set out, also after a crash in the middle of that, or to report that the way back has failed.
+func sentBack(all []*v1alpha1.OSUpgradeProgress, attempt upgrade.Attempt) *v1alpha1.OSUpgradeProgress {
+	for _, p := range all {
+		if !p.Spec.GoBack || p.Spec.Release == nil || p.Status.FailureReason != "" || attempt.InProgress() {
+			continue
+		}
+		if committed := attempt.Phase == upgrade.Committed; committed && attempt.Order == keyOf(p) ||
+			!committed && attempt.Order == backPrefix+keyOf(p) {
+			return p
+		}
+	}
+	return nil
+}

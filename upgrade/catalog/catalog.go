@@ -19,6 +19,9 @@ type Catalog struct {
 	// ask for different things. It may be empty.
 	Stable string
 	Images []Image
+	Publishing
+	// signed is the text that the signature covers.
+	signed []byte
 }
 
 // Image is one release file.

@@ -41,6 +41,14 @@ func Parse(name string, data []byte) (Catalog, error) {
 	if len(p.errors) > 0 {
 		return Catalog{}, errors.Join(p.errors...)
 	}
+	text, _ := textfile.Decode(data) // parseYAML has decoded it once.
+	_, publishing, signed := splitText(text)
+	if catalog.Publishing, err = parsePublishing(publishing); err != nil {
+		return Catalog{}, fmt.Errorf("%s: the lines that start with %s: %w", name, strings.TrimSpace(linePrefix), err)
+	}
+	if catalog.Signature != nil {
+		catalog.signed = signed
+	}
 	return catalog, nil
 }
 

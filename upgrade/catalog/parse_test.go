@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -113,19 +114,19 @@ func TestFetch(t *testing.T) {
 	server := httptest.NewServer(mux)
 	defer server.Close()
 
-	c, err := Fetch(t.Context(), server.URL+"/os/catalog.yaml")
+	c, err := (&Remote{URL: server.URL + "/os/catalog.yaml"}).Fetch(t.Context(), outbound.Login{})
 	require.NoError(t, err)
 	assert.Equal(t, server.URL+"/os/v1.36.3.img.zst", c.Images[0].URL)
 
-	_, err = Fetch(t.Context(), server.URL+"/missing?token=secret")
+	_, err = (&Remote{URL: server.URL + "/missing?token=secret"}).Fetch(t.Context(), outbound.Login{})
 	assert.EqualError(t, err, "fetch "+server.URL+"/missing: the server answered 404 Not Found")
 	assert.False(t, retry.IsPermanent(err))
 
-	_, err = Fetch(t.Context(), server.URL+"/portal")
+	_, err = (&Remote{URL: server.URL + "/portal"}).Fetch(t.Context(), outbound.Login{})
 	assert.ErrorContains(t, err, "captive portal")
 	assert.False(t, retry.IsPermanent(err))
 
-	_, err = Fetch(t.Context(), server.URL+"/endless")
+	_, err = (&Remote{URL: server.URL + "/endless"}).Fetch(t.Context(), outbound.Login{})
 	assert.ErrorContains(t, err, "1 MiB")
 	assert.True(t, retry.IsPermanent(err))
 }

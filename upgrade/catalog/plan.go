@@ -11,24 +11,17 @@ import (
 // ErrDowngrade is in the error for a path that would lead to a lower version.
 var ErrDowngrade = errors.New("a downgrade is not allowed")
 
-// Resolve returns the version that "stable", "latest" or a version refers to. A version without a revision refers to
-// its highest revision that isn't blocked.
-func (c Catalog) Resolve(request string) (version.Version, error) {
-	switch request {
-	case "latest":
+// Resolve returns the version that a channel, "latest" or a version refers to. A version without a revision refers to
+// its highest revision that isn't blocked. Without a cluster's ID, only what a channel offers to all clusters counts.
+func (c Catalog) Resolve(request, clusterID string) (version.Version, error) {
+	switch {
+	case request == "latest":
 		if image, ok := c.highest(func(version.Version) bool { return true }); ok {
 			return image.Version, nil
 		}
 		return version.Version{}, errors.New("the catalog has no release that isn't blocked")
-	case "stable":
-		if c.Stable == "" {
-			return version.Version{}, errors.New("the catalog names no stable version; ask for latest or for a version")
-		}
-		v, err := c.resolveVersion(c.Stable)
-		if err != nil {
-			err = fmt.Errorf("stable: %w", err)
-		}
-		return v, err
+	case CheckChannel(request) == nil:
+		return c.resolveChannel(request, clusterID)
 	}
 	return c.resolveVersion(request)
 }

@@ -36,15 +36,15 @@ func TestResolve(t *testing.T) {
 		"v1.35.5":     "v1.35.5 is not in the catalog",
 		"v1.36.4":     "v1.36.4 is blocked in the catalog",
 	} {
-		if got, err := c.Resolve(request); err != nil {
+		if got, err := c.Resolve(request, ""); err != nil {
 			assert.EqualError(t, err, want)
 		} else {
 			assert.Equal(t, want, got.String())
 		}
 	}
-	_, err := Catalog{}.Resolve("stable")
+	_, err := Catalog{}.Resolve("stable", "")
 	assert.ErrorContains(t, err, "names no stable version")
-	_, err = Catalog{}.Resolve("latest")
+	_, err = Catalog{}.Resolve("latest", "")
 	assert.ErrorContains(t, err, "has no release")
 }
 

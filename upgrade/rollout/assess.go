@@ -30,6 +30,9 @@ type rollout struct {
 	maxUnavailable int
 	// halt is the part that halts the rollout. awaited is a control plane that the workers must wait for.
 	halt, awaited *part
+	// workloads is the next status.workloads. unready is set while one of them holds the rollout.
+	workloads *v1alpha1.RolloutWorkloads
+	unready   *blocker
 }
 
 // part is the state of one node in a rollout.
@@ -91,7 +94,7 @@ func (r *rollout) assess(n *node, progress *v1alpha1.OSUpgradeProgress) part {
 			return at(stopped, reasonNodeRejected, "%s refused %s: %s", n.Name, release, cause)
 		}
 		return at(stopped, reasonNodeFailed, "%s failed to upgrade to %s: %s", n.Name, release, cause)
-	case n.version.Compare(r.target) > 0 && r.upgrade.Status.CompletedAt != nil:
+	case n.version.Compare(r.target) > 0 && (r.upgrade.Status.CompletedAt != nil || r.followsUpwards()):
 		return at(done, "", "%s is already at %s, which is past %s", n.Name, n.version, r.target)
 	case n.holder != nil && n.holder != r.upgrade:
 		return at(waiting, reasonWaitingForUpgrade, "%s is waiting for the upgrade %s", n.Name, displayName(n.holder))
@@ -112,6 +115,11 @@ func (r *rollout) assess(n *node, progress *v1alpha1.OSUpgradeProgress) part {
 		return at(impossible, reasonNoPath, "%s (board %s): %v", n.Name, cmp.Or(n.board, "unknown"), err)
 	}
 	return part{node: n, progress: progress, stage: due, path: path}
+}
+
+// followsUpwards reports whether a node that is ahead of a followed channel just waits for it.
+func (r *rollout) followsUpwards() bool {
+	return r.upgrade.Spec.Follow != nil && !r.upgrade.Spec.AllowDowngrade
 }
 
 // reached reports whether progress records the end of the last hop.
@@ -183,6 +191,8 @@ func (r *rollout) holdBack(c *cluster) {
 		wait := func(reason, message string) { p.stage, p.reason, p.message = waiting, reason, message }
 		switch {
 		case p.stage != due:
+		case r.brokeWorkload():
+			wait("", "the rollout is halted, because it broke a workload")
 		case r.halt != nil:
 			wait("", "the rollout is halted at "+r.halt.node.Name)
 		case r.windowErr != nil:
@@ -212,7 +222,8 @@ func (r *rollout) canProceed() bool {
 	moves := slices.ContainsFunc(r.parts, func(p part) bool {
 		return p.stage == inTurn || p.stage == due && (p.node.controlPlane() || r.awaited == nil)
 	})
-	return r.pinned && r.halt == nil && r.windowErr == nil && !r.upgrade.Spec.Paused && (moves || !skewed)
+	return r.pinned && r.halt == nil && !r.brokeWorkload() && r.windowErr == nil && !r.upgrade.Spec.Paused &&
+		(moves || !skewed)
 }
 
 // ceiling returns the cluster's ceiling as it will be once this rollout has upgraded its control planes.

@@ -16,7 +16,8 @@ import (
 
 // cluster is the state of the nodes, which all rollouts share during one call of decide.
 type cluster struct {
-	now metav1.Time
+	now    metav1.Time
+	survey *survey
 	// nodes has the control planes first, and then the workers, each sorted by name.
 	nodes, controlPlanes []*node
 	// inTurn has the nodes with any kind of turn. unavailable has the workers that have a turn or are down.
@@ -47,7 +48,7 @@ type node struct {
 }
 
 func newCluster(f facts, owners map[types.UID]*v1alpha1.OSUpgrade) *cluster {
-	c, named := &cluster{now: f.now}, make(map[string]*node, len(f.nodes))
+	c, named := &cluster{now: f.now, survey: f.survey}, make(map[string]*node, len(f.nodes))
 	var workers []*node
 	for _, object := range slices.SortedFunc(slices.Values(f.nodes), func(a, b *corev1.Node) int {
 		return cmp.Compare(a.Name, b.Name)

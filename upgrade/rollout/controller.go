@@ -66,6 +66,7 @@ type taskKind string
 
 const (
 	taskResolve taskKind = "resolve" // one OSUpgrade
+	taskReport  taskKind = "report"  // one OSUpgrade
 	taskLabel   taskKind = "label"   // one Node
 	taskDrain   taskKind = "drain"   // one Node
 	// All rollouts are one task, because they share the nodes and the turns.
@@ -76,10 +77,14 @@ const (
 type controller struct {
 	client                               *kube.Client
 	namespace                            string
+	started                              time.Time
 	metrics                              metrics
 	upgrades, progresses, nodes, mirrors cache.SharedIndexInformer
 	queue                                workqueue.TypedRateLimitingInterface[task]
 	pendingWrites                        []pendingWrite // used only by taskRollOut
+	lastSurvey                           *survey        // likewise
+	// remotes has the *catalog.Remote of each upgrade, by its name.
+	remotes sync.Map
 
 	evictingDNS sync.Mutex
 
@@ -110,7 +115,7 @@ func Run(ctx context.Context, client *kube.Client, options Options) error {
 
 func newController(client *kube.Client, namespace string, m metrics) *controller {
 	return &controller{
-		client: client, namespace: namespace, metrics: m, drains: map[string]drain{},
+		client: client, namespace: namespace, metrics: m, drains: map[string]drain{}, started: time.Now(),
 		upgrades:   kube.NewInformer(client.Upgrades(""), &v1alpha1.OSUpgrade{}, ""),
 		progresses: kube.NewInformer(client.Progresses(""), &v1alpha1.OSUpgradeProgress{}, ""),
 		nodes:      client.NewNodeInformer(),
@@ -128,8 +133,10 @@ func (c *controller) run(ctx context.Context) error {
 	var synced []cache.InformerSynced
 	for _, informer := range informers {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { c.changed(object, true) },
-			UpdateFunc: func(_, object any) { c.changed(object, false) },
+			AddFunc: func(object any) { c.changed(object, true) },
+			UpdateFunc: func(before, after any) {
+				c.changed(after, before.(metav1.Object).GetGeneration() != after.(metav1.Object).GetGeneration())
+			},
 			DeleteFunc: func(any) { c.queue.Add(task{kind: taskRollOut}) },
 		})
 		if err != nil {
@@ -151,13 +158,16 @@ func (c *controller) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *controller) changed(object any, added bool) {
+func (c *controller) changed(object any, newSpec bool) {
 	c.queue.Add(task{kind: taskRollOut})
 	switch object := object.(type) {
 	case *v1alpha1.OSUpgrade:
 		// Writing the status of a failed attempt must not start the next attempt before its backoff ends.
-		if added || !seen(object) {
+		if newSpec || !seen(object) {
 			c.queue.Add(task{taskResolve, cache.MetaObjectToName(object)})
+		}
+		if len(object.Status.PendingReports) > 0 {
+			c.queue.Add(task{taskReport, cache.MetaObjectToName(object)})
 		}
 	case *corev1.Node:
 		c.queue.Add(task{taskLabel, cache.ObjectName{Name: object.Name}})
@@ -193,6 +203,8 @@ func (c *controller) sync(ctx context.Context, t task) error {
 	switch t.kind {
 	case taskResolve:
 		return c.resolve(ctx, t.object)
+	case taskReport:
+		return c.report(ctx, t.object)
 	case taskDrain:
 		return c.drain(ctx, t.object.Name)
 	case taskLabel:

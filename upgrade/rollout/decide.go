@@ -20,7 +20,9 @@ type facts struct {
 	// mirrors and drains are keyed by node name. A mirror is the MonoKSConfig that a node publishes.
 	mirrors map[string]*v1alpha1.MonoKSConfig
 	drains  map[string]drain
-	now     metav1.Time
+	// survey is nil if no rollout needs it.
+	survey *survey
+	now    metav1.Time
 }
 
 // write is one request to the API server, and the event to record if it succeeds. An update fails if the object has
@@ -101,6 +103,7 @@ func (c *cluster) decideUpgrade(upgrade *v1alpha1.OSUpgrade,
 	for _, name := range slices.Sorted(maps.Keys(progresses)) {
 		writes = append(writes, deletion(progresses[name])...)
 	}
+	r.watchWorkloads(c)
 	r.holdBack(c)
 
 	// An upgrade that is not resolved yet keeps its place in the queue. One that is stuck or paused loses it, because

@@ -35,7 +35,14 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 		release = new(releaseOf(p.path[0]))
 	}
 	switch {
+	case r.brokeWorkload() && p.upgraded() && p.stage != inTurn:
+		next.Spec.GoBack = true
+		e := event{reason: "GoingBack", message: name + " is to go back to its previous release"}
+		return r.change(updateSpec, p, next, e), !p.progress.Spec.GoBack
 	case p.stage == inTurn:
+		if next.Status.Phase == v1alpha1.ProgressVerifying {
+			p.node.uncordon() // The pods that can run only there must come back for the trial.
+		}
 		if !turnOver(*p) {
 			return write{}, false
 		}
@@ -50,7 +57,7 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 		// Keep the outcome while an edited source is being resolved again.
 		return write{}, false
 	case next.Spec.Release != nil && (r.retries(next) || release == nil || *next.Spec.Release != *release):
-		next.Spec.Release, next.Spec.Drain = nil, ""
+		next.Spec.Release, next.Spec.Drain, next.Spec.GoBack, next.Spec.ReadyWorkloads = nil, "", false, nil
 		return spec(event{})
 	}
 
@@ -66,6 +73,8 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 		return write{}, false
 	}
 	next.Spec.FlashProfile, next.Spec.HealthTimeout = r.upgrade.Spec.FlashProfile, r.upgrade.Spec.HealthTimeout
+	next.Spec.TrialSettings = r.upgrade.Spec.TrialSettings
+	next.Spec.CredentialsSecretRef = r.upgrade.Spec.CredentialsSecretRef
 	if next.Spec.Release == nil {
 		c.reserveDownload(true)
 		next.Spec.Release, next.Spec.Retry, next.Spec.AllowDowngrade = release, r.upgrade.Spec.Retry, r.upgrade.Spec.AllowDowngrade
@@ -81,7 +90,9 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 			s.LastUpdatedAt, s.CompletedAt = &r.now, &r.now
 			return r.change(updateStatus, p, next, event{}), true
 		case state.ready:
-			next.Spec.Turn = true
+			if next.Spec.Turn = true; r.workloads != nil {
+				next.Spec.ReadyWorkloads = r.workloads.Ready
+			}
 			return spec(event{
 				reason: "TurnGiven", message: fmt.Sprintf("%s has staged %s, and may reboot into it", name, release.Version),
 			})
@@ -133,8 +144,8 @@ func (r *rollout) claim(p *part) claim {
 	spec := r.upgrade.Spec
 	c := claim{
 		name: turnName(p.progress), to: p.path[0].Version, last: len(p.path) == 1,
-		maxUnavailable: r.maxUnavailable,
-		drainTimeout:   cmp.Or(spec.DrainTimeout, &metav1.Duration{Duration: defaultDrainTimeout}).Duration,
+		maxUnavailable: r.maxUnavailable, unready: r.unready,
+		drainTimeout: cmp.Or(spec.DrainTimeout, &metav1.Duration{Duration: defaultDrainTimeout}).Duration,
 	}
 	switch {
 	case spec.StageOnly:
@@ -142,7 +153,7 @@ func (r *rollout) claim(p *part) claim {
 	case !p.node.controlPlane() && r.awaited != nil:
 		c.blocked = newBlocker(reasonRollingOut, "%s is staged, and waits for the control planes", p.node.Name)
 	case !p.marked():
-		c.blocked = r.closed
+		c.blocked = cmp.Or(r.closed, r.unready)
 	}
 	return c
 }

@@ -25,22 +25,31 @@ const (
 	maxPinned = 200
 )
 
+// reading is the result of an attempt to read an upgrade's source.
+type reading struct {
+	source catalog.Catalog
+	// request is the version or the channel to look for.
+	request, clusterID string
+	// err is retry.Permanent if the catalog itself is at fault.
+	err error
+}
+
 // resolve pins an upgrade's version and releases in its status. If that fails it returns an error, so that the task is
 // retried and notices a corrected catalog.
 func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
 	// Read the live object. A cached copy might lack the pinned version, and the catalog would be read twice.
 	upgrade, err := c.client.Upgrades(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && pinned(upgrade) {
+	if apierrors.IsNotFound(err) || err == nil && pinned(upgrade) && upgrade.Spec.Follow == nil {
+		c.remotes.Delete(name)
 		return nil
 	} else if err != nil {
 		return err
+	} else if upgrade.Spec.Follow != nil {
+		return c.follow(ctx, upgrade)
 	}
-	source, request, readErr := c.readSource(ctx, upgrade)
-	status := resolved(upgrade, source, request, readErr, metav1.Now())
-	for _, w := range statusWrites(upgrade, status) {
-		if _, err := c.write(ctx, w); err != nil {
-			return err
-		}
+	status := resolved(upgrade, c.read(ctx, upgrade), metav1.Now())
+	if err := c.writeStatus(ctx, upgrade, status); err != nil {
+		return err
 	}
 	if source := upgrade.Spec.Catalog; status.Resolution == nil && source != nil && source.Inline == "" {
 		return errors.New(status.Message)
@@ -48,26 +57,62 @@ func (c *controller) resolve(ctx context.Context, name cache.ObjectName) error {
 	return nil
 }
 
-// readSource returns an upgrade's catalog and the requested version. An error in the catalog itself is
-// retry.Permanent.
-func (c *controller) readSource(ctx context.Context, upgrade *v1alpha1.OSUpgrade) (source catalog.Catalog,
-	request string, err error) {
+func (c *controller) writeStatus(
+	ctx context.Context, upgrade *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus,
+) error {
+	for _, w := range statusWrites(upgrade, status) {
+		if _, err := c.write(ctx, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *controller) read(ctx context.Context, upgrade *v1alpha1.OSUpgrade) reading {
+	r := reading{request: upgrade.Spec.Desired()}
 	switch from := upgrade.Spec.Catalog; {
 	case from == nil:
-		source, err = catalogOfOne(upgrade.Spec)
-		return source, "latest", retry.Permanent(err)
+		source, err := catalogOfOne(upgrade.Spec)
+		return reading{source: source, request: "latest", err: retry.Permanent(err)}
 	case from.URL != "":
-		source, err = catalog.Fetch(ctx, from.URL)
+		r.source, r.err = c.fetch(ctx, upgrade)
 	case from.ConfigMapRef != "":
 		var configMap *corev1.ConfigMap
-		if configMap, err = c.client.ConfigMaps(upgrade.Namespace).Get(ctx, from.ConfigMapRef,
-			metav1.GetOptions{}); err == nil {
-			source, err = catalogIn(configMap)
+		configMap, r.err = c.client.ConfigMaps(upgrade.Namespace).Get(ctx, from.ConfigMapRef, metav1.GetOptions{})
+		if r.err == nil {
+			r.source, r.err = catalogIn(configMap)
 		}
 	default:
-		source, err = parse("spec.catalog.inline", []byte(from.Inline))
+		r.source, r.err = parse("spec.catalog.inline", []byte(from.Inline))
 	}
-	return source, upgrade.Spec.Desired(), err
+	if r.err == nil && len(r.source.Channels) > 0 {
+		r.clusterID, r.err = c.clusterID(ctx)
+	}
+	return r
+}
+
+func (c *controller) fetch(ctx context.Context, upgrade *v1alpha1.OSUpgrade) (catalog.Catalog, error) {
+	login, err := c.client.Login(ctx, upgrade.Namespace, upgrade.Spec.CredentialsSecretRef)
+	if err != nil {
+		return catalog.Catalog{}, err
+	}
+	name, url := cache.MetaObjectToName(upgrade), upgrade.Spec.Catalog.URL
+	kept, _ := c.remotes.Load(name)
+	remote, _ := kept.(*catalog.Remote)
+	if remote == nil || remote.URL != url {
+		remote = &catalog.Remote{URL: url}
+		c.remotes.Store(name, remote)
+	}
+	return remote.Fetch(ctx, login)
+}
+
+// clusterID returns the UID of kube-system, which a restore keeps.
+func (c *controller) clusterID(ctx context.Context) (string, error) {
+	namespace, err := c.client.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("reading the cluster's ID: %w", err)
+	}
+	return string(namespace.UID), nil
 }
 
 func catalogOfOne(spec v1alpha1.OSUpgradeSpec) (catalog.Catalog, error) {
@@ -105,9 +150,11 @@ func parse(name string, data []byte) (catalog.Catalog, error) {
 }
 
 // resolved returns an upgrade's status after an attempt to read its source.
-func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request string, readErr error,
-	now metav1.Time) v1alpha1.OSUpgradeStatus {
-	status := v1alpha1.OSUpgradeStatus{Conditions: upgrade.Status.Conditions}
+func resolved(upgrade *v1alpha1.OSUpgrade, read reading, now metav1.Time) v1alpha1.OSUpgradeStatus {
+	old, source, readErr := upgrade.Status, read.source, read.err
+	status := v1alpha1.OSUpgradeStatus{
+		Conditions: old.Conditions, FailedVersions: old.FailedVersions, PendingReports: old.PendingReports,
+	}
 	finish := func(v verdict) v1alpha1.OSUpgradeStatus { return v.applyTo(status, upgrade.Generation, now) }
 	if retry.IsPermanent(readErr) {
 		return finish(verdict{v1alpha1.UpgradeRejected, reasonInvalidCatalog, readErr.Error()})
@@ -116,8 +163,13 @@ func resolved(upgrade *v1alpha1.OSUpgrade, source catalog.Catalog, request strin
 			v1alpha1.UpgradePending, reasonCatalogUnavailable, "can't read the catalog: " + readErr.Error(),
 		})
 	}
-	target, err := source.Resolve(request)
-	if err != nil {
+	target, err := source.Resolve(read.request, read.clusterID)
+	if err == nil && upgrade.Spec.Follow != nil && hasFailed(upgrade, target) {
+		err = fmt.Errorf("%s has failed here; raise spec.retry to try it again", target)
+	}
+	if err != nil && upgrade.Spec.Follow != nil {
+		return finish(verdict{v1alpha1.UpgradePending, reasonWaitingForChannel, err.Error()})
+	} else if err != nil {
 		return finish(verdict{v1alpha1.UpgradeRejected, reasonVersionUnavailable, err.Error()})
 	}
 	images := source.Toward(target).Images

@@ -17,30 +17,35 @@ import (
 
 // The values of an OSUpgrade's status.reason.
 const (
-	reasonCatalogUnavailable = "CatalogUnavailable"
-	reasonNoNodes            = "NoNodes"
-	reasonWaitingForNode     = "WaitingForNode"
-	reasonWaitingForUpgrade  = "WaitingForUpgrade"
-	reasonWaitingForTurn     = "WaitingForTurn"
-	reasonWaitingForQuorum   = "WaitingForQuorum"
-	reasonWaitingForWindow   = "WaitingForWindow"
-	reasonWaitingForAddons   = "WaitingForAddons"
-	reasonMaxUnavailable     = "MaxUnavailable"
-	reasonVersionSkew        = "VersionSkew"
-	reasonStaged             = "Staged"
-	reasonInvalidWindow      = "InvalidWindow"
-	reasonPaused             = "Paused"
-	reasonResolved           = "Resolved"
-	reasonRollingOut         = "RollingOut"
-	reasonCompleted          = "Completed"
-	reasonNodeFailed         = "NodeFailed"
-	reasonNodeRejected       = "NodeRejected"
-	reasonNodeRolledBack     = "NodeRolledBack"
-	reasonInvalidCatalog     = "InvalidCatalog"
-	reasonInvalidSelector    = "InvalidSelector"
-	reasonVersionUnavailable = "VersionUnavailable"
-	reasonDowngrade          = "Downgrade"
-	reasonNoPath             = "NoPath"
+	reasonCatalogUnavailable  = "CatalogUnavailable"
+	reasonNoNodes             = "NoNodes"
+	reasonWaitingForNode      = "WaitingForNode"
+	reasonWaitingForUpgrade   = "WaitingForUpgrade"
+	reasonWaitingForTurn      = "WaitingForTurn"
+	reasonWaitingForQuorum    = "WaitingForQuorum"
+	reasonWaitingForWindow    = "WaitingForWindow"
+	reasonWaitingForAddons    = "WaitingForAddons"
+	reasonWaitingForChannel   = "WaitingForChannel"
+	reasonWaitingForWorkloads = "WaitingForWorkloads"
+	reasonWaitingForManifests = "WaitingForManifests"
+	reasonWorkloadFailed      = "WorkloadFailed"
+	reasonManifestsFailed     = "ManifestsFailed"
+	reasonMaxUnavailable      = "MaxUnavailable"
+	reasonVersionSkew         = "VersionSkew"
+	reasonStaged              = "Staged"
+	reasonInvalidWindow       = "InvalidWindow"
+	reasonPaused              = "Paused"
+	reasonResolved            = "Resolved"
+	reasonRollingOut          = "RollingOut"
+	reasonCompleted           = "Completed"
+	reasonNodeFailed          = "NodeFailed"
+	reasonNodeRejected        = "NodeRejected"
+	reasonNodeRolledBack      = "NodeRolledBack"
+	reasonInvalidCatalog      = "InvalidCatalog"
+	reasonInvalidSelector     = "InvalidSelector"
+	reasonVersionUnavailable  = "VersionUnavailable"
+	reasonDowngrade           = "Downgrade"
+	reasonNoPath              = "NoPath"
 )
 
 // verdict is an upgrade's phase with its cause.
@@ -72,8 +77,9 @@ func (r *rollout) status(c *cluster) v1alpha1.OSUpgradeStatus {
 	}
 	status.Summary = &summary
 	v := r.verdict(summary, c)
+	status.Workloads, status.FailedVersions = r.workloads, withOutcome(r.upgrade, v.phase)
 	if v.phase == v1alpha1.UpgradeCompleted {
-		status.CompletedAt = cmp.Or(status.CompletedAt, &r.now)
+		status.CompletedAt, status.Workloads = cmp.Or(status.CompletedAt, &r.now), nil
 	} else if v.reason == reasonNodeRolledBack {
 		status.CompletedAt = nil
 	}
@@ -93,6 +99,9 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	if r.windowErr != nil {
 		return verdict{v1alpha1.UpgradeRejected, reasonInvalidWindow, "spec.window: " + r.windowErr.Error()}
 	}
+	if r.brokeWorkload() {
+		return r.workloadVerdict()
+	}
 	if p := r.halt; p != nil && (p.reason == reasonNodeFailed || p.reason == reasonNodeRolledBack) {
 		return verdict{v1alpha1.UpgradeFailed, p.reason, p.message}
 	} else if p != nil {
@@ -100,13 +109,17 @@ func (r *rollout) verdict(s v1alpha1.Summary, c *cluster) verdict {
 	}
 	count := fmt.Sprintf("%d of %d nodes have reached %s", s.SucceededNodes, s.TargetedNodes, r.target)
 	blocked := slices.IndexFunc(r.parts, func(p part) bool { return p.stage == waiting && p.reason != "" })
-	begun, doing := r.upgrade.Status.Phase == v1alpha1.UpgradeRollingOut, r.activity()
+	begun, doing, manifests := r.upgrade.Status.Phase == v1alpha1.UpgradeRollingOut, r.activity(), r.manifestsVerdict(c)
 	switch {
 	case s.TargetedNodes == 0 && r.upgrade.Status.CompletedAt == nil:
 		return verdict{
 			v1alpha1.UpgradePending, reasonNoNodes,
 			"no node has the label " + v1alpha1.LabelControlAgent + "=true and matches nodeSelector",
 		}
+	case s.SucceededNodes == s.TargetedNodes && r.unready != nil:
+		return verdict{v1alpha1.UpgradeRollingOut, r.unready.reason, r.unready.message + "; " + count}
+	case s.SucceededNodes == s.TargetedNodes && manifests != nil:
+		return *manifests
 	case s.SucceededNodes == s.TargetedNodes && c.addons != nil && begun:
 		return verdict{v1alpha1.UpgradeRollingOut, c.addons.reason, c.addons.message + "; " + count}
 	case s.SucceededNodes == s.TargetedNodes && begun && slices.ContainsFunc(r.parts, part.marked):
@@ -205,6 +218,11 @@ func (v verdict) applyTo(status v1alpha1.OSUpgradeStatus, generation int64, now 
 // statusWrites returns the write that sets an upgrade's status, or none if the status is unchanged. A new reason or
 // version also records an event.
 func statusWrites(upgrade *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus) []write {
+	status.PendingReports = withReport(upgrade, status)
+	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {
+		return c.Type == v1alpha1.ConditionCatalogCurrent && upgrade.Spec.Follow == nil ||
+			c.Type == v1alpha1.ConditionReported && upgrade.Spec.ReportURL == ""
+	})
 	if equality.Semantic.DeepEqual(status, upgrade.Status) {
 		return nil
 	}
@@ -213,6 +231,13 @@ func statusWrites(upgrade *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus) 
 	if status.Reason != upgrade.Status.Reason || status.ResolvedVersion != upgrade.Status.ResolvedVersion {
 		warning := verdict{phase: status.Phase}.stalled() || status.Reason == reasonCatalogUnavailable
 		w.event = event{status.Reason, status.Message, warning}
+	}
+	// A catalog that is refused or stale changes no phase once a version is pinned.
+	before := cmp.Or(meta.FindStatusCondition(upgrade.Status.Conditions, v1alpha1.ConditionCatalogCurrent),
+		new(metav1.Condition))
+	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionCatalogCurrent); c != nil &&
+		c.Status == metav1.ConditionFalse && c.Reason != before.Reason && w.event.reason == "" {
+		w.event = event{c.Reason, c.Message, true}
 	}
 	return []write{w}
 }

@@ -22,6 +22,10 @@ func (c *controller) rollOut(ctx context.Context) error {
 	}
 	f := c.facts()
 	c.metrics.observe(f)
+	var err error
+	if f.survey, err = c.survey(ctx, f); err != nil {
+		return err
+	}
 	var failures []error
 	for _, w := range decide(f) {
 		if ctx.Err() != nil {

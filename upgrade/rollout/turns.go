@@ -12,7 +12,7 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
-const defaultDrainTimeout = 10 * time.Minute
+const defaultDrainTimeout, urgentDrainTimeout = 10 * time.Minute, time.Minute
 
 // claim is a request for a turn, from a progress object or a manual upgrade.
 type claim struct {
@@ -22,8 +22,12 @@ type claim struct {
 	last           bool
 	maxUnavailable int
 	drainTimeout   time.Duration
+	// urgent gives up on the drain, and not on the turn.
+	urgent bool
 	// blocked is a reason of the claim's own not to get a turn now, such as a closed window.
 	blocked *blocker
+	// unready holds a turn that has begun, while the pods that its drain has moved don't work.
+	unready *blocker
 }
 
 // turnState is how far a claim has got. At most one field is set.
@@ -49,11 +53,16 @@ func (c *cluster) advanceTurn(n *node, wanted claim) turnState {
 	}
 	if !n.mark.Drained {
 		left := n.drain.of(*n.mark)
+		if wanted.urgent && c.now.Sub(n.mark.Since.Time) > urgentDrainTimeout {
+			left.waitsFor = ""
+		}
 		if left.waitsFor != "" && c.now.Sub(n.mark.Since.Time) > wanted.drainTimeout && left.known {
 			return turnState{failure: fmt.Sprintf("its drain had not finished after %s: %s", wanted.drainTimeout, left.cause)}
 		}
 		if n.keepsTurn = true; left.waitsFor != "" {
 			return turnState{drain: left.waitsFor}
+		} else if wanted.unready != nil {
+			return turnState{blocker: wanted.unready}
 		}
 	}
 	// A node that waits for an etcd member keeps its turn, because the member may soon be back. Any other blocked node
@@ -109,6 +118,15 @@ func (n *node) endTurn() {
 	}
 }
 
+// uncordon lifts the cordon of a turn that goes on.
+func (n *node) uncordon() {
+	if n.mark != nil && n.mark.Cordoned {
+		mark := *n.mark
+		mark.Cordoned, n.edit().Spec.Unschedulable = false, false
+		turn.Marked.Set(n.edit(), mark)
+	}
+}
+
 // answerRequests gives turns to manual upgrades, ahead of every OSUpgrade.
 func (c *cluster) answerRequests() {
 	for _, n := range c.nodes {
@@ -121,6 +139,7 @@ func (c *cluster) answerRequests() {
 		if asked && !n.begun() {
 			wanted := claim{
 				name: request.Key, to: request.Version, last: true, maxUnavailable: 1, drainTimeout: defaultDrainTimeout,
+				urgent: request.Urgent,
 			}
 			// The node may use a turn that it has for another upgrade, once it knows that its release isn't refused.
 			if b := c.downtimeBlocker(n, wanted); b != nil && b.reason == reasonVersionSkew {

@@ -111,7 +111,8 @@ func (w *world) create(name, desired string) *v1alpha1.OSUpgrade {
 
 func (w *world) resolve(u *v1alpha1.OSUpgrade) {
 	source, err := parse("inline", []byte(u.Spec.Catalog.Inline))
-	for _, write := range statusWrites(u, resolved(u, source, u.Spec.Desired(), err, w.now)) {
+	for _, write := range statusWrites(u,
+		resolved(u, reading{source: source, request: u.Spec.Desired(), err: err}, w.now)) {
 		w.perform(write)
 	}
 }

@@ -62,6 +62,9 @@ type Claim struct {
 type Request struct {
 	Key     string          `json:"key"`
 	Version version.Version `json:"version"`
+	// Urgent is for leaving a release that has broken a workload, whose budget then allows no eviction. The turn goes on
+	// after a short drain.
+	Urgent bool `json:"urgent,omitempty"`
 }
 
 // Answer is the controller's reply to the Request with the same key.

@@ -26,7 +26,7 @@ func TestAnnotationsOfRevision4AreReadAndWritten(t *testing.T) {
 		Upgrading: "true", AddonsOrdered: "v1.37.2", AddonsDone: "v1.36.3", RemoveMember: "cp-2", RemoveFailed: "no quorum",
 	}
 	Marked.Set(&written, Mark{"default/up-cp-1", metav1.Unix(1_800_000_000, 0), true, true})
-	Requested.Set(&written, Request{"by-hand-1", version.MustParse("v1.36.3-r1")})
+	Requested.Set(&written, Request{Key: "by-hand-1", Version: version.MustParse("v1.36.3-r1")})
 	Answered.Set(&written, Answer{"by-hand-1", "too far", true})
 	assert.Equal(t, stored.Annotations, written.Annotations)
 }

@@ -52,7 +52,12 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, pods/log]
+    verbs: [get]
+  # Its UID is the cluster's ID.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
     verbs: [get]
   - apiGroups: [""]
     resources: [events, pods/eviction]
@@ -79,6 +84,13 @@ rules:
     resources: [leases]
     resourceNames: [monok8s-controller]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [monok8s-catalogs]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -41,6 +41,9 @@ func run(args []string) error {
 }
 
 func serve(address, dir, editionFile string) error {
+	if edition, _ := os.ReadFile(editionFile); string(edition) == "crashing" {
+		return errors.New("the till is on fire")
+	}
 	http.Handle("/", http.FileServer(http.Dir(dir)))
 	http.HandleFunc("/edition", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, editionFile) })
 	return http.ListenAndServe(address, nil)

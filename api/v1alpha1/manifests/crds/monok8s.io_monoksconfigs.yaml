@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "6"
+    monok8s.io/schema-revision: "7"
   name: monoksconfigs.monok8s.io
 spec:
   group: monok8s.io
@@ -516,6 +516,40 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              updates:
+                description: Updates makes the cluster follow a channel. Only a control
+                  plane acts on it.
+                properties:
+                  catalogLogin:
+                    description: |-
+                      CatalogLogin is a bearer token, or USER:PASSWORD, for the catalog and its
+                      releases. It is a secret, and is left out of the mirror.
+                    type: string
+                  catalogURL:
+                    description: CatalogURL is the http or https URL of the catalog.
+                      Empty means off.
+                    type: string
+                  channel:
+                    description: Channel is a channel of the catalog, or latest. The
+                      default is stable.
+                    type: string
+                  follow:
+                    description: Follow is how often the catalog is read. The default
+                      is 1h.
+                    type: string
+                  healthTimeout:
+                    description: HealthTimeout is how long a release has to prove
+                      healthy. The default is 10m.
+                    type: string
+                  reportURL:
+                    description: ReportURL is where each outcome is posted.
+                    type: string
+                  window:
+                    description: |-
+                      Window is when a node may reboot for an update: days, hours and a time zone, as
+                      in "Sat,Sun 22:00-04:00 Europe/Berlin". Each may be left out. Empty is any time.
+                    type: string
+                type: object
               virtualIP:
                 description: |-
                   VirtualIP is a free IPv4 address in the control planes' subnet. One control
@@ -631,6 +665,21 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  manifests:
+                    description: |-
+                      Manifests says how far the manifests of the node's release are, in a cluster of
+                      several. It is absent once they are applied.
+                    properties:
+                      failure:
+                        description: Failure is why they were undone. Without it,
+                          their trial is due or under way.
+                        type: string
+                      retry:
+                        description: Retry is what spec.retry of the release's OSUpgrade
+                          was at the failure.
+                        format: int32
+                        type: integer
+                    type: object
                   upgradedTo:
                     description: |-
                       UpgradedTo is the Kubernetes of the node's last upgrade, which the add-ons are

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    monok8s.io/schema-revision: "6"
+    monok8s.io/schema-revision: "7"
   name: osupgrades.monok8s.io
 spec:
   group: monok8s.io
@@ -76,8 +76,8 @@ spec:
                 type: boolean
               catalog:
                 description: |-
-                  The catalog that lists the releases. It is read once, and again when the
-                  version or this field is edited.
+                  The catalog that lists the releases. Without follow it is read once, and
+                  again when the version or this field is edited.
                 properties:
                   configMapRef:
                     description: |-
@@ -115,16 +115,24 @@ spec:
                 x-kubernetes-validations:
                 - message: 'write sha256: and the 64 hex digits that sha256sum prints'
                   rule: self.matches('^(sha256:)?[0-9a-fA-F]{64}$')
+              credentialsSecretRef:
+                description: |-
+                  The name of a Secret in this namespace with the login for the catalog and its
+                  releases: the key token, or the keys username and password. Every node may read it.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               desiredVersion:
                 description: |-
-                  The version to reach: "stable" (the catalog's), "latest" (its highest), or
-                  a version such as v1.36.3-r1. A version without a revision means the
-                  catalog's highest revision of it, and -r0 means the first.
+                  The version to reach: a channel of the catalog such as "stable", "latest"
+                  (its highest), or a version such as v1.36.3-r1. A version without a revision
+                  means the catalog's highest revision of it, and -r0 means the first.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
-                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
-                  rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1,
+                    or the name of another channel
+                  rule: self.matches('^(v|v[-a-z][-a-z0-9]*|[a-uw-z][-a-z0-9]*|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
               drainTimeout:
                 default: 10m
                 description: |-
@@ -147,6 +155,165 @@ spec:
                 - balanced
                 - safe
                 type: string
+              follow:
+                description: |-
+                  How often to read the catalog again, such as 1h. The upgrade then goes on to
+                  each new version that desiredVersion comes to.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration of at least 1s, such as 30m or 6h
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$') && duration(self)
+                    >= duration('1s')
+              healthChecks:
+                description: |-
+                  Further things that must be well before a node commits, whether or not they
+                  were before.
+                items:
+                  description: HealthCheck has exactly one of its fields.
+                  properties:
+                    condition:
+                      description: A condition that an object must have.
+                      properties:
+                        apiVersion:
+                          description: The object's API version, such as cert-manager.io/v1.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: The object's namespace, if its kind has one.
+                            Absent, the OSUpgrade's own.
+                          maxLength: 63
+                          type: string
+                        status:
+                          description: The status that it must have. Absent, "True".
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                        type:
+                          description: The condition's type, such as Ready.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - type
+                      type: object
+                    http:
+                      description: A request that must succeed. The node on trial
+                        makes it.
+                      properties:
+                        status:
+                          description: The status of the answer. Absent, any from
+                            200 to 399.
+                          format: int32
+                          maximum: 599
+                          minimum: 100
+                          type: integer
+                        url:
+                          description: The URL, such as http://localhost:30080/healthz.
+                          maxLength: 4096
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write an http:// or https:// URL
+                            rule: isURL(self) && url(self).getScheme() in ['http',
+                              'https'] && size(url(self).getHostname()) > 0
+                          - message: a URL may not hold a user or password, because
+                              every node could read it
+                            rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
+                      required:
+                      - url
+                      type: object
+                    workload:
+                      description: A workload that must be ready.
+                      properties:
+                        kind:
+                          description: The kind of the named workload. Absent, Deployment.
+                          enum:
+                          - Deployment
+                          - StatefulSet
+                          - DaemonSet
+                          - Job
+                          - Pod
+                          type: string
+                        name:
+                          description: The workload's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: The namespace. Absent, the OSUpgrade's own.
+                          maxLength: 63
+                          type: string
+                        selector:
+                          description: Selects pods. There must be one, and all that
+                            have not ended must be ready.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either name or selector
+                        rule: has(self.name) != has(self.selector)
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               healthTimeout:
                 default: 10m
                 description: |-
@@ -248,6 +415,17 @@ spec:
                   Starts nothing new, and stops downloads. A node in its turn finishes. A
                   restore of etcd by hand sets it.
                 type: boolean
+              reportURL:
+                description: Where the controller posts each outcome, as JSON.
+                maxLength: 4096
+                type: string
+                x-kubernetes-validations:
+                - message: write an http:// or https:// URL
+                  rule: isURL(self) && url(self).getScheme() in ['http', 'https']
+                    && size(url(self).getHostname()) > 0
+                - message: a URL may not hold a user or password, because every node
+                    could read it
+                  rule: '!self.matches(''^[^/]*//[^/?#]*@'')'
               retry:
                 description: A counter. Raise it to have the nodes that failed try
                   the same release again.
@@ -263,8 +441,9 @@ spec:
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
-                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1
-                  rule: self.matches('^(stable|latest|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
+                - message: write stable, latest, or a version like v1.36.3 or v1.36.3-r1,
+                    or the name of another channel
+                  rule: self.matches('^(v|v[-a-z][-a-z0-9]*|[a-uw-z][-a-z0-9]*|v?(0|[1-9][0-9]{0,5})([.](0|[1-9][0-9]{0,5})){2}(-dev|-r(0|[1-9][0-9]{0,5}))?)$')
               window:
                 description: When turns may start. Absent, at any time. Downloads
                   don't wait for it.
@@ -305,6 +484,15 @@ spec:
                   rule: has(self.start) == has(self.end)
                 - message: start and end are the same; leave both out for whole days
                   rule: '!has(self.start) || !has(self.end) || self.start != self.end'
+              workloadHealth:
+                description: |-
+                  Require, the default, makes a release fail if it breaks a workload. Ignore
+                  leaves the workloads out of the verdict, but for DNS, Services and those in
+                  healthChecks. The release's manifests are then applied after the commit.
+                enum:
+                - Require
+                - Ignore
+                type: string
             type: object
             x-kubernetes-validations:
             - message: set desiredVersion to stable, latest or a version
@@ -318,10 +506,15 @@ spec:
             - message: imageURL and checksum go together; a catalog holds its own
                 checksums
               rule: has(self.imageURL) == has(self.checksum)
-            - message: stable and latest need a catalog; with imageURL, name the release's
-                version
-              rule: '!has(self.imageURL) || !(self.?desiredVersion.orValue(self.?version.orValue(''none''))
-                in [''stable'', ''latest''])'
+            - message: stable and latest need a catalog, as any channel does; with
+                imageURL, name the release's version
+              rule: '!has(self.imageURL) || (!has(self.desiredVersion) || self.desiredVersion.contains(''.''))
+                && (!has(self.version) || self.version.contains(''.''))'
+            - message: follow needs a catalog
+              rule: '!has(self.follow) || has(self.catalog)'
+            - message: each health check needs one of workload, condition and http
+              rule: '!has(self.healthChecks) || self.healthChecks.all(c, [has(c.workload),
+                has(c.condition), has(c.http)].exists_one(set, set))'
           status:
             default: {}
             description: Where the rollout stands. The controller writes it.
@@ -334,7 +527,8 @@ spec:
                 description: |-
                   Completed and Ready are true when every target node has the version.
                   Reconciling is true while work or waiting goes on, and Stalled when a
-                  person is needed.
+                  person is needed. CatalogCurrent is false while a followed catalog can't be
+                  read, is refused or is stale, and Reported while reportURL takes no report.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -393,6 +587,26 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedVersions:
+                description: |-
+                  The versions that have failed here or were rolled back. follow skips them
+                  until retry is raised.
+                items:
+                  description: FailedVersion is a version that an upgrade has given
+                    up.
+                  properties:
+                    retry:
+                      description: What spec.retry was when it failed.
+                      format: int32
+                      type: integer
+                    version:
+                      description: The exact version.
+                      type: string
+                  required:
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               message:
                 description: The cause of the phase, as a sentence.
                 type: string
@@ -403,6 +617,74 @@ spec:
                   controller has seen the object.
                 format: int64
                 type: integer
+              pendingReports:
+                description: The outcomes that reportURL has not taken yet, the oldest
+                  first.
+                items:
+                  description: Outcome is how the rollout of one version ended.
+                  properties:
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    phase:
+                      description: Completed, Failed or Rejected.
+                      enum:
+                      - Pending
+                      - Accepted
+                      - RollingOut
+                      - Completed
+                      - Failed
+                      - Rejected
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    summary:
+                      description: The nodes, counted by how far they were.
+                      properties:
+                        failedNodes:
+                          description: Those that failed or were rejected.
+                          format: int32
+                          type: integer
+                        pendingNodes:
+                          description: Those that have not begun.
+                          format: int32
+                          type: integer
+                        runningNodes:
+                          description: Those between downloading and verifying.
+                          format: int32
+                          type: integer
+                        succeededNodes:
+                          description: Those that have the version.
+                          format: int32
+                          type: integer
+                        targetedNodes:
+                          description: The nodes that the upgrade selects.
+                          format: int32
+                          type: integer
+                      required:
+                      - failedNodes
+                      - pendingNodes
+                      - runningNodes
+                      - succeededNodes
+                      - targetedNodes
+                      type: object
+                    time:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    version:
+                      description: The version, if desiredVersion came to one.
+                      type: string
+                  required:
+                  - message
+                  - phase
+                  - reason
+                  - summary
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               phase:
                 description: |-
                   Pending (waiting for the catalog, a node or another upgrade), Accepted,
@@ -504,6 +786,31 @@ spec:
                 - runningNodes
                 - succeededNodes
                 - targetedNodes
+                type: object
+              workloads:
+                description: What the controller knows of the workloads during a rollout
+                  to several nodes.
+                properties:
+                  failure:
+                    description: Why the release was given up. The upgraded nodes
+                      then go back.
+                    type: string
+                  ready:
+                    description: The workloads that were ready before the first turn,
+                      as "KIND NAMESPACE/NAME".
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  retry:
+                    description: What spec.retry was at that time.
+                    format: int32
+                    type: integer
+                  unreadySince:
+                    description: Since when one of them has had a pod that is not
+                      ready on an upgraded node.
+                    format: date-time
+                    type: string
                 type: object
             type: object
         required:

@@ -34,17 +34,17 @@ func TestAddKeepsCommentsAndBlocks(t *testing.T) {
 		"    checksum: "+sum+"\n    indexChecksum: "+sum+"\n    blocked: true\n")
 	next := release("v1.36.3", "new.img.zst")
 	next.IndexChecksum, next.Board = sum, "qemu-aarch64"
-	require.NoError(t, Add(path, next, true))
-	require.NoError(t, Add(path, release("v1.36.1", "again.img.zst"), false))
+	require.NoError(t, File{Path: path}.Add(next, true))
+	require.NoError(t, File{Path: path}.Add(release("v1.36.1", "again.img.zst"), false))
 	assert.Equal(t, contentOf(t, "testdata/added.yaml"), contentOf(t, path))
 }
 
 func TestAddingARevisionDoesNotMoveStable(t *testing.T) {
 	for _, start := range []string{"", "images:\n", "images: []\n"} {
 		path := fileHolding(t, start)
-		require.NoError(t, Add(path, release("v1.36.3", "a"), true))
-		require.NoError(t, Add(path, release("v1.36.3-r1", "b"), false))
-		stable, err := parsed(t, contentOf(t, path)).Resolve("stable")
+		require.NoError(t, File{Path: path}.Add(release("v1.36.3", "a"), true))
+		require.NoError(t, File{Path: path}.Add(release("v1.36.3-r1", "b"), false))
+		stable, err := parsed(t, contentOf(t, path)).Resolve("stable", "")
 		require.NoError(t, err)
 		assert.Equal(t, "v1.36.3", stable.String())
 	}
@@ -61,7 +61,7 @@ func TestRefusedAddLeavesTheFileAlone(t *testing.T) {
 		{sample(t), release("v1.38.0", "ftp://example.com/a"), "must start with http"},
 	} {
 		path := fileHolding(t, c.text)
-		assert.ErrorContains(t, Add(path, c.image, true), c.want)
+		assert.ErrorContains(t, File{Path: path}.Add(c.image, true), c.want)
 		assert.Equal(t, c.text, contentOf(t, path))
 	}
 }
