@@ -26,7 +26,11 @@ func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 	g.network.Case("one object upgrades the control plane, etcd and the worker", func(t *testing.T) {
 		g.awaitReady(g.nodes...)
 		checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(t, &g.k, g.client)
+		// A worker may not read a Deployment, so the control plane runs this check for it.
+		g.moreSpec = `, "healthChecks": [{"condition": {"apiVersion": "apps/v1", "kind": "Deployment",
+			"namespace": "kube-system", "name": "coredns", "type": "Available"}}]`
 		require.Equal(t, "Completed", g.upgrade(t, "next", next))
+		assert.Equal(t, "{}", g.k.get(t, "osup", ".items[*].status.clusterChecks"))
 		g.checkRuns(t, next.Version)
 		g.checkEtcdRuns(t, etcdTag(stamped.Etcd), 1)
 		checkCalls(t)

@@ -38,6 +38,8 @@ type group struct {
 	dir        string // of ctl create cluster
 	kubeconfig string
 	k          kubectl
+	// moreSpec is JSON that order adds to each OSUpgrade's spec, with a comma in front.
+	moreSpec string
 }
 
 // newGroup returns nodes with no disks.
@@ -218,8 +220,8 @@ func (g *group) order(t *testing.T, name string, releases ...qemutest.Release) {
 			r.Version, g.network.Serve(r.File(t)), r.Checksum(t))
 	}
 	g.k.run(t, fmt.Sprintf(`{"apiVersion": "monok8s.io/v1alpha1", "kind": "OSUpgrade", "metadata": {"name": %q},
-		"spec": {"desiredVersion": "latest", "catalog": {"inline": %q}, "healthTimeout": %q}}`,
-		name, catalog, g.k.healthTimeout), "apply", "-f", "-")
+		"spec": {"desiredVersion": "latest", "catalog": {"inline": %q}, "healthTimeout": %q%s}}`,
+		name, catalog, g.k.healthTimeout, g.moreSpec), "apply", "-f", "-")
 }
 
 // ends are the words for follow that match an OSUpgrade which has ended.

@@ -3,11 +3,15 @@
 package node
 
 import (
+	"crypto/tls"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,6 +137,29 @@ func TestATrialMustReachTheUpdateServerUnlessTheOldReleaseCanNotEither(t *testin
 				require.NoError(t, errors.Join(err, failure))
 				assert.Contains(t, b.outcome(), want)
 				assert.NotContains(t, b.status().Upgrade+b.ReadFile(paths.Baseline), "planted")
+			})
+		})
+	}
+}
+
+func TestRemoteControlMustAnswerInATrialIfItDidBefore(t *testing.T) {
+	site := httptest.NewTLSServer(nil)
+	site.Close() // Only its certificate is used.
+	for breaks, want := range map[bool]string{true: "remote control doesn't answer, and it did before", false: committed} {
+		t.Run(want, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := install(t, nodetest.Options{Spec: "remoteControlAddress: ':50000'"})
+				b.Serve = func(address string, conn net.Conn) bool {
+					answers := strings.HasSuffix(address, ":50000") && (!breaks || !b.Info().Boot.Trial)
+					if answers {
+						go io.Copy(io.Discard, tls.Server(conn, site.TLS)) //nolint:errcheck // It ends with the client.
+					}
+					return answers
+				}
+				b.switchOn()
+				b.awaitReady()
+				b.upgradeTo(nodetest.Release(revision, nodetest.EtcdVersion))
+				assert.Contains(t, b.outcome(), want)
 			})
 		})
 	}

@@ -119,7 +119,7 @@ func stateOf(pod *corev1.Pod) (string, *corev1.ContainerStatus) {
 		state := fmt.Sprintf("has its container %s in %s: %s", c.Name, waiting.Reason, waiting.Message)
 		return strings.TrimSuffix(state, ": "), c
 	case ended != nil:
-		return fmt.Sprintf("has its container %s ended with exit code %d (%s)", c.Name, ended.ExitCode, ended.Reason), c
+		return fmt.Sprintf("has its container %s stopped, with exit code %d (%s)", c.Name, ended.ExitCode, ended.Reason), c
 	}
 	return fmt.Sprintf("has its container %s running, but not ready%s", c.Name, lastExit(*c)), c
 }

@@ -64,6 +64,8 @@ type Machine struct {
 	Supervisor *Supervisor
 	Runtime    *Runtime
 	Console    Console
+	// Serve, if set, may answer a call of Dial. It returns false to leave the call to the Network.
+	Serve func(address string, conn net.Conn) bool
 	// Reboots has a value once a reboot has been asked for.
 	Reboots chan struct{}
 
@@ -206,6 +208,9 @@ func (m *Machine) Dial(ctx context.Context, network, address string) (net.Conn, 
 	if address == "127.0.0.1:10248" && m.Supervisor.isFrozen(kubeadm.KubeletName) {
 		conn, _ := net.Pipe()
 		return conn, nil
+	}
+	if client, server := net.Pipe(); m.Serve != nil && m.Serve(address, server) {
+		return client, nil
 	}
 	return m.Network.Dial(ctx, network, address)
 }
