@@ -156,6 +156,7 @@ MKS_HEALTH_TIMEOUT=3m
 	})
 
 	c.Case("the token is in no status and no log", func(t *testing.T) {
+		c.connect(t)
 		objects := c.k.run(t, "", "get", "osu,osup,monoksconfigs,events,configmaps", "-A", "-o", "yaml")
 		assert.NotContains(t, objects+c.Console()+c.Shell("cat /var/log/monok8s/*.log /var/log/monok8s/*/*.log"),
 			catalogToken)

@@ -118,3 +118,19 @@ func TestARuntimeThatNeverOpensItsSocketIsRestartedButNotSoon(t *testing.T) {
 		b.awaitProblem("containerd has hung (it doesn't open its socket)")
 	})
 }
+
+func TestAServiceThatFreezesBeforeItTakesConnectionsIsRestartedSoon(t *testing.T) {
+	for service, runtimeErr := range map[string]error{"containerd": cri.ErrUnreachable, "kubelet": nil} {
+		t.Run(service, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := ready(t, nodetest.Options{}) // Its kubelet has no health port.
+				b.Fail("ask runtime", runtimeErr)
+				time.Sleep(3 * time.Minute)
+				require.Empty(t, b.actions())
+				b.Supervisor.Idle.Store(true)
+				time.Sleep(2 * time.Minute)
+				assert.Equal(t, []string{"ServiceRestarted " + service}, b.actions())
+			})
+		})
+	}
+}

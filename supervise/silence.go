@@ -1,6 +1,9 @@
 package supervise
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 const (
 	// HungAfter is how long a process must be silent to count as hung.
@@ -10,6 +13,10 @@ const (
 	// slowFactor is how many times longer a process gets while it may only be slow.
 	slowFactor = 5
 )
+
+// ErrNotListening means that a process takes no connections. It may be starting, so that counts as silence only while
+// it does no work.
+var ErrNotListening = errors.New("it takes no connections, and does no work")
 
 // Activity is what the kernel says about a process and the machine.
 type Activity struct {

@@ -119,12 +119,13 @@ func (r *Runtime) Answers(ctx context.Context) error {
 		return errors.New("its socket doesn't answer")
 	case !errors.Is(err, cri.ErrUnreachable):
 		r.closedSince = time.Time{}
+		return nil
 	case r.closedSince.IsZero() || r.closedPID != r.pid():
 		r.closedSince, r.closedPID = time.Now(), r.pid()
 	case time.Since(r.closedSince) > startTime:
 		return errors.New("it doesn't open its socket")
 	}
-	return nil
+	return supervise.ErrNotListening
 }
 
 // StopContainersUsing stops the containers that have a folder as a volume, and returns their pods.

@@ -101,8 +101,8 @@ func (k *Kubelet) Probe(context.Context) error {
 // kubeletHealth is the endpoint that needs no credential. It only shows that the process works.
 const kubeletHealth = "http://127.0.0.1:10248/healthz"
 
-// Answers fails if the kubelet has hung. A closed port is no failure: the kubelet may be starting, or kubeletPatch may
-// have moved the endpoint. The port of a frozen kubelet stays open.
+// Answers fails if the kubelet has hung. A closed port proves nothing: the kubelet may be starting, or kubeletPatch may
+// have moved the endpoint.
 func (k *Kubelet) Answers(ctx context.Context) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, kubeletHealth, nil)
 	if err != nil {
@@ -112,7 +112,7 @@ func (k *Kubelet) Answers(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return errors.New("its health endpoint doesn't answer")
 	} else if err != nil {
-		return nil
+		return supervise.ErrNotListening
 	}
 	return response.Body.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/kubeadm"
@@ -17,6 +18,9 @@ import (
 
 // Supervisor stands in for supervise.Supervisor. Its kubelet is that of kubeadmtest, and its other services do nothing.
 type Supervisor struct {
+	Idle atomic.Bool
+	work atomic.Uint64
+
 	calls      *Calls
 	kubernetes *kubeadmtest.Node
 
@@ -99,8 +103,13 @@ func (s *Supervisor) Restart(name string) {
 	s.running[s.find(name)].frozen = false
 }
 
-// Activity is that of a process that does nothing.
-func (s *Supervisor) Activity(int) supervise.Activity { return supervise.Activity{} }
+// Activity is that of a process that works a little on an idle machine, until the test sets Idle.
+func (s *Supervisor) Activity(int) supervise.Activity {
+	if s.Idle.Load() {
+		return supervise.Activity{}
+	}
+	return supervise.Activity{Work: s.work.Add(1)}
+}
 
 // Freeze makes a service answer nothing until it is restarted.
 func (s *Supervisor) Freeze(name string) {

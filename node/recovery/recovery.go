@@ -50,6 +50,8 @@ type watched struct {
 	silence supervise.Silence
 	// fault stays from a hang until the service answers again.
 	fault error
+	// work is how much the process had done at the last question.
+	work uint64
 }
 
 // Start begins to probe the services that run, now or later. It also records why init killed the last agent, if it did.
@@ -111,7 +113,12 @@ func (r *Recovery) probe(ctx context.Context, w *watched) (answered bool) {
 		*w = watched{Probe: w.Probe}
 		return true
 	}
-	if ctx.Err() == nil && w.silence.Missed(states[i].PID, asked, r.Activity(states[i].PID)) {
+	activity := r.Activity(states[i].PID)
+	if errors.Is(err, supervise.ErrNotListening) && (activity.Waiting || activity.Work != w.work) {
+		*w = watched{Probe: w.Probe, work: activity.Work}
+		return true
+	}
+	if ctx.Err() == nil && w.silence.Missed(states[i].PID, asked, activity) {
 		w.fault = r.cure(ctx, w, fmt.Sprintf("%s had not answered for %s", w.Service, w.silence.Lasted()), err)
 	}
 	return false

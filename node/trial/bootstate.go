@@ -83,7 +83,8 @@ func (b *BootState) Booted() {
 	}
 	armed := false
 	b.Host.Tasks.Start("starting the second trial", func(ctx context.Context) (err error) {
-		if attempt, _ := b.Host.Updater().Attempt(); attempt.AwaitsSecondTrial() { // ArmSecondTrial reports an error.
+		attempt, _ := b.Host.Updater().Attempt() // ArmSecondTrial reports an error.
+		if attempt.AwaitsSecondTrial() {
 			if err := b.Node().Record(ctx, attempt.Order, nil); err != nil {
 				return err
 			}
@@ -92,6 +93,7 @@ func (b *BootState) Booted() {
 			if armed, err = b.Host.Updater().ArmSecondTrial(ctx); !armed {
 				return err
 			}
+			b.Host.Say("%s", attempt)
 		}
 		return b.Host.SwitchSlots()
 	})
