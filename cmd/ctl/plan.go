@@ -49,7 +49,11 @@ func newUpgradePlan() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if result.To, err = source.Resolve(to, clusterID); err != nil {
+		_, listed := source.Channels[to]
+		unknownName := catalog.CheckChannel(to) == nil && !listed && to != catalog.Stable && to != "latest"
+		if result.To, err = source.Resolve(to, clusterID); err != nil && unknownName {
+			return usagef("--to: %w", err)
+		} else if err != nil {
 			return err
 		}
 		if board != "" {
