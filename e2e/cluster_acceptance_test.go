@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/internal/sandbox"
+	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
@@ -98,6 +100,9 @@ func TestClusterOfOneRecoversFromDamage(t *testing.T) {
 
 	c.Case("a release with an object that the API refuses goes back, with the objects that it had changed",
 		func(t *testing.T) {
+			podAddresses := func() []string { return strings.Fields(c.Shell("ls " + netcfg.PodAddressDir + "/10.*")) }
+			c.awaitSite("first")
+			before := podAddresses()
 			c.order(t, "refused", refused)
 			require.Equal(t, "Failed", c.k.outcome(t, "refused"))
 			assert.Contains(t, c.k.get(t, "osu/refused", ".status.message"), "the API server refuses ConfigMap typo")
@@ -105,6 +110,9 @@ func TestClusterOfOneRecoversFromDamage(t *testing.T) {
 				"--field-selector=metadata.name!=retired",
 				"-o", "jsonpath={.items[*].metadata.name} {..data.edition}")
 			c.awaitSite("first")
+			for _, address := range podAddresses() {
+				assert.NotContains(t, before, address, "a Service's old endpoints would lead to another pod")
+			}
 		})
 
 	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {

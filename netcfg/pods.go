@@ -21,10 +21,10 @@ import (
 const PodNetworkFile = paths.CNIConfig + "/" + conflistFile
 
 const (
-	podBridge    = "cni0"
-	conflistFile = "10-monok8s.conflist"
-	// ipamDir is in RAM, because no pod survives a power cut and so no address record should.
-	ipamDir = paths.Run + "/ipam"
+	podBridge      = "cni0"
+	podNetworkName = "monok8s"
+	conflistFile   = "10-monok8s.conflist"
+	ipamDir        = paths.Run + "/ipam"
 
 	minMTU, maxMTU = 68, 65535
 )
@@ -135,7 +135,7 @@ func (p PodNetwork) conflist() cniList {
 	if p.ClusterSubnet6.IsValid() {
 		ranges = append(ranges, []cniRange{{Subnet: p.NodeSubnet6}})
 	}
-	return cniList{CNIVersion: "1.0.0", Name: "monok8s", Plugins: []cniPlugin{
+	return cniList{CNIVersion: "1.0.0", Name: podNetworkName, Plugins: []cniPlugin{
 		{
 			Type: "bridge", Bridge: podBridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: p.MTU,
 			IPAM: cniIPAM{Type: "host-local", Ranges: ranges, DataDir: ipamDir},

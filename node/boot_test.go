@@ -26,7 +26,8 @@ import (
 // Scripts read these names, so they are part of the released interface.
 var controlPlaneSteps = strings.Fields(`
 	LoadConfig ReadBootState ConfigureNetwork ConfigureLinks ConfigureFirewall TuneKernel ServeRemoteControl ServeMetrics
-	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages ValidateNodeIPAndAPIServerReachability
+	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages KeepPodAddressOrder
+	ValidateNodeIPAndAPIServerReachability
 	PrepareShutdown StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles
 	WatchCertificates
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal

@@ -70,7 +70,9 @@ func (a *agent) plan() []*step {
 		// The container runtime and its images.
 		kernel := add(step{Name: "PrepareKernel", Run: a.kernel.Prepare, After: all(config)})
 		seed := add(step{Name: "SeedImages", Run: a.images.Seed, After: all(data), NonBlocking: true})
-		prepared := all(firewall, tuned, clock, storage, kernel)
+		addresses := add(step{Name: "KeepPodAddressOrder", Run: a.pods.KeepAddressOrder, After: all(config, data),
+			NonBlocking: true})
+		prepared := all(firewall, tuned, clock, storage, kernel, addresses)
 		if a.backups.RestoreDue() {
 			prepared = append(prepared, add(step{Name: "RestoreBackup", Run: a.backups.Restore, After: all(clock, seed)}))
 		}

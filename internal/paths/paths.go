@@ -52,7 +52,9 @@ const (
 	Kubernetes   = "/etc/kubernetes"
 	CNIConfig    = "/etc/cni/net.d"
 	CNIState     = "/var/lib/cni"
-	UserPlugins  = "/opt/cni/bin"
+	// LastPodAddress is followed by a dot and the number of an IP family.
+	LastPodAddress = State + "/last-pod-address"
+	UserPlugins    = "/opt/cni/bin"
 )
 
 // Persistent are the folders of a slot that the data partition's folders of

@@ -39,6 +39,11 @@ type Pods struct {
 // BuiltIn reports whether the config asks for the built-in pod network.
 func (p *Pods) BuiltIn() bool { return p.Host.Spec().CNIPlugin != v1alpha1.CNINone }
 
+// KeepAddressOrder is the step that keeps pods from getting the addresses that other pods had before this boot.
+func (p *Pods) KeepAddressOrder(context.Context) error {
+	return netcfg.KeepPodAddressOrder(p.Host.Root)
+}
+
 // Configure is the step that sets up the network for this node's pods, once the node has a subnet for them.
 func (p *Pods) Configure(ctx context.Context) error {
 	if !p.BuiltIn() {
