@@ -83,7 +83,10 @@ func (c *Client) StopPods(ctx context.Context, s Shutdown) error {
 	if err != nil {
 		return err
 	}
-	pods := s.plan(running, c.Node)
+	return c.stopInWaves(ctx, s, s.plan(running, c.Node))
+}
+
+func (c *Client) stopInWaves(ctx context.Context, s Shutdown, pods []runningPod) error {
 	failures := make([]error, len(pods))
 	for w, grace := range s.longestGrace() {
 		ctx, cancel := context.WithTimeout(ctx, grace+leastGrace+killTime)

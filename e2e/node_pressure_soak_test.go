@@ -130,4 +130,6 @@ func TestSoakEmulatedClockThatWasEightHoursFastIsCorrected(t *testing.T) {
 	// A new pod needs the scheduler and the controllers, and its Service needs CoreDNS and kube-proxy to see the API.
 	n.k.run(t, "", "delete", "pods", "--selector=app=web", "--request-timeout=5m")
 	n.awaitPage("/edition", "first")
+	n.k.run(t, "", "wait", "pods", "--all", "--namespace=kube-system", "--for=condition=Ready", "--timeout=5m")
+	n.k.run(t, "", "get", "configmap", "after-the-correction")
 }

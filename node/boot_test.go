@@ -29,7 +29,7 @@ var controlPlaneSteps = strings.Fields(`
 	SetClock CheckDataPartition MountStorage StartServices PrepareKernel SeedImages KeepPodAddressOrder
 	ValidateNodeIPAndAPIServerReachability
 	PrepareShutdown StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles
-	WatchCertificates
+	WatchCertificates RemoveFuturePods
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
 	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade

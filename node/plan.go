@@ -88,7 +88,8 @@ func (a *agent) plan() []*step {
 		// The files of Kubernetes, and the kubelet.
 		resolver := add(step{Name: "FollowNameservers", Run: a.resolver.Follow, After: all(runtime)})
 		repair := add(step{Name: "RepairFiles", Run: a.repair.Files, After: all(resolver)})
-		add(step{Name: "WatchCertificates", Run: a.certificates.Watch, After: all(repair)})
+		watched := add(step{Name: "WatchCertificates", Run: a.certificates.Watch, After: all(repair)})
+		future := add(step{Name: "RemoveFuturePods", Run: a.shutdown.RemoveFuturePods, After: all(watched), NonBlocking: true})
 		decided := add(step{Name: "WaitForExistingClusterIfNeeded", Run: a.formation.Decide, After: all(repair),
 			Grace: 2 * time.Minute})
 		files := add(step{Name: "WriteControlPlaneFiles", Run: a.formation.WriteFiles, After: all(decided), Skip: isWorker})
@@ -96,7 +97,7 @@ func (a *agent) plan() []*step {
 		etcd := add(step{Name: "CheckEtcdData", Run: a.repair.CheckEtcdData, After: all(files), Skip: isWorker})
 		etcd = add(step{Name: "JoinEtcd", Run: a.formation.JoinEtcd, After: all(etcd, images),
 			Skip: not(a.formation.JoinsEtcd), Grace: time.Minute})
-		kubelet := add(step{Name: "StartKubelet", Run: a.kubelet.Ensure, After: all(etcd),
+		kubelet := add(step{Name: "StartKubelet", Run: a.kubelet.Ensure, After: all(etcd, future),
 			RerunOn: on(field.KubeletPatch, field.ManagementIPv6CIDR)})
 		// These don't wait for the API server, which a full etcd or an upgrade that was cut short may have left broken.
 		add(step{Name: "MaintainEtcd", Run: a.etcdSpace.Maintain, After: all(kubelet), Skip: isWorker})

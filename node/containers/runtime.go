@@ -42,6 +42,7 @@ type Client interface {
 	StopContainersUsing(ctx context.Context, dir string) (pods []string, err error)
 	StopDNSPods(context.Context) (int, error)
 	StopPods(context.Context, cri.Shutdown) error
+	RemoveFuturePods(ctx context.Context, plan func() cri.Shutdown) (stopped int, err error)
 	Outcome(ctx context.Context, name string) (ended bool, err error)
 }
 

@@ -24,7 +24,7 @@ const (
 	otherWork = 40 * time.Second
 )
 
-// Shutdown stops the node's pods before the machine goes down.
+// Shutdown stops the node's pods before the machine goes down, and after its clock has gone back.
 type Shutdown struct {
 	Host    *host.Host
 	Runtime *Runtime
@@ -50,6 +50,22 @@ func (s *Shutdown) Prepare(context.Context) error {
 
 // StopPods gives each pod its hooks and its grace period. The kubelet must have been stopped.
 func (s *Shutdown) StopPods() error {
+	return s.Runtime.Client().StopPods(context.Background(), s.planWithPods())
+}
+
+// RemoveFuturePods is the step that removes the pods which started before the clock went back, so that the kubelet
+// starts them anew.
+func (s *Shutdown) RemoveFuturePods(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, askTime+s.plan().Limit()+host.CallTimeout)
+	defer cancel()
+	stopped, err := s.Runtime.Client().RemoveFuturePods(ctx, s.planWithPods)
+	if stopped > 0 {
+		s.Host.Detail("Pods that started before the clock went back, and now start again: %d", stopped)
+	}
+	return err
+}
+
+func (s *Shutdown) planWithPods() cri.Shutdown {
 	plan := s.plan()
 	asking, cancel := context.WithTimeout(context.Background(), askTime)
 	defer cancel()
@@ -57,5 +73,5 @@ func (s *Shutdown) StopPods() error {
 	if plan.Pods, err = s.OwnPods(asking); err != nil {
 		slog.Warn("sidecars and storage pods stop with the other pods", "cause", err)
 	}
-	return s.Runtime.Client().StopPods(context.Background(), plan)
+	return plan
 }

@@ -59,7 +59,7 @@ func (c *Certificates) check(ctx context.Context) error {
 			c.Host.Restart("its credentials are new")
 		} else if back := c.clockWentBack(); back > 0 {
 			_ = c.Host.Act(status.ClockWentBack, "clock", // Act reports its own failure.
-				"the clock went back by %s, so the pods' tokens are not valid yet, and get replaced", back)
+				"the clock went back by %s, so the pods' tokens are replaced, and pods from that time start again", back)
 			c.Host.Restart("a new kubelet asks for new tokens")
 		} else if c.Cluster().Kubelet().ClientCertificateIsOutOfDate() {
 			c.Host.Restart("the kubelet's certificate is out of date") // The repair step replaces it.

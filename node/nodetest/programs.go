@@ -195,6 +195,10 @@ func (r *Runtime) StopPods(_ context.Context, s cri.Shutdown) error {
 	return r.calls.record("stop pods")
 }
 
+func (r *Runtime) RemoveFuturePods(context.Context, func() cri.Shutdown) (int, error) {
+	return 0, r.calls.record("remove future pods")
+}
+
 // Outcome has the pod of that name end at once. The call "start a pod" keeps it from starting, and "run a pod" fails it.
 func (r *Runtime) Outcome(context.Context, string) (bool, error) {
 	if err := r.calls.record("start a pod"); err != nil {
