@@ -103,14 +103,14 @@ func TestAClockThatGoesBackBringsNewPodsAndANewKubeletForNewTokens(t *testing.T)
 		time.Sleep(5 * time.Minute)
 		require.EqualValues(t, 1, b.agents.Load())
 
-		b.Calls.Take()
+		b.Take()
 		b.SetClockBack(8 * time.Hour)
 		b.await("the next agent", func() bool { return b.agents.Load() == 2 })
 		b.awaitReady()
 		assert.Equal(t, status.ClockWentBack, b.status().Actions[0].Reason)
 		assert.Contains(t, b.status().Actions[0].Message, "8h0m0s")
 		assert.Equal(t, []string{"stop kubelet", "remove future pods", "start kubelet"},
-			b.Calls.Take("stop kubelet", "remove future", "start kubelet"))
+			b.Take("stop kubelet", "remove future", "start kubelet"))
 	})
 }
 
