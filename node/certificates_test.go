@@ -109,8 +109,8 @@ func TestAClockThatGoesBackBringsNewPodsAndANewKubeletForNewTokens(t *testing.T)
 		b.awaitReady()
 		assert.Equal(t, status.ClockWentBack, b.status().Actions[0].Reason)
 		assert.Contains(t, b.status().Actions[0].Message, "8h0m0s")
-		assert.Equal(t, []string{"stop kubelet", "remove future pods", "start kubelet"},
-			b.Take("stop kubelet", "remove future", "start kubelet"))
+		assert.Equal(t, []string{"stop kubelet", "look for future pods", "start kubelet"},
+			b.Take("stop kubelet", "look for future", "start kubelet"))
 	})
 }
 

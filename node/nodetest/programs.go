@@ -196,7 +196,7 @@ func (r *Runtime) StopPods(_ context.Context, s cri.Shutdown) error {
 }
 
 func (r *Runtime) RemoveFuturePods(context.Context, func() cri.Shutdown) (int, error) {
-	return 0, r.calls.record("remove future pods")
+	return 0, r.calls.record("look for future pods")
 }
 
 // Outcome has the pod of that name end at once. The call "start a pod" keeps it from starting, and "run a pod" fails it.
