@@ -38,6 +38,11 @@ type Board struct {
 	Drivers []string `yaml:"drivers"`
 	// Watchdog is the watchdog's driver. The initramfs loads it, so that it covers the whole boot.
 	Watchdog string `yaml:"watchdog"`
+	Detect   Detect `yaml:"detect"`
+	// Firmware names the Debian packages that have the firmware of the drivers.
+	Firmware      []string       `yaml:"firmware"`
+	KernelOptions []KernelOption `yaml:"kernelOptions"`
+	Fan           *Fan           `yaml:"fan"`
 	// SlotMiB is the size of each slot. It is fixed at install, so it bounds every later release.
 	SlotMiB int64 `yaml:"slotMiB"`
 	UBoot   UBoot `yaml:"uboot"`
@@ -101,6 +106,7 @@ func (b Board) Check() error {
 	if b.HostKernel {
 		return errors.Join(errs...)
 	}
+	b.checkHardware(need)
 	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"),
 		"console and kernelArgs can't hold what U-Boot's shell would interpret")
 	need((b.DeviceTree == "") == (b.UBoot.DeviceTreeAddress == 0), "deviceTree and uboot.deviceTreeAddress go together")

@@ -45,6 +45,12 @@ func TestMistakesInABoardAreFound(t *testing.T) {
 		"place nor must":        func(b *Board) { b.UBoot.Environment.Places[0].Medium = "nand" },
 		"place emmc must":       func(b *Board) { b.UBoot.Environment.Places[1].Offset = FirmwareEnd - 512 },
 		"kernelAddress needs":   func(b *Board) { b.UBoot.InitramfsAddress = b.UBoot.KernelAddress + 1<<20 },
+		"fan.minPWM":            func(b *Board) { b.Fan.MinPWM = 0 },
+		"neither a module's":    func(b *Board) { b.Detect.Disks = []string{"drivers/ata"} },
+		"is in order":           func(b *Board) { b.Detect.Watchdogs = []string{"drivers/watchdog/"} },
+		"a Debian package":      func(b *Board) { b.Firmware = []string{"rtl_nic/rtl8168h-2.fw"} },
+		"without CONFIG_":       func(b *Board) { b.KernelOptions[0].Option = "CONFIG_SFP" },
+		"doesn't list":          func(b *Board) { b.Drivers = nil },
 		"slotMiB":               func(b *Board) { b.SlotMiB = 0 },
 	} {
 		b, err := Get("mono-gateway-dk")

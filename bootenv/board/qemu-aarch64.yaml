@@ -9,6 +9,17 @@ kernelArgs: [loglevel=3, nokaslr, monok8s.quantum=10ms]
 modules: [virtio_pci, virtio_blk]
 drivers: [virtio_net, virtio-rng, rtc-pl031, gpio_keys, evdev]
 watchdog: i6300esb
+kernelOptions:
+  - {option: SERIAL_AMBA_PL011_CONSOLE, purpose: the serial console}
+  - {option: PCI_HOST_GENERIC, purpose: the PCI bus}
+  - {option: VIRTIO_PCI, module: virtio_pci, purpose: the disk and the network}
+  - {option: VIRTIO_BLK, module: virtio_blk, purpose: the disk}
+  - {option: VIRTIO_NET, module: virtio_net, purpose: the network}
+  - {option: HW_RANDOM_VIRTIO, module: virtio-rng, purpose: random numbers}
+  - {option: RTC_DRV_PL031, module: rtc-pl031, purpose: the clock}
+  - {option: KEYBOARD_GPIO, module: gpio_keys, purpose: the power button}
+  - {option: INPUT_EVDEV, module: evdev, purpose: the power button}
+  - {option: I6300ESB_WDT, module: i6300esb, purpose: the watchdog}
 slotMiB: 1024
 uboot:
   interface: virtio

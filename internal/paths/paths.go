@@ -12,9 +12,21 @@ const (
 	CNIPlugins    = "/usr/libexec/cni"
 	SlotImages    = "/usr/share/monok8s/images"
 	SlotManifests = "/usr/share/monok8s/manifests"
+	Drivers       = "/usr/share/monok8s/drivers.json"
+	Fan           = "/usr/share/monok8s/fan.json"
 	DataMount     = "/data"
 	InactiveSlot  = "/dev/mksaltpart"
 )
+
+// In the initramfs.
+const (
+	EarlyFiles   = "/modules" // all that init frees before it enters the slot, except itself
+	EarlyDrivers = EarlyFiles + "/drivers.json"
+	EarlyFan     = EarlyFiles + "/fan.json"
+)
+
+// DriverProblems has a line for each driver that has failed to load in this boot, or lacks firmware.
+const DriverProblems = Run + "/driver-problems"
 
 // In memory, for one boot.
 const (
