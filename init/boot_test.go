@@ -4,6 +4,7 @@ package pid1
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -110,4 +111,15 @@ func TestRebootGoesOnPastAProcessThatIgnoresTerm(t *testing.T) {
 	assert.NotContains(t, console, "closing data")
 	assert.NotContains(t, console, "starting it again")
 	assert.Equal(t, syscall.SIGHUP, n.end())
+}
+
+func TestInitDrivesTheFanAndLeavesItAtFullSpeed(t *testing.T) {
+	n := running(t)
+	n.until("cat /sys/class/hwmon/hwmon0/pwm1", func(pwm string) bool { return pwm == "155\n" })
+	fmt.Fprintln(n.keys, "reboot")
+	n.waitFor("rebooting")
+	n.end()
+	pwm, err := os.ReadFile(n.class + "/hwmon/hwmon0/pwm1")
+	require.NoError(t, err)
+	assert.Equal(t, "255\n", string(pwm))
 }

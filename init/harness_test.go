@@ -23,6 +23,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
+	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 )
@@ -56,6 +57,7 @@ func playInitramfs(dir string, trial bool) error {
 	for _, target := range []string{"/dev", "/sys", "/run"} {
 		table = append(table, mount{source: "tmpfs", target: root + target, kind: "tmpfs"})
 	}
+	table = append(table, mount{source: dir + "/class", target: root + "/sys/class", flags: unix.MS_BIND})
 	// With cgo, the test binary needs the host's libraries.
 	for _, libraries := range []string{"/lib", "/lib64"} {
 		table = append(table, mount{
@@ -76,7 +78,8 @@ func playInitramfs(dir string, trial bool) error {
 		Slot: bootenv.B, Trial: trial, Manifest: manifest.Manifest{Version: version.MustParse("v1.36.3")},
 		Disk: disk.Layout{Path: "/disk", SlotA: disk.Partition{Device: "/dev/vda3"}},
 	}
-	errs = append(errs, record.WriteFile(root+paths.BootRecord),
+	const fan = `{"controller": "fan", "minPWM": 55, "lowCelsius": 50, "fullCelsius": 70}`
+	errs = append(errs, record.WriteFile(root+paths.BootRecord), durable.WriteFile(root+paths.Fan, []byte(fan), 0o644),
 		unix.Mount("", root, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	if err := errors.Join(append(errs, unix.Chroot(root), os.Chdir("/"))...); err != nil {
 		return err
@@ -92,13 +95,20 @@ type node struct {
 	lines *bufio.Scanner
 	seen  string
 	state bootenv.Store
+	// class stands in for /sys/class, and outlives the boot.
+	class string
 }
 
 // powerOn boots slot B.
 func powerOn(t *testing.T, state bootenv.State) *node {
 	t.Parallel()
 	dir := t.TempDir()
-	n := &node{t: t, state: bootenv.Store{Path: dir + "/disk"}}
+	n := &node{t: t, state: bootenv.Store{Path: dir + "/disk"}, class: dir + "/class"}
+	for name, text := range map[string]string{
+		"/hwmon/hwmon0/name": "fan", "/hwmon/hwmon0/pwm1": "0\n", "/thermal/thermal_zone0/temp": "60000",
+	} {
+		require.NoError(t, durable.WriteFile(n.class+name, []byte(text), 0o644))
+	}
 	require.NoError(t, os.WriteFile(n.state.Path, make([]byte, 2*bootenv.CopyDistance), 0o644))
 	require.NoError(t, n.state.Write(state))
 	self, err := os.Executable()

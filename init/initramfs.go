@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 )
 
 const (
-	moduleDir = "/modules"
 	slotMount = "/slot"
 	diskTime  = time.Minute
 )
@@ -32,10 +30,10 @@ func (m *machine) enterSlot() error {
 	if err := mountAll(s, unmounted(earlyMounts, mountPoints())); err != nil {
 		return err
 	}
-	loadModules(s)
-	m.startWatchdog(record)
+	m.loadEarlyDrivers(func() { m.startWatchdog(record) })
 	state, err := locate(s, record)
 	if err != nil {
+		nameDriverless(s)
 		return err
 	}
 	if lastTryHung(record, state) {
@@ -45,31 +43,12 @@ func (m *machine) enterSlot() error {
 		err := mountSlot(record)
 		if err == nil {
 			s.say("%s", banner(record))
+			s.warn("waiting for a driver", begin(m.stopDetection).wait(driverTime))
 			s.warn("keeping the watchdog", m.watchdog.Load().keepAcrossExec())
 			err = switchRoot(s, record)
 		}
 		return fmt.Errorf("slot %s can't be used: %w", record.Slot, err)
 	})
-}
-
-// loadModules continues after a failure, because a driver may be for hardware that this machine lacks. If a needed
-// driver is missing, the step that needs it reports that.
-func loadModules(s *screen) {
-	files, _ := filepath.Glob(moduleDir + "/*.ko") // The pattern is valid. The result is sorted.
-	for _, file := range files {
-		if err := loadModule(file); !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) {
-			s.warn("loading "+file, err)
-		}
-	}
-}
-
-func loadModule(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return unix.FinitModule(int(file.Fd()), "", 0)
 }
 
 // locate finds the boot disk, the running slot, and whether that slot is on trial.
@@ -121,7 +100,7 @@ func switchRoot(s *screen, record *boot.Record) error {
 		return err
 	}
 	// Nothing else frees the initramfs. The exec frees this process's own pages.
-	s.warn("freeing the initramfs", errors.Join(os.Remove(initramfsInit), os.RemoveAll(moduleDir)))
+	s.warn("freeing the initramfs", errors.Join(os.Remove(initramfsInit), os.RemoveAll(paths.EarlyFiles)))
 	// The slot may still fail, and writing the boot state needs /dev. So bind all the mounts first, and only then
 	// remove the originals.
 	for _, m := range earlyMounts {

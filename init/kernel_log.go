@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"monok8s.io/monok8s/internal/drivers"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/supervise"
 )
@@ -44,7 +45,11 @@ func (m *machine) followKernel() {
 		for record := make([]byte, 8<<10); ; {
 			size, err := source.Read(record)
 			if err == nil {
-				fmt.Fprintln(log, kernelLine(string(record[:size])))
+				line := kernelLine(string(record[:size]))
+				fmt.Fprintln(log, line)
+				if problem := drivers.MissingFirmware(line); problem != nil {
+					m.screen.warn("recording missing firmware", drivers.AddProblem("/", problem))
+				}
 			} else if !errors.Is(err, syscall.EPIPE) { // EPIPE means that some records were overwritten.
 				return
 			}

@@ -54,6 +54,9 @@ type machine struct {
 	kernelLog atomic.Pointer[kernelLog]
 	// watchdog is atomic because the task that sets it may still run after its timeout.
 	watchdog atomic.Pointer[watchdog]
+	// detection loads the drivers of new devices. It is atomic for the same reason.
+	detection atomic.Pointer[loop]
+	fan       *loop
 }
 
 // Main runs the node, and never returns. It panics unless IsInit.
@@ -84,6 +87,7 @@ func (m *machine) run() (ending, error) {
 		return reboot, begin(m.enterSlot).wait(partTime + 5*time.Minute)
 	}
 	m.watchdog.Store(inheritWatchdog())
+	m.startFan()
 	record, err := boot.Read()
 	if err != nil || record == nil {
 		return reboot, cmp.Or(err, errors.New("the initramfs left no "+paths.BootRecord))

@@ -3,31 +3,22 @@
 package pid1
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/internal/boot"
-	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/supervise"
 )
 
-const (
-	driverList = "/etc/modules"
-	driverTime = time.Minute
-	// openFiles is the limit that container runtimes expect. The kernel's default is 4096.
-	openFiles = 1 << 20
-)
+// openFiles is the limit that container runtimes expect. The kernel's default is 4096.
+const openFiles = 1 << 20
 
 // setUp turns the bare slot into a system that the agent can run on.
 func (m *machine) setUp(record *boot.Record) error {
@@ -49,7 +40,7 @@ func (m *machine) setUp(record *boot.Record) error {
 	s.warn("making room for mount points", mountOverlays())
 	s.warn("linking devices", linkAll(deviceLinks...))
 
-	drivers := begin(loadDrivers)
+	drivers := begin(m.loadDrivers)
 	if err := mountData(s, record); err != nil {
 		return err
 	}
@@ -88,29 +79,4 @@ func (m *machine) setUp(record *boot.Record) error {
 // valid. The saved time can be used once the data partition is mounted.
 func advanceClock(s *screen, record *boot.Record) {
 	s.warn("setting the clock", clock.Advance(clock.Floor(paths.Clock, record.Manifest.BuildTime)))
-}
-
-func loadDrivers() error {
-	list, err := os.ReadFile(driverList)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	names := driverNames(string(list))
-	if len(names) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), driverTime)
-	defer cancel()
-	_, err = command.Run(ctx, "modprobe", append([]string{"-a"}, names...)...)
-	return err
-}
-
-func driverNames(list string) (names []string) {
-	for line := range strings.Lines(list) {
-		line, _, _ = strings.Cut(line, "#")
-		if words := strings.Fields(line); len(words) > 0 {
-			names = append(names, words[0])
-		}
-	}
-	return names
 }

@@ -70,6 +70,8 @@ func (m *machine) shutDown(how ending) {
 		{"stopping the agent", agentLimit(paths.StopTime), m.stopAgent},
 		{"stopping processes", termTime, func() error { return m.signalAll(termTime, syscall.SIGTERM, syscall.SIGCONT) }},
 		{"killing processes", killTime, func() error { return m.signalAll(killTime, syscall.SIGKILL) }},
+		{"waiting for a driver", 5 * time.Second, m.stopDetection},
+		{"setting the fan to full speed", 5 * time.Second, m.stopFan},
 		{"saving the kernel's log", 5 * time.Second, m.closeKernelLog},
 		// Sync the data partition first and by itself, because a pod's dead network volume can hang both an unmount
 		// and a global sync.

@@ -3,6 +3,7 @@
 package pid1
 
 import (
+	"context"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -33,4 +34,24 @@ func (t task) wait(limit time.Duration) error {
 	case <-time.After(limit):
 		return fmt.Errorf("not done after %s", limit)
 	}
+}
+
+// loop is a task that runs until it is stopped.
+type loop struct {
+	cancel context.CancelFunc
+	task   task
+}
+
+func beginLoop(work func(context.Context) error) *loop {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &loop{cancel, begin(func() error { return work(ctx) })}
+}
+
+// stop waits until the loop has ended, and returns its error. Call it only once. It does nothing for a nil loop.
+func (l *loop) stop() error {
+	if l == nil {
+		return nil
+	}
+	l.cancel()
+	return <-l.task
 }

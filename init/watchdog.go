@@ -52,6 +52,7 @@ func (m *machine) startWatchdog(record *boot.Record) {
 	w := armWatchdog(m.screen)
 	m.watchdog.Store(w)
 	record.Watchdog, record.WatchdogReset = w != nil, w.endedLastBoot()
+	record.WatchdogInSoftware = w.inSoftware()
 }
 
 // armWatchdog returns nil if the board has none, or its driver isn't loaded yet.
@@ -109,6 +110,15 @@ func (w *watchdog) endedLastBoot() bool {
 	}
 	flags, err := unix.IoctlGetUint32(w.fd, unix.WDIOC_GETBOOTSTATUS)
 	return err == nil && flags&unix.WDIOF_CARDRESET != 0
+}
+
+// inSoftware reports whether the watchdog is softdog, a timer of the kernel that stops when the kernel does.
+func (w *watchdog) inSoftware() bool {
+	if w == nil {
+		return false
+	}
+	info, err := unix.IoctlGetWatchdogInfo(w.fd)
+	return err == nil && unix.ByteSliceToString(info.Identity[:]) == "Software Watchdog"
 }
 
 // keepAcrossExec keeps the device open for the program that PID 1 executes next.

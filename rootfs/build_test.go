@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,22 +72,15 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 	t.Run("has ctl on a block's boundary in its initramfs, where the two copies share chunks", func(t *testing.T) {
 		assert.Zero(t, bytes.Index(debugfs("cat "+paths.Initramfs), debugfs("cat "+paths.Ctl))%4096)
 	})
-	t.Run("has an initramfs with modules in load order", func(t *testing.T) {
-		var names, modules []string
+	t.Run("has an initramfs with each folder before its files", func(t *testing.T) {
+		names := []string{"."}
 		for _, record := range must(cpio.ReadAllRecords(cpio.Newc.Reader(bytes.NewReader(debugfs("cat " + paths.Initramfs))))) {
+			assert.Contains(t, names, filepath.Dir(record.Name))
 			names = append(names, record.Name)
 		}
-		assert.Subset(t, names, []string{"init", "dev/console"})
-		for _, name := range slices.Sorted(slices.Values(names)) {
-			if _, module, ok := strings.Cut(name, "-"); ok {
-				modules = append(modules, strings.TrimSuffix(module, ".ko"))
-			}
-		}
-		assert.Subset(t, modules, []string{"virtio_blk", "overlay"})
-		for first, then := range map[string]string{"jbd2": "ext4", "crc32c_generic": "ext4", "dm_mod": "dm_bufio", "dm_bufio": "dm_verity"} {
-			require.Contains(t, modules, first)
-			assert.Less(t, slices.Index(modules, first), slices.Index(modules, then), "%s comes before %s", first, then)
-		}
+		assert.Subset(t, names, []string{
+			"init", "dev/console", "lib/firmware", paths.EarlyDrivers[1:], "modules/virtio_blk.ko", "modules/jbd2.ko",
+		})
 	})
 }
 

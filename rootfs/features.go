@@ -89,3 +89,11 @@ var clusterFeatures = []base.Feature{
 	optional("NETFILTER_XT_MATCH_RECENT", "xt_recent", "Services with session affinity"),
 	optional("NETFILTER_XT_MATCH_MULTIPORT", "xt_multiport", "a pod's hostPort"),
 }
+
+// crioFeatures are the further options that CRI-O uses. It sets up a hostPort itself, with nftables.
+var crioFeatures = []base.Feature{
+	optional("NFT_CT", "nft_ct", "a pod's hostPort under CRI-O"),
+	optional("NFT_FIB_IPV4", "nft_fib_ipv4", "a pod's hostPort under CRI-O"),
+	optional("NFT_MASQ", "nft_masq", "a pod's hostPort under CRI-O"),
+	optional("NFT_FIB_IPV6", "nft_fib_ipv6", "a pod's hostPort under CRI-O, with IPv6"),
+}

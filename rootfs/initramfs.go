@@ -8,24 +8,31 @@ import (
 
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/rootfs/internal/kmod"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
-// makeInitramfs returns the initramfs, with the modules named so that they sort in load order. It is not compressed,
-// so that a small change to ctl stays a small change to the release.
-func makeInitramfs(ctl []byte, modules []*kmod.Module) ([]byte, error) {
+// makeInitramfs returns an initramfs with ctl and the files. It is not compressed, so that a small change to ctl stays
+// a small change to the release.
+func makeInitramfs(ctl []byte, files tree.Tree) ([]byte, error) {
 	records := []cpio.Record{
 		cpio.Directory("dev", 0o755),
 		// The kernel opens this for init before anything is mounted.
 		cpio.CharDev("dev/console", 0o600, 5, 1),
-		cpio.Directory("modules", 0o755),
 	}
-	if len(modules) > 100 {
-		return nil, fmt.Errorf("the board needs %d modules to reach its disk, and an initramfs holds 100", len(modules))
+	// The kernel makes no folder by itself.
+	withFolders := tree.Tree{}
+	if err := withFolders.Merge(files); err != nil {
+		return nil, err
 	}
-	for i, m := range modules {
-		records = append(records, cpio.StaticFile(fmt.Sprintf("modules/%02d-%s.ko", i, m.Name), string(m.Data), 0o644))
+	for _, name := range withFolders.Names() {
+		switch node := withFolders[name]; {
+		case node.Mode.IsDir():
+			records = append(records, cpio.Directory(name[1:], 0o755))
+		case node.Link != "":
+			records = append(records, cpio.Symlink(name[1:], node.Link))
+		default:
+			records = append(records, cpio.StaticFile(name[1:], string(node.Data), 0o644))
+		}
 	}
 	var archive bytes.Buffer
 	w := cpio.Newc.Writer(&archive)

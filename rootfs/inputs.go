@@ -15,9 +15,16 @@ func (o Options) inputs() base.Inputs {
 	}
 }
 
+func checkRuntime(runtime string) error {
+	if runtime != "" && runtime != crio && runtime != containerd {
+		return fmt.Errorf("unknown runtime %q; --runtime takes %s or %s", runtime, crio, containerd)
+	}
+	return nil
+}
+
 func (b builder) checkInputs() error {
-	if b.Runtime != "" && b.Runtime != crio && b.Runtime != containerd {
-		return fmt.Errorf("unknown runtime %q; --runtime takes %s or %s", b.Runtime, crio, containerd)
+	if err := checkRuntime(b.Runtime); err != nil {
+		return err
 	}
 	if b.board.HostKernel && b.Kernel+b.KernelConfig+b.Modules+b.DTB != "" {
 		return fmt.Errorf("%s runs on its host's kernel, "+

@@ -34,8 +34,8 @@ var (
 
 var (
 	// slotModules are loaded by the initramfs, because they are needed before modprobe is available, or because
-	// nothing would load them. Without sha2-ce, dm-verity silently uses a far slower hash.
-	slotModules = []string{"ext4", "overlay", "sha2-ce", "dm-verity", "unix", "ipv6"}
+	// nothing would load them. Without sha2-ce or sha256-ssse3, dm-verity silently uses a far slower hash.
+	slotModules = []string{"ext4", "overlay", "sha2-ce", "sha256-ssse3", "dm-verity", "unix", "ipv6"}
 
 	nodeModulesUnder = strings.Fields(`
 		arch/ crypto/ net/8021q/ net/bridge/ net/ipv4/netfilter/ net/ipv6/netfilter/ net/netfilter/
@@ -67,6 +67,12 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 		Drivers:         slices.Concat(b.Drivers, strings.Fields(b.Watchdog)),
 		ModulesUnder:    nodeModulesUnder,
 		DeviceTree:      b.DeviceTree,
+
+		Detected:         b.Detect.All(),
+		FirmwarePackages: b.Firmware,
+	}
+	for _, o := range b.KernelOptions {
+		n.BoardOptions = append(n.BoardOptions, optional(o.Option, o.Module, o.Purpose))
 	}
 	if !kubernetes {
 		return n
@@ -75,6 +81,9 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 	n.Features = slices.Concat(n.Features, clusterFeatures)
 	n.ModulesUnder = slices.Concat(n.ModulesUnder, clusterModulesUnder)
 	n.ToolGroups = slices.Clone(volumeTools)
+	if runtime != containerd {
+		n.ToolFeatures = map[string][]base.Feature{crio: crioFeatures}
+	}
 	switch runtime {
 	case crio:
 		n.Tools = slices.Concat(n.Tools, crioTools)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +14,6 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/rootfs/internal/base"
-	"monok8s.io/monok8s/rootfs/internal/kmod"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
@@ -29,37 +29,21 @@ func (b builder) addSystem(ctx context.Context, pruned base.Pruned, m manifest.M
 	}
 	files := skeleton(m)
 	files[paths.Ctl] = tree.Program(ctl)
-	var modules []*kmod.Module
+	var early tree.Tree
 	if !b.board.HostKernel {
-		var drivers []string
-		if modules, drivers, err = b.pickModules(pruned); err != nil {
+		var inSlot tree.Tree
+		if early, inSlot, err = driverFiles(b.board, pruned); err != nil {
 			return err
 		}
-		files["/etc/modules"] = lines(drivers...)
+		maps.Copy(files, inSlot)
 		files[paths.KernelArgs] = tree.File(bootenv.KernelArgs(b.board))
 	}
-	initramfs, err := makeInitramfs(ctl, modules)
+	initramfs, err := makeInitramfs(ctl, early)
 	if err != nil {
 		return err
 	}
 	files[paths.Initramfs] = tree.File(initramfs)
 	return pruned.Files.Merge(files)
-}
-
-// pickModules returns the modules of the initramfs, and the names of those that init loads in the slot.
-func (b builder) pickModules(pruned base.Pruned) (early []*kmod.Module, drivers []string, err error) {
-	kernel := kmod.Open(pruned.Files, pruned.Modules)
-	// Pruning has already reported the modules that the kernel lacks.
-	present := func(names []string) []string {
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !kernel.Has(name) })
-	}
-	// Soft dependencies are named by alias, and may be any module of the slot.
-	if err := kernel.PickUnder(""); err != nil {
-		return nil, nil, err
-	}
-	earlyNames := slices.Concat(strings.Fields(b.board.Watchdog), b.board.Modules, slotModules)
-	early, err = kernel.LoadOrder(present(earlyNames)...)
-	return early, present(b.board.Drivers), err
 }
 
 func skeleton(m manifest.Manifest) tree.Tree {

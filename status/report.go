@@ -60,6 +60,12 @@ type Etcd struct {
 	Quota int64 `json:"quotaBytes"`
 }
 
+// The values of a Report's Watchdog that mean that a hung kernel is not reset.
+const (
+	NoWatchdog       = "none"
+	SoftwareWatchdog = "armed, in software only"
+)
+
 // Report is a node's status at one instant.
 type Report struct {
 	Node    string `json:"node"`

@@ -32,6 +32,8 @@ type Record struct {
 	// Watchdog is true if PID 1 feeds a watchdog. WatchdogReset is true if the watchdog ended the last boot.
 	Watchdog      bool `json:"watchdog,omitempty"`
 	WatchdogReset bool `json:"watchdogReset,omitempty"`
+	// WatchdogInSoftware is true if that watchdog is only a timer of the kernel.
+	WatchdogInSoftware bool `json:"watchdogInSoftware,omitempty"`
 }
 
 type storedRecord struct {

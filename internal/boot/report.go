@@ -61,10 +61,12 @@ func (r Record) WatchdogState() string {
 		return ""
 	case r.WatchdogReset:
 		return "armed; it ended the last boot"
+	case r.WatchdogInSoftware:
+		return status.SoftwareWatchdog
 	case r.Watchdog:
 		return "armed"
 	}
-	return "none"
+	return status.NoWatchdog
 }
 
 // VersionIn returns the version in a slot, or "" if the slot has no release.

@@ -171,17 +171,3 @@ func saveUnpacked(entry string, root tree.Tree, kube string) error {
 	}
 	return durable.Write(filepath.Join(entry, archive), 0o644, func(f *os.File) error { return root.WriteTar(f) })
 }
-
-var crioMinor = regexp.MustCompile(`(?m)^P:cri-o\nV:(\d+\.\d+)`)
-
-// crioSkew returns a warning if CRI-O's minor differs from Kubernetes'. It is not an error, because a branch of
-// Alpine has only one CRI-O.
-func crioSkew(installed []byte, kube string) string {
-	found := crioMinor.FindSubmatch(installed)
-	if found == nil || string(found[1]) == kube {
-		return ""
-	}
-	return fmt.Sprintf("Warning: Alpine's CRI-O is made for Kubernetes %s, and this release has %s. "+
-		"Unless you bring another with --tools or use --runtime containerd, give --mirror a branch that matches.\n",
-		found[1], kube)
-}

@@ -173,4 +173,14 @@ func TestCRIOOfAnotherMinorGetsAWarning(t *testing.T) {
 	assert.Empty(t, crioSkew(installed, "1.34"))
 	assert.Empty(t, crioSkew([]byte("P:busybox\nV:1.37.0-r0\n"), ""))
 	assert.Contains(t, crioSkew(installed, "1.36"), "made for Kubernetes 1.34, and this release has 1.36")
+	assert.Contains(t, crioSkew(installed, "1.37"), "Alpine v3.25 has CRI-O 1.37")
+	assert.Contains(t, crioSkew(installed, "1.35"), "No stable branch of Alpine has CRI-O 1.35, so choose --kube 1.36 or 1.37")
+}
+
+func TestAlpinesBranchFollowsKubernetes(t *testing.T) {
+	t.Setenv("MONOK8S_CACHE", t.TempDir())
+	for kube, branch := range map[string]string{"": "v3.24", "1.35": "v3.24", "1.36": "v3.24", "1.37": "v3.25"} {
+		_, err := Alpine.Fetch(t.Context(), Request{Arch: "arm64", Mirror: t.TempDir(), Kube: kube}, t.Output())
+		assert.ErrorContains(t, err, "in any of "+branch+"/main/aarch64", kube)
+	}
 }

@@ -35,10 +35,18 @@ type Needs struct {
 	// HostKernel leaves out the kernel. The fields below are then ignored.
 	HostKernel bool
 	Features   []Feature
+	// ToolFeatures are further options, for a release that has the tool which is their key.
+	ToolFeatures map[string][]Feature
+	// BoardOptions are the options for the board's devices.
+	BoardOptions []Feature
 	// Modules and Drivers are kernel modules by name, and ModulesUnder are prefixes of modules' paths. A missing one
 	// of Modules is an error, and a missing one of Drivers is a warning.
 	Modules, Drivers, ModulesUnder []string
-	DeviceTree                     string
+	// Detected are modules by name or folder that only some machines need. One warning lists the missing ones.
+	Detected []string
+	// FirmwarePackages are Debian's packages with the firmware that the modules name.
+	FirmwarePackages []string
+	DeviceTree       string
 }
 
 // Pruned is a base with only what a node needs.

@@ -33,9 +33,13 @@ func (mmdebstrap) plan(suite string, packages []string, o Request) (job, error) 
 		return job{}, errors.New("--repo-keys is for the Alpine base; " +
 			"Debian's packages are checked with the keys that this machine's apt trusts")
 	}
+	packages = slices.Concat(packages, o.Firmware)
 	args := []string{
 		"--variant=extract", "--format=tar", "--architectures=" + o.Arch,
 		"--include=" + strings.ReplaceAll(strings.Join(packages, ","), "$ARCH", o.Arch),
+	}
+	if len(o.Firmware) > 0 {
+		args = append(args, "--components=main,non-free-firmware")
 	}
 	run := func(ctx context.Context, entry string) error {
 		// Nothing is run inside the base, so a user needs no namespace of their own.

@@ -1,6 +1,7 @@
 package base
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,6 +22,8 @@ const warnings = "warnings"
 // Source says which of a distribution's packages make a base, and what fetches them.
 type Source struct {
 	Distribution, Suite string
+	// SuiteByKube has the suite to use instead, for a Kubernetes minor.
+	SuiteByKube map[string]string
 	// KernelPackages bring the kernel and its modules. $ARCH in Debian's is the architecture.
 	KernelPackages []string
 	Packages       []string
@@ -39,6 +42,8 @@ type Request struct {
 	Kernel bool
 	// Kube is the Kubernetes minor, or empty.
 	Kube string
+	// Firmware are packages of Debian's. Another distribution ignores them.
+	Firmware []string
 }
 
 // An installer drives a distribution's package tool.
@@ -58,7 +63,7 @@ type job struct {
 // Fetch returns a folder of the cache that holds the whole base as its archive.
 // The packages are fetched only once.
 func (s Source) Fetch(ctx context.Context, o Request, log io.Writer) (entry string, err error) {
-	job, err := s.Installer.plan(s.Suite, s.packages(o), o)
+	job, err := s.Installer.plan(cmp.Or(s.SuiteByKube[o.Kube], s.Suite), s.packages(o), o)
 	if err != nil {
 		return "", err
 	}

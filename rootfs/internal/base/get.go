@@ -19,7 +19,7 @@ import (
 
 // cacheVersion is part of a pruned base's cache key. Raise it when the code produces different files from the same
 // inputs and Needs.
-const cacheVersion = "3"
+const cacheVersion = "4"
 
 // metadataFile is the file in a cache entry that holds every field of a Pruned but Files.
 const metadataFile = "cut.json"
@@ -77,6 +77,7 @@ func Get(ctx context.Context, in Inputs, n Needs, log io.Writer) (Pruned, error)
 		}
 		whole, err := b.Fetch(ctx, Request{
 			Arch: n.Arch, Mirror: in.Mirror, Keys: in.RepoKeys, Kernel: p.kernel == nil && !n.HostKernel, Kube: in.Kube,
+			Firmware: n.FirmwarePackages,
 		}, log)
 		if err != nil {
 			return Pruned{}, err

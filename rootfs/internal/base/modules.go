@@ -97,35 +97,17 @@ func (c *pruner) copyModules(release string, config vmlinuz.Config, given *input
 	}
 	kernel := kmod.Open(root, c.Modules)
 	if !kernel.ListsBuiltin() {
-		for _, name := range slices.Concat(n.Modules, n.Drivers) {
-			if config.BuildsIn(name) {
-				kernel.AddBuiltin(name)
-			}
-		}
+		addBuiltinDrivers(kernel, config, n)
 	}
 	if config.Options != nil {
-		for _, feature := range n.Features {
+		for _, feature := range c.features(n) {
 			c.checkFeature(feature, config.Options[feature.Option], kernel)
 		}
 		if len(c.problems) > before && !config.Generated() {
 			c.problem("if that config is a defconfig, which leaves out what is on by default, pass the build's .config instead")
 		}
 	}
-	for _, name := range n.Modules {
-		if kernel.Has(name) {
-			c.check(kernel.Pick(name))
-		} else {
-			c.problem("no module %s in kernel %s, which the board needs to reach its disk", name, release)
-		}
-	}
-	for _, name := range n.Drivers {
-		// Only warn: another kernel may use another name, and a node without this driver still boots.
-		if kernel.Has(name) {
-			c.check(kernel.Pick(name))
-		} else {
-			c.warn("kernel %s has no module %s, so one of the board's devices may not work", release, name)
-		}
-	}
+	c.pickDrivers(kernel, release, n)
 	if len(files) == 0 && err == nil && len(c.problems) > before && config.Options["MODULES"] != "n" {
 		c.problem("no modules were found for kernel %s; if it has any, pass --modules", release)
 	}
@@ -139,6 +121,19 @@ func (c *pruner) copyModules(release string, config vmlinuz.Config, given *input
 		}
 	}
 	c.check(c.Files.Merge(kernel.Files()))
+}
+
+// features returns the options to check, once the programs are copied.
+func (c *pruner) features(n Needs) []Feature {
+	// pickDrivers checks the options that build a module, by the module's name.
+	buildsModule := func(f Feature) bool { return f.Module != "" }
+	features := slices.Concat(n.Features, slices.DeleteFunc(slices.Clone(n.BoardOptions), buildsModule))
+	for _, tool := range slices.Sorted(maps.Keys(n.ToolFeatures)) {
+		if HasTool(c.Files, tool) {
+			features = append(features, n.ToolFeatures[tool]...)
+		}
+	}
+	return features
 }
 
 func (c *pruner) checkFeature(f Feature, value string, kernel *kmod.Kernel) {

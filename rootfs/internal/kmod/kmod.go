@@ -33,10 +33,12 @@ type Module struct {
 	// Release and Machine are those of the kernel that it was built for.
 	Release string
 	Machine elf.Machine
+	// Firmware are the files that it may ask the kernel for. A few are patterns.
+	Firmware []string
 
 	depends, aliases []string
-	// prefers are names or aliases of modules that it uses without linking to them.
-	prefers []string
+	// before and after are names or aliases of modules that it uses without linking to them.
+	before, after []string
 }
 
 // Kernel is the modules of one kernel.
@@ -157,32 +159,15 @@ func parse(file string, data []byte) (*Module, error) {
 		case "alias":
 			m.aliases = append(m.aliases, value)
 		case "softdep":
-			before, _, _ := strings.Cut(value, "post:")
-			m.prefers = append(m.prefers, strings.Fields(strings.TrimPrefix(before, "pre:"))...)
+			m.addSoftDependencies(value)
+		case "firmware":
+			m.Firmware = append(m.Firmware, value)
 		}
 	}
 	return m, nil
 }
 
-// LoadOrder returns the named modules, each after those that it needs. That
-// includes soft dependencies, as far as they were picked: in an initramfs the
-// kernel has no modprobe to ask for them.
-func (k *Kernel) LoadOrder(names ...string) ([]*Module, error) {
-	if err := k.Pick(names...); err != nil {
-		return nil, err
-	}
-	return k.order(names, func(m *Module) []string {
-		needs := slices.Clone(m.depends)
-		for _, other := range k.Picked() {
-			provides := func(want string) bool { return moduleName(want) == other.Name || slices.Contains(other.aliases, want) }
-			if slices.ContainsFunc(m.prefers, provides) {
-				needs = append(needs, other.Name)
-			}
-		}
-		return needs
-	}), nil
-}
-
+// order returns picked modules, each after those that it needs.
 func (k *Kernel) order(names []string, needs func(*Module) []string) []*Module {
 	var order []*Module
 	seen := map[*Module]bool{}

@@ -40,8 +40,12 @@ func (k Kernel) ParseConfig(data []byte, arch string) (Config, error) {
 	if len(c.Options) == 0 {
 		return Config{}, errors.New("it is not a kernel config: it has no CONFIG_ line")
 	}
+	t := title.FindStringSubmatch(string(text))
+	if t != nil && (t[1] == "x86" || t[1] == "x86_64") {
+		t[1] = "amd64"
+	}
 	// Distributions number their patch levels in their own way.
-	if t := title.FindStringSubmatch(string(text)); t != nil && (t[1] != arch || !strings.HasPrefix(k.Release, t[2]+".")) {
+	if t != nil && (t[1] != arch || !strings.HasPrefix(k.Release, t[2]+".")) {
 		return Config{}, fmt.Errorf("it is the config of Linux %s for %s, and the kernel is %s for %s",
 			t[2], t[1], k.Release, arch)
 	}

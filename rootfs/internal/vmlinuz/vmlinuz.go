@@ -11,7 +11,8 @@ import (
 	"monok8s.io/monok8s/rootfs/internal/unpack"
 )
 
-// Kernel is an uncompressed Image, the only format that booti can start in every U-Boot.
+// Kernel is an uncompressed Image, the only format that booti can start in every U-Boot. For amd64 it is a bzImage,
+// which unpacks itself. A file that is in that format already is unchanged, so its signature stays valid.
 type Kernel struct {
 	Image []byte
 	// Release is what uname -r prints.
@@ -54,6 +55,10 @@ func Parse(data []byte, arch string) (Kernel, error) {
 	if err := checkArch(image, arch); err != nil {
 		return Kernel{}, err
 	}
+	if arch == "amd64" {
+		release, err := bzImageRelease(image)
+		return Kernel{Image: image, Release: release}, err
+	}
 	release := banner.FindSubmatch(image)
 	if release == nil {
 		return Kernel{}, errors.New(`it has a kernel's header but no "Linux version" line; it may be cut short`)
@@ -90,6 +95,9 @@ func checkArch(image []byte, arch string) error {
 			return fmt.Errorf("it is a kernel for %s, and the board is %s", a.name, arch)
 		}
 		return nil
+	}
+	if arch == "amd64" {
+		return errors.New("it is not a bzImage; give the kernel build's arch/x86/boot/bzImage, or a distribution's vmlinuz")
 	}
 	if vmlinux.in(image) {
 		return fmt.Errorf("it is an ELF file, which U-Boot can't start; give the kernel build's arch/%s/boot/Image", arch)
