@@ -48,6 +48,7 @@ func (n Node) Examine(ctx context.Context) (f doctor.Facts, err error) {
 	}
 	var probes sync.WaitGroup
 	probes.Go(func() { f.Disk = examineDisk(ctx, info) })
+	probes.Go(func() { f.Devices = hardware.DevicesOf(info.Root) })
 	examineNetwork(ctx, &f, &probes)
 	if m, err := n.member(ctx); err == nil && m.PodsMayRun() { // Until then the boot steps say it all.
 		n.examineCluster(ctx, m, &f, &probes)

@@ -18,7 +18,8 @@ var checks = []struct {
 	name  string
 	judge func(Facts) Finding
 }{
-	{"config", config}, {"disk", disk}, {"memory", onlyFaults}, {"link", link}, {"address", address},
+	{"config", config}, {"heat", heat}, {"drivers", drivers}, {"watchdog", watchdog},
+	{"disk", disk}, {"memory", onlyFaults}, {"link", link}, {"address", address},
 	{"gateway", gateway}, {"dns", dns}, {"clock", clock}, {"certificates", certificates}, {"services", services},
 	{"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"pods", onlyFaults}, {"cluster", onlyFaults},
 	{"upgrade", onlyFaults}, {"boot", boot},

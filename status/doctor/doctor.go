@@ -27,6 +27,7 @@ type Facts struct {
 	Offset       time.Duration
 	Certificates []Certificate
 	Disk         Disk
+	Devices      hardware.Devices
 	// LastWords holds the end of the log of each service that is down.
 	LastWords map[string]string
 	// The Etcd probe fails if the node's own member has no quorum.

@@ -69,13 +69,15 @@ type Temperature struct {
 	// Sensor is unique in the machine, and Kind says what it measures.
 	Sensor, Kind string
 	Celsius      float64
+	// Limit is the temperature from which the sensor counts as hot.
+	Limit float64
 }
 
 // Temperatures reads the thermal zones and the hardware monitors. It leaves out a sensor that doesn't answer.
 func Temperatures(root string) (all []Temperature) {
 	add := func(file, sensor, kind string) {
 		if millidegrees, err := strconv.Atoi(attribute(file)); err == nil {
-			all = append(all, Temperature{sensor, kind, float64(millidegrees) / 1000})
+			all = append(all, Temperature{sensor, kind, float64(millidegrees) / 1000, limitOf(file)})
 		}
 	}
 	for _, zone := range glob(root, "/sys/class/thermal/thermal_zone*") {
