@@ -74,7 +74,8 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 	})
 	t.Run("has an initramfs with each folder before its files", func(t *testing.T) {
 		names := []string{"."}
-		for _, record := range must(cpio.ReadAllRecords(cpio.Newc.Reader(bytes.NewReader(debugfs("cat " + paths.Initramfs))))) {
+		archive := cpio.Newc.Reader(bytes.NewReader(debugfs("cat " + paths.Initramfs)))
+		for _, record := range must(cpio.ReadAllRecords(archive)) {
 			assert.Contains(t, names, filepath.Dir(record.Name))
 			names = append(names, record.Name)
 		}

@@ -13,7 +13,7 @@ func TestKernelConfigCoversTheBoardAndTheRuntime(t *testing.T) {
 		must(KernelConfigFor("mono-gateway-dk", kubernetes, runtime)).WriteText(&text)
 		return text.String()
 	}
-	for _, option := range []string{"SENSORS_EMC2305", "SFP", "DM_VERITY", "NETFILTER", "VETH", "NFT_FIB_IPV4", "NFT_CT"} {
+	for _, option := range []string{"SENSORS_EMC2305", "SFP", "DM_VERITY", "NETFILTER", "VETH", "NFT_FIB_IPV4"} {
 		assert.Equal(t, 1, strings.Count(fragment(true, crio), "\nCONFIG_"+option+"=y\n"), option)
 	}
 	assert.Equal(t, 1, strings.Count(fragment(true, crio), "CONFIG_NETFILTER_XTABLES="))

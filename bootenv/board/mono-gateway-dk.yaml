@@ -22,8 +22,8 @@ kernelOptions:
   - {option: MMC_SDHCI_OF_ESDHC, module: sdhci-of-esdhc, purpose: the eMMC}
   - {option: MMC_BLOCK, module: mmc_block, purpose: the eMMC}
   - {option: IMX2_WDT, module: imx2_wdt, purpose: the watchdog}
-  - {option: THERMAL, purpose: "the temperatures, without which the fan runs at full speed"}
-  - {option: QORIQ_THERMAL, module: qoriq_thermal, purpose: "the temperatures, without which the fan runs at full speed"}
+  - {option: THERMAL, purpose: the temperatures that the fan follows}
+  - {option: QORIQ_THERMAL, module: qoriq_thermal, purpose: the temperatures that the fan follows}
   - {option: I2C_IMX, module: i2c-imx, purpose: "the buses of the fan, the clock and the SFP+ cages"}
   - {option: I2C_MUX_PCA954x, module: i2c-mux-pca954x, purpose: "the buses of the fan, the clock and the SFP+ cages"}
   - {option: SENSORS_EMC2305, module: emc2305, purpose: the fan}

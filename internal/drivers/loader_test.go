@@ -231,5 +231,6 @@ func TestMissingFirmwareIsRecordedOnce(t *testing.T) {
 			"[    2.1] r8169 0000:02:00.0: Direct firmware load for rtl_nic/rtl8168h-2.fw failed with error -2")
 		require.NoError(t, AddProblem(root, problem))
 	}
-	assert.Equal(t, []string{"the driver r8169 lacks the firmware rtl_nic/rtl8168h-2.fw for 0000:02:00.0"}, Problems(root))
+	const want = "the driver r8169 lacks the firmware rtl_nic/rtl8168h-2.fw for 0000:02:00.0"
+	assert.Equal(t, []string{want}, Problems(root))
 }

@@ -39,8 +39,8 @@ func drivers(f Facts) Finding {
 	case !f.Devices.OwnKernel:
 		return Finding{}
 	case len(problems) > 0:
-		return warn("`ctl logs kernel` may say why; if you need the device, add its driver or firmware to the board's file, "+
-			"and build a release", "%s", strings.Join(problems, "; "))
+		return warn("`ctl logs kernel` may say why; if you need the device, add its driver or firmware "+
+			"to the board's file, and build a release", "%s", strings.Join(problems, "; "))
 	}
 	return ok("none has failed, and no network card or disk lacks one")
 }

@@ -62,7 +62,8 @@ func TestTheDoctorWarnsOfHardware(t *testing.T) {
 			paths.Fan: `{"controller": "emc2305", "minPWM": 50, "lowCelsius": 50, "fullCelsius": 70}`,
 		},
 		"drivers: the network card 0000:01:00.0 (pci:v00001D6Ad000007B1) has no driver": {card + "driver": ""},
-		"drivers: the driver igc failed":                                                {paths.DriverProblems: "the driver igc failed to load"},
+
+		"drivers: the driver igc failed": {paths.DriverProblems: "the driver igc failed to load"},
 	} {
 		assert.Contains(t, warningsOf(t, "armed", changes), want)
 	}

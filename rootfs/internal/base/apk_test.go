@@ -174,7 +174,8 @@ func TestCRIOOfAnotherMinorGetsAWarning(t *testing.T) {
 	assert.Empty(t, crioSkew([]byte("P:busybox\nV:1.37.0-r0\n"), ""))
 	assert.Contains(t, crioSkew(installed, "1.36"), "made for Kubernetes 1.34, and this release has 1.36")
 	assert.Contains(t, crioSkew(installed, "1.37"), "Alpine v3.25 has CRI-O 1.37")
-	assert.Contains(t, crioSkew(installed, "1.35"), "No stable branch of Alpine has CRI-O 1.35, so choose --kube 1.36 or 1.37")
+	assert.Contains(t, crioSkew(installed, "1.35"),
+		"No stable branch of Alpine has CRI-O 1.35, so choose --kube 1.36 or 1.37")
 }
 
 func TestAlpinesBranchFollowsKubernetes(t *testing.T) {

@@ -37,7 +37,9 @@ func TestDriversComeWithTheirSoftDependenciesAndFirmware(t *testing.T) {
 		assert.NotEmpty(t, contentOf(c.Files, slotDrivers+name), name)
 	}
 	assert.Empty(t, contentOf(c.Files, slotDrivers+"sound.ko"))
-	for name, want := range map[string]string{"card/a.fw": "a", "card/b1.fw": "b", "card/linked.fw": "linked", "other.fw": ""} {
+	for name, want := range map[string]string{
+		"card/a.fw": "a", "card/b1.fw": "b", "card/linked.fw": "linked", "other.fw": "",
+	} {
 		assert.Equal(t, want, string(contentOf(c.Files, "/lib/firmware/"+name)), name)
 	}
 	require.Len(t, c.Warnings, 1)
@@ -80,7 +82,8 @@ func TestAToolsOptionsAreCheckedOnlyWithThatTool(t *testing.T) {
 }
 
 func TestFirmwareComesFromDebiansOwnComponent(t *testing.T) {
-	job, err := mmdebstrap{}.plan("trixie", []string{"crun"}, Request{Arch: "amd64", Firmware: []string{"firmware-realtek"}})
+	request := Request{Arch: "amd64", Firmware: []string{"firmware-realtek"}}
+	job, err := mmdebstrap{}.plan("trixie", []string{"crun"}, request)
 	require.NoError(t, err)
 	assert.Subset(t, job.inputs, []string{"--include=crun,firmware-realtek", "--components=main,non-free-firmware"})
 }
