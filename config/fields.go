@@ -57,6 +57,8 @@ const (
 	pathDisks         = "spec.disks"
 	pathCatalog       = "spec.updates.catalogURL"
 	pathWritable      = "spec.writablePaths"
+	pathWait          = "spec.waitForConfig"
+	pathOwnerKeys     = "spec.ownerKeys"
 )
 
 // fieldsOf returns the one list of settings, which both readers, the defaults and the redaction use.
@@ -104,6 +106,9 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.nodeAnnotations", pairs: &s.NodeAnnotations, checkPair: checkAnnotation},
 		{path: "spec.nodeTaints", list: &s.NodeTaints, check: checkTaint},
 		{path: "spec.trustedReleaseKeys", list: &s.TrustedReleaseKeys, check: checkReleaseKey},
+		{path: "spec.ignoreUSBSticks", flag: &s.IgnoreUSBSticks},
+		{path: pathWait, flag: &s.WaitForConfig},
+		{path: pathOwnerKeys, list: &s.OwnerKeys, check: checkReleaseKey, maxItems: 32},
 		{path: "spec.extraCAs", list: &s.ExtraCAs, check: checkCA},
 		{path: "spec.registryMirrors", pairs: &s.RegistryMirrors, checkPair: checkMirror},
 		{path: "spec.registryAuth", text: &s.RegistryAuth, check: checkRegistryAuth, secret: true},

@@ -54,6 +54,12 @@ spec:
   #enableControlAgent: true
   # Take only releases that one of these keys has signed (example).
   #trustedReleaseKeys: [RWSAMPj1X0DIxw7RZ0mbq2f8SCN9iUzCN6vYD8eNkeRaSC+1r98Vny26]
+  # Don't look for such releases on USB sticks.
+  #ignoreUSBSticks: false
+  # Form no cluster, and wait for `ctl adopt` by the holder of one of these keys, or
+  # of the code on the console.
+  #waitForConfig: false
+  #ownerKeys: []
   # Further CAs for downloads and image pulls, each as PEM.
   #extraCAs: []
   # Tried before a registry itself (example).

@@ -195,6 +195,18 @@ type MonoKSConfigSpec struct {
 	// +optional
 	// +listType=atomic
 	TrustedReleaseKeys []string `json:"trustedReleaseKeys,omitempty"`
+	// IgnoreUSBSticks keeps the node from looking for signed releases on USB disks.
+	// +optional
+	IgnoreUSBSticks bool `json:"ignoreUSBSticks,omitempty"`
+	// WaitForConfig makes the node form no cluster, and wait for ctl adopt to give it
+	// the rest of its config.
+	// +optional
+	WaitForConfig bool `json:"waitForConfig,omitempty"`
+	// OwnerKeys are minisign public keys. The holder of one can adopt a waiting node
+	// without the code on its console.
+	// +optional
+	// +listType=atomic
+	OwnerKeys []string `json:"ownerKeys,omitempty"`
 	// Updates makes the cluster follow a channel. Only a control plane acts on it.
 	// +optional
 	Updates UpdatesSpec `json:"updates,omitempty,omitzero"`

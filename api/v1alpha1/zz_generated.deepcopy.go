@@ -337,6 +337,11 @@ func (in *MonoKSConfigSpec) DeepCopyInto(out *MonoKSConfigSpec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.OwnerKeys != nil {
+		in, out := &in.OwnerKeys, &out.OwnerKeys
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	out.Updates = in.Updates
 	if in.ExtraCAs != nil {
 		in, out := &in.ExtraCAs, &out.ExtraCAs

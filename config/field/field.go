@@ -22,6 +22,7 @@ const (
 	ExtraCAs             Path = "spec.extraCAs"
 	KubeletPatch         Path = "spec.kubeletPatch"
 	TrustedReleaseKeys   Path = "spec.trustedReleaseKeys"
+	IgnoreUSBSticks      Path = "spec.ignoreUSBSticks"
 	EnableControlAgent   Path = "spec.enableControlAgent"
 	ConsoleShell         Path = "spec.consoleShell"
 	NodeLabels           Path = "spec.nodeLabels"

@@ -184,6 +184,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              ignoreUSBSticks:
+                description: IgnoreUSBSticks keeps the node from looking for signed
+                  releases on USB disks.
+                type: boolean
               initControlPlane:
                 description: |-
                   InitControlPlane makes the node form a new cluster. The default is true for
@@ -401,6 +405,14 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              ownerKeys:
+                description: |-
+                  OwnerKeys are minisign public keys. The holder of one can adopt a waiting node
+                  without the code on its console.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               podSubnet:
                 description: |-
                   PodSubnet is the IPv4 range of pods' addresses, from /8 to /24. The default
@@ -555,6 +567,11 @@ spec:
                   VirtualIP is a free IPv4 address in the control planes' subnet. One control
                   plane whose API server works holds it at a time.
                 type: string
+              waitForConfig:
+                description: |-
+                  WaitForConfig makes the node form no cluster, and wait for ctl adopt to give it
+                  the rest of its config.
+                type: boolean
               writablePaths:
                 description: WritablePaths are further folders that are kept on the
                   data partition.
