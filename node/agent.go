@@ -7,19 +7,24 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/node/adopt"
 	"monok8s.io/monok8s/node/containers"
 	"monok8s.io/monok8s/node/controlplane"
 	"monok8s.io/monok8s/node/endpoints"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/identity"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/machine"
 	"monok8s.io/monok8s/node/network"
 	"monok8s.io/monok8s/node/publish"
 	"monok8s.io/monok8s/node/recovery"
 	"monok8s.io/monok8s/node/steps"
+	"monok8s.io/monok8s/node/stick"
 	"monok8s.io/monok8s/node/trial"
 	"monok8s.io/monok8s/node/trial/baseline"
+	"monok8s.io/monok8s/status"
+	"monok8s.io/monok8s/upgrade"
 )
 
 // agent holds the components. Each owns its state, and reaches another only as the functions below wire them.
@@ -27,6 +32,8 @@ type agent struct {
 	host   *host.Host
 	system system
 	steps  *steps.Sequence
+	// untilFormed are the steps after which the node has its cluster.
+	untilFormed []*step
 
 	config     host.ConfigLoader
 	identity   identity.Identity
@@ -74,6 +81,8 @@ type agent struct {
 	assistant    trial.Assistant
 
 	recovery recovery.Recovery
+	adoption adopt.Adoption
+	sticks   stick.Sticks
 }
 
 func newAgent(h *host.Host, sys system, options Options) *agent {
@@ -83,6 +92,7 @@ func newAgent(h *host.Host, sys system, options Options) *agent {
 	a.wireControlPlane()
 	a.wireUpgrades()
 	a.wireRecovery()
+	a.wireAdoptionAndSticks()
 	a.steps = steps.New(a.plan(), h.Say)
 	a.wireHealth()
 	return a
@@ -104,7 +114,7 @@ func (a *agent) wireMachine(options Options) {
 	}
 	a.links = network.Links{
 		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management,
-		Resized: func() { a.steps.Rerun(stepPods) },
+		Resized: func() { a.steps.Rerun(stepPods) }, AlsoAllow: a.adoption.FirewallRules,
 	}
 	a.path = network.Path{Host: h, Kernel: sys.network, Management: &a.management}
 	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
@@ -220,6 +230,24 @@ func (a *agent) wireRecovery() {
 			{Service: h.Runtime.Name, Ask: a.runtime.Answers}, {Service: kubeadm.KubeletName, Ask: a.kubelet.Answers},
 		},
 		Turn: recovery.Turn{Host: h, API: &a.api, MayGoDown: a.mayGoDown},
+	}
+}
+
+func (a *agent) wireAdoptionAndSticks() {
+	h, sys := a.host, a.system
+	commands := local.Node{
+		Root: h.Root, Uptime: h.Uptime, Reboot: h.Reboot, Tools: h.Tools, ConnectRuntime: sys.connectRuntime, Dial: sys.dial,
+	}
+	a.adoption = adopt.Adoption{
+		Host: h, Local: commands, Serve: a.endpoints.Server.ServeTLS, Announce: sys.announce, NodeName: a.identity.Name,
+		Unfinished: func() error { return a.steps.FirstUnfinished(a.untilFormed) },
+		Rerun:      func() { a.steps.Rerun(stepAdoption, stepFirewall) },
+	}
+	a.sticks = stick.Sticks{
+		Host: h, Disks: sys.usb, Booted: func() bool { return status.Report{Steps: a.steps.States()}.Booted() },
+		Upgrade: func(ctx context.Context, order upgrade.Order) (upgrade.Attempt, error) {
+			return commands.Upgrade(ctx, order, local.TrialOptions{}, nil)
+		},
 	}
 }
 

@@ -58,10 +58,14 @@ func (s site) controlPlane(n int) *box {
 	return b
 }
 
-func (s site) worker(n int) *box {
+func (s site) caHash() string {
 	hash, err := keys.Hash(s.keys.CA())
 	require.NoError(s.t, err)
-	return s.add(n, "clusterRole: worker\ninitControlPlane: false\ndiscoveryTokenCACertHash: "+hash)
+	return hash
+}
+
+func (s site) worker(n int) *box {
+	return s.add(n, "clusterRole: worker\ninitControlPlane: false\ndiscoveryTokenCACertHash: "+s.caHash())
 }
 
 func TestAWorkerWaitsForItsClusterAndJoinsIt(t *testing.T) {

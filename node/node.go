@@ -67,8 +67,11 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	a.path.Watch()
 	a.recovery.Start()
 	a.bootState.WatchDamage()
+	a.sticks.Watch()
 	if a.steps.AwaitDone(ctx) {
-		h.Say("%s is Ready after %.1fs", a.identity.Name(), h.Uptime().Seconds())
+		if !h.Waits() {
+			h.Say("%s is Ready after %.1fs", a.identity.Name(), h.Uptime().Seconds())
+		}
 		a.bootState.Booted()
 		a.recovery.Turn.Booted()
 	}

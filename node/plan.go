@@ -14,6 +14,7 @@ import (
 // These steps also run again for reasons other than a change of the config. agent.go says which.
 const (
 	stepConfig   = "LoadConfig"
+	stepAdoption = "ServeAdoption"
 	stepLinks    = "ConfigureLinks"
 	stepFirewall = "ConfigureFirewall"
 	stepIdentity = "ValidateNodeIPAndAPIServerReachability"
@@ -40,14 +41,17 @@ func (a *agent) plan() []*step {
 	// The machine.
 	config := add(step{Name: stepConfig, Run: a.config.Load})
 	bootState := add(step{Name: "ReadBootState", Run: a.bootState.Read})
+	// This doesn't wait for the network: without DHCP, the node is adopted at a link-local address.
+	adoption := add(step{Name: stepAdoption, Run: a.adoption.Start, After: all(config), NonBlocking: true,
+		Skip: not(a.adoption.UnderWay)})
 	network := add(step{Name: "ConfigureNetwork", Run: a.management.Configure, After: all(config),
 		RerunOn: on(field.ManagementIface, field.ManagementMAC, field.ManagementVLAN, field.ManagementCIDR,
 			field.ManagementGateway, field.DNSNameservers, field.DNSSearchDomains)})
 	links := add(step{Name: stepLinks, Run: a.links.Configure, After: all(network), NonBlocking: true,
 		RerunOn: on(field.ManagementMTU, field.ManagementIPv6CIDR, field.ManagementIPv6Gateway, field.Links, field.Routes)})
-	firewall := add(step{Name: stepFirewall, Run: a.links.ConfigureFirewall, After: all(network), NonBlocking: true,
-		RerunOn: on(field.Firewall, field.FirewallAllow, field.RemoteControlAddress, field.MetricsAddress,
-			field.ManagementIPv6CIDR, field.Links)})
+	firewall := add(step{Name: stepFirewall, Run: a.links.ConfigureFirewall, After: all(network, adoption),
+		NonBlocking: true, RerunOn: on(field.Firewall, field.FirewallAllow, field.RemoteControlAddress,
+			field.MetricsAddress, field.ManagementIPv6CIDR, field.Links)})
 	tuned := add(step{Name: "TuneKernel", Run: a.kernel.Tune, After: all(links), NonBlocking: true,
 		RerunOn: on(field.KernelModules, field.Sysctls)})
 	add(step{Name: "ServeRemoteControl", Run: a.endpoints.ServeRemoteControl, After: all(firewall),
@@ -65,11 +69,14 @@ func (a *agent) plan() []*step {
 	add(step{Name: "StartServices", Run: a.services.Start, After: all(firewall, tuned, storage),
 		RerunOn: on(field.Services)})
 
+	a.untilFormed = blocking(plan)
+
 	var nodes, ready *step
 	if a.host.Release.Kubernetes != nil {
+		first := len(plan)
 		// The container runtime and its images.
 		kernel := add(step{Name: "PrepareKernel", Run: a.kernel.Prepare, After: all(config)})
-		seed := add(step{Name: "SeedImages", Run: a.images.Seed, After: all(data), NonBlocking: true})
+		seed := add(step{Name: "SeedImages", Run: a.images.Seed, After: all(config, data), NonBlocking: true})
 		addresses := add(step{Name: "KeepPodAddressOrder", Run: a.pods.KeepAddressOrder, After: all(config, data),
 			NonBlocking: true})
 		prepared := all(firewall, tuned, clock, storage, kernel, addresses)
@@ -109,6 +116,7 @@ func (a *agent) plan() []*step {
 		api = add(step{Name: "ShareVirtualIP", Run: a.virtualIP.Share, After: all(api), Skip: not(a.virtualIP.Wanted)})
 		formed := add(step{Name: "RunKubeadmInit", Run: a.formation.Finish, After: all(api), Skip: a.formation.Joins})
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})
+		a.untilFormed = blocking(plan)
 		add(step{Name: "KeepRegistered", Run: a.registration.Keep, After: all(formed)})
 		crds := add(step{Name: "ApplyCRDs", Run: a.crds.Apply, After: all(formed), Skip: isWorker})
 		pods := add(step{Name: stepPods, Run: a.pods.Configure, After: all(formed), Grace: 2 * time.Minute,
@@ -120,6 +128,7 @@ func (a *agent) plan() []*step {
 		add(step{Name: "StartUpgrades", Run: a.upgrades.Start, After: all(published, bootState),
 			RerunOn: on(field.TrustedReleaseKeys, field.EnableControlAgent)})
 		ready = add(step{Name: "WaitForNodeReady", Run: a.api.NodeReady, After: all(pods), Grace: 5 * time.Minute})
+		skipWhile(a.host.Waits, plan[first:])
 	}
 
 	// The verdict on this boot, if it is a trial or its slot is a guess.
@@ -137,6 +146,7 @@ func (a *agent) plan() []*step {
 
 	// What a fallback could not undo, and so must wait for the commit.
 	if a.host.Release.Kubernetes != nil {
+		first := len(plan)
 		add(step{Name: "ApplyManifests", Run: a.manifests.Apply, After: committed, Skip: isWorker, Grace: 2 * time.Minute})
 		add(step{Name: "AssistUpgrades", Run: a.assistant.Start, After: committed, Skip: isWorker})
 		add(step{Name: "AllowLoadBalancers", Run: a.formation.AllowLoadBalancers, After: committed, Skip: isWorker})
@@ -148,8 +158,21 @@ func (a *agent) plan() []*step {
 		add(step{Name: "SignServingCertificates", Run: a.serving.Start, After: committed})
 		add(step{Name: "CheckPods", Run: a.podCheck.Start, After: all(finished, ready)})
 		add(step{Name: "StartBackups", Run: a.backups.Start, After: committed, Skip: isWorker})
+		skipWhile(a.host.Waits, plan[first:])
 	}
 	return plan
+}
+
+// skipWhile adds a reason to skip steps.
+func skipWhile(holds func() bool, steps []*step) {
+	for _, s := range steps {
+		skip := s.Skip
+		s.Skip = func() bool { return holds() || skip != nil && skip() }
+	}
+}
+
+func blocking(steps []*step) []*step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.NonBlocking })
 }
 
 func all(steps ...*step) []*step { return steps }

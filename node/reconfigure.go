@@ -11,7 +11,7 @@ import (
 // needNoStep are the fields that take effect without a step, or that nothing reads once the cluster is formed.
 var needNoStep = []field.Path{
 	field.Name, field.ConsoleShell, field.NodeLabels, field.NodeAnnotations, field.NodeTaints,
-	field.ExtraCAs, field.HTTPProxy, field.NoProxy, field.KubernetesVersion,
+	field.ExtraCAs, field.HTTPProxy, field.NoProxy, field.KubernetesVersion, field.IgnoreUSBSticks,
 	field.CatalogURL, field.Channel, field.Follow, field.Window, field.HealthTimeout, field.ReportURL, field.CatalogLogin,
 }
 

@@ -3,6 +3,8 @@
 package node
 
 import (
+	"context"
+
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/node/controlplane"
 	"monok8s.io/monok8s/status"
@@ -19,8 +21,15 @@ func (a *agent) wireHealth() {
 	registry.AddSource(health.Notice, a.bootState.Problems)
 	if a.host.Release.Kubernetes != nil {
 		kubernetes := &controlplane.Health{Host: a.host, API: &a.api, Runtime: &a.runtime}
-		registry.AddProbe(a.kubelet.Probe)
-		registry.AddProbe(kubernetes.Probe)
+		registry.AddProbe(func(ctx context.Context) error {
+			if a.host.Waits() {
+				return nil // It runs no Kubernetes.
+			}
+			if err := a.kubelet.Probe(ctx); err != nil {
+				return err
+			}
+			return kubernetes.Probe(ctx)
+		})
 	}
 }
 
@@ -33,7 +42,7 @@ func (a *agent) report() status.Report {
 		Trial: updater.Trial(), Watchdog: h.Boot.WatchdogState(),
 		Network: a.management.Status(), Steps: a.steps.States(), Services: a.system.supervisor.States(),
 		ConfigError: a.config.FilesProblem(), Problems: h.Health.Problems(), Faults: h.Health.Faults(),
-		Actions: h.Actions.All(), Etcd: a.etcdSpace.Status(),
+		Actions: h.Actions.All(), Etcd: a.etcdSpace.Status(), Adoption: a.adoption.Status(), Stick: a.sticks.Status(),
 	}
 	if h.Release.Kubernetes != nil {
 		r.Kubernetes = h.Release.Kubernetes.Version.String()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/adoption/discovery"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/node/containers"
@@ -18,6 +19,7 @@ import (
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/machine"
 	"monok8s.io/monok8s/node/network"
+	"monok8s.io/monok8s/node/stick"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/supervise"
 )
@@ -46,6 +48,7 @@ type system struct {
 	engine         containers.Engine
 	connectRuntime func(endpoint, node string) (containers.Client, error)
 	kubeadmLog     io.Writer
+	usb            stick.Disks
 
 	flushDisks    func()
 	slotDamaged   func() bool
@@ -54,6 +57,7 @@ type system struct {
 	listen      func(ctx context.Context, network, address string) (net.Listener, error)
 	dial        func(ctx context.Context, network, address string) (net.Conn, error)
 	serveStatus func(context.Context, func() status.Report) error
+	announce    func(ctx context.Context, name string, waiting *discovery.Description) error
 }
 
 func linuxSystem(info host.Info) (system, error) {
@@ -67,7 +71,7 @@ func linuxSystem(info host.Info) (system, error) {
 	}
 	return system{
 		network: network.Linux{}, machine: machine.Linux{}, supervisor: supervisor, activity: supervise.ActivityOf,
-		engine: info.Runtime, connectRuntime: containers.Connect, kubeadmLog: kubeadmLog,
+		engine: info.Runtime, connectRuntime: containers.Connect, kubeadmLog: kubeadmLog, usb: stick.Linux{Root: "/"},
 
 		flushDisks:    syscall.Sync,
 		slotDamaged:   func() bool { return disk.Damaged(info.Boot.Slot) },
@@ -78,5 +82,6 @@ func linuxSystem(info host.Info) (system, error) {
 		serveStatus: func(ctx context.Context, report func() status.Report) error {
 			return status.Serve(ctx, paths.StatusSocket, report)
 		},
+		announce: discovery.Announce,
 	}, nil
 }

@@ -17,6 +17,8 @@ const (
 	Booting  Phase = "Booting"
 	Ready    Phase = "Ready"
 	Degraded Phase = "Degraded"
+	// WaitingForConfig goes before any problem, because such a node may have no network but a link-local one.
+	WaitingForConfig Phase = "WaitingForConfig"
 )
 
 // StepState is the progress of a boot step.
@@ -91,6 +93,9 @@ type Report struct {
 	// UpgradePhase and UpgradeTo give the same information to scripts.
 	UpgradePhase string `json:"upgradePhase,omitempty"`
 	UpgradeTo    string `json:"upgradeTo,omitempty"`
+	// Stick is one line on the latest USB stick.
+	Stick    string    `json:"stick,omitempty"`
+	Adoption *Adoption `json:"adoption,omitempty"`
 	// ConfigError says why the config files could not be applied.
 	ConfigError string `json:"configError,omitempty"`
 	// TryLeft is the time until a config that is being tried is undone.
@@ -106,6 +111,8 @@ type Report struct {
 // PhaseOf returns the phase that follows from a report's problems and steps.
 func PhaseOf(r Report) Phase {
 	switch {
+	case r.Adoption != nil && r.Adoption.Waiting:
+		return WaitingForConfig
 	case len(r.Problems) > 0:
 		return Degraded
 	case !r.Booted():

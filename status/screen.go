@@ -33,7 +33,12 @@ func (r Report) WriteScreen(w io.Writer) {
 	add("Steps", 3, r.progress())
 	add("Services", 2, r.serviceStates()...)
 	add("Upgrade", 3, r.Upgrade)
-	add("Config", 1, r.configTrial())
+	add("Stick", 1, r.Stick)
+	if r.Adoption != nil {
+		add("Config", 1, "waits for: "+r.Adoption.Command())
+	} else {
+		add("Config", 1, r.configTrial())
+	}
 	if len(r.Problems) == 0 {
 		add("Problem", 1, "none")
 	} else {

@@ -75,7 +75,12 @@ func (r Report) summary() (rows [][]string) {
 	add("DNS", strings.Join(r.Network.Nameservers, ", "))
 	add("NTP", strings.Join(r.Network.TimeServers, ", "))
 	add("Upgrade", r.Upgrade)
+	add("USB stick", r.Stick)
 	add("Config", r.configTrial())
+	if r.Adoption != nil {
+		add("Adoption", r.Adoption.State())
+		add("Run", r.Adoption.Command())
+	}
 	return rows
 }
 

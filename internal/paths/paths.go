@@ -45,6 +45,7 @@ const (
 	ConfigTry    = Run + "/config-try.json"
 	Room         = Run + "/room" // has a writable view of each of Roomy
 	SlotLock     = Run + "/slots.lock"
+	StickMount   = Run + "/stick"
 )
 
 // On the data partition.
@@ -52,6 +53,9 @@ const (
 	State        = "/var/lib/monok8s"
 	Journals     = State + "/journal"
 	Baseline     = State + "/baseline.json" // what worked before the last trial
+	Adoption     = State + "/adoption.json" // exists until the node's adoption is complete
+	StickTrials  = State + "/stick-trials.json"
+	StickCopy    = State + "/stick/release.img.zst" // alone in its folder, while it is being staged
 	Images       = State + "/images"
 	Clock        = State + "/clock.json"
 	SpareRoom    = State + "/spare-room"

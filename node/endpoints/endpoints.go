@@ -64,7 +64,7 @@ func (e *Endpoints) ServeMetrics(ctx context.Context) error {
 }
 
 func (e *Endpoints) serve(ctx context.Context, field, address string, handler http.Handler, secure *tls.Config) error {
-	if err := e.Server.serve(ctx, field, address, handler, secure); err != nil {
+	if err := e.Server.ServeTLS(ctx, field, address, handler, secure); err != nil {
 		return fmt.Errorf("%s: %w", field, err)
 	}
 	return nil

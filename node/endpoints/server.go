@@ -25,10 +25,11 @@ type Server struct {
 
 // Serve serves at an address, in place of the task's last server. With an empty address it only stops that one.
 func (s Server) Serve(ctx context.Context, task, address string, handler http.Handler) error {
-	return s.serve(ctx, task, address, handler, nil)
+	return s.ServeTLS(ctx, task, address, handler, nil)
 }
 
-func (s Server) serve(ctx context.Context, task, address string, handler http.Handler, secure *tls.Config) error {
+// ServeTLS is Serve with TLS, unless secure is nil.
+func (s Server) ServeTLS(ctx context.Context, task, address string, handler http.Handler, secure *tls.Config) error {
 	s.Tasks.Stop(task)
 	if address == "" {
 		return nil

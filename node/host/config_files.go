@@ -25,6 +25,9 @@ func (i Info) ConfigStore() config.Store {
 		if err != nil || identity == nil {
 			return err
 		}
+		if spec.WaitForConfig {
+			return errors.New("spec.waitForConfig: this node has a cluster already; remove the field, or run `ctl reset`")
+		}
 		saved, _ := store.Current() // One that can't be read counts as having no patch.
 		return identity.Admit(spec, cmp.Or(saved, new(v1alpha1.MonoKSConfig)).Spec.KubeadmPatch)
 	}

@@ -75,10 +75,14 @@ func (h *Host) SwitchSlots() error {
 
 // Say writes a message to the console and the log.
 func (h *Host) Say(format string, args ...any) {
-	message := fmt.Sprintf(format, args...)
-	slog.Info(message)
+	slog.Info(fmt.Sprintf(format, args...))
+	h.SaySecret(format, args...)
+}
+
+// SaySecret writes a message to the console only, because logs are passed around.
+func (h *Host) SaySecret(format string, args ...any) {
 	var out strings.Builder
-	for line := range strings.SplitSeq(message, "\n") {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
 		fmt.Fprintf(&out, "[%6.1fs] %s\n", h.Uptime().Seconds(), text.Printable(line))
 	}
 	fmt.Fprint(h.console, out.String())
@@ -102,6 +106,10 @@ func (h *Host) Spec() v1alpha1.MonoKSConfigSpec {
 	}
 	return v1alpha1.MonoKSConfigSpec{}
 }
+
+// Waits reports whether the node waits to be adopted. It is false before the config is loaded, and after that it
+// changes only with a new agent.
+func (h *Host) Waits() bool { return h.Spec().WaitForConfig }
 
 // IsWorker is false before the config is loaded.
 func (h *Host) IsWorker() bool { return h.Spec().ClusterRole == v1alpha1.RoleWorker }

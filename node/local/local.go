@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package local has the commands that act on the node they run on, each in a process of its own. They read the node's
-// files and ask its servers. They never build an agent.
+// files and ask its servers. They never build an agent. The agent calls some of them for an adoption and a USB stick.
 package local
 
 import (

@@ -61,7 +61,11 @@ func (n Node) Support(ctx context.Context, w io.Writer) error {
 	}
 	inForce, configErr := info.ReadConfig()
 	saved, _ := info.ConfigStore().Current() // It differs only while a config is being tried.
-	bundle := support.New(w, append(config.Secrets(inForce), config.Secrets(saved)...))
+	secrets := append(config.Secrets(inForce), config.Secrets(saved)...)
+	if report, _ := n.Status(ctx); report.Adoption != nil { // The bundle has the error.
+		secrets = append(secrets, report.Adoption.Code)
+	}
+	bundle := support.New(w, secrets)
 	shown := config.Masked(inForce)
 	if shown != nil {
 		for i, service := range shown.Spec.Services {

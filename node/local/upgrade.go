@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -88,7 +89,7 @@ func (n Node) Rollback(ctx context.Context, order upgrade.Order, options TrialOp
 
 // acceptOrder marks an order as one given by hand, and checks that this node can take it.
 func (n Node) acceptOrder(order *upgrade.Order) (host.Info, error) {
-	order.Key, order.ByHand, order.Retry.Attempts = "by-hand-"+rand.Text(), true, 1
+	order.Key, order.ByHand, order.Retry.Attempts = cmp.Or(order.Key, "by-hand-"+rand.Text()), true, 1
 	info, err := n.info()
 	if err != nil {
 		return info, err

@@ -31,6 +31,8 @@ type Links struct {
 	Management *Management
 	// Resized is called when the management link has got another MTU from its lease.
 	Resized func()
+	// AlsoAllow returns what the firewall must let in for now, besides what the config needs.
+	AlsoAllow func() []allow.Rule
 
 	leasedMTU int // the one in force
 }
@@ -89,5 +91,6 @@ func (l *Links) ConfigureFirewall(ctx context.Context) error {
 	if !l.Host.Spec().Network.Firewall {
 		return l.Kernel.LowerFirewall(ctx)
 	}
-	return l.Kernel.RaiseFirewall(ctx, firewallRules(l.Cluster.Spec(), l.Management.State().Address))
+	rules := firewallRules(l.Cluster.Spec(), l.Management.State().Address)
+	return l.Kernel.RaiseFirewall(ctx, append(rules, l.AlsoAllow()...))
 }

@@ -63,6 +63,7 @@ type Machine struct {
 	Kernel     *Kernel
 	Supervisor *Supervisor
 	Runtime    *Runtime
+	USB        *USB
 	Console    Console
 	// Serve, if set, may answer a call of Dial. It returns false to leave the call to the Network.
 	Serve func(address string, conn net.Conn) bool
@@ -108,6 +109,7 @@ func Install(t *testing.T, options Options) *Machine {
 		Address: netip.MustParsePrefix(cmp.Or(options.Address, "192.0.2.10/24")),
 	}}
 	m.Kernel = &Kernel{calls: m.Calls, root: root}
+	m.USB = &USB{calls: m.Calls}
 	m.Supervisor = &Supervisor{calls: m.Calls, kubernetes: m.Kubernetes}
 	m.Runtime = &Runtime{calls: m.Calls, name: "containerd", supervisor: m.Supervisor, kubernetes: m.Kubernetes}
 

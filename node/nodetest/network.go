@@ -27,6 +27,9 @@ type Network struct {
 	onChange func(netcfg.State) // is set while a manager keeps the link
 	// mtu is the link's, if that was set. largest is the largest packet that reaches the gateway, if there is a limit.
 	mtu, largest int
+
+	listeners map[string]*listener // by address
+	announced *Announcement
 }
 
 // DropPacketsOver makes the way to the gateway drop larger packets.
@@ -171,32 +174,6 @@ func (n *Network) HoldVirtualIP(ctx context.Context, _ netcfg.State, address net
 	<-ctx.Done()
 	return n.calls.record("release %s", address)
 }
-
-// Listen returns a listener to which nobody connects.
-func (n *Network) Listen(_ context.Context, _, address string) (net.Listener, error) {
-	if err := n.calls.record("listen %s", address); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	return idleListener{ctx.Done(), cancel}, nil
-}
-
-type idleListener struct {
-	closed <-chan struct{}
-	close  func()
-}
-
-func (l idleListener) Accept() (net.Conn, error) {
-	<-l.closed
-	return nil, net.ErrClosed
-}
-
-func (l idleListener) Close() error {
-	l.close()
-	return nil
-}
-
-func (idleListener) Addr() net.Addr { return new(net.TCPAddr) }
 
 // Dial finds nobody.
 func (n *Network) Dial(_ context.Context, _, address string) (net.Conn, error) {

@@ -54,6 +54,8 @@ func config(f Facts) Finding {
 	switch fault := cmp.Or(f.stepError("LoadConfig"), f.Report.ConfigError); {
 	case fault != "":
 		return fail("correct the file on the boot partition and reboot, or run: ctl config apply FILE", "%s", fault)
+	case f.Report.Adoption != nil:
+		return warn("on your workstation, run the `ctl adopt` line that `ctl status` shows", "%s", f.Report.Adoption.State())
 	case f.Report.TryLeft > 0:
 		return warn("to keep it, run: ctl config confirm", "a new config is being tried, and is undone in %s",
 			f.Report.TryLeft.Round(time.Second))
