@@ -262,6 +262,11 @@ func loopDisk(t *testing.T, start string) string {
 	file := filepath.Join(t.TempDir(), "disk")
 	require.NoError(t, os.WriteFile(file, []byte(start), 0o600))
 	require.NoError(t, os.Truncate(file, 64<<20))
+	return attachLoop(t, file)
+}
+
+// attachLoop returns the major and minor number of a disk with a file's content.
+func attachLoop(t *testing.T, file string) string {
 	out, err := command.Run(t.Context(), "losetup", "--find", "--show", file)
 	require.NoError(t, err)
 	device := strings.TrimSpace(string(out))
