@@ -47,13 +47,17 @@ func (u *USB) Mounts() int {
 	return u.mounts
 }
 
-func (u *USB) USBDisks(reserved []disk.Extra) []stick.Disk {
+func (u *USB) USBDisks() []stick.Disk {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.folder == "" || slices.Contains(reserved, disk.Extra{Device: StickDevice}) {
+	if u.folder == "" {
 		return nil
 	}
 	return []stick.Disk{{Device: StickDevice, Volumes: []string{StickDevice + "1"}, Insertion: u.insertion}}
+}
+
+func (u *USB) HoldsAny(usb stick.Disk, reserved []disk.Extra) bool {
+	return slices.Contains(reserved, disk.Extra{Device: usb.Device})
 }
 
 func (u *USB) Mount(volume, dir string) (unmount func(), err error) {

@@ -38,11 +38,11 @@ type Linux struct {
 	Root string
 }
 
-// USBDisks lists those that hold none of the reserved disks and partitions.
-func (l Linux) USBDisks(reserved []disk.Extra) (disks []Disk) {
+// USBDisks lists them without reading any.
+func (l Linux) USBDisks() (disks []Disk) {
 	entries, _ := os.ReadDir(filepath.Join(l.Root, "sys/block")) // Without sysfs no disk can be found.
 	for _, entry := range entries {
-		if found, isUSB := l.describe(entry.Name()); isUSB && !holdsAny(found, reserved) {
+		if found, isUSB := l.describe(entry.Name()); isUSB {
 			disks = append(disks, found)
 		}
 	}
@@ -73,7 +73,8 @@ func (l Linux) describe(name string) (found Disk, isUSB bool) {
 	return found, true
 }
 
-func holdsAny(found Disk, reserved []disk.Extra) bool {
+// HoldsAny reports whether a disk is, or has as a partition, one of the reserved ones.
+func (Linux) HoldsAny(found Disk, reserved []disk.Extra) bool {
 	return slices.ContainsFunc(reserved, func(extra disk.Extra) bool {
 		device, err := extra.Find()
 		if err != nil {

@@ -52,8 +52,10 @@ func TestOnlyUSBDisksThatAreNotTheNodesAreListed(t *testing.T) {
 	add("pci0/usb2/2-2", "100", "sdf", "sdf1", "sdf2")
 
 	var volumes [][]string
-	for _, found := range l.USBDisks([]disk.Extra{{Device: dev("sde")}, {Device: dev("sdf2")}}) {
-		volumes = append(volumes, found.Volumes)
+	for _, found := range l.USBDisks() {
+		if !l.HoldsAny(found, []disk.Extra{{Device: dev("sde")}, {Device: dev("sdf2")}}) {
+			volumes = append(volumes, found.Volumes)
+		}
 	}
 	assert.Equal(t, [][]string{{dev("sdb1"), dev("sdb2")}, {dev("sdc")}}, volumes)
 }

@@ -41,7 +41,8 @@ var startBackoff = retry.Backoff{First: time.Minute, Max: time.Hour}
 
 // Disks is what Sticks needs of Linux.
 type Disks interface {
-	USBDisks(reserved []disk.Extra) []Disk
+	USBDisks() []Disk
+	HoldsAny(usb Disk, reserved []disk.Extra) bool
 	Mount(volume, dir string) (unmount func(), err error)
 	Unmount(dir string)
 }
@@ -68,8 +69,9 @@ type Sticks struct {
 
 // visit is one stay of a stick in its port.
 type visit struct {
-	done     bool
-	failures int
+	// checked is set once it is known whether the disk is reserved, and done once nothing is left to do with it.
+	checked, done bool
+	failures      int
 	// notBefore is an uptime.
 	notBefore time.Duration
 	fault     error
@@ -113,18 +115,22 @@ func (s *Sticks) poll(ctx context.Context) error {
 	if err := s.followAttempt(); err != nil {
 		return err
 	}
-	sticks, earlier := s.list(), s.plugged
-	if settings := fmt.Sprint(s.Host.Spec().TrustedReleaseKeys); settings != s.settings {
+	spec, earlier := s.Host.Spec(), s.plugged
+	if settings := fmt.Sprint(spec.TrustedReleaseKeys, spec.Disks); settings != s.settings {
 		s.settings, earlier = settings, nil
 	}
 	s.plugged = map[string]*visit{}
+	var sticks []Disk
+	if !spec.IgnoreUSBSticks {
+		sticks = s.Disks.USBDisks()
+	}
 	var fault error
 	for _, stick := range sticks {
 		v, known := earlier[stick.Insertion]
 		if !known {
 			v = new(visit) // It is read at the next poll, by when the kernel has found its partitions.
-		} else if !v.done && s.Host.Uptime() >= v.notBefore && s.mayStart(stick) {
-			s.conclude(stick, v, s.take(ctx, stick, v))
+		} else {
+			s.advance(ctx, stick, v)
 		}
 		s.plugged[stick.Insertion] = v
 		if fault == nil {
@@ -135,16 +141,22 @@ func (s *Sticks) poll(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sticks) list() []Disk {
-	spec := s.Host.Spec()
-	if spec.IgnoreUSBSticks {
-		return nil
+func (s *Sticks) advance(ctx context.Context, stick Disk, v *visit) {
+	if !v.checked { // Finding a disk by its label reads every disk, so it is done only once.
+		v.checked, v.done = true, s.Disks.HoldsAny(stick, s.reserved())
 	}
+	if !v.done && s.Host.Uptime() >= v.notBefore && s.mayStart(stick) {
+		s.conclude(stick, v, s.take(ctx, stick, v))
+	}
+}
+
+// reserved returns the node's own disk, and those of its config.
+func (s *Sticks) reserved() []disk.Extra {
 	reserved := []disk.Extra{{Device: s.Host.Boot.Disk.Path}}
-	for _, extra := range spec.Disks {
+	for _, extra := range s.Host.Spec().Disks {
 		reserved = append(reserved, disk.Extra{Device: extra.Device, Serial: extra.Serial})
 	}
-	return s.Disks.USBDisks(reserved)
+	return reserved
 }
 
 // followAttempt records and tells how an upgrade from a stick goes, also in the boots that follow.
