@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-unit deps-bench image run demo sandbox dist lint \
 	generate bench test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot soak-released soak-life soak-app soak-emulated demo-fallback
+	soak-boot soak-released soak-life soak-app soak-emulated soak-boards demo-fallback
 .NOTPARALLEL:
 
 out/ctl:
@@ -131,7 +131,7 @@ guest-payload:
 
 # The node tier's long test, on the user's own base.
 e2e-node: deps-run
-	$(soak_e2e) -run '^TestSoakNode' -args -kube $(KUBE) -- $(strip $(system))
+	$(soak_e2e) -run '^TestSoakNode' -args -board $(BOARD) -kube $(KUBE) -- $(strip $(system))
 
 # Each part also runs alone. docs/concepts/promise.md says what they do.
 SEED ?= 0
@@ -140,7 +140,7 @@ CLUSTER_CUTS ?= 50
 FAULTS ?= 100
 FUZZTIME ?= 3m
 soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
-	soak-life soak-app soak-emulated e2e-node
+	soak-life soak-app soak-emulated soak-boards e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -155,7 +155,7 @@ soak-fuzz:
 
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
-	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak'
+	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak' -skip '^TestSoak(PC|Pi)'
 	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|App|Emulated)'
 
 soak-cluster: deps-test
@@ -186,8 +186,17 @@ soak-app: deps-test
 soak-emulated: deps-run
 	$(soak_e2e) -run '^TestSoakEmulated' -args -kube $(KUBE) -- $(strip $(system))
 
+# The UEFI boards run the same stories as QEMU's own board.
+soak-boards: deps-test
+	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak(PC|Pi)'
+	@set -e; for board in uefi-amd64 uefi-arm64; do \
+		$(go_test) -tags e2e,soak -timeout 2h -v ./qemu -run '^Test(BootGood|Soak)' -skip '^TestSoak(PC|Pi)' -args -board $$board; \
+		$(MAKE) soak-boot BOARD=$$board CUTS=100; \
+	done
+	$(MAKE) e2e-node BOARD=uefi-amd64
+
 soak-boot: deps-test
-	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -seed $(SEED) -cuts $(CUTS)
+	$(go_test) -tags e2e -timeout 3h -v ./qemu -run '^TestBootAfterPowerCuts' -args -board $(BOARD) -seed $(SEED) -cuts $(CUTS)
 
 bench: deps-bench
 	$(go_test) -tags e2e,bench -timeout 3h -v ./e2e -run '^TestBench'

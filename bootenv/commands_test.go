@@ -20,7 +20,7 @@ var lacks = []struct {
 	boots    bootenv.Slot
 	note     bootenv.Note
 }{
-	{[]string{"echo", "part", "mw.b", "sleep", "reset", "virtio dev"}, b, ""},
+	{[]string{"echo", "part", "mw.b", "sleep", "reset", "virtio dev", "source"}, b, ""},
 	{[]string{"ext4load"}, b, ""},
 	{[]string{"ext4load", "load"}, b, ""},
 	{[]string{"setexpr"}, a, bootenv.NoSetexpr},

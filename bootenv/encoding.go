@@ -18,6 +18,12 @@ const (
 	none = "none"
 )
 
+var ubootFormat = storedFormat{
+	copyOffsets: []int64{0, CopyDistance}, copySize: copySize, encode: State.encode, decode: decode,
+	environment: func(name, value string) []byte { return ubootEnvironment(name + "=" + value) },
+	pack:        func(script []byte) []byte { return scriptImage(string(script)) },
+}
+
 // variables are the names in a copy of the boot state, in the order in which U-Boot exports them.
 var variables = []string{
 	"mks_committed", "mks_format", "mks_memo", "mks_reason", "mks_sequence", "mks_trial", "mks_tries",
@@ -44,27 +50,37 @@ func (s State) check() error {
 	return nil
 }
 
-// encode returns the same bytes as U-Boot's "env export -c": a CRC, NUL-terminated name=value pairs, and zeros.
-func (s State) encode() ([]byte, error) {
-	if err := s.check(); err != nil {
-		return nil, err
-	}
+// checkStorable is check, and also refuses text that a loader's shell would change.
+func (s State) checkStorable() error {
 	for _, text := range []string{string(s.Reason), s.Memo} {
 		if !storable(text) {
-			return nil, fmt.Errorf("%q can't be stored: use up to 128 letters, digits and .,:_- other than %q", text, none)
+			return fmt.Errorf("%q can't be stored: use up to 128 letters, digits and .,:_- other than %q", text, none)
 		}
+	}
+	return s.check()
+}
+
+func (s State) encode() ([]byte, error) {
+	if err := s.checkStorable(); err != nil {
+		return nil, err
 	}
 	values := []string{
 		string(s.Committed), strconv.Itoa(Format), s.Memo, string(s.Reason),
 		strconv.FormatUint(s.Sequence, 16), string(s.Trial), strconv.Itoa(s.Tries),
 	}
-	block := make([]byte, copySize)
-	at := crc32.Size
 	for i, name := range variables {
-		at += copy(block[at:], name+"="+cmp.Or(values[i], none)) + 1
+		values[i] = name + "=" + cmp.Or(values[i], none)
 	}
+	return ubootEnvironment(values...), nil
+}
+
+// ubootEnvironment returns the same bytes as U-Boot's "env export -c": a CRC, NUL-terminated name=value pairs, and
+// zeros.
+func ubootEnvironment(pairs ...string) []byte {
+	block := make([]byte, copySize)
+	copy(block[crc32.Size:], strings.Join(pairs, "\x00"))
 	binary.LittleEndian.PutUint32(block, crc32.ChecksumIEEE(block[crc32.Size:]))
-	return block, nil
+	return block
 }
 
 func decode(block []byte) (State, error) {

@@ -47,9 +47,9 @@ func (n Note) Explain() string {
 	case NoRunOrTest:
 		return "upgrades are off: this board's U-Boot lacks the run or the test command"
 	case Unwritable:
-		return "U-Boot could not write the boot state, so no trial can start"
+		return "the boot loader could not write the boot state, so no trial can start"
 	case LastResort:
-		return "the kernel of the committed slot would not load, so U-Boot booted the other slot"
+		return "the kernel of the committed slot would not load, so the boot loader started the other slot"
 	}
 	return fmt.Sprintf("the boot script noted %q", string(n))
 }

@@ -15,27 +15,68 @@ import (
 // ScriptFormat is the version of what the script expects of a slot and passes to its kernel.
 const ScriptFormat = 1
 
-// ScriptName is the script's name on the boot partition.
+// ScriptName is the name of U-Boot's script on the boot partition.
 const ScriptName = "boot.scr"
 
 // loaders are the U-Boot commands that can read ext4. All three use the same driver.
 const loaders = "ext4load load ext2load"
 
-//go:embed boot.cmd
-var scriptTemplate string
+var (
+	//go:embed boot.cmd
+	scriptTemplate string
+	//go:embed boot_start.cmd
+	startTemplate string
+)
 
-// Script returns the board's boot.scr.
+// ScriptPath returns the name of a board's script on the boot partition.
+func ScriptPath(b board.Board) string {
+	if b.Loader == board.LoaderGRUB {
+		return grubScriptName
+	}
+	return ScriptName
+}
+
+// Script returns the file that an install writes at ScriptPath.
 func Script(b board.Board) ([]byte, error) {
 	text, err := scriptText(b)
-	if err != nil {
-		return nil, err
+	if err != nil || b.Loader == board.LoaderGRUB {
+		return []byte(text), err
 	}
 	return scriptImage(text), nil
 }
 
-// KernelArgs returns the content of a slot's paths.KernelArgs. That file is the only way for a release to change how
-// the boot script starts it.
+// ReleaseScript returns the content of a slot's paths.BootScript, with which a node updates its boot script.
+func ReleaseScript(b board.Board) ([]byte, error) {
+	if err := b.Check(); err != nil {
+		return nil, err
+	}
+	if b.Loader == board.LoaderGRUB {
+		return []byte(fill(b, grubTemplate)), nil
+	}
+	if b.Arch != "arm64" {
+		return nil, fmt.Errorf("board %s: U-Boot's script starts only arm64 kernels, not %s", b.Name, b.Arch)
+	}
+	return []byte(fill(b, scriptTemplate)), nil
+}
+
+// scriptText returns the installed script: the part that runs an updated script, and then the release's script.
+func scriptText(b board.Board) (string, error) {
+	script, err := ReleaseScript(b)
+	if err != nil {
+		return "", err
+	}
+	start := startTemplate
+	if b.Loader == board.LoaderGRUB {
+		start = grubStartTemplate
+	}
+	return fill(b, strings.ReplaceAll(start, "{{ID}}", scriptID(script))) + string(script), nil
+}
+
+// KernelArgs returns the content of a slot's paths.KernelArgs, with which a release says how to start its kernel.
 func KernelArgs(b board.Board) []byte {
+	if b.Loader == board.LoaderGRUB {
+		return fmt.Appendf(nil, "%smks_args=%s\n", grubSignature, commandLine(b))
+	}
 	text := fmt.Appendf(nil, "mks_args=%s\nmks_kernel_at=%#x\nmks_initramfs_at=%#x\n",
 		commandLine(b), b.UBoot.KernelAddress, b.UBoot.InitramfsAddress)
 	if b.DeviceTree != "" {
@@ -48,63 +89,74 @@ func KernelArgs(b board.Board) []byte {
 // table when a power cut has torn the first.
 func commandLine(b board.Board) string { return b.CommandLine() + " gpt" }
 
-func scriptText(b board.Board) (string, error) {
-	if err := b.Check(); err != nil {
-		return "", err
-	}
-	if b.Arch != "arm64" {
-		return "", fmt.Errorf("board %s: the boot script starts only arm64 kernels, not %s", b.Name, b.Arch)
-	}
-	return compact(placeholders(b).Replace(scriptTemplate)), nil
-}
-
-// hex formats a number for U-Boot.
-func hex(n uint64) string { return fmt.Sprintf("%#x", n) }
-
-// placeholders returns the values of the {{names}} in boot.cmd.
-func placeholders(b board.Board) *strings.Replacer {
-	const sector = 512
-	u := b.UBoot
-	// An export clears as many bytes as U-Boot's own environment has, so its buffer comes last.
-	writeAt := u.ScratchAddress + 2*copySize
-	treeAt, loadTree, loadTreeOfA := "${fdtcontroladdr}", "", ""
-	if u.DeviceTreeAddress != 0 {
-		treeAt = hex(u.DeviceTreeAddress)
-		loadTree = fmt.Sprintf(" && ${mks_load} %s ${mks_part} ${mks_dtb_at} %s", u.Interface, paths.DeviceTree)
-		loadTreeOfA = fmt.Sprintf(" && ${mks_name} %s %d:3 %s %s", u.Interface, u.Device, treeAt, paths.DeviceTree)
-	}
-	return strings.NewReplacer(
-		"{{Format}}", strconv.Itoa(Format),
+// fill replaces the {{names}} in a template of the board's loader.
+func fill(b board.Board, template string) string {
+	shared := []string{
 		"{{ScriptFormat}}", strconv.Itoa(ScriptFormat),
-		"{{Interface}}", u.Interface,
-		"{{Device}}", strconv.Itoa(u.Device),
 		"{{Args}}", commandLine(b),
-		"{{Variables}}", strings.Join(variables, " "),
-		"{{Loaders}}", loaders,
-		"{{FirstBlock}}", hex(DiskOffset/sector),
-		"{{SecondBlock}}", hex((DiskOffset+CopyDistance)/sector),
-		"{{CopyBlocks}}", hex(copySize/sector),
-		"{{CopySize}}", hex(copySize),
-		"{{ReadAt}}", hex(u.ScratchAddress),
-		"{{WriteAt}}", hex(writeAt),
-		"{{WrittenDataAt}}", hex(writeAt+crc32.Size),
-		"{{KernelAt}}", hex(u.KernelAddress),
-		"{{InitramfsAt}}", hex(u.InitramfsAddress),
-		"{{DeviceTreeAt}}", treeAt,
-		"{{AndLoadDeviceTree}}", loadTree,
-		"{{AndLoadDeviceTreeOfA}}", loadTreeOfA,
 		"{{ArgsPath}}", paths.KernelArgs,
 		"{{KernelPath}}", paths.Kernel,
 		"{{InitramfsPath}}", paths.Initramfs,
 		"{{Guessed}}", string(ReasonGuessed),
 		"{{KernelLoad}}", string(ReasonKernelLoad),
+		"{{Unwritable}}", string(Unwritable),
+		"{{LastResort}}", string(LastResort),
+		"{{FirstTry}}", string(firstTry),
+		"{{SecondTry}}", string(secondTry),
+		"{{Spent}}", spent,
+		"{{Good}}", string(good),
+		"{{Updated}}", updatedScript,
+	}
+	if b.Loader == board.LoaderGRUB {
+		return withoutComments(strings.NewReplacer(append(shared, grubPlaceholders(b)...)...).Replace(template))
+	}
+	return compact(strings.NewReplacer(append(shared, ubootPlaceholders(b.UBoot)...)...).Replace(template))
+}
+
+// hex formats a number for U-Boot.
+func hex(n uint64) string { return fmt.Sprintf("%#x", n) }
+
+// ubootPlaceholders returns the {{names}} that only U-Boot's scripts have, each followed by its value.
+func ubootPlaceholders(u board.UBoot) []string {
+	device := strconv.Itoa(u.Device)
+	if u.Interface == board.AnyInterface {
+		u.Interface, device = "${devtype}", "${devnum}" // U-Boot sets both before it runs a script that it has found.
+	}
+	// An export clears as many bytes as U-Boot's own environment has, so much room follows its buffer.
+	writeAt, updateAt := u.ScratchAddress+2*copySize, u.ScratchAddress+mib-scriptRoom
+	treeAt, loadTree, loadTreeOfA := "${fdtcontroladdr}", "", ""
+	if u.DeviceTreeAddress != 0 {
+		treeAt = hex(u.DeviceTreeAddress)
+		loadTree = fmt.Sprintf(" && ${mks_load} %s ${mks_part} ${mks_dtb_at} %s", u.Interface, paths.DeviceTree)
+		loadTreeOfA = fmt.Sprintf(" && ${mks_name} %s %s:3 %s %s", u.Interface, device, treeAt, paths.DeviceTree)
+	}
+	return []string{
+		"{{Format}}", strconv.Itoa(Format),
+		"{{Interface}}", u.Interface,
+		"{{Device}}", device,
+		"{{Variables}}", strings.Join(variables, " "),
+		"{{Loaders}}", loaders,
+		"{{FirstBlock}}", hex(DiskOffset / sectorSize),
+		"{{SecondBlock}}", hex((DiskOffset + CopyDistance) / sectorSize),
+		"{{CopyBlocks}}", hex(copySize / sectorSize),
+		"{{CopySize}}", hex(copySize),
+		"{{StatusBlock}}", hex((DiskOffset + scriptStatusOffset) / sectorSize),
+		"{{UpdateBlock}}", hex((DiskOffset + scriptOffset) / sectorSize),
+		"{{UpdateBlocks}}", hex(scriptRoom / sectorSize),
+		"{{UpdateAt}}", hex(updateAt),
+		"{{ReadAt}}", hex(u.ScratchAddress),
+		"{{WriteAt}}", hex(writeAt),
+		"{{WrittenDataAt}}", hex(writeAt + crc32.Size),
+		"{{KernelAt}}", hex(u.KernelAddress),
+		"{{InitramfsAt}}", hex(u.InitramfsAddress),
+		"{{DeviceTreeAt}}", treeAt,
+		"{{AndLoadDeviceTree}}", loadTree,
+		"{{AndLoadDeviceTreeOfA}}", loadTreeOfA,
 		"{{NoSetexpr}}", string(NoSetexpr),
 		"{{NoEnvImport}}", string(NoEnvImport),
 		"{{NoBlockRead}}", string(NoBlockRead),
 		"{{NoRunOrTest}}", string(NoRunOrTest),
-		"{{Unwritable}}", string(Unwritable),
-		"{{LastResort}}", string(LastResort),
-	)
+	}
 }
 
 // compact drops comments, and puts each single-quoted function on one line,

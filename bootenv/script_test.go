@@ -167,7 +167,7 @@ func TestScriptOnADiskThatTakesNoWrites(t *testing.T) {
 	})
 }
 
-// Disks in the field keep the script that they were installed with. So a changed
+// Disks in the field keep the script that they were installed with, if only to fall back on. So a changed
 // script gets a new golden file, and the old ones stay.
 func TestEveryScriptEverInstalledRunsATrialOfThisRelease(t *testing.T) {
 	t.Parallel()
@@ -196,7 +196,7 @@ func TestScriptAndKernelArgsKeepTheirFormat(t *testing.T) {
 	b.KernelArgs = []string{"loglevel=3"} // A board's own arguments are not part of the format.
 	text, err := bootenv.ScriptText(b)
 	require.NoError(t, err)
-	for name, got := range map[string]string{"script-1b.txt": text, "args-1.env": string(bootenv.KernelArgs(b))} {
+	for name, got := range map[string]string{"script-1c.txt": text, "args-1.env": string(bootenv.KernelArgs(b))} {
 		golden, err := os.ReadFile("testdata/" + name)
 		require.NoError(t, err)
 		assert.Equal(t, string(golden), got)

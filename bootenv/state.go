@@ -1,13 +1,28 @@
-// Package bootenv owns the choice of slot: the boot state, its two copies on
-// the disk, and the U-Boot script that acts on them.
+// Package bootenv owns the choice of slot: the boot state, its copies on the disk, and the scripts with which U-Boot
+// and GRUB act on them.
 //
-// A deployed script is never replaced, so the stored form can't change.
+// The script that an install wrote stays on the disk for good, so the stored form can't change.
 package bootenv
 
-import "fmt"
+import (
+	"fmt"
 
-// Format is the version of the stored boot state.
-const Format = 1
+	"monok8s.io/monok8s/bootenv/board"
+)
+
+// The versions of the stored boot state: Format for U-Boot, and GRUBFormat for GRUB.
+const (
+	Format     = 1
+	GRUBFormat = 2
+)
+
+// FormatOf returns the version of the boot state on a board's disk.
+func FormatOf(b board.Board) int {
+	if b.Loader == board.LoaderGRUB {
+		return GRUBFormat
+	}
+	return Format
+}
 
 // Tries is how many boots a trial gets.
 const Tries = 3
@@ -56,7 +71,7 @@ func (r Reason) Explain() string {
 	case NoReason:
 		return "it used all its tries without becoming healthy: a crash, a hang or a power cut each time"
 	case ReasonKernelLoad:
-		return "U-Boot could not load or start its kernel"
+		return "the boot loader could not load or start its kernel"
 	case ReasonUnhealthy:
 		return "it did not become healthy in time"
 	case ReasonNoData:
@@ -70,7 +85,7 @@ func (r Reason) Explain() string {
 	case ReasonCancelled:
 		return "its trial was ended by hand"
 	case ReasonGuessed:
-		return "neither copy of the boot state was valid, so the boot script guessed a slot"
+		return "no copy of the boot state was valid, so the boot script guessed a slot"
 	}
 	return fmt.Sprintf("it gave the reason %q", string(r))
 }

@@ -1,10 +1,13 @@
 package bootenv
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,14 +20,38 @@ const (
 	CopyDistance = 4 << 20
 )
 
-// ErrNoState means that neither copy is valid.
+// ErrNoState means that no copy is valid.
 var ErrNoState = errors.New("no valid boot state")
 
-// Store is the two copies of the boot state, the first at Offset in a device or file.
+// Store is the bootstate partition, which starts at Offset in a device or file.
 type Store struct {
 	Path   string
 	Offset int64
+	// GRUB selects GRUBFormat.
+	GRUB bool
 }
+
+// storedFormat is how one loader keeps the boot state and the updated script.
+type storedFormat struct {
+	copyOffsets []int64
+	copySize    int
+	encode      func(State) ([]byte, error)
+	decode      func([]byte) (State, error)
+	// environment returns a block of copySize with one variable in it.
+	environment func(name, value string) []byte
+	// pack returns a script as the loader reads it.
+	pack func(script []byte) []byte
+}
+
+func (s Store) format() storedFormat {
+	if s.GRUB {
+		return grubFormat
+	}
+	return ubootFormat
+}
+
+// CopyOffsets returns where in the partition the copies of the boot state are.
+func (s Store) CopyOffsets() []int64 { return slices.Clone(s.format().copyOffsets) }
 
 // Read returns the valid copy with the higher sequence number.
 func (s Store) Read() (State, error) {
@@ -42,7 +69,7 @@ func (s Store) Copies() ([]State, error) {
 		return nil, err
 	}
 	var valid []State
-	for _, one := range c {
+	for _, one := range c.all {
 		if one.err == nil {
 			valid = append(valid, one.state)
 		}
@@ -53,15 +80,15 @@ func (s Store) Copies() ([]State, error) {
 // Write saves state with the next sequence number, even if no valid copy exists.
 func (s Store) Write(state State) error {
 	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
-		return readCopies(f, s.Offset).replace(f, s.Offset, state)
+		return s.readCopies(f).replace(f, state)
 	})
 }
 
-// Update applies change to the state and saves the result, with other writers locked out. If both copies already hold
+// Update applies change to the state and saves the result, with other writers locked out. If all copies already hold
 // the result, it writes nothing.
 func (s Store) Update(change func(State) (State, error)) error {
 	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
-		c := readCopies(f, s.Offset)
+		c := s.readCopies(f)
 		state, err := c.current()
 		if err != nil {
 			return err
@@ -69,17 +96,17 @@ func (s Store) Update(change func(State) (State, error)) error {
 		if state, err = change(state); err != nil {
 			return err
 		}
-		if c[0].err == nil && c[0].state == state && c[1].state == state {
+		if c.allHold(state) {
 			// The copies may be only in the page cache, if their writer died before it flushed them.
 			return f.Sync()
 		}
-		return c.replace(f, s.Offset, state)
+		return c.replace(f, state)
 	})
 }
 
 func (s Store) read() (c copies, err error) {
 	err = s.locked(os.O_RDONLY, unix.LOCK_SH, func(f *os.File) error {
-		c = readCopies(f, s.Offset)
+		c = s.readCopies(f)
 		return nil
 	})
 	return c, err
@@ -100,34 +127,50 @@ func (s Store) locked(mode, lock int, use func(*os.File) error) error {
 	return use(f)
 }
 
-// copies holds the result of reading each copy. An invalid copy has the zero State.
-type copies [2]struct {
+// storedCopy is the result of reading one copy. An invalid copy has the zero State.
+type storedCopy struct {
+	at    int64
+	block []byte
 	state State
 	err   error
 }
 
-func readCopies(r io.ReaderAt, offset int64) (c copies) {
-	block := make([]byte, copySize)
-	for i := range c {
-		if _, c[i].err = r.ReadAt(block, offset+int64(i)*CopyDistance); c[i].err == nil {
-			c[i].state, c[i].err = decode(block)
+// copies are all the copies of one Store.
+type copies struct {
+	Store
+	all []storedCopy
+}
+
+func (s Store) readCopies(r io.ReaderAt) copies {
+	c := copies{Store: s}
+	for _, at := range s.CopyOffsets() {
+		one := storedCopy{at: s.Offset + at, block: make([]byte, s.format().copySize)}
+		if _, one.err = r.ReadAt(one.block, one.at); one.err == nil {
+			one.state, one.err = s.format().decode(one.block)
 		}
+		c.all = append(c.all, one)
 	}
 	return c
 }
 
-func (c copies) newest() int {
-	if c[1].state.Sequence > c[0].state.Sequence {
-		return 1
-	}
-	return 0
+// newest returns the first of the copies with the highest sequence number.
+func (c copies) newest() storedCopy {
+	return slices.MaxFunc(c.all, func(a, b storedCopy) int { return cmp.Compare(a.state.Sequence, b.state.Sequence) })
 }
 
 func (c copies) current() (State, error) {
-	if c[c.newest()].err != nil {
-		return State{}, fmt.Errorf("%w (first copy: %w; second copy: %w)", ErrNoState, c[0].err, c[1].err)
+	if newest := c.newest(); newest.err == nil {
+		return newest.state, nil
 	}
-	return c[c.newest()].state, nil
+	return State{}, fmt.Errorf("%w (first copy: %w; second copy: %w)", ErrNoState, c.all[0].err, c.all[1].err)
+}
+
+// allHold reports whether every copy holds state, and is undamaged. GRUB reads a copy whose padding is damaged, but
+// can't write it.
+func (c copies) allHold(state State) bool {
+	block, err := c.format().encode(state)
+	differs := func(one storedCopy) bool { return one.err != nil || !bytes.Equal(one.block, block) }
+	return err == nil && !slices.ContainsFunc(c.all, differs)
 }
 
 type device interface {
@@ -135,22 +178,27 @@ type device interface {
 	Sync() error
 }
 
-// replace writes the older copy first, so that a torn write loses nothing. Then it writes the newer copy, so that
+// replace writes the older copies first, so that a torn write loses nothing. Then it writes the newest copy, so that
 // later corruption of one copy can't bring back an old state.
-func (c copies) replace(d device, offset int64, state State) error {
+func (c copies) replace(d device, state State) error {
 	newest := c.newest()
-	state.Sequence = c[newest].state.Sequence + 1
-	block, err := state.encode()
+	state.Sequence = newest.state.Sequence + 1
+	block, err := c.format().encode(state)
 	if err != nil {
 		return fmt.Errorf("boot state: %w", err)
 	}
-	for _, i := range []int{1 - newest, newest} {
-		if _, err = d.WriteAt(block, offset+int64(i)*CopyDistance); err == nil {
-			err = d.Sync()
-		}
-		if err != nil {
+	older := slices.DeleteFunc(slices.Clone(c.all), func(one storedCopy) bool { return one.at == newest.at })
+	for _, one := range append(older, newest) {
+		if err := writeSynced(d, one.at, block); err != nil {
 			return fmt.Errorf("boot state: %w", err)
 		}
 	}
 	return nil
+}
+
+func writeSynced(d device, at int64, data []byte) error {
+	if _, err := d.WriteAt(data, at); err != nil {
+		return err
+	}
+	return d.Sync()
 }

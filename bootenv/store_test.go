@@ -86,7 +86,7 @@ func TestPowerCutInAWriteLeavesTheOldStateOrTheNew(t *testing.T) {
 				_, err = f.WriteAt(block, s.Offset+int64(i)*CopyDistance)
 				require.NoError(t, err)
 			}
-			err := readCopies(f, s.Offset).replace(&cutDisk{f, left}, s.Offset, committed)
+			err := s.readCopies(f).replace(&cutDisk{f, left}, committed)
 			assert.Equal(t, left < 2*copySize, err != nil)
 			got, err := s.Read()
 			require.NoError(t, err)

@@ -31,6 +31,9 @@ func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
 	if err := l.growPartition(); err != nil {
 		slog.Warn("could not grow the data partition", "cause", err)
 	}
+	if err := l.repairStateFAT(); err != nil { // GRUB passes a note if it can't write.
+		slog.Warn("could not repair the bootstate partition", "cause", err)
+	}
 	if l.dataIsNew() {
 		return l, l.formatData(ctx)
 	}

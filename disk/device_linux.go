@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"unsafe"
 
@@ -24,16 +23,6 @@ func sysFolder(f *os.File) string {
 	}
 	return fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
 }
-
-// sysNumber reads a numeric sysfs attribute. It returns 0 if the attribute is missing.
-func sysNumber(path string) int64 {
-	text, _ := os.ReadFile(path)
-	n, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-	return n
-}
-
-// deviceNode returns the /dev path of a name in sysfs, which writes a slash as "!".
-func deviceNode(name string) string { return "/dev/" + strings.ReplaceAll(name, "!", "/") }
 
 // partitionDevices returns the nodes of a disk's partitions by their offsets.
 func partitionDevices(f *os.File) map[int64]string {

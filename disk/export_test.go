@@ -1,6 +1,10 @@
 package disk
 
-import "os"
+import (
+	"os"
+
+	"monok8s.io/monok8s/bootenv/board"
+)
 
 // The tests are outside this package, because disktest imports it.
 var (
@@ -12,5 +16,5 @@ var (
 // WriteFixedTable writes a table whose GUIDs are always the same.
 func WriteFixedTable(f *os.File, diskSize int64) error {
 	var id guid
-	return newTable(diskSize, 1024*mib, func() guid { id[0]++; return id }).write(f)
+	return newTable(diskSize, board.Board{SlotMiB: 1024}, func() guid { id[0]++; return id }).write(f)
 }

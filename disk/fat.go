@@ -9,17 +9,17 @@ import (
 	"monok8s.io/monok8s/bootenv"
 )
 
-// The boot partition is FAT16, and only its root folder is used. go-diskfs is
+// The boot partition is FAT16, and a node reads only its root folder. go-diskfs is
 // not used for it: its reader never returns from a looping cluster chain, which
 // a card pulled out of a laptop can have, and a node must still boot.
 
-// File is a file in the root folder of the boot partition.
+// File is a file of the boot partition. Its name has a slash after each folder.
 type File struct {
 	Name string
 	Data []byte
 }
 
-// BootFiles returns the files of the boot partition whose names are wanted.
+// BootFiles returns the files in the boot partition's root folder whose names are wanted.
 func (l Layout) BootFiles(want func(name string) bool) (files []File, err error) {
 	err = l.view(l.Boot, func(r *io.SectionReader) error {
 		files, err = readFAT(r, want)
@@ -31,18 +31,24 @@ func (l Layout) BootFiles(want func(name string) bool) (files []File, err error)
 	return files, nil
 }
 
-// ReplaceConfig replaces everything on the boot partition but the boot script with files. It isn't safe against a
-// power cut, so use it only on a disk that no node runs from.
+// ReplaceConfig replaces everything on the boot partition but the loader's files with files. It isn't safe against
+// a power cut, so use it only on a disk that no node runs from.
 func ReplaceConfig(path string, files []File) error {
 	l, err := Read(path)
 	if err != nil {
 		return err
 	}
-	script, err := l.BootFiles(func(name string) bool { return name == bootenv.ScriptName })
+	loader, err := l.BootFiles(func(name string) bool { return name == bootenv.ScriptName })
+	if m, unreadable := l.Manifest(bootenv.A); unreadable == nil && m.BootFiles != nil {
+		err = l.view(l.SlotA, func(slot *io.SectionReader) (err error) {
+			loader, err = loaderFiles(m, slot)
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}
-	volume, err := makeFAT(l.Boot, append(script, files...))
+	volume, err := makeFAT(l.Boot, append(loader, files...))
 	if err != nil {
 		return err
 	}

@@ -9,28 +9,40 @@ import (
 	"unicode/utf16"
 )
 
+// fatVolume is what describes the files of a file system's root folder.
+type fatVolume struct {
+	bootSector
+	chains []uint16
+	root   []byte
+}
+
+func openFAT(r *io.SectionReader) (v fatVolume, err error) {
+	if err := binary.Read(r, le, &v.bootSector); err != nil {
+		return v, err
+	}
+	if !v.isFAT16() || v.size() > r.Size() {
+		return v, errors.New("it holds no FAT16 file system; format it as FAT16 and put its files back, or install again")
+	}
+	v.chains = make([]uint16, v.bytes(int64(v.TableSectors))/2)
+	if err := binary.Read(io.NewSectionReader(r, v.tableAt(0), r.Size()), le, v.chains); err != nil {
+		return v, err
+	}
+	v.root = make([]byte, int(v.RootEntries)*dirEntrySize)
+	_, err = r.ReadAt(v.root, v.rootAt())
+	return v, err
+}
+
 func readFAT(r *io.SectionReader, want func(string) bool) ([]File, error) {
-	var b bootSector
-	if err := binary.Read(r, le, &b); err != nil {
-		return nil, err
-	}
-	if !b.isFAT16() || b.size() > r.Size() {
-		return nil, errors.New("it holds no FAT16 file system; format it as FAT16 and put its files back, or install again")
-	}
-	chains := make([]uint16, b.bytes(int64(b.TableSectors))/2)
-	if err := binary.Read(io.NewSectionReader(r, b.tableAt(0), r.Size()), le, chains); err != nil {
-		return nil, err
-	}
-	root := make([]byte, int(b.RootEntries)*dirEntrySize)
-	if _, err := r.ReadAt(root, b.rootAt()); err != nil {
+	v, err := openFAT(r)
+	if err != nil {
 		return nil, err
 	}
 	var files []File
-	for _, e := range listFiles(root) {
+	for _, e := range listFiles(v.root) {
 		if !want(e.name) {
 			continue
 		}
-		data, err := readChain(r, b, chains, e.dirEntry)
+		data, err := readChain(r, v.bootSector, v.chains, e.dirEntry)
 		if err != nil {
 			return nil, fmt.Errorf("%q: %w", e.name, err)
 		}
@@ -42,6 +54,8 @@ func readFAT(r *io.SectionReader, want func(string) bool) ([]File, error) {
 type namedEntry struct {
 	dirEntry
 	name string
+	// offset is that of dirEntry in its folder.
+	offset int64
 }
 
 func listFiles(folder []byte) []namedEntry {
@@ -49,7 +63,9 @@ func listFiles(folder []byte) []namedEntry {
 	var files []namedEntry
 	var long []uint16
 	var longSum byte
+	offset := int64(-dirEntrySize)
 	for raw := range slices.Chunk(folder, dirEntrySize) {
+		offset += dirEntrySize
 		var e dirEntry
 		_, _ = binary.Decode(raw, le, &e) // Only a short buffer fails.
 		switch {
@@ -71,9 +87,9 @@ func listFiles(folder []byte) []namedEntry {
 			if n := slices.Index(long, 0); n >= 0 {
 				long = long[:n]
 			}
-			files = append(files, namedEntry{e, string(utf16.Decode(long))})
+			files = append(files, namedEntry{e, string(utf16.Decode(long)), offset})
 		default:
-			files = append(files, namedEntry{e, e.shortName()})
+			files = append(files, namedEntry{e, e.shortName(), offset})
 		}
 		long = nil
 	}

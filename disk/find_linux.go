@@ -17,12 +17,14 @@ const findTimeout = time.Minute
 
 // Find waits for the disk that this kernel was loaded from, and for its
 // partitions' devices. The boot script names it in the kernel's command line;
-// where it couldn't, there must be only one monok8s disk.
+// where it couldn't, there must be only one monok8s disk. After an error that wraps ErrRenamed, the machine must reboot.
 func Find(ctx context.Context, commandLine string) (l Layout, err error) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
 	err = retry.Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
-		if l, err = choose(wholeDisks(), commandLine); err != nil {
+		if l, err = choose(wholeDisks(), commandLine); errors.Is(err, ErrRenamed) {
+			return retry.Permanent(err)
+		} else if err != nil {
 			return err
 		}
 		for _, p := range l.partitions() {
@@ -57,7 +59,7 @@ func choose(disks []string, commandLine string) (Layout, error) {
 		return Layout{}, errors.New("the kernel sees no disk; the board's modules may lack its driver")
 	}
 	id := strings.ToLower(bootenv.KernelArg(commandLine, "monok8s.disk"))
-	var found []Layout
+	var found []foundDisk
 	var problems []error
 	for _, path := range disks {
 		l, t, err := read(path)
@@ -66,16 +68,18 @@ func choose(disks []string, commandLine string) (Layout, error) {
 			problems = append(problems, err)
 		case id == "" || t.header.ID.String() == id ||
 			slices.ContainsFunc(t.entries, func(e entry) bool { return e.ID.String() == id }):
-			found = append(found, l)
+			found = append(found, foundDisk{l, t})
 		default:
 			problems = append(problems, fmt.Errorf("%s is a monok8s disk, but not %s", path, id))
 		}
 	}
-	switch len(found) {
-	case 0:
+	switch {
+	case len(found) == 0:
 		return Layout{}, errors.Join(problems...)
-	case 1:
-		return found[0], nil
+	case id != "":
+		return found[0].Layout, renameTwins(found)
+	case len(found) > 1:
+		return Layout{}, errTwoDisks(found)
 	}
-	return Layout{}, fmt.Errorf("%s and %s could both be the boot disk; remove one of them", found[0].Path, found[1].Path)
+	return found[0].Layout, nil
 }

@@ -19,6 +19,9 @@ import (
 // those reach past 4 KiB, where some boards keep their firmware.
 const (
 	entryCount = 8
+	// usualEntryCount fills the 16 KiB that UEFI asks for. It is for boards whose firmware reads the table itself.
+	usualEntryCount = 128
+
 	entrySize  = 128
 	headerSize = 92
 	// mbrOffset is where the first sector's boot code ends and its partitions begin.
@@ -34,6 +37,9 @@ var (
 	linuxType     = toGUID(uuid.MustParse("0fc63daf-8483-4772-8e79-3d69d8477de4"))
 	// bootStateType is our own. It marks the disk as one of Format 1.
 	bootStateType = toGUID(uuid.MustParse("6d6f6e6f-6b38-4173-8f3b-5c1e00000001"))
+	// grubStateType does the same for a disk whose boot state is in GRUB's format.
+	grubStateType = toGUID(uuid.MustParse("6d6f6e6f-6b38-4173-8f3b-5c1e00000002"))
+	efiSystemType = toGUID(uuid.MustParse("c12a7328-f81f-11d2-ba4b-00a0c93ec93b"))
 )
 
 // guid is a UUID as GPT stores it, with the first three fields little-endian.
@@ -79,10 +85,10 @@ type table struct {
 	entries []entry
 }
 
-func emptyTable(id guid) table {
-	return table{entries: make([]entry, entryCount), header: header{
+func emptyTable(id guid, count int) table {
+	return table{entries: make([]entry, count), header: header{
 		Signature: gptSignature, Revision: 1 << 16, Size: headerSize, Self: 1, EntriesAt: 2,
-		FirstUsable: firmwareSize / sectorSize, ID: id, EntryCount: entryCount, EntrySize: entrySize,
+		FirstUsable: firmwareSize / sectorSize, ID: id, EntryCount: uint32(count), EntrySize: entrySize,
 	}}
 }
 

@@ -29,6 +29,11 @@ type InstallOptions struct {
 	Disk string
 	// Image is a release's file or URL, and Checksum that of the whole file.
 	Image, Checksum string
+	// Running, if set, takes the place of Image. The install copies the release that this node runs.
+	Running *RunningSlot
+	// InPlace says that an image file will be booted as it is. Any other image file is expected to be copied, so each
+	// copy takes new GUIDs at its first boot, at the cost of one more reboot.
+	InPlace bool
 	// Size is for an image file. With 0 a new one gets 8 GiB, sparse, and an old one keeps its size.
 	Size int64
 	// Config goes on the boot partition.
@@ -76,18 +81,22 @@ func Install(ctx context.Context, opts InstallOptions) (err error) {
 			return err
 		}
 	}
-	// The last MiB is for the manifest.
-	dataSize := p.manifest.Verity.DataSize
-	scratch, err := makeScratch(t.scratchFolders(), dataSize+image.TreeSize(dataSize)+mib)
+	slot, done, err := p.checkedSlot(ctx, opts, t)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	slot, err := p.unpack(ctx, opts, filepath.Join(scratch, "slot"))
+	defer func() { err = errors.Join(err, done()) }()
+	loader, err := loaderFiles(p.manifest, slot)
 	if err != nil {
 		return err
 	}
-	defer slot.Close()
+	if p.bootVolume, err = makeFAT(p.layout.Boot, append(loader, opts.Config...)); err != nil {
+		return err
+	}
+	// A board that has its own loader boots only from one disk, so its image needs no mark.
+	if !t.device && !opts.InPlace && p.manifest.BootFiles != nil {
+		p.table.markAsImage()
+	}
 	if opts.Confirm != nil && !t.empty {
 		if err := opts.Confirm(p.manifest, t.size); err != nil {
 			return err
@@ -118,13 +127,13 @@ type installPlan struct {
 }
 
 func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*installPlan, error) {
-	m, err := image.Peek(ctx, opts.Image)
+	m, err := opts.peek(ctx)
 	switch {
 	case err != nil:
 		return nil, err
 	case m == nil || m.Verity == nil:
 		return nil, errors.New(`the image is not a release that a node can boot; "ctl image build" makes one`)
-	case m.Formats.Disk != Format || m.Formats.BootState != bootenv.Format:
+	case m.Formats.Disk != Format || m.Formats.BootState != bootenv.Format && m.Formats.BootState != bootenv.GRUBFormat:
 		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d and %d; "+
 			"use the release's own ctl",
 			m.Version, m.Formats.Disk, m.Formats.BootState, Format, bootenv.Format)
@@ -132,6 +141,10 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 	b, err := board.Get(m.Board)
 	if err != nil {
 		return nil, err
+	}
+	if m.Formats.BootState != bootenv.FormatOf(b) {
+		return nil, fmt.Errorf("%s needs boot state format %d, and the board %s has %d",
+			m.Version, m.Formats.BootState, b.Name, bootenv.FormatOf(b))
 	}
 	if m.Arch != b.Arch {
 		return nil, fmt.Errorf("%s is built for %q, and the board %s is %s", m.Version, m.Arch, b.Name, b.Arch)
@@ -151,43 +164,10 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 			return nil, err
 		}
 	}
-	files := opts.Config
-	if !b.HostKernel {
-		script, err := bootenv.Script(b)
-		if err != nil {
-			return nil, err
-		}
-		files = append([]File{{bootenv.ScriptName, script}}, files...)
-	}
-	p := &installPlan{manifest: *m, board: b, table: newTable(diskSize, b.SlotMiB*mib, randomGUID)}
+	p := &installPlan{manifest: *m, board: b, table: newTable(diskSize, b, randomGUID)}
 	p.layout = p.table.layout(opts.Disk)
-	p.bootVolume, err = makeFAT(p.layout.Boot, files)
+	_, err = makeFAT(p.layout.Boot, opts.Config) // A bad name is refused before the release is read.
 	return p, err
-}
-
-// unpack checks the release by flashing it to a scratch file, so that even a URL is read only once.
-func (p *installPlan) unpack(ctx context.Context, opts InstallOptions, path string) (*os.File, error) {
-	_, err := image.Flash(ctx, image.FlashOptions{
-		Source: opts.Image, Dest: path, Room: p.layout.SlotA.Size, Checksum: opts.Checksum, Progress: opts.Progress,
-	})
-	if err != nil {
-		return nil, err
-	}
-	f, size, err := openSized(path, os.O_RDONLY)
-	if err != nil {
-		return nil, err
-	}
-	// The plan was made from the manifest in the file's header, which was not yet verified.
-	m, err := readManifest(io.NewSectionReader(f, 0, size))
-	want := p.manifest
-	if err == nil && (m.Version != want.Version || m.Board != want.Board || *m.Verity != *want.Verity) {
-		err = errors.New("it isn't what the head of the file describes")
-	}
-	if err != nil {
-		f.Close()
-		return nil, fmt.Errorf("the release's slot: %w", err)
-	}
-	return f, nil
 }
 
 // write writes the partition table last, so that an interrupted install leaves a disk that doesn't boot at all.
@@ -196,16 +176,18 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, ba
 		return err
 	}
 	l, blank := p.layout, make([]byte, blockSize)
-	for _, piece := range []piece{
+	pieces := []piece{
 		{l.Boot.Offset, p.bootVolume},
 		// Wipe what an earlier install left, so that it can't be mistaken for part of this one.
-		{l.BootState.Offset, blank},
-		{l.BootState.Offset + bootenv.CopyDistance, blank},
 		{l.BootState.Offset + backupMarkOffset, blank},
 		{l.SlotB.Offset, blank},
 		{l.Data.Offset, blank},
 		{l.BootState.Offset + newDataMarkOffset, []byte(newDataMark)},
-	} {
+	}
+	for _, at := range l.State().CopyOffsets() {
+		pieces = append(pieces, piece{l.BootState.Offset + at, blank})
+	}
+	for _, piece := range pieces {
 		if _, err := t.WriteAt(piece.data, piece.at); err != nil {
 			return err
 		}
@@ -216,7 +198,8 @@ func (p *installPlan) write(ctx context.Context, t *target, slot io.ReaderAt, ba
 	if err := p.writeBackup(ctx, t, backup); err != nil {
 		return err
 	}
-	if err := l.State().Write(bootenv.State{Committed: bootenv.A}); err != nil {
+	err := errors.Join(l.repairStateFAT(), l.State().ClearScript(), l.State().Write(bootenv.State{Committed: bootenv.A}))
+	if err != nil {
 		return err
 	}
 	if err := p.table.write(t.File); err != nil {

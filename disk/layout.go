@@ -21,6 +21,7 @@ const (
 
 	// firmwareSize is the start of the disk, which belongs to the board.
 	firmwareSize  = board.FirmwareEnd
+	bootSize      = bootenv.DiskOffset - firmwareSize
 	bootStateSize = 16 * mib
 	slotsOffset   = bootenv.DiskOffset + bootStateSize
 	minDataSize   = 128 * mib
@@ -46,6 +47,8 @@ type Layout struct {
 	SlotA     Partition `json:"slotA"`
 	SlotB     Partition `json:"slotB"`
 	Data      Partition `json:"data"`
+	// GRUB is true if the boot state is in GRUB's format.
+	GRUB bool `json:"grub,omitempty"`
 }
 
 // Read returns the layout of a device or image file.
@@ -98,7 +101,7 @@ func (l Layout) Extent(p Partition) (path string, offset int64) {
 // State returns the disk's boot state.
 func (l Layout) State() bootenv.Store {
 	path, offset := l.Extent(l.BootState)
-	return bootenv.Store{Path: path, Offset: offset}
+	return bootenv.Store{Path: path, Offset: offset, GRUB: l.GRUB}
 }
 
 func (l *Layout) partitions() []*Partition {
@@ -149,7 +152,7 @@ func openSized(path string, flag int) (*os.File, int64, error) {
 }
 
 func (t table) layout(path string) Layout {
-	l := Layout{Path: path}
+	l := Layout{Path: path, GRUB: t.entries[1].Type == grubStateType}
 	for i, p := range l.partitions() {
 		e := t.entries[i]
 		*p = Partition{Number: i + 1, Offset: e.First * sectorSize, Size: (e.Last - e.First + 1) * sectorSize}
@@ -169,8 +172,8 @@ func (t table) checkLayout() error {
 		}
 		free = e.Last + 1
 	}
-	if state := t.entries[1]; state.Type != bootStateType || state.First*sectorSize != bootenv.DiskOffset ||
-		(state.Last-state.First+1)*sectorSize < bootStateSize {
+	if state := t.entries[1]; state.Type != bootStateType && state.Type != grubStateType ||
+		state.First*sectorSize != bootenv.DiskOffset || (state.Last-state.First+1)*sectorSize < bootStateSize {
 		return fmt.Errorf("its bootstate partition is not that of disk format %d", Format)
 	}
 	return nil
@@ -180,18 +183,25 @@ func (t table) checkLayout() error {
 func minDiskSize(slotSize int64) int64 { return slotsOffset + 2*slotSize + minDataSize + mib }
 
 // newTable lays out a disk of at least minDiskSize.
-func newTable(diskSize, slotSize int64, newID func() guid) table {
+func newTable(diskSize int64, b board.Board, newID func() guid) table {
 	// A desktop that mounted a slot would write to it, and so break its verity.
 	const bootable, readOnly, noAutomount = 1 << 2, 1 << 60, 1 << 63
-	t := emptyTable(newID())
+	count, bootType, stateType, slotSize := entryCount, basicDataType, bootStateType, b.SlotMiB*mib
+	if len(b.BootFiles.Files) > 0 {
+		count = usualEntryCount
+	}
+	if b.Loader == board.LoaderGRUB {
+		bootType, stateType = efiSystemType, grubStateType
+	}
+	t := emptyTable(newID(), count)
 	at := int64(firmwareSize)
 	for i, p := range []struct {
 		kind       guid
 		size       int64
 		attributes uint64
 	}{
-		{basicDataType, bootenv.DiskOffset - firmwareSize, bootable},
-		{bootStateType, bootStateSize, noAutomount},
+		{bootType, bootSize, bootable},
+		{stateType, bootStateSize, noAutomount},
 		{linuxType, slotSize, readOnly | noAutomount},
 		{linuxType, slotSize, readOnly | noAutomount},
 		{linuxType, minDataSize, noAutomount},

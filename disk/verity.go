@@ -39,13 +39,19 @@ func hashTree(r io.ReaderAt, size int64, salt []byte) (tree []byte, rootHash str
 
 // verify hashes all of a slot's file system at once.
 func verify(slot io.ReaderAt, v manifest.Verity) error {
+	_, err := verifiedTree(slot, v)
+	return err
+}
+
+// verifiedTree is verify, and returns the verity tree that the slot should have.
+func verifiedTree(slot io.ReaderAt, v manifest.Verity) ([]byte, error) {
 	salt, err := hex.DecodeString(v.Salt)
 	if err != nil {
-		return fmt.Errorf("its verity salt: %w", err)
+		return nil, fmt.Errorf("its verity salt: %w", err)
 	}
-	_, rootHash, err := hashTree(slot, v.DataSize, salt)
+	tree, rootHash, err := hashTree(slot, v.DataSize, salt)
 	if err == nil && rootHash != v.RootHash {
-		return errors.New("it is damaged: its content doesn't match its verity root hash")
+		return nil, errors.New("it is damaged: its content doesn't match its verity root hash")
 	}
-	return err
+	return tree, err
 }

@@ -93,7 +93,7 @@ func bootEmulatedNode(t *testing.T, nextEdition string, options ...qemutest.Opti
 	kube, err := payload.Builder{Source: ".."}.KubernetesVersion(*kubeMinor)
 	require.NoError(t, err)
 	withDeadRTC(t)
-	site := buildSite(t, "arm64")
+	site := buildSite(t, qemutest.Board(t).Arch)
 	release := func(revision, edition string) qemutest.Release {
 		flags := slices.Concat(flag.Args(), site.flags(t, edition))
 		r := qemutest.Release{Version: kube.String() + revision, Kube: *kubeMinor, Flags: flags}

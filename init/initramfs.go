@@ -30,9 +30,12 @@ func (m *machine) enterSlot() error {
 	if err := mountAll(s, unmounted(earlyMounts, mountPoints())); err != nil {
 		return err
 	}
+	s.addTerminals()
 	m.loadEarlyDrivers(func() { m.startWatchdog(record) })
 	state, err := locate(s, record)
-	if err != nil {
+	if errors.Is(err, disk.ErrRenamed) {
+		return err
+	} else if err != nil {
 		nameDriverless(s)
 		return err
 	}
@@ -65,7 +68,7 @@ func locate(s *screen, record *boot.Record) (state bootenv.State, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), diskTime)
 	defer cancel()
 	if record.Disk, err = disk.Find(ctx, commandLine); err != nil {
-		return state, fmt.Errorf("finding the boot disk: %w", err)
+		return state, err
 	}
 	if slices.Contains(record.Notes, bootenv.LastResort) {
 		// Otherwise this slot could never be committed, and the other could never be flashed.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/upgrade"
@@ -50,7 +51,7 @@ type machine struct {
 	requests  <-chan os.Signal
 	reaper    *reaper // nil until the set-up is over
 	agent     *restarter
-	console   *restarter
+	consoles  []*restarter
 	kernelLog atomic.Pointer[kernelLog]
 	// watchdog is atomic because the task that sets it may still run after its timeout.
 	watchdog atomic.Pointer[watchdog]
@@ -66,7 +67,9 @@ func Main() {
 	}
 	m := &machine{screen: &screen{out: os.Stdout}, requests: catchSignals()}
 	how, err := m.run()
-	if err != nil {
+	if errors.Is(err, disk.ErrRenamed) {
+		m.screen.say("monok8s: rebooting once: %v", err)
+	} else if err != nil {
 		m.screen.say("monok8s: fatal: %v", err)
 		if !errors.Is(err, upgrade.ErrTrialFailed) {
 			time.Sleep(readingTime)
@@ -87,6 +90,7 @@ func (m *machine) run() (ending, error) {
 		return reboot, begin(m.enterSlot).wait(partTime + 5*time.Minute)
 	}
 	m.watchdog.Store(inheritWatchdog())
+	m.screen.addTerminals()
 	m.startFan()
 	record, err := boot.Read()
 	if err != nil || record == nil {
@@ -104,7 +108,10 @@ func (m *machine) run() (ending, error) {
 	// statuses.
 	m.reaper = startReaper()
 	m.agent = keepRunning("agent", m.reaper, m.screen, agentFiles, m.watchAgent(record))
-	m.console = keepRunning("console", m.reaper, m.screen, consoleFiles, unwatched)
+	m.consoles = []*restarter{keepRunning("console", m.reaper, m.screen, consoleFiles(os.Stdin, os.Stdout), unwatched)}
+	for _, tty := range m.screen.otherTerminals() {
+		m.consoles = append(m.consoles, keepRunning("console", m.reaper, m.screen, consoleFiles(tty, tty), unwatched))
+	}
 	select {
 	case err := <-watchDeadline(record):
 		return reboot, err

@@ -88,21 +88,41 @@ func agentFiles(attr *syscall.ProcAttr, s *screen) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	words, stderr, err := os.Pipe()
+	stderr, err := pipeTo(s)
 	if err != nil {
 		return []*os.File{null}, err
 	}
-	go func() {
-		defer words.Close()
-		_, _ = io.Copy(s, words) // Neither side can fail.
-	}()
 	attr.Files = []uintptr{null.Fd(), os.Stdout.Fd(), stderr.Fd()}
-	return []*os.File{null, stderr}, nil
+	spare := []*os.File{null, stderr}
+	if len(s.otherTerminals()) == 0 {
+		return spare, nil
+	}
+	stdout, err := pipeTo(append(terminals{os.Stdout}, s.otherTerminals()...))
+	if err != nil {
+		return spare, err
+	}
+	attr.Files[1] = stdout.Fd()
+	return append(spare, stdout), nil
 }
 
-// consoleFiles makes the console the command's controlling terminal, so that Ctrl-C sends a signal.
-func consoleFiles(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
-	attr.Files = []uintptr{os.Stdin.Fd(), os.Stdout.Fd(), os.Stdout.Fd()}
-	attr.Sys.Setctty = term.IsTerminal(int(os.Stdin.Fd()))
-	return nil, nil
+// pipeTo returns a file whose output is copied to w, which must not fail.
+func pipeTo(w io.Writer) (*os.File, error) {
+	words, file, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer words.Close()
+		_, _ = io.Copy(w, words)
+	}()
+	return file, nil
+}
+
+// consoleFiles makes a terminal the command's controlling one, so that Ctrl-C sends a signal.
+func consoleFiles(in, out *os.File) stdioSetup {
+	return func(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
+		attr.Files = []uintptr{in.Fd(), out.Fd(), out.Fd()}
+		attr.Sys.Setctty = term.IsTerminal(int(in.Fd()))
+		return nil, nil
+	}
 }

@@ -19,11 +19,27 @@ import (
 type screen struct {
 	out io.Writer
 	log atomic.Pointer[supervise.Log]
+	// others get a copy of all that goes to out.
+	others atomic.Pointer[terminals]
+}
+
+// addTerminals needs /dev and /sys.
+func (s *screen) addTerminals() {
+	others := terminals(openOtherTerminals())
+	s.others.Store(&others)
+}
+
+func (s *screen) otherTerminals() terminals {
+	if others := s.others.Load(); others != nil {
+		return *others
+	}
+	return nil
 }
 
 func (s *screen) say(format string, args ...any) {
 	line := text.Printable(fmt.Sprintf(format, args...))
 	fmt.Fprintln(s.out, line)
+	fmt.Fprintln(s.otherTerminals(), line)
 	s.note(line)
 }
 

@@ -108,8 +108,8 @@ func (m *machine) stopAgent() error {
 
 // signalAll signals every other process, and waits until PID 1 has no child left.
 func (m *machine) signalAll(limit time.Duration, signals ...syscall.Signal) error {
-	if m.console != nil {
-		m.console.stop()
+	for _, console := range m.consoles {
+		console.stop()
 	}
 	for _, signal := range signals {
 		_ = syscall.Kill(-1, signal) // It fails only if there is nobody left.

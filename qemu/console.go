@@ -17,8 +17,8 @@ var (
 	Prompt = regexp.MustCompile(`monok8s> `)
 	// ReadyLine matches the line that ends a good boot.
 	ReadyLine = regexp.MustCompile(`\S+ is Ready after .*\n`)
-	// FirmwareBanner matches the first line of each boot.
-	FirmwareBanner = regexp.MustCompile(`(?m)^U-Boot 20\d\d`)
+	// FirmwareBanner matches the first line of each boot, from U-Boot or from UEFI.
+	FirmwareBanner = regexp.MustCompile(`(?m)^U-Boot 20\d\d|BdsDxe: loading Boot`)
 
 	anyPrompt = regexp.MustCompile(`(monok8s>|#|=>) $`)
 	exitLine  = regexp.MustCompile(`(?m)^exit status (\d+)\n\z`)

@@ -62,8 +62,9 @@ func TestSoakSignedReleaseThenRollbackAndCorruption(t *testing.T) {
 	vm.Case("a boot state that is lost is repaired from the journal", func(t *testing.T) {
 		vm.PowerOff()
 		vm.FlipByte(ctl) // Flipping the byte again repairs slot A, so the wrong guess boots.
-		vm.FlipByte(bootenv.DiskOffset)
-		vm.FlipByte(bootenv.DiskOffset + bootenv.CopyDistance)
+		for _, at := range vm.Disk().State().CopyOffsets() {
+			vm.FlipByte(bootenv.DiskOffset + at + 40)
+		}
 		vm.PowerOn()
 		assert.Contains(t, vm.WaitForBoot("B"), "The boot state was lost, so slot A is a guess")
 		committed(t, bootenv.B, "v1.36.3 rolled back: its slot is damaged")

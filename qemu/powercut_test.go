@@ -39,7 +39,7 @@ func TestBootAfterPowerCutsInAnUpgrade(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("To repeat it: make soak-boot SEED=%d CUTS=1", seed)
+					t.Logf("To repeat it: make soak-boot BOARD=%s SEED=%d CUTS=1", qemutest.Board(t).Name, seed)
 				}
 			})
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -95,16 +95,16 @@ func recordUpgrade(t *testing.T) recording {
 	r.log, err = powercut.ReadLog(logPath)
 	require.NoError(t, err)
 	slot, head := r.writesTo(r.layout.SlotB.Offset, r.layout.SlotB.Size), r.writesTo(r.layout.SlotB.Offset, 1)
-	state := r.writesTo(bootenv.DiskOffset, 2*bootenv.CopyDistance)
-	require.Len(t, state, 7, "two copies to arm, one for U-Boot's count, two to even those out, and two to commit")
+	state, n := r.writesTo(bootenv.DiskOffset, r.layout.BootState.Size), len(r.layout.State().CopyOffsets())
+	require.Len(t, state, 3*n+1, "each copy to arm, one for the loader's count, each to even that out, and each to commit")
 	require.Len(t, head, 18, "the slot's first block is wiped, wiped 16 times more to time the disk, and written last")
 	head = []int{head[0], head[17]}
 	r.armed, r.stages = state[0], []stage{
 		{"flash", slot[0], head[1], []int{head[0], slot[len(slot)-2], head[1]}},
-		{"arming", head[1], state[1] + 2, state[:2]},
-		{"U-Boot's count", state[1] + 1, state[2] + 2, state[2:3]},
-		{"trial", state[2] + 1, state[5], state[3:5]},
-		{"commit", state[5], len(r.log.Entries), state[5:]},
+		{"arming", head[1], state[n-1] + 2, state[:n]},
+		{"the loader's count", state[n-1] + 1, state[n] + 2, state[n : n+1]},
+		{"trial", state[n] + 1, state[2*n+1], state[n+1 : 2*n+1]},
+		{"commit", state[2*n+1], len(r.log.Entries), state[2*n+1:]},
 	}
 	return r
 }
@@ -130,7 +130,7 @@ func (r recording) cutAndBoot(t *testing.T, count int, random *rand.Rand) {
 		count, len(r.log.Entries), r.log.Flushed(count))
 
 	_, err = vm.Disk().State().Read()
-	require.NoError(t, err, "the cut took both copies of the boot state")
+	require.NoError(t, err, "the cut took every copy of the boot state")
 	if _, err := vm.Disk().Manifest(bootenv.B); err == nil {
 		slot := make([]byte, len(r.slot))
 		_, err := file.ReadAt(slot, r.layout.SlotB.Offset)

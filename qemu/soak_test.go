@@ -8,20 +8,17 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
-	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
-var noNetwork = qemutest.Release{Version: "v1.36.3-r7", Files: map[string]string{"/etc/modules": "# No driver for the network.\n"}}
+var noNetwork = qemutest.Release{Version: "v1.36.3-r7", Files: map[string]string{"/etc/modules": "# No driver for the network.\n", paths.Drivers: "{}"}}
 
 func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	t.Parallel()
-	shortWatchdog, err := board.Get("qemu-aarch64")
-	require.NoError(t, err)
+	shortWatchdog := qemutest.Board(t)
 	shortWatchdog.KernelArgs = append(shortWatchdog.KernelArgs, "monok8s.watchdog=20s")
 	initExits := qemutest.Release{Version: "v1.36.3-r4", Files: map[string]string{paths.Ctl: "#!/bin/sh\nexit 1\n"}}
 	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(shortWatchdog))}}
@@ -93,7 +90,7 @@ func TestSoakDamagedSlotsAreLeftBehind(t *testing.T) {
 	vm.Upgrade(next)
 	vm.WaitForBoot("B")
 
-	vm.Case("one that U-Boot can't load, and that can then be flashed again", func(t *testing.T) {
+	vm.Case("one that the loader can't read, and that can then be flashed again", func(t *testing.T) {
 		const ext4Magic = 1024 + 0x38
 		vm.PowerOff()
 		vm.FlipByte(vm.Disk().SlotB.Offset + ext4Magic)

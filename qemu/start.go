@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,8 +34,15 @@ type Options struct {
 	CPUs, MemoryMiB int
 	// Online gives the guest a route out through the host.
 	Online bool
-	// Firmware is U-Boot for QEMU's virt machine; by default the distribution's.
+	// Firmware is U-Boot or UEFI, as the board needs, in one file. By default it is the distribution's.
 	Firmware string
+	// SecureBoot makes the firmware enforce Secure Boot.
+	SecureBoot bool
+	// Bus attaches the disk. NIC is one of QEMU's network devices, by default virtio's.
+	Bus Bus
+	NIC string
+	// Stick, if set, is a disk image that is plugged into a USB port. The firmware prefers it to the disk.
+	Stick string
 	// Ctl is a ctl for the host. QEMU runs its `vm pipe` for each connection to ServeURL.
 	Ctl string
 	// KillWithParent kills QEMU when this process ends, for any reason. It needs Linux.
@@ -54,7 +62,8 @@ var errPortTaken = errors.New("another program took the API's port")
 
 // Start powers on the disk in opts.Dir. It returns once QEMU runs.
 func Start(ctx context.Context, opts Options) (*VM, error) {
-	h, err := findHost(opts.Firmware)
+	bootDisk := cmp.Or(opts.Stick, DiskPath(opts.Dir))
+	h, err := findHost(boardOf(bootDisk), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +79,7 @@ func Start(ctx context.Context, opts Options) (*VM, error) {
 		return nil, fmt.Errorf("a VM is running in %s already", dir)
 	}
 	vm.Online, vm.ServeURL = opts.Online, serveURL
-	if vm.GuestAddress, err = guestAddress(DiskPath(dir), vm.GuestAddress); err != nil {
+	if vm.GuestAddress, err = guestAddress(bootDisk, vm.GuestAddress); err != nil {
 		return nil, err
 	}
 	if err := vm.newConsoleLog(); err != nil {
@@ -81,7 +90,7 @@ func Start(ctx context.Context, opts Options) (*VM, error) {
 			return nil, err
 		}
 	}
-	machine := h.machine(h.cpu(ctx))
+	machine := h.bare(h.cpu(ctx))
 	err = retry.Backoff{Attempts: 3}.Do(ctx, func() error {
 		if err := vm.choosePorts(); err != nil {
 			return err
@@ -108,7 +117,7 @@ func (vm *VM) devices(opts Options) []string {
 	if opts.Monitor {
 		monitor = "unix:" + monitorSocket + ",server=on,wait=off"
 	}
-	return []string{
+	args := []string{
 		"-monitor", monitor,
 		"-smp", strconv.Itoa(cmp.Or(opts.CPUs, DefaultCPUs)),
 		"-m", strconv.Itoa(cmp.Or(opts.MemoryMiB, DefaultMemoryMiB)),
@@ -116,12 +125,18 @@ func (vm *VM) devices(opts Options) []string {
 		"-chardev", "socket,id=console,server=on,wait=off,logappend=on,path=" + consoleSocket + ",logfile=" + consoleLog,
 		"-serial", "chardev:console",
 		"-drive", "if=none,id=disk,discard=unmap," + drive,
-		"-device", "virtio-blk-pci,drive=disk",
+	}
+	args = slices.Concat(args, opts.Bus.attach("disk", 1), []string{
 		"-netdev", vm.netdev(opts.Ctl),
-		"-device", "virtio-net-pci,netdev=net,romfile=",
+		"-device", cmp.Or(opts.NIC, "virtio-net-pci") + ",netdev=net,romfile=",
 		"-device", "virtio-rng-pci",
 		"-device", "i6300esb",
+	})
+	if opts.Stick == "" {
+		return args
 	}
+	stick := "if=none,id=stick,format=raw,file=" + strings.ReplaceAll(opts.Stick, ",", ",,")
+	return slices.Concat(args, []string{"-drive", stick}, USB.attach("stick", 0))
 }
 
 // newConsoleLog creates the log before QEMU does, to make it private: an admin's key passes over the console.

@@ -103,9 +103,6 @@ func openOrStart(ctx context.Context, opts UpOptions) (vm *VM, attached bool, er
 	} else if !errors.Is(err, ErrNotRunning) {
 		return nil, false, err
 	}
-	if _, err := findHost(opts.Firmware); err != nil {
-		return nil, false, err
-	}
 	if _, err = os.Stat(DiskPath(opts.Dir)); errors.Is(err, fs.ErrNotExist) {
 		fmt.Fprintf(opts.Progress, "Installing %s on %s.\n", opts.Image, DiskPath(opts.Dir))
 		err = install(ctx, opts)
@@ -158,7 +155,14 @@ func install(ctx context.Context, opts UpOptions) error {
 	if err := os.RemoveAll(unfinished); err != nil {
 		return err
 	}
-	if err := disk.Install(ctx, disk.InstallOptions{Disk: unfinished, Image: opts.Image, Config: onDisk}); err != nil {
+	findQEMU := func(b board.Board) error {
+		_, err := findHost(b.Name, opts.Options)
+		return err
+	}
+	err = disk.Install(ctx, disk.InstallOptions{
+		Disk: unfinished, Image: opts.Image, Config: onDisk, InPlace: true, CheckBoard: findQEMU,
+	})
+	if err != nil {
 		return errors.Join(err, os.RemoveAll(unfinished))
 	}
 	return os.Rename(unfinished, path)
@@ -212,8 +216,10 @@ func (vm *VM) waitForReady(ctx context.Context, progress io.Writer, ask bool) (s
 // refuseOtherBoard fails early for a release that can't boot in QEMU. It leaves other problems with the file to the
 // install, because an existing disk doesn't need the file.
 func refuseOtherBoard(ctx context.Context, release string) error {
-	if m, err := image.Peek(ctx, release); err == nil && m != nil && m.Board != "" && m.Board != board.QEMU {
-		return fmt.Errorf("%s is for the board %s; a VM takes a release for %s", image.Redact(release), m.Board, board.QEMU)
+	if m, err := image.Peek(ctx, release); err == nil && m != nil && m.Board != "" {
+		if _, err := machineFor(m.Board, false); err != nil {
+			return fmt.Errorf("%s: %w", image.Redact(release), err)
+		}
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func TestBootGoodAndBadReleases(t *testing.T) {
 	})
 
 	vm.Case("a bad block is never read, and the status says so", func(t *testing.T) {
-		vm.FlipByte(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000) // Past the end, where U-Boot doesn't look.
+		vm.FlipByte(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000) // Past the end, where the loader doesn't look.
 		output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
 		assert.NotZero(t, exitStatus)
 		assert.Contains(t, output, "Input/output error")

@@ -1,5 +1,5 @@
-// Package qemu runs a node in QEMU, through real U-Boot, and talks to its serial console. Each VM keeps all its files
-// in one folder. The package's tests with the e2e build tag are the boot tier.
+// Package qemu runs a node in QEMU, through real firmware and boot loaders, and talks to its serial console. Each VM
+// keeps all its files in one folder. The package's tests with the e2e build tag are the boot tier.
 package qemu
 
 import (

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/internal/workload"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -103,7 +104,7 @@ func Build(ctx context.Context, o Options) (Result, error) {
 	m := manifest.Manifest{
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
 		Formats: manifest.Formats{
-			Release: image.Format, Disk: disk.Format, BootState: bootenv.Format, Journal: journal.Format,
+			Release: image.Format, Disk: disk.Format, BootState: bootenv.FormatOf(b.board), Journal: journal.Format,
 			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster,
 		},
 	}
@@ -148,7 +149,7 @@ func (b builder) finish(
 	if err := applyOverlay(slot, b.overlay); err != nil {
 		return Result{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
 	}
-	if err := checkLoadable(slot, b.board); err != nil {
+	if err := errors.Join(checkLoadable(slot, b.board), checkBootScript(slot, b.board)); err != nil {
 		return Result{}, err
 	}
 	if result.MissingImages, err = b.checkImages(slot, reported); err != nil {
@@ -232,7 +233,13 @@ func (b builder) seal(slot tree.Tree, raw *os.File, m manifest.Manifest) (manife
 	if err := errors.Join(slot.WriteExt4(raw), raw.Close()); err != nil {
 		return m, fmt.Errorf("making the slot's file system: %w", err)
 	}
-	m, err := disk.SealSlot(raw.Name(), m, b.Key)
+	var err error
+	if archive, ok := slot.Read(paths.BootFiles); ok {
+		if m.BootFiles, err = disk.LocateBootFiles(raw.Name(), archive); err != nil {
+			return m, err
+		}
+	}
+	m, err = disk.SealSlot(raw.Name(), m, b.Key)
 	if err != nil {
 		return m, err
 	}

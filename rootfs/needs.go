@@ -40,7 +40,7 @@ var (
 	nodeModulesUnder = strings.Fields(`
 		arch/ crypto/ net/8021q/ net/bridge/ net/ipv4/netfilter/ net/ipv6/netfilter/ net/netfilter/
 		drivers/net/dummy. drivers/net/tun. drivers/net/veth.
-		fs/fat/ fs/nls/nls_ascii. fs/nls/nls_cp437. fs/nls/nls_iso8859-1. fs/nls/nls_utf8.`)
+		fs/fat/ fs/exfat/ fs/nls/nls_ascii. fs/nls/nls_cp437. fs/nls/nls_iso8859-1. fs/nls/nls_utf8.`)
 
 	// clusterModulesUnder are for the network and storage plugins that a user may bring.
 	clusterModulesUnder = strings.Fields(`
@@ -69,7 +69,8 @@ func needs(b board.Board, kubernetes bool, runtime string) base.Needs {
 		DeviceTree:      b.DeviceTree,
 
 		Detected:         b.Detect.All(),
-		FirmwarePackages: b.Firmware,
+		FirmwarePackages: slices.Concat(b.Firmware, b.BootFiles.Packages),
+		BootFiles:        b.BootFiles.Files,
 	}
 	for _, o := range b.KernelOptions {
 		n.BoardOptions = append(n.BoardOptions, optional(o.Option, o.Module, o.Purpose))

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/paths"
@@ -36,7 +35,9 @@ func (b builder) addSystem(ctx context.Context, pruned base.Pruned, m manifest.M
 			return err
 		}
 		maps.Copy(files, inSlot)
-		files[paths.KernelArgs] = tree.File(bootenv.KernelArgs(b.board))
+		if err := addLoader(pruned.Files, b.board); err != nil {
+			return err
+		}
 	}
 	initramfs, err := makeInitramfs(ctl, early)
 	if err != nil {

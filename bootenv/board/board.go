@@ -46,6 +46,9 @@ type Board struct {
 	// SlotMiB is the size of each slot. It is fixed at install, so it bounds every later release.
 	SlotMiB int64 `yaml:"slotMiB"`
 	UBoot   UBoot `yaml:"uboot"`
+
+	Loader    Loader    `yaml:"loader"`
+	BootFiles BootFiles `yaml:"bootFiles"`
 }
 
 // UBoot describes the board's U-Boot, for the boot script and the installer.
@@ -100,7 +103,7 @@ func (b Board) Check() error {
 			errs = append(errs, fmt.Errorf("board %s: %s", b.Name, problem))
 		}
 	}
-	need(b.Arch != "" && (b.HostKernel || b.Console != "" && b.UBoot.Interface != ""),
+	need(b.Arch != "" && (b.HostKernel || b.Console != "" && (b.UBoot.Interface != "" || b.Loader == LoaderGRUB)),
 		"arch, console and uboot.interface are required")
 	need(b.SlotMiB >= 1024, "slotMiB must be at least 1024")
 	if b.HostKernel {
@@ -108,7 +111,11 @@ func (b Board) Check() error {
 	}
 	b.checkHardware(need)
 	need(!strings.ContainsAny(b.CommandLine(), "\"'\\$;#&|\n"),
-		"console and kernelArgs can't hold what U-Boot's shell would interpret")
+		"console and kernelArgs can't hold what the loader's shell would interpret")
+	if b.Loader != LoaderUBoot {
+		need(b.Loader == LoaderGRUB, "loader must be grub, or left out for U-Boot")
+		return errors.Join(errs...)
+	}
 	need((b.DeviceTree == "") == (b.UBoot.DeviceTreeAddress == 0), "deviceTree and uboot.deviceTreeAddress go together")
 	u := b.UBoot
 	need(u.ScratchAddress != 0 && u.KernelAddress != 0 && u.InitramfsAddress != 0,

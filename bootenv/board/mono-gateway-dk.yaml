@@ -39,6 +39,11 @@ kernelOptions:
   - {option: USB_STORAGE, module: usb-storage, purpose: a USB disk}
   - {option: USB_UAS, module: uas, purpose: a USB disk}
   - {option: BLK_DEV_SD, module: sd_mod, purpose: a USB disk}
+  - {option: VFAT_FS, purpose: a release on a USB stick}
+  - {option: EXFAT_FS, purpose: a release on a USB stick}
+  - {option: NLS_CODEPAGE_437, purpose: a release on a USB stick}
+  - {option: NLS_ISO8859_1, purpose: a release on a USB stick}
+  - {option: NLS_UTF8, purpose: a release on a USB stick}
 slotMiB: 2048
 uboot:
   interface: mmc

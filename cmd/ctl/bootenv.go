@@ -20,6 +20,7 @@ type bootStateReport struct {
 	Disk string `json:"disk"`
 	bootenv.State
 	ValidCopies int          `json:"validCopies"`
+	Copies      int          `json:"copies"`
 	Next        bootenv.Slot `json:"next"`
 	SlotA       string       `json:"slotA"`
 	SlotB       string       `json:"slotB"`
@@ -51,7 +52,9 @@ func newBootenvShow() *cobra.Command {
 			return ""
 		}
 		next, _ := state.Next()
-		report := bootStateReport{layout.Path, state, len(copies), next, versionIn(bootenv.A), versionIn(bootenv.B)}
+		report := bootStateReport{
+			layout.Path, state, len(copies), len(layout.State().CopyOffsets()), next, versionIn(bootenv.A), versionIn(bootenv.B),
+		}
 		return out.print(cmd, report, report.writeText)
 	}
 	return cmd
@@ -88,5 +91,5 @@ func (r bootStateReport) writeText(w io.Writer) {
 	line("Next boot", "%s", r.Next)
 	line("Slot A", "%s", cmp.Or(r.SlotA, "no release"))
 	line("Slot B", "%s", cmp.Or(r.SlotB, "no release"))
-	line("Sequence", "%d, with %d of 2 copies valid", r.Sequence, r.ValidCopies)
+	line("Sequence", "%d, with %d of %d copies valid", r.Sequence, r.ValidCopies, r.Copies)
 }

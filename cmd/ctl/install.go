@@ -30,7 +30,9 @@ func newInstall() *cobra.Command {
 		Use:   "install --disk DISK --image FILE_OR_URL",
 		Short: "Write a release and a config to a device or disk image",
 		Long: "Write a release and a config to a device or disk image. All that is on the disk\n" +
-			"is lost, except the board's firmware. The config and the release are checked first.",
+			"is lost, except the board's firmware. The config and the release are checked first.\n\n" +
+			"On a node, such as one that has booted from a USB stick, --image may be left out. The node\n" +
+			"then installs the release that it runs, and by default the config on its boot partition.",
 		Example: "  ctl install --disk /dev/mmcblk0 --image monok8s-v1.36.3-qemu-aarch64.img.zst --config monok8s.yaml",
 		Args:    cobra.NoArgs,
 	}
@@ -49,7 +51,9 @@ func newInstall() *cobra.Command {
 		"`name` of the environment to set it in, such as nor or emmc (default: the one in use)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Disk == "" || opts.Image == "" {
-			return usagef("--disk and --image are required")
+			if err := installFromNode(&opts, flags.Changed("config") || flags.Changed("restore")); err != nil {
+				return err
+			}
 		}
 		if boot.place != "" && !boot.set {
 			return usagef("--uboot-env needs --set-bootcmd")
@@ -93,6 +97,9 @@ func newInstall() *cobra.Command {
 		}
 		bar.done()
 		fmt.Fprintf(cmd.ErrOrStderr(), "Installed to %s.\n", opts.Disk)
+		if opts.Running != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Power off, remove %s, and power on.\n", opts.Running.Disk.Path)
+		}
 		return boot.finish(cmd.OutOrStdout())
 	}
 	return cmd

@@ -32,7 +32,7 @@ var nodeCommands = map[string]fileUse{
 	"kubeconfig": noFiles, "version": noFiles,
 	"config get": noFiles, "config apply": readsFiles, "config patch": readsFiles, "config confirm": noFiles,
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
-	"etcd restore": readsFiles, "etcd status": noFiles, "etcd defrag": noFiles,
+	"etcd restore": readsFiles, "etcd status": noFiles, "etcd defrag": noFiles, "bootenv script": noFiles,
 	"data usage": noFiles, "data delete": noFiles, "reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
 }
 

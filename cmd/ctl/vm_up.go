@@ -30,9 +30,14 @@ func newVMUp() *cobra.Command {
 The first time, --image is installed on a new disk in --dir. After that the disk
 is booted as it is, or the VM that runs there is waited for.
 
-It needs qemu-system-aarch64, and U-Boot for QEMU's arm64 virt machine. Debian and
-Ubuntu have them as qemu-system-arm and u-boot-qemu. Elsewhere, install QEMU, and
-name a u-boot.bin with --firmware.`,
+It needs QEMU and the firmware for the release's board. On Debian and Ubuntu these
+packages have them:
+
+  qemu-aarch64   qemu-system-arm u-boot-qemu
+  uefi-arm64     qemu-system-arm qemu-efi-aarch64
+  uefi-amd64     qemu-system-x86 ovmf
+
+Elsewhere, install QEMU, and name the firmware with --firmware.`,
 		Args: cobra.NoArgs,
 	}
 	out, flags := addOutputFlag(cmd), cmd.Flags()
@@ -45,11 +50,15 @@ name a u-boot.bin with --firmware.`,
 	flags.IntVar(&opts.CPUs, "cpus", qemu.DefaultCPUs, "number of processors")
 	flags.IntVar(&opts.MemoryMiB, "memory", qemu.DefaultMemoryMiB, "RAM in `MiB`")
 	flags.StringVar(&opts.Firmware, "firmware", "",
-		"U-Boot `file` for QEMU's arm64 virt machine (default: the u-boot-qemu package's)")
+		"U-Boot or UEFI `file`, as the board needs (default: the distribution's)")
+	flags.BoolVar(&opts.SecureBoot, "secure-boot", false, "enforce Secure Boot with Microsoft's keys, on uefi-amd64")
 	flags.DurationVar(&timeout, "timeout", 30*time.Minute, "how long to wait for Ready")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.CPUs < 1 || opts.MemoryMiB < qemu.MinMemoryMiB {
 			return usagef("a node needs --cpus of at least 1 and --memory of at least %d", qemu.MinMemoryMiB)
+		}
+		if opts.SecureBoot && opts.Firmware != "" {
+			return usagef("--secure-boot uses the distribution's firmware, so it can't go with --firmware")
 		}
 		if opts.Config, err = config.ReadFiles(configs...); err != nil {
 			return err

@@ -5,6 +5,7 @@ package disktest
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,6 +16,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 )
 
@@ -48,8 +50,23 @@ func Ext4(t testing.TB, files ...disk.File) string {
 func Release(t testing.TB, m manifest.Manifest, files ...disk.File) string {
 	t.Helper()
 	slot := Ext4(t, files...)
-	m, err := disk.SealSlot(slot, m, nil)
+	var err error
+	if i := slices.IndexFunc(files, func(f disk.File) bool { return f.Name == paths.BootFiles }); i >= 0 {
+		m.BootFiles, err = disk.LocateBootFiles(slot, files[i].Data)
+		require.NoError(t, err)
+	}
+	m, err = disk.SealSlot(slot, m, nil)
 	require.NoError(t, err)
 	require.NoError(t, image.Pack(t.Context(), slot, slot+".img.zst", m, image.PackOptions{}))
 	return slot + ".img.zst"
+}
+
+// UEFIRelease returns the path of a release for uefi-amd64 whose boot loader is the given files.
+func UEFIRelease(t testing.TB, loader ...disk.File) string {
+	t.Helper()
+	archive, err := disk.PackBootFiles(loader)
+	require.NoError(t, err)
+	m := Manifest("v1.36.3")
+	m.Board, m.Arch, m.Formats.BootState = board.UEFIAmd64, "amd64", bootenv.GRUBFormat
+	return Release(t, m, disk.File{Name: paths.BootFiles, Data: archive})
 }

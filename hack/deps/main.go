@@ -28,6 +28,9 @@ var (
 	forVM = []need{
 		{"qemu-system-arm", "qemu-system-aarch64"},
 		{"u-boot-qemu", "/usr/lib/u-boot/qemu_arm64/u-boot.bin"},
+		{"qemu-efi-aarch64", "/usr/share/AAVMF/AAVMF_CODE.fd"},
+		{"qemu-system-x86", "qemu-system-x86_64"},
+		{"ovmf", "/usr/share/OVMF/OVMF_CODE_4M.fd"},
 	}
 	// Tests check our formats against independent tools.
 	forTest = slices.Concat(forDebianBase, forVM, []need{
@@ -37,6 +40,7 @@ var (
 		{"gcc", "gcc"}, // The race detector needs a C compiler and the C library's headers.
 		{"gdisk", "sgdisk"},
 		{"git", "git"},
+		{"grub-emu", "grub-emu"},
 		{"iproute2", "ip"},
 		{"iptables", "iptables"},
 		{"libc6-dev", "/usr/include/stdlib.h"},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,11 +12,19 @@ import (
 	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/bootenv/board"
+	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/buildinfo"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/rootfs/payload"
+)
+
+const (
+	extension = ".img.zst"
+	// diskImageSize fits every card and stick that is sold as 8 GB, and leaves a VM room for a cluster.
+	diskImageSize = 7 << 30
 )
 
 type platform struct{ os, arch string }
@@ -27,7 +36,9 @@ type dist struct {
 	out       string
 	platforms []platform
 	buildArgs []string // further flags for each `ctl image build`
-	log       io.Writer
+	// diskImages adds an installed disk for each release.
+	diskImages bool
+	log        io.Writer
 }
 
 // write fills a new folder, and only then puts it in the place of the old one.
@@ -102,7 +113,6 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (manifest.M
 	if err := json.Unmarshal(result, &built); err != nil {
 		return built.Manifest, fmt.Errorf("reading what ctl image build printed: %w", err)
 	}
-	const extension = ".img.zst"
 	name := strings.TrimSuffix(filepath.Base(built.File), extension) + r.suffix + extension
 	if err := os.Rename(built.File, filepath.Join(dir, name)); err != nil {
 		return built.Manifest, err
@@ -110,9 +120,28 @@ func (d dist) addRelease(ctx context.Context, dir string, r release) (manifest.M
 	if err := os.Remove(buildDir); err != nil {
 		return built.Manifest, err
 	}
+	if d.diskImages {
+		if err := addDiskImage(ctx, r.board(), filepath.Join(dir, name)); err != nil {
+			return built.Manifest, err
+		}
+	}
 	catalog := filepath.Join(dir, "catalog"+r.suffix+".yaml")
 	_, err = command.Run(ctx, d.ctl, "catalog", "add", catalog, filepath.Join(dir, name), "--url", name, "--stable")
 	return built.Manifest, err
+}
+
+// addDiskImage installs a release on a sparse file beside it, unless writing that to the board's disk would destroy
+// its firmware.
+func addDiskImage(ctx context.Context, boardName, release string) error {
+	b, err := board.Get(boardName)
+	if err != nil || b.HasFirmwareOnDisk() {
+		return err
+	}
+	path := strings.TrimSuffix(release, extension) + ".disk.img"
+	if err := disk.Install(ctx, disk.InstallOptions{Disk: path, Image: release, Size: diskImageSize}); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o644) // It has no config, and so no secret.
 }
 
 // writeSums lists every file, in the format of sha256sum.
@@ -123,11 +152,16 @@ func writeSums(dir string) error {
 	}
 	var sums []byte
 	for _, file := range files {
-		data, err := os.ReadFile(filepath.Join(dir, file.Name()))
+		f, err := os.Open(filepath.Join(dir, file.Name()))
 		if err != nil {
 			return err
 		}
-		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(data), file.Name())
+		hash := sha256.New()
+		_, err = io.Copy(hash, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+		sums = fmt.Appendf(sums, "%x  %s\n", hash.Sum(nil), file.Name())
 	}
 	return durable.WriteFile(filepath.Join(dir, "SHA256SUMS"), sums, 0o644)
 }

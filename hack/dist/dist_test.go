@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv/board"
+	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/hack/internal/buildflags"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/command"
@@ -25,15 +27,15 @@ func planOf(t *testing.T, args ...string) []release {
 	t.Helper()
 	flags, err := buildflags.Parse(args)
 	require.NoError(t, err)
-	return plan(flags)
+	return plan(flags, board.QEMU)
 }
 
 func TestStockReleaseTakesNoneOfAnothersInputs(t *testing.T) {
 	for args, want := range map[string][]string{
-		"--board qemu-aarch64 --base debian --kube 1.35 --mirror m": {": --kube 1.35 --mirror m"},
-		"--board mono-gateway-dk --kernel k --mirror m --key s":     {": --board mono-gateway-dk --kernel k --mirror m --key s", ": --mirror m --key s"},
-		"--base alpine --mirror m --version v1.36.3-r2":             {"-alpine: --base alpine --mirror m --version v1.36.3-r2", ": --version v1.36.3-r2"},
-		"--rootfs r --tools a --tools b":                            {"-custom: --rootfs r --tools a --tools b", ": "},
+		"--board qemu-aarch64 --base debian --kube 1.35 --mirror m": {": --board qemu-aarch64 --kube 1.35 --mirror m"},
+		"--board mono-gateway-dk --kernel k --mirror m --key s":     {": --board mono-gateway-dk --kernel k --mirror m --key s", ": --board qemu-aarch64 --mirror m --key s"},
+		"--base alpine --mirror m --version v1.36.3-r2":             {"-alpine: --base alpine --mirror m --version v1.36.3-r2", ": --board qemu-aarch64 --version v1.36.3-r2"},
+		"--rootfs r --tools a --tools b":                            {"-custom: --rootfs r --tools a --tools b", ": --board qemu-aarch64"},
 	} {
 		var got []string
 		for _, r := range planOf(t, strings.Fields(args)...) {
@@ -50,6 +52,29 @@ func TestBoardThatIsLeftOutIsNamedWithWhatItNeeds(t *testing.T) {
 	notes, err = leftOut(planOf(t, "--board", "mono-gateway-dk"))
 	require.NoError(t, err)
 	assert.NotRegexp(t, "mono-gateway-dk|qemu-aarch64", strings.Join(notes, "\n"))
+}
+
+func TestEveryBoardWithAStockKernelGetsARelease(t *testing.T) {
+	flags, err := buildflags.Parse([]string{"--board", board.UEFIAmd64, "--manifests", "shop"})
+	require.NoError(t, err)
+	var got []string
+	for _, r := range plan(flags, stockBoards...) {
+		got = append(got, r.board()+r.suffix)
+	}
+	assert.Equal(t, []string{"uefi-amd64-custom", "qemu-aarch64", "uefi-amd64", "uefi-arm64", "raspberry-pi-4"}, got)
+}
+
+func TestDiskImageIsMadeUnlessItWouldDestroyFirmware(t *testing.T) {
+	release := disktest.UEFIRelease(t, disk.File{Name: "EFI/BOOT/BOOTX64.EFI"})
+	path := strings.TrimSuffix(release, ".img.zst") + ".disk.img"
+	require.NoError(t, addDiskImage(t.Context(), "mono-gateway-dk", release))
+	assert.NoFileExists(t, path)
+
+	require.NoError(t, addDiskImage(t.Context(), board.UEFIAmd64, release))
+	layout, err := disk.Read(path)
+	require.NoError(t, err)
+	assert.Less(t, layout.Data.Offset+layout.Data.Size, int64(7_600_000_000), "it doesn't fit a card of 8 GB")
+	assert.Greater(t, layout.Data.Size, int64(2<<30))
 }
 
 func TestFolderOfDownloads(t *testing.T) {

@@ -27,7 +27,7 @@ func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return dist{
-		source: ".", ctl: "out/ctl", out: "out/dist", log: os.Stderr,
+		source: ".", ctl: "out/ctl", out: "out/dist", log: os.Stderr, diskImages: true,
 		platforms: []platform{{"linux", "arm64"}, {"linux", "amd64"}, {"darwin", "arm64"}, {"darwin", "amd64"}},
-	}.write(ctx, plan(flags))
+	}.write(ctx, plan(flags, stockBoards...))
 }

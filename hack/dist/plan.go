@@ -19,26 +19,31 @@ type release struct {
 
 func (r release) board() string { return cmp.Or(r.flags.Value("board"), board.QEMU) }
 
-// plan returns the releases to build: the one that flags describe, and the stock release if that differs. The stock
-// release comes last, because it is less likely to fail.
-func plan(flags buildflags.List) []release {
-	given, stock := release{flags: flags}, release{flags: flags.Only("kube", "version", "key")}
+// stockBoards are the boards that Debian's own kernel can boot.
+var stockBoards = []string{board.QEMU, board.UEFIAmd64, board.UEFIArm64, board.RaspberryPi4}
+
+// plan returns the releases to build: the one that flags describe, unless it is a stock release, and then the stock
+// release of each board. Those come last, because they are less likely to fail.
+func plan(flags buildflags.List, boards ...string) (releases []release) {
+	given, stock := release{flags: flags}, flags.Only("kube", "version", "key")
 	if flags.FetchesDebian() {
-		stock.flags = flags.Only("kube", "version", "key", "mirror")
+		stock = flags.Only("kube", "version", "key", "mirror")
 	}
 	asStock := append(buildflags.List{
-		{Name: "board", Value: board.QEMU}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"},
-	}, stock.flags...)
-	if !slices.ContainsFunc(flags, func(f buildflags.Flag) bool { return !slices.Contains(asStock, f) }) {
-		return []release{stock}
+		{Name: "board", Value: given.board()}, {Name: "base", Value: "debian"}, {Name: "runtime", Value: "containerd"},
+	}, stock...)
+	switch base := flags.Value("base"); {
+	case !slices.Contains(boards, given.board()):
+		releases = []release{given}
+	case base != "" && base != "debian":
+		releases = []release{{flags, "-" + base}}
+	case slices.ContainsFunc(flags, func(f buildflags.Flag) bool { return !slices.Contains(asStock, f) }):
+		releases = []release{{flags, "-custom"}}
 	}
-	if given.board() == board.QEMU {
-		given.suffix = "-custom"
-		if base := flags.Value("base"); base != "" && base != "debian" {
-			given.suffix = "-" + base
-		}
+	for _, name := range boards {
+		releases = append(releases, release{flags: append(buildflags.List{{Name: "board", Value: name}}, stock...)})
 	}
-	return []release{given, stock}
+	return releases
 }
 
 // leftOut returns a note for each board that gets no release, which says how to add one.

@@ -24,6 +24,14 @@ type Manifest struct {
 	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	// Verity is nil for a block image that is not a sealed slot.
 	Verity *Verity `json:"verity,omitempty"`
+	// BootFiles is where the slot holds the boot loader that an install writes. It is nil for a board that has its own.
+	BootFiles *Span `json:"bootFiles,omitempty"`
+}
+
+// Span is a run of a slot's bytes.
+type Span struct {
+	Offset int64 `json:"offset"`
+	Size   int64 `json:"size"`
 }
 
 // Formats are the versions of the stored formats that a release works with.

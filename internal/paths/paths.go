@@ -7,6 +7,8 @@ const (
 	Initramfs     = "/boot/initramfs"
 	DeviceTree    = "/boot/board.dtb"
 	KernelArgs    = "/boot/args.env"
+	BootScript    = "/boot/script"
+	BootFiles     = "/boot/loader.zip"
 	Ctl           = "/usr/bin/ctl"
 	Kube          = "/usr/bin/kube" // kubelet, kubeadm and kubectl link to it
 	CNIPlugins    = "/usr/libexec/cni"

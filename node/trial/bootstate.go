@@ -7,6 +7,8 @@ package trial
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"monok8s.io/monok8s/internal/retry"
@@ -25,6 +27,8 @@ type BootState struct {
 	// StepsFail reports whether a boot step is failing after its grace.
 	StepsFail func() bool
 	Node      func() baseline.Node
+
+	scriptFailed atomic.Bool
 }
 
 // Read is the step that records how the last upgrade ended. It reboots if another slot should be running.
@@ -74,10 +78,11 @@ func (b *BootState) WatchDamage() {
 	})
 }
 
-// Booted ends WatchDamage, and starts a release's second trial if one is due.
+// Booted ends WatchDamage, updates the boot script, and starts a release's second trial if one is due.
 // That waits for a finished boot, because until then whatever spoiled the first trial may last.
 func (b *BootState) Booted() {
 	b.Host.Tasks.Stop(taskDamage)
+	b.Host.Tasks.Start("updating the boot script", b.updateScript)
 	if upgrade.Off(b.Host.Boot) != nil {
 		return
 	}
@@ -104,5 +109,5 @@ func (b *BootState) Problems() (problems []string) {
 	if _, err := b.Host.Updater().Attempt(); err != nil {
 		problems = append(problems, err.Error())
 	}
-	return append(problems, b.Host.Boot.Problems()...)
+	return slices.Concat(problems, b.Host.Boot.Problems(), b.scriptProblems())
 }

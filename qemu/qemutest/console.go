@@ -35,6 +35,12 @@ func (vm *VM) WaitFor(text string) string {
 	return vm.expect(vm.console, regexp.MustCompile(regexp.QuoteMeta(text)+`.*\n`))
 }
 
+// WaitForQuestion reads on as WaitFor does, until a command asks for a yes or a no.
+func (vm *VM) WaitForQuestion() {
+	vm.t.Helper()
+	vm.expect(vm.console, regexp.MustCompile(`\[y/N\] `))
+}
+
 // WaitForBoot reads on as WaitFor does, until a boot of the slot, and then
 // waits until the node is Ready.
 func (vm *VM) WaitForBoot(slot string) string {

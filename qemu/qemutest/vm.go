@@ -1,6 +1,7 @@
 package qemutest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -24,6 +25,7 @@ type VM struct {
 	timeout time.Duration
 	served  *http.ServeMux
 	urls    int
+	plugged int
 
 	// These fields belong to the latest power-on.
 	machine *qemu.VM
@@ -46,6 +48,34 @@ func Memory(mib int) Option { return func(vm *VM) { vm.options.MemoryMiB = mib }
 // CPUs sets the number of processors.
 func CPUs(count int) Option { return func(vm *VM) { vm.options.CPUs = count } }
 
+// Hardware sets the bus of the disk, and the network device.
+func Hardware(bus qemu.Bus, nic string) Option {
+	return func(vm *VM) { vm.options.Bus, vm.options.NIC = bus, nic }
+}
+
+// SecureBoot makes the firmware enforce Secure Boot.
+func SecureBoot(vm *VM) { vm.options.SecureBoot = true }
+
+// Stick plugs in a disk image to boot from at the next power-on, or with "" takes it out.
+func (vm *VM) Stick(path string) { vm.options.Stick = path }
+
+// PlugIn plugs a disk image into a running VM whose own disk is on USB, and returns a function that pulls it out.
+func (vm *VM) PlugIn(path string) (pullOut func()) {
+	vm.t.Helper()
+	vm.plugged++
+	id := fmt.Sprint("plugged", vm.plugged)
+	vm.monitor("drive_add 0 if=none,format=raw,id=" + id + "-drive,file=" + path)
+	vm.monitor("device_add usb-storage,id=" + id + ",drive=" + id + "-drive")
+	return func() { vm.monitor("device_del " + id) }
+}
+
+func (vm *VM) monitor(line string) {
+	vm.t.Helper()
+	ctx, cancel := vm.deadline()
+	defer cancel()
+	require.NoError(vm.t, vm.machine.Monitor(ctx, line))
+}
+
 // Timeout sets how long each wait may take.
 func Timeout(d time.Duration) Option { return func(vm *VM) { vm.timeout = d } }
 
@@ -65,7 +95,7 @@ func Install(t *testing.T, release Release, options ...Option) *VM {
 	if vm.config == nil {
 		Config("monok8s.yaml", qemu.DefaultConfig)(vm)
 	}
-	install := disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Config: vm.config}
+	install := disk.InstallOptions{Disk: vm.DiskPath(), Image: release.File(t), Config: vm.config, InPlace: true}
 	require.NoError(t, disk.Install(t.Context(), install))
 	return vm
 }
@@ -184,10 +214,20 @@ func (vm *VM) PowerOff() {
 // PressPowerButton does so, and waits until QEMU has exited.
 func (vm *VM) PressPowerButton() {
 	vm.t.Helper()
+	vm.monitor("system_powerdown")
 	ctx, cancel := vm.deadline()
 	defer cancel()
-	require.NoError(vm.t, vm.machine.Monitor(ctx, "system_powerdown"))
 	require.NoError(vm.t, vm.machine.Wait(ctx))
+}
+
+// PressKeys types on the VM's keyboard. It knows lower-case letters, digits and a few more keys.
+func (vm *VM) PressKeys(text string) {
+	vm.t.Helper()
+	names := map[rune]string{' ': "spc", '/': "slash", '>': "shift-dot", '\n': "ret"}
+	for _, key := range text {
+		vm.monitor("sendkey " + cmp.Or(names[key], string(key)))
+		time.Sleep(150 * time.Millisecond) // QEMU holds each key for 100 ms.
+	}
 }
 
 // Forward returns an address on the host that leads to a port of the guest, until the next power-on.
@@ -196,10 +236,7 @@ func (vm *VM) Forward(port int) string {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(vm.t, err)
 	require.NoError(vm.t, free.Close())
-	ctx, cancel := vm.deadline()
-	defer cancel()
-	rule := fmt.Sprintf("hostfwd_add net tcp:%s-%s:%d", free.Addr(), vm.machine.GuestAddress, port)
-	require.NoError(vm.t, vm.machine.Monitor(ctx, rule))
+	vm.monitor(fmt.Sprintf("hostfwd_add net tcp:%s-%s:%d", free.Addr(), vm.machine.GuestAddress, port))
 	return free.Addr().String()
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
@@ -44,9 +45,11 @@ type Needs struct {
 	Modules, Drivers, ModulesUnder []string
 	// Detected are modules by name or folder that only some machines need. One warning lists the missing ones.
 	Detected []string
-	// FirmwarePackages are Debian's packages with the firmware that the modules name.
+	// FirmwarePackages are Debian's packages with the firmware that the modules name, and with BootFiles.
 	FirmwarePackages []string
 	DeviceTree       string
+	// BootFiles are copied to BootFilesDir.
+	BootFiles []board.BootFile
 }
 
 // Pruned is a base with only what a node needs.
@@ -121,6 +124,7 @@ func prune(root tree.Tree, p parts, n Needs) (Pruned, error) {
 	c.bundleCertificates()
 	if !n.HostKernel {
 		c.copyKernel(p, n)
+		c.copyBootFiles(n.BootFiles)
 	}
 	// Scripts and the kernel use these paths for programs and modules.
 	for _, dir := range []string{"/bin", "/sbin", "/lib"} {

@@ -88,14 +88,19 @@ func (c *pruner) copyConfig(kernel vmlinuz.Kernel, from *input, p parts) vmlinuz
 	return vmlinuz.Config{}
 }
 
+// findDeviceTree looks everywhere. Every distribution has its own folder for them, and some keep the vendors' folders.
+func (c *pruner) findDeviceTree(name string) *input {
+	for _, place := range c.whole.Names() {
+		if strings.HasSuffix(place, "/"+name) && c.file(place) != nil {
+			return c.file(place)
+		}
+	}
+	return nil
+}
+
 func (c *pruner) copyDeviceTree(file *input, name string) {
 	if file == nil {
-		// Every distribution has its own folder for them, and some keep the vendors' folders.
-		for _, place := range c.whole.Names() {
-			if file == nil && strings.HasSuffix(place, "/"+name) {
-				file = c.file(place)
-			}
-		}
+		file = c.findDeviceTree(name)
 	}
 	if file == nil {
 		c.problem("no device tree %s; pass the board's as --dtb, and a kernel with its drivers as --kernel", name)

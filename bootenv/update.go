@@ -1,0 +1,202 @@
+package bootenv
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A release updates the boot script without touching the boot partition. It stores its script in the bootstate
+// partition, and the installed script runs that one if the status beside it says so. Whatever goes wrong with either,
+// the installed script boots the node.
+const (
+	scriptStatusOffset = 12 * mib
+	scriptOffset       = scriptStatusOffset + 64<<10
+	scriptRoom         = 32 << 10
+
+	// updatedScript is the value of monok8s.script after a boot through the updated script. The installed script
+	// passes its scriptID, and one from before scripts could be updated passes nothing.
+	updatedScript = "updated"
+)
+
+// scriptStatus says whether the installed script runs the updated one. It does so for a status of good, and once for
+// each try: it appends spent to the status first, so that a script that hangs or resets can't keep the node down.
+type scriptStatus string
+
+const (
+	noScript  scriptStatus = "none"
+	firstTry  scriptStatus = "first"
+	secondTry scriptStatus = "second"
+	good      scriptStatus = "good"
+	discarded scriptStatus = "discarded"
+	spent                  = "-spent"
+)
+
+var scriptStatuses = []scriptStatus{noScript, firstTry, firstTry + spent, secondTry, secondTry + spent, good, discarded}
+
+var errScriptTooLong = fmt.Errorf("a boot script must be shorter than %d KiB", scriptRoom>>10)
+
+// ScriptState says whether a node boots with its release's boot script.
+type ScriptState string
+
+// The states of a release's script.
+const (
+	ScriptInUse     ScriptState = "in-use"
+	ScriptPending   ScriptState = "pending"
+	ScriptFailed    ScriptState = "failed"
+	ScriptDiscarded ScriptState = "discarded"
+	ScriptFixed     ScriptState = "fixed"
+)
+
+// Explain describes the state for a user.
+func (s ScriptState) Explain() string {
+	switch s {
+	case ScriptInUse:
+		return "the node boots with this release's boot script"
+	case ScriptPending:
+		return "the next boot tries this release's boot script"
+	case ScriptFailed:
+		return "this release's boot script did not bring the node up, so the node boots with the installed one; " +
+			`upgrade to a release that fixes it, or accept that with "ctl bootenv script --discard"`
+	case ScriptDiscarded:
+		return "this release's boot script was discarded, so the node boots with the installed one"
+	}
+	return `the installed boot script takes no updates; "ctl bootenv script --reinstall" replaces it with one that does`
+}
+
+func scriptID(script []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(script)) }
+
+// nextStatus decides what becomes of a stored script that is the release's. ranIt is true if it booted this kernel.
+func nextStatus(status scriptStatus, ranIt bool) (scriptStatus, ScriptState) {
+	switch {
+	case status == noScript:
+		return firstTry, ScriptPending
+	case status == firstTry || status == secondTry:
+		return status, ScriptPending
+	case status == discarded:
+		return status, ScriptDiscarded
+	case ranIt:
+		return good, ScriptInUse
+	case status == firstTry+spent:
+		return secondTry, ScriptPending // A power cut may have ended the first try.
+	}
+	return status, ScriptFailed
+}
+
+// UpdateScript makes script the one that later boots use. Call it only once this boot has proved to work, on a
+// committed slot. commandLine is the kernel's.
+func (s Store) UpdateScript(script []byte, commandLine string) (state ScriptState, err error) {
+	booted := KernelArg(commandLine, "monok8s.script")
+	if booted == "" {
+		return ScriptFixed, nil
+	}
+	err = s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
+		if booted == scriptID(script) {
+			state = ScriptInUse
+			return s.setScriptStatus(f, noScript)
+		}
+		status, err := s.statusOf(f, script)
+		if err == nil && status == noScript {
+			err = s.storeScript(f, script)
+		}
+		if err != nil {
+			return err
+		}
+		status, state = nextStatus(status, booted == updatedScript)
+		return s.setScriptStatus(f, status)
+	})
+	if err != nil {
+		return "", fmt.Errorf("update the boot script: %w", err)
+	}
+	return state, nil
+}
+
+// ScriptState reports what UpdateScript would return, and writes nothing.
+func (s Store) ScriptState(script []byte, commandLine string) (state ScriptState, err error) {
+	booted := KernelArg(commandLine, "monok8s.script")
+	switch booted {
+	case "":
+		return ScriptFixed, nil
+	case scriptID(script):
+		return ScriptInUse, nil
+	}
+	err = s.locked(os.O_RDONLY, unix.LOCK_SH, func(f *os.File) error {
+		status, err := s.statusOf(f, script)
+		_, state = nextStatus(status, booted == updatedScript)
+		return err
+	})
+	return state, err
+}
+
+// DiscardScript makes later boots use the installed script, until a release brings another than the stored one.
+func (s Store) DiscardScript() error {
+	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error { return s.setScriptStatus(f, discarded) })
+}
+
+// ClearScript removes an updated script, as an install must.
+func (s Store) ClearScript() error {
+	return s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error { return s.setScriptStatus(f, noScript) })
+}
+
+// CheckScript returns an error if a release's script could not be stored.
+func (s Store) CheckScript(script []byte) error {
+	_, err := s.packScript(script)
+	return err
+}
+
+// packScript returns the scriptRoom bytes that hold a script.
+func (s Store) packScript(script []byte) ([]byte, error) {
+	packed := s.format().pack(script)
+	if len(packed) > scriptRoom {
+		return nil, errScriptTooLong
+	}
+	return append(packed, make([]byte, scriptRoom-len(packed))...), nil
+}
+
+func (s Store) statusBlock(status scriptStatus) []byte {
+	return s.format().environment("mks_status", string(status))
+}
+
+// statusOf returns noScript unless script is the stored one, and its status is undamaged.
+func (s Store) statusOf(f *os.File, script []byte) (scriptStatus, error) {
+	packed, err := s.packScript(script)
+	if err != nil || !holds(f, s.Offset+scriptOffset, packed) {
+		return noScript, err
+	}
+	for _, status := range scriptStatuses {
+		if holds(f, s.Offset+scriptStatusOffset, s.statusBlock(status)) {
+			return status, nil
+		}
+	}
+	return noScript, nil
+}
+
+// storeScript turns the stored script off first, so that the loader never runs half of one.
+func (s Store) storeScript(f *os.File, script []byte) error {
+	packed, err := s.packScript(script)
+	if err == nil {
+		err = s.setScriptStatus(f, noScript)
+	}
+	if err != nil {
+		return err
+	}
+	return writeSynced(f, s.Offset+scriptOffset, packed)
+}
+
+// setScriptStatus writes nothing if the disk has that status already.
+func (s Store) setScriptStatus(f *os.File, status scriptStatus) error {
+	if holds(f, s.Offset+scriptStatusOffset, s.statusBlock(status)) {
+		return nil
+	}
+	return writeSynced(f, s.Offset+scriptStatusOffset, s.statusBlock(status))
+}
+
+// holds is false for bytes that can't be read. Writing them again either repairs them, or fails.
+func holds(f *os.File, at int64, want []byte) bool {
+	found := make([]byte, len(want))
+	_, err := f.ReadAt(found, at)
+	return err == nil && bytes.Equal(found, want)
+}

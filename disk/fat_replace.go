@@ -1,0 +1,67 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"monok8s.io/monok8s/bootenv"
+)
+
+// ReplaceScript replaces U-Boot's script on the boot partition, and leaves the other files as they are. It stores the
+// script in free clusters, and then switches to it by writing one sector. So a power cut leaves the old script or the
+// new one, provided that the disk leaves each sector either old or new.
+func (l Layout) ReplaceScript(script []byte) error {
+	var steps []piece
+	err := l.view(l.Boot, func(r *io.SectionReader) (err error) {
+		steps, err = planReplace(r, bootenv.ScriptName, script)
+		return err
+	})
+	for _, step := range steps {
+		if err == nil {
+			err = l.write(l.Boot, step.at, step.data)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("replace %s on %s: %w", bootenv.ScriptName, l.Path, err)
+	}
+	return nil
+}
+
+// planReplace returns the writes that replace a file of the root folder, in order. The old clusters are not freed,
+// because each further write to a table is a risk.
+func planReplace(r *io.SectionReader, name string, data []byte) (steps []piece, err error) {
+	v, err := openFAT(r)
+	if err != nil {
+		return nil, err
+	}
+	files := listFiles(v.root)
+	i := slices.IndexFunc(files, func(e namedEntry) bool { return e.name == name })
+	if i < 0 {
+		return nil, errors.New("the boot partition has no such file")
+	}
+	clusters := min(int64(len(v.chains)), (v.size()-v.dataAt())/v.clusterSize()+firstCluster)
+	count := int(roundUp(int64(len(data)), v.clusterSize()) / v.clusterSize())
+	first := firstCluster
+	for ; first+count <= int(clusters); first++ {
+		if slices.Max(v.chains[first:first+count]) == 0 {
+			break
+		}
+	}
+	if first+count > int(clusters) {
+		return nil, errors.New("the boot partition is full")
+	}
+	chain := make([]uint16, count)
+	for n := range chain {
+		chain[n] = uint16(first + n + 1)
+	}
+	chain[count-1] = endOfChain
+	steps = []piece{{v.dataAt() + int64(first-firstCluster)*v.clusterSize(), data}}
+	for n := range v.Tables {
+		steps = append(steps, piece{v.tableAt(n) + 2*int64(first), encode(chain)})
+	}
+	e := files[i]
+	e.Cluster, e.Size = uint16(first), uint32(len(data))
+	return append(steps, piece{v.rootAt() + e.offset, encode(e.dirEntry)}), nil
+}
