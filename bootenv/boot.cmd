@@ -125,7 +125,7 @@ if run mks_n; then
 	setenv mks_n
 else
 	echo "monok8s: this U-Boot lacks run or test, so upgrades are off"
-	setenv bootargs "{{Args}} panic=5 monok8s.slot=A ${mks_disk} monok8s.note={{NoRunOrTest}}"
+	setenv bootargs "{{Args}} panic=5 monok8s.slot=A ${mks_disk} ${mks_script} monok8s.note={{NoRunOrTest}}"
 	for mks_name in {{Loaders}}; do
 		if ${mks_name} {{Interface}} {{Device}}:3 {{KernelAt}} {{KernelPath}}{{AndLoadDeviceTreeOfA}} && ${mks_name} {{Interface}} {{Device}}:3 {{InitramfsAt}} {{InitramfsPath}}; then
 			booti {{KernelAt}} {{InitramfsAt}}:${filesize} {{DeviceTreeAt}}
@@ -192,8 +192,3 @@ else
 	setenv mks_note "${mks_note} monok8s.note={{LastResort}}"
 	run mks_boot
 fi
-
-# Reset: the fault may be temporary, and nobody is there to answer a prompt.
-echo "monok8s: neither slot starts, resetting in 10 seconds. If this repeats, install again."
-sleep 10
-reset

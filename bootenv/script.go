@@ -59,18 +59,24 @@ func ReleaseScript(b board.Board) ([]byte, error) {
 	return []byte(fill(b, scriptTemplate)), nil
 }
 
-// scriptText returns the installed script: the part that runs an updated script, and then the release's script.
+// scriptText returns the installed script: the part that runs an updated script, the release's script, and a reset.
 func scriptText(b board.Board) (string, error) {
 	script, err := ReleaseScript(b)
 	if err != nil {
 		return "", err
 	}
-	start := startTemplate
+	start, reset := startTemplate, "reset\n"
 	if b.Loader == board.LoaderGRUB {
-		start = grubStartTemplate
+		start, reset = grubStartTemplate, "reboot\n"
 	}
-	return fill(b, strings.ReplaceAll(start, "{{ID}}", scriptID(script))) + string(script), nil
+	return fill(b, strings.ReplaceAll(start, "{{ID}}", scriptID(script))) + string(script) + beforeReset + reset, nil
 }
+
+// beforeReset is only in the installed script, so that an updated script which starts no slot returns to that one. The
+// reset is because the fault may be temporary, and nobody is there to answer a prompt.
+const beforeReset = `echo "monok8s: neither slot starts, resetting in 10 seconds. If this repeats, install again."
+sleep 10
+`
 
 // KernelArgs returns the content of a slot's paths.KernelArgs, with which a release says how to start its kernel.
 func KernelArgs(b board.Board) []byte {

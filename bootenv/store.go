@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -96,6 +97,11 @@ func (s Store) Update(change func(State) (State, error)) error {
 		if state, err = change(state); err != nil {
 			return err
 		}
+		if state.Trial != NoSlot {
+			if err := s.postponeScript(f); err != nil {
+				return err
+			}
+		}
 		if c.allHold(state) {
 			// The copies may be only in the page cache, if their writer died before it flushed them.
 			return f.Sync()
@@ -162,7 +168,11 @@ func (c copies) current() (State, error) {
 	if newest := c.newest(); newest.err == nil {
 		return newest.state, nil
 	}
-	return State{}, fmt.Errorf("%w (first copy: %w; second copy: %w)", ErrNoState, c.all[0].err, c.all[1].err)
+	var faults []string
+	for i, ordinal := range []string{"first", "second", "third", "fourth"}[:len(c.all)] {
+		faults = append(faults, fmt.Sprintf("%s copy: %v", ordinal, c.all[i].err))
+	}
+	return State{}, fmt.Errorf("%w (%s)", ErrNoState, strings.Join(faults, "; "))
 }
 
 // allHold reports whether every copy holds state, and is undamaged. GRUB reads a copy whose padding is damaged, but

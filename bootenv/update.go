@@ -10,8 +10,8 @@ import (
 )
 
 // A release updates the boot script without touching the boot partition. It stores its script in the bootstate
-// partition, and the installed script runs that one if the status beside it says so. Whatever goes wrong with either,
-// the installed script boots the node.
+// partition, and the installed script runs that one if the status beside it says so. If that script returns, or has
+// used up its tries, the installed script boots the node.
 const (
 	scriptStatusOffset = 12 * mib
 	scriptOffset       = scriptStatusOffset + 64<<10
@@ -57,7 +57,7 @@ func (s ScriptState) Explain() string {
 	case ScriptInUse:
 		return "the node boots with this release's boot script"
 	case ScriptPending:
-		return "the next boot tries this release's boot script"
+		return "the next boot that is no trial tries this release's boot script"
 	case ScriptFailed:
 		return "this release's boot script did not bring the node up, so the node boots with the installed one; " +
 			`upgrade to a release that fixes it, or accept that with "ctl bootenv script --discard"`
@@ -106,12 +106,26 @@ func (s Store) UpdateScript(script []byte, commandLine string) (state ScriptStat
 			return err
 		}
 		status, state = nextStatus(status, booted == updatedScript)
+		if state == ScriptPending && s.readCopies(f).newest().state.Trial != NoSlot {
+			status = noScript // See postponeScript.
+		}
 		return s.setScriptStatus(f, status)
 	})
 	if err != nil {
 		return "", fmt.Errorf("update the boot script: %w", err)
 	}
 	return state, nil
+}
+
+// postponeScript takes back the try of a new script, for a trial. If both were in one boot, each would be blamed for the
+// other's faults. UpdateScript gives the script a new try later.
+func (s Store) postponeScript(f *os.File) error {
+	for _, status := range []scriptStatus{firstTry, secondTry} {
+		if holds(f, s.Offset+scriptStatusOffset, s.statusBlock(status)) {
+			return s.setScriptStatus(f, noScript)
+		}
+	}
+	return nil
 }
 
 // ScriptState reports what UpdateScript would return, and writes nothing.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/internal/paths"
 )
 
 // testScriptUpdates runs the life of an updated script on either loader. boot returns the kernel's command line, or ""
@@ -54,6 +55,11 @@ func testScriptUpdates(t *testing.T, m *machine, reset string, boot func() strin
 	update(edition("second"), bootenv.ScriptPending)
 	boots("second")
 
+	update(edition("second"), bootenv.ScriptInUse)
+	update(bytes.ReplaceAll(edition("rotten"), []byte(paths.Kernel), []byte("/boot/missing")), bootenv.ScriptPending)
+	boots("") // It starts no slot, and returns.
+	update(edition("second"), bootenv.ScriptPending)
+
 	require.NoError(t, store.DiscardScript())
 	update(edition("second"), bootenv.ScriptDiscarded)
 	boots("")
@@ -66,6 +72,18 @@ func testScriptUpdates(t *testing.T, m *machine, reset string, boot func() strin
 	update([]byte(reset), bootenv.ScriptFailed)
 	boots("")
 
+	update(edition("third"), bootenv.ScriptPending)
+	setTrial := func(trial bootenv.Slot) {
+		require.NoError(t, store.Update(func(s bootenv.State) (bootenv.State, error) {
+			s.Trial, s.Tries = trial, 0
+			return s, nil
+		}))
+	}
+	setTrial(bootenv.B)
+	boots("") // A trial and a new script never share a boot.
+	update(edition("third"), bootenv.ScriptPending)
+	boots("")
+	setTrial(bootenv.NoSlot)
 	update(edition("third"), bootenv.ScriptPending)
 	boots("third")
 	update(installed, bootenv.ScriptPending) // After a rollback.

@@ -1,9 +1,11 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"monok8s.io/monok8s/bootenv"
@@ -20,13 +22,34 @@ func (l Layout) ReplaceScript(script []byte) error {
 	})
 	for _, step := range steps {
 		if err == nil {
-			err = l.write(l.Boot, step.at, step.data)
+			err = l.writeAndCompare(l.Boot, step)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("replace %s on %s: %w", bootenv.ScriptName, l.Path, err)
 	}
 	return nil
+}
+
+// writeAndCompare reads a write back from the disk, because worn-out flash may accept a write and drop it.
+func (l Layout) writeAndCompare(p Partition, w piece) error {
+	if err := l.write(p, w.at, w.data); err != nil {
+		return err
+	}
+	path, offset := l.Extent(p)
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := dropCache(f); err != nil {
+		return err
+	}
+	found := make([]byte, len(w.data))
+	if _, err := f.ReadAt(found, offset+w.at); err != nil || bytes.Equal(found, w.data) {
+		return err
+	}
+	return errDropsWrites
 }
 
 // planReplace returns the writes that replace a file of the root folder, in order. The old clusters are not freed,

@@ -22,7 +22,7 @@ func Find(ctx context.Context, commandLine string) (l Layout, err error) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
 	err = retry.Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}.Do(ctx, func() error {
-		if l, err = choose(wholeDisks(), commandLine); errors.Is(err, ErrRenamed) {
+		if l, err = choose(wholeDisks(), commandLine); errors.Is(err, ErrRenamed) || errors.Is(err, errTooSmall) {
 			return retry.Permanent(err)
 		} else if err != nil {
 			return err

@@ -86,9 +86,14 @@ type table struct {
 }
 
 func emptyTable(id guid, count int) table {
+	firstUsable := int64(firmwareSize / sectorSize)
+	if count == usualEntryCount {
+		// Windows takes the entries to end here, and breaks any other table when the disk is plugged in.
+		firstUsable = 2 + usualEntryCount*entrySize/sectorSize
+	}
 	return table{entries: make([]entry, count), header: header{
 		Signature: gptSignature, Revision: 1 << 16, Size: headerSize, Self: 1, EntriesAt: 2,
-		FirstUsable: firmwareSize / sectorSize, ID: id, EntryCount: uint32(count), EntrySize: entrySize,
+		FirstUsable: firstUsable, ID: id, EntryCount: uint32(count), EntrySize: entrySize,
 	}}
 }
 

@@ -14,6 +14,11 @@ import (
 // ErrRenamed means that a disk has got new GUIDs, and that the machine must reboot.
 var ErrRenamed = errors.New("it has got an identity of its own")
 
+var (
+	errTooSmall    = errors.New("it is smaller than the image that was copied to it")
+	errDropsWrites = errors.New("it doesn't keep what is written to it")
+)
+
 // imagePrefix starts the GUID of the bootstate partition in an image that is made to be copied.
 var imagePrefix = []byte("mk8simg")
 
@@ -33,7 +38,7 @@ func rename(path string) error {
 		return err
 	}
 	if t.header.Other >= size/sectorSize {
-		return errors.New("it is smaller than the image that was copied to it")
+		return errTooSmall
 	}
 	// The backup must be at the end of the disk to be of use if the next write is torn.
 	t = t.grown(size)
@@ -46,7 +51,7 @@ func rename(path string) error {
 	}
 	// A disk that drops writes would otherwise make the machine reboot for ever.
 	if written, err := readTableAt(f, 1); err != nil || written.header.ID != t.header.ID {
-		return errors.New("it doesn't keep what is written to it")
+		return errDropsWrites
 	}
 	return nil
 }
@@ -55,16 +60,14 @@ func rename(path string) error {
 // matches. It returns nil if the first of them is the boot disk.
 func renameTwins(matches []foundDisk) error {
 	if len(matches) == 1 {
-		// If the rename fails, the disk is still as good as it was.
-		if only := matches[0]; only.isCopyOfImage() && rename(only.Path) == nil {
-			return fmt.Errorf("%s was written from an image: %w", only.Path, ErrRenamed)
-		}
-		return nil
+		return renameCopyOfImage(matches[0])
 	}
 	var failures []error
 	for _, twin := range slices.Backward(matches) {
 		err := rename(twin.Path)
-		if err == nil {
+		if err == nil && !slices.ContainsFunc(matches, foundDisk.keepsItsName) {
+			return nil // They are one disk, which the machine reaches by several paths.
+		} else if err == nil {
 			return fmt.Errorf("%s was a copy of another disk: %w", twin.Path, ErrRenamed)
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", twin.Path, err))
@@ -72,10 +75,35 @@ func renameTwins(matches []foundDisk) error {
 	return fmt.Errorf("%w: %w", errTwoDisks(matches), errors.Join(failures...))
 }
 
+func renameCopyOfImage(d foundDisk) error {
+	if !d.isCopyOfImage() {
+		return nil
+	}
+	switch err := rename(d.Path); {
+	case err == nil:
+		return fmt.Errorf("%s was written from an image: %w", d.Path, ErrRenamed)
+	case errors.Is(err, errTooSmall):
+		return fmt.Errorf("%s: %w", d.Path, err)
+	}
+	return nil // A disk that takes no writes can still boot, and the node then reports that.
+}
+
 // foundDisk is a monok8s disk with its table.
 type foundDisk struct {
 	Layout
 	table
+}
+
+// keepsItsName is false only if the disk now has another GUID than when it was found.
+func (d foundDisk) keepsItsName() bool {
+	f, size, err := openSized(d.Path, os.O_RDONLY)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	cacheErr := dropCache(f)
+	now, err := readTable(f, size)
+	return cacheErr != nil || err != nil || now.header.ID == d.header.ID
 }
 
 func errTwoDisks(matches []foundDisk) error {

@@ -11,12 +11,16 @@ import (
 	"monok8s.io/monok8s/disk"
 )
 
+// loaderArgument returns the kernel argument with which a boot script names the disk that it is on.
+func loaderArgument(t *testing.T, path string) string {
+	return "monok8s.disk=" + regexp.MustCompile(`unique GUID: (\S+)`).FindStringSubmatch(tool(t, "sgdisk", "--info=2", path))[1]
+}
+
 // bootFrom returns the disk that init chooses when the loader starts from one, and how many reboots that takes.
 func bootFrom(t *testing.T, loaded string, visible ...string) (chosen string, reboots int) {
 	t.Helper()
 	for ; reboots < 5; reboots++ {
-		id := regexp.MustCompile(`unique GUID: (\S+)`).FindStringSubmatch(tool(t, "sgdisk", "--info=2", loaded))[1]
-		l, err := disk.Choose(visible, "monok8s.disk="+id)
+		l, err := disk.Choose(visible, loaderArgument(t, loaded))
 		if err == nil {
 			return l.Path, reboots
 		}
@@ -47,6 +51,19 @@ func TestDisksWrittenFromOneImageAreNotConfused(t *testing.T) {
 			assert.Equal(t, want, reboots)
 		}
 		assert.Contains(t, tool(t, "sgdisk", "--verify", only), "No problems found")
+		assert.Contains(t, tool(t, "sgdisk", "--print", only), "First usable sector is 34,", "Windows would rewrite it")
+	})
+	t.Run("a card that is too small", func(t *testing.T) {
+		small := copyOf(t, image)
+		require.NoError(t, os.Truncate(small, 6<<30))
+		_, err := disk.Choose([]string{small}, loaderArgument(t, image))
+		assert.ErrorContains(t, err, "smaller than the image")
+	})
+	t.Run("one disk under two names", func(t *testing.T) {
+		only := copyOf(t, image)
+		require.NoError(t, os.Symlink(only, only+"-again"))
+		chosen, _ := bootFrom(t, only, only, only+"-again")
+		assert.Equal(t, only, chosen)
 	})
 	t.Run("both at once", func(t *testing.T) {
 		for loaded := range 2 {

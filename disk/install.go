@@ -134,9 +134,9 @@ func planInstall(ctx context.Context, opts InstallOptions, diskSize int64) (*ins
 	case m == nil || m.Verity == nil:
 		return nil, errors.New(`the image is not a release that a node can boot; "ctl image build" makes one`)
 	case m.Formats.Disk != Format || m.Formats.BootState != bootenv.Format && m.Formats.BootState != bootenv.GRUBFormat:
-		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d and %d; "+
+		return nil, fmt.Errorf("%s needs disk format %d and boot state format %d, and this ctl writes %d, and %d or %d; "+
 			"use the release's own ctl",
-			m.Version, m.Formats.Disk, m.Formats.BootState, Format, bootenv.Format)
+			m.Version, m.Formats.Disk, m.Formats.BootState, Format, bootenv.Format, bootenv.GRUBFormat)
 	}
 	b, err := board.Get(m.Board)
 	if err != nil {

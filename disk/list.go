@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -9,9 +11,24 @@ import (
 
 // Device is one of a machine's disks.
 type Device struct {
-	Path  string
-	Size  int64
-	Model string
+	Path          string
+	Size          int64
+	Model, Serial string
+}
+
+// Contents says in a few words what is on a disk.
+func (d Device) Contents() string {
+	if _, err := Read(d.Path); err == nil {
+		return "a monok8s node"
+	}
+	switch partitions, _ := filepath.Glob("/sys/block/" + filepath.Base(d.Path) + "/*/partition"); len(partitions) {
+	case 0:
+		return "no partitions"
+	case 1:
+		return "1 partition"
+	default:
+		return fmt.Sprint(len(partitions), " partitions")
+	}
 }
 
 // List returns the writable disks that are hardware, or a hypervisor's. It returns none on a system without sysfs.
@@ -19,18 +36,24 @@ func List() (disks []Device) {
 	hardware, _ := filepath.Glob("/sys/block/*/device") // Only a malformed pattern fails.
 	for _, link := range hardware {
 		folder := filepath.Dir(link)
-		model, _ := os.ReadFile(link + "/model") // Not every kind of disk has one.
 		if size := sysNumber(folder+"/size") * sectorSize; size > 0 && sysNumber(folder+"/ro") == 0 {
-			disks = append(disks, Device{deviceNode(filepath.Base(folder)), size, strings.TrimSpace(string(model))})
+			disks = append(disks, Device{
+				Path: deviceNode(filepath.Base(folder)), Size: size, Model: sysText(link + "/model"),
+				Serial: cmp.Or(sysText(link+"/serial"), sysText(folder+"/serial"), sysText(link+"/wwid")),
+			})
 		}
 	}
 	return disks
 }
 
-// sysNumber reads a numeric sysfs attribute. It returns 0 if the attribute is missing.
-func sysNumber(path string) int64 {
+// sysText reads a sysfs attribute. It returns "" if the attribute is missing.
+func sysText(path string) string {
 	text, _ := os.ReadFile(path)
-	n, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	return strings.Join(strings.Fields(string(text)), " ")
+}
+
+func sysNumber(path string) int64 {
+	n, _ := strconv.ParseInt(sysText(path), 10, 64)
 	return n
 }
 

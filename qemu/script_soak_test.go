@@ -22,7 +22,7 @@ func TestSoakReleaseUpdatesTheBootScript(t *testing.T) {
 	withScript := func(version, text string) qemutest.Release {
 		return qemutest.Release{Version: version, Files: map[string]string{paths.BootScript: text}}
 	}
-	const banner, pending = "the second edition", "The next boot tries this release's boot script"
+	const banner, pending = "the second edition", "The next boot that is no trial tries this release's boot script"
 	vm := bootWithData(t)
 	reboot := func(slot string) string {
 		vm.Reboot()

@@ -92,7 +92,7 @@ func TestSoakPCInstallsItselfFromAStick(t *testing.T) {
 	vm.Case("it lists the disks, and asks first", func(t *testing.T) {
 		output, exitStatus := vm.Try("ctl install")
 		assert.Equal(t, 2, exitStatus)
-		assert.Regexp(t, `other disks are:\s+/dev/nvme0n1 +16`, output)
+		assert.Regexp(t, `other disks are:\s+/dev/nvme0n1 +16.* QEMU NVMe Ctrl, disk, with a monok8s node`, output)
 		for _, c := range []struct{ answer, outcome string }{{"n", "nothing was changed"}, {"y", "remove /dev/sda"}} {
 			vm.Enter("ctl install --disk /dev/nvme0n1")
 			vm.WaitForQuestion()

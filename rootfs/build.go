@@ -149,7 +149,7 @@ func (b builder) finish(
 	if err := applyOverlay(slot, b.overlay); err != nil {
 		return Result{}, fmt.Errorf("overlay %s: %w", b.Overlay, err)
 	}
-	if err := errors.Join(checkLoadable(slot, b.board), checkBootScript(slot, b.board)); err != nil {
+	if err := errors.Join(checkLoadable(slot, b.board), checkBootScript(slot, b.board), checkFan(slot, b.board)); err != nil {
 		return Result{}, err
 	}
 	if result.MissingImages, err = b.checkImages(slot, reported); err != nil {

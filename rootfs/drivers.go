@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/drivers"
+	"monok8s.io/monok8s/internal/fan"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/rootfs/internal/base"
 	"monok8s.io/monok8s/rootfs/internal/kmod"
@@ -79,4 +80,20 @@ func jsonFile[T drivers.Index | board.Fan](value T) (tree.Node, error) {
 		return tree.Node{}, fmt.Errorf("encoding a %T: %w", value, err)
 	}
 	return tree.File(append(data, '\n')), nil
+}
+
+// checkFan refuses a setting from an overlay with which the board's fan would stand still.
+func checkFan(slot tree.Tree, b board.Board) error {
+	if b.Fan == nil {
+		return nil
+	}
+	data, _ := slot.Read(paths.Fan)
+	setting, err := fan.Parse(data)
+	if err == nil && setting.Controller != b.Fan.Controller {
+		err = fmt.Errorf("the controller is %q, but the board's is %q", setting.Controller, b.Fan.Controller)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", paths.Fan, err)
+	}
+	return nil
 }

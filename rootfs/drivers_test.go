@@ -55,3 +55,13 @@ func TestABoardWithManyDriversOfDebiansKernel(t *testing.T) {
 	assert.Contains(t, string(early[paths.EarlyFan].Data), "emc2305")
 	assert.Contains(t, string(slot[paths.Fan].Data), "emc2305")
 }
+
+func TestAnOverlayThatWouldLeaveTheFanUndrivenIsRefused(t *testing.T) {
+	mono, err := board.Get("mono-gateway-dk")
+	require.NoError(t, err)
+	check := func(setting string) error { return checkFan(tree.Tree{paths.Fan: lines(setting)}, mono) }
+	const curve = `"minPWM": 80, "lowCelsius": 40, "fullCelsius": 70}`
+	assert.NoError(t, check(`{"controller": "emc2305", `+curve))
+	assert.ErrorContains(t, check(`{"controller": "emc2350", `+curve), `the board's is "emc2305"`)
+	assert.ErrorContains(t, check(`{"controller": "emc2305" `+curve), paths.Fan+": invalid character")
+}

@@ -58,6 +58,10 @@ func skeleton(m manifest.Manifest) tree.Tree {
 	files["/etc/mtab"] = tree.Link("../proc/self/mounts")
 	files["/etc/hosts"] = lines("127.0.0.1 localhost", "::1 localhost")
 	files["/etc/resolv.conf"] = lines()
+	// The kernel runs these when a hypervisor or a thermal zone asks it to stop. Without them it cuts the power.
+	for _, command := range []string{"poweroff", "reboot"} {
+		files["/sbin/"+command] = tree.Program([]byte("#!/bin/sh\nexec " + paths.Ctl + " " + command + "\n"))
+	}
 	// Many charts mount these two.
 	files["/etc/localtime"] = tree.File(utcZone())
 	files["/etc/timezone"] = lines("Etc/UTC")

@@ -6,15 +6,19 @@ kernelArgs: [console=tty0, loglevel=3]
 slotMiB: 2048
 loader: grub
 bootFiles:
-  packages: [shim-signed, grub-efi-amd64-signed]
+  packages: [shim-signed, shim-helpers-amd64-signed, grub-efi-amd64-signed]
   files:
     # Firmware starts this path on any disk, so the node needs no boot entry.
     - {name: EFI/BOOT/BOOTX64.EFI, from: /usr/lib/shim/shimx64.efi.signed}
+    # shim stops without its key manager if an earlier system has left a request for it.
+    - {name: EFI/BOOT/mmx64.efi, from: /usr/lib/shim/mmx64.efi.signed}
     - {name: EFI/BOOT/grubx64.efi, from: /usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed}
 detect:
   disks: [
     # NVMe, also behind Intel's VMD; SATA and IDE.
     nvme, vmd, ahci, ata_piix, sd_mod,
+    # Servers' RAID and SAS controllers.
+    megaraid_sas, mpt3sas, smartpqi,
     # USB.
     xhci-pci, xhci-pci-renesas, ehci-pci, ohci-pci, uhci-hcd, usb-storage, uas,
     # SD and eMMC.
@@ -29,6 +33,8 @@ detect:
     hid-apple, hid-cherry, hid-chicony, hid-lenovo, hid-logitech, hid-logitech-dj, hid-microsoft,
     # Network cards.
     e1000, e1000e, igb, igc, ixgbe, r8169, 8139cp, 8139too, tg3, atlantic, alx,
+    # Those of servers.
+    i40e, bnxt_en, mlx5_core,
     # Those of hypervisors and clouds.
     virtio_net, vmxnet3, hv_netvsc, xen-netfront, ena, gve,
     # USB network adapters.

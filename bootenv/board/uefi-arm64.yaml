@@ -6,15 +6,19 @@ kernelArgs: ["console=ttyS0,115200", console=tty0, loglevel=3]
 slotMiB: 2048
 loader: grub
 bootFiles:
-  packages: [shim-signed, grub-efi-arm64-signed]
+  packages: [shim-signed, shim-helpers-arm64-signed, grub-efi-arm64-signed]
   files:
     # Firmware starts this path on any disk, so the node needs no boot entry.
     - {name: EFI/BOOT/BOOTAA64.EFI, from: /usr/lib/shim/shimaa64.efi.signed}
+    # shim stops without its key manager if an earlier system has left a request for it.
+    - {name: EFI/BOOT/mmaa64.efi, from: /usr/lib/shim/mmaa64.efi.signed}
     - {name: EFI/BOOT/grubaa64.efi, from: /usr/lib/grub/arm64-efi-signed/grubaa64.efi.signed}
 detect:
   disks: [
     # NVMe and SATA.
     nvme, ahci, ahci_platform, sd_mod,
+    # Servers' RAID and SAS controllers.
+    megaraid_sas, mpt3sas, smartpqi,
     # USB.
     xhci-pci, xhci-pci-renesas, xhci-plat-hcd, ehci-pci, ehci-platform, ohci-pci, ohci-platform, usb-storage, uas,
     # SD and eMMC.
@@ -29,6 +33,8 @@ detect:
     hid-apple, hid-cherry, hid-chicony, hid-lenovo, hid-logitech, hid-logitech-dj, hid-microsoft,
     # Network cards.
     e1000, e1000e, igb, igc, ixgbe, r8169, 8139cp, 8139too, tg3, atlantic,
+    # Those of servers.
+    i40e, bnxt_en, mlx5_core,
     # Those of hypervisors and clouds.
     virtio_net, vmxnet3, hv_netvsc, xen-netfront, ena, gve,
     # USB network adapters.

@@ -28,8 +28,8 @@ func newBootenvScript() *cobra.Command {
 
 A node takes a release's script by itself, after the commit, and keeps the installed
 script to fall back on. An installed script from before that takes no updates.
---reinstall replaces it, by a write to one sector of the boot partition. If a power
-cut destroys that sector, the disk must be installed again.`,
+--reinstall replaces it, with no fallback. That rewrites three sectors of the boot
+partition. If a power cut destroys one of them, the disk must be installed again.`,
 		Args: cobra.NoArgs,
 	}
 	discard := cmd.Flags().Bool("discard", false, "boot with the installed script, until a release brings another")
@@ -66,7 +66,11 @@ cut destroys that sector, the disk must be installed again.`,
 		if err != nil {
 			return err
 		}
-		return out.print(cmd, scriptReport{state, state.Explain()}, func(w io.Writer) { fmt.Fprintln(w, state.Explain()) })
+		report := scriptReport{state, state.Explain()}
+		if *reinstall {
+			report.Message = "the installed script is replaced, and the next boot uses it"
+		}
+		return out.print(cmd, report, func(w io.Writer) { fmt.Fprintln(w, report.Message) })
 	}
 	return cmd
 }

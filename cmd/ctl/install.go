@@ -20,7 +20,6 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/provision"
-	"monok8s.io/monok8s/internal/text"
 )
 
 func init() { register("", newInstall) }
@@ -87,7 +86,7 @@ func newInstall() *cobra.Command {
 			opts.Confirm = func(m manifest.Manifest, size int64) error {
 				bar.done()
 				return confirmInstall(cmd, fmt.Sprintf("Destroy all that is on %s (%s) and install %s for %s?",
-					opts.Disk, text.Bytes(size), m.Version, m.Board))
+					opts.Disk, describeTarget(opts.Disk, size), m.Version, m.Board))
 			}
 		}
 		if err := disk.Install(cmd.Context(), opts); errors.Is(err, image.ErrUnverifiable) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"monok8s.io/monok8s/config"
@@ -39,12 +40,27 @@ func describeDisks(disks []disk.Device, bootDisk string) string {
 	var lines []string
 	for _, d := range disks {
 		if d.Path != bootDisk {
-			line := fmt.Sprintf("\n  %-14s %9s  %s", d.Path, text.Bytes(d.Size), text.Printable(d.Model))
-			lines = append(lines, strings.TrimRight(line, " "))
+			lines = append(lines, fmt.Sprintf("\n  %-14s %9s  %s", d.Path, text.Bytes(d.Size), describeDisk(d)))
 		}
 	}
 	if lines == nil {
 		return "this machine has no disk but the one that it runs from"
 	}
 	return "this machine's other disks are:" + strings.Join(lines, "")
+}
+
+// describeDisk gives what tells a disk from another of the same size.
+func describeDisk(d disk.Device) string {
+	facts := slices.DeleteFunc([]string{d.Model, d.Serial, "with " + d.Contents()}, func(s string) bool { return s == "" })
+	return text.Printable(strings.Join(facts, ", "))
+}
+
+// describeTarget gives the size of the disk that an install overwrites, and more if it is one of this machine's.
+func describeTarget(path string, size int64) string {
+	for _, d := range disk.List() {
+		if d.Path == path {
+			return text.Bytes(size) + ", " + describeDisk(d)
+		}
+	}
+	return text.Bytes(size)
 }

@@ -42,6 +42,14 @@ func (s Setting) Speed(celsius float64) int {
 	return s.MinPWM + int(min(max(part, 0), 1)*float64(FullSpeed-s.MinPWM))
 }
 
+// Parse decodes and checks a setting. With an error, it returns as much as it could decode.
+func Parse(data []byte) (s Setting, err error) {
+	if err := json.Unmarshal(data, &s); err != nil {
+		return s, err
+	}
+	return s, s.Check()
+}
+
 // Read returns the setting in a release's file, or nil if there is no file, because the board has no fan to drive. With
 // the error for a wrong curve, it returns a setting for full speed.
 func Read(file string) (*Setting, error) {
@@ -51,10 +59,7 @@ func Read(file string) (*Setting, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var s Setting
-	if err = json.Unmarshal(data, &s); err == nil {
-		err = s.Check()
-	}
+	s, err := Parse(data)
 	if err == nil {
 		return &s, nil
 	}

@@ -22,7 +22,7 @@ func (b *BootState) updateScript(context.Context) error {
 	state, err := b.Host.Boot.Disk.State().UpdateScript(script, commandLine)
 	b.scriptFailed.Store(state == bootenv.ScriptFailed)
 	if state == bootenv.ScriptPending {
-		b.Host.Say("The next boot tries this release's boot script")
+		b.Host.Say("The next boot that is no trial tries this release's boot script")
 	}
 	return err
 }
