@@ -95,8 +95,8 @@ setenv mks_boot '
 		env import -t {{ReadAt}} ${filesize} mks_args mks_kernel_at mks_initramfs_at mks_dtb_at
 		setenv bootargs "${mks_args} panic=5 monok8s.slot=${mks_slot} ${mks_disk} ${mks_script} ${mks_note}"
 		mw.b ${mks_kernel_at} 0 0x40
-		if ${mks_load} {{Interface}} ${mks_part} ${mks_kernel_at} {{KernelPath}}{{AndLoadDeviceTree}} && ${mks_load} {{Interface}} ${mks_part} ${mks_initramfs_at} {{InitramfsPath}}; then
-			booti ${mks_kernel_at} ${mks_initramfs_at}:${filesize} ${mks_dtb_at}
+		if ${mks_load} {{Interface}} ${mks_part} ${mks_kernel_at} {{KernelPath}}{{AndLoadDeviceTree}}{{AndLoadInitramfs}}; then
+			{{StartKernel}}
 		fi
 	fi
 	echo "monok8s: slot ${mks_slot} did not start"'

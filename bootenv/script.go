@@ -136,7 +136,16 @@ func ubootPlaceholders(u board.UBoot) []string {
 		loadTree = fmt.Sprintf(" && ${mks_load} %s ${mks_part} ${mks_dtb_at} %s", u.Interface, paths.DeviceTree)
 		loadTreeOfA = fmt.Sprintf(" && ${mks_name} %s %s:3 %s %s", u.Interface, device, treeAt, paths.DeviceTree)
 	}
+	loadInitramfs := fmt.Sprintf(" && ${mks_load} %s ${mks_part} ${mks_initramfs_at} %s", u.Interface, paths.Initramfs)
+	start := "booti ${mks_kernel_at} ${mks_initramfs_at}:${filesize} ${mks_dtb_at}"
+	if u.EFI {
+		// The kernel then reads the initramfs itself, from the partition that it came from.
+		loadInitramfs = ""
+		start = `setenv bootargs "${bootargs} initrd=` + paths.Initramfs + `"; bootefi ${mks_kernel_at} ${mks_dtb_at}`
+	}
 	return []string{
+		"{{AndLoadInitramfs}}", loadInitramfs,
+		"{{StartKernel}}", start,
 		"{{Format}}", strconv.Itoa(Format),
 		"{{Interface}}", u.Interface,
 		"{{Device}}", device,

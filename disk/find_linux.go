@@ -35,7 +35,9 @@ func Find(ctx context.Context, commandLine string) (l Layout, err error) {
 		}
 		return nil
 	})
-	if err != nil {
+	if errors.Is(err, ErrRenamed) {
+		return Layout{}, err
+	} else if err != nil {
 		return Layout{}, fmt.Errorf("find the boot disk: %w", err)
 	}
 	return l, nil

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
@@ -53,7 +54,12 @@ func bootPi(t *testing.T, card disk.Layout, until string) string {
 
 func TestSoakPiBootsThroughUBootAndFallsBack(t *testing.T) {
 	t.Parallel()
-	good, bad := qemutest.Release{Version: first.Version, Board: board.RaspberryPi4}, panicking
+	pi, err := board.Get(board.RaspberryPi4)
+	require.NoError(t, err)
+	// QEMU's model of the watchdog resets the board as soon as it is armed.
+	pi.KernelArgs = append(pi.KernelArgs, "monok8s.watchdog=off")
+	args := map[string]string{paths.KernelArgs: string(bootenv.KernelArgs(pi))}
+	good, bad := qemutest.Release{Version: first.Version, Board: pi.Name, Files: args}, panicking
 	bad.Board = good.Board
 	path := filepath.Join(t.TempDir(), "card")
 	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: good.File(t), InPlace: true}))
@@ -61,9 +67,10 @@ func TestSoakPiBootsThroughUBootAndFallsBack(t *testing.T) {
 	require.NoError(t, err)
 	_, err = image.Flash(t.Context(), image.FlashOptions{Source: bad.File(t), Dest: path, Offset: card.SlotB.Offset, Room: card.SlotB.Size})
 	require.NoError(t, err)
-	require.NoError(t, card.State().Write(bootenv.State{Committed: bootenv.A}.Arm(bootenv.B)))
+	// One try is enough, and QEMU's SD card takes over a minute to deliver a kernel.
+	require.NoError(t, card.State().Write(bootenv.State{Committed: bootenv.A, Trial: bootenv.B, Tries: 1}))
 
 	console := bootPi(t, card, "v1.36.3-r3 rolled back")
-	assert.Equal(t, bootenv.Tries, strings.Count(console, "] Kernel panic"))
+	assert.Equal(t, 1, strings.Count(console, "] Kernel panic"))
 	assert.Contains(t, console, "monok8s v1.36.3 on slot A")
 }

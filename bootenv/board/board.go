@@ -61,6 +61,8 @@ type UBoot struct {
 	KernelAddress     uint64 `yaml:"kernelAddress"`
 	InitramfsAddress  uint64 `yaml:"initramfsAddress"`
 	DeviceTreeAddress uint64 `yaml:"deviceTreeAddress"`
+	// EFI starts the kernel as a UEFI program, so that it can ask U-Boot for a reset.
+	EFI bool `yaml:"efi"`
 	// Bootcmd starts the boot script, on a board whose U-Boot doesn't look for one.
 	Bootcmd     string      `yaml:"bootcmd"`
 	Environment Environment `yaml:"environment"`

@@ -10,6 +10,8 @@ uboot:
   scratchAddress: 0x03000000
   kernelAddress: 0x04000000
   initramfsAddress: 0x08000000
+  # Otherwise only a module can reset the board, and a kernel that panics before init would halt for good.
+  efi: true
 bootFiles:
   packages: [raspi-firmware, u-boot-rpi]
   files:
@@ -27,7 +29,6 @@ bootFiles:
         enable_uart=1
         upstream_kernel=1
         kernel=u-boot.bin
-# Its driver also reboots the board.
 watchdog: bcm2835_wdt
 detect:
   disks: [

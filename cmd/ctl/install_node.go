@@ -59,8 +59,8 @@ func describeDisk(d disk.Device) string {
 func describeTarget(path string, size int64) string {
 	for _, d := range disk.List() {
 		if d.Path == path {
-			return text.Bytes(size) + ", " + describeDisk(d)
+			return fmt.Sprintf("%s, %s", text.Bytes(size), describeDisk(d))
 		}
 	}
-	return text.Bytes(size)
+	return text.Bytes(size).String()
 }
