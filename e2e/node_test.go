@@ -183,7 +183,7 @@ func (n *emulatedNode) checkUpgraded(t *testing.T) {
 // withDeadRTC starts guests' clocks at 1970. It also dates releases now: a node starts its clock at the build time,
 // and with an old one the host would find the node's certificates expired.
 func withDeadRTC(t *testing.T) {
-	const name = "qemu-system-aarch64"
+	name := map[string]string{"arm64": "qemu-system-aarch64", "amd64": "qemu-system-x86_64"}[qemutest.Board(t).Arch]
 	program, err := exec.LookPath(name)
 	require.NoError(t, err)
 	dir := t.TempDir()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,8 +55,8 @@ func TestSoakPCWithSecureBootTakesOnlyASignedKernel(t *testing.T) {
 	vm.Case("the screen's keyboard reaches a prompt", func(t *testing.T) {
 		vm.PressKeys("shell cat /dev/vcs1 >/run/screen\n")
 		vm.Eventually(func() error {
-			if screen, _ := vm.Try("shell cat /run/screen"); !strings.Contains(screen, "is Ready after") {
-				return fmt.Errorf("the screen has %q", screen)
+			if output, exitStatus := vm.Try("shell busybox grep -c 'is Ready after' /run/screen"); exitStatus != 0 {
+				return fmt.Errorf("the screen doesn't say that the node is Ready: %s", output)
 			}
 			return nil
 		})

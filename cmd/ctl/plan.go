@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -49,9 +50,7 @@ func newUpgradePlan() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, listed := source.Channels[to]
-		unknownName := catalog.CheckChannel(to) == nil && !listed && to != catalog.Stable && to != "latest"
-		if result.To, err = source.Resolve(to, clusterID); err != nil && unknownName {
+		if result.To, err = source.Resolve(to, clusterID); errors.Is(err, catalog.ErrNoChannel) {
 			return usagef("--to: %w", err)
 		} else if err != nil {
 			return err

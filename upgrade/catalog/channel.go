@@ -13,6 +13,9 @@ import (
 	"monok8s.io/monok8s/internal/version"
 )
 
+// ErrNoChannel means that a request names a channel that the catalog doesn't have.
+var ErrNoChannel = errors.New("the catalog has no channel")
+
 // Stable is the channel that a catalog's field of that name sets.
 const Stable = "stable"
 
@@ -48,7 +51,7 @@ func (c Catalog) resolveChannel(name, clusterID string) (version.Version, error)
 	offers, found := c.Channels[name]
 	if !found && name != Stable {
 		names := slices.Compact(slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(c.Channels)), Stable))))
-		return version.Version{}, fmt.Errorf("the catalog has no channel %s; it has %s", name, strings.Join(names, ", "))
+		return version.Version{}, fmt.Errorf("%w %s; it has %s", ErrNoChannel, name, strings.Join(names, ", "))
 	}
 	// The field may have been edited since, and older nodes read nothing else. So it replaces the offers to everyone.
 	floor, _ := version.Parse(c.Stable) // Without the field it is zero.
