@@ -56,10 +56,13 @@ func TestSoakPiBootsThroughUBootAndFallsBack(t *testing.T) {
 	t.Parallel()
 	pi, err := board.Get(board.RaspberryPi4)
 	require.NoError(t, err)
-	// QEMU's model of the watchdog resets the board as soon as it is armed.
+	// QEMU resets the board as soon as its watchdog is armed, and takes ten minutes to discard a partition.
 	pi.KernelArgs = append(pi.KernelArgs, "monok8s.watchdog=off")
-	args := map[string]string{paths.KernelArgs: string(bootenv.KernelArgs(pi))}
-	good, bad := qemutest.Release{Version: first.Version, Board: pi.Name, Files: args}, panicking
+	forQEMU := map[string]string{
+		paths.KernelArgs:         string(bootenv.KernelArgs(pi)),
+		"/usr/local/sbin/mke2fs": "#!/bin/sh\nexec /usr/sbin/mke2fs -E nodiscard,lazy_journal_init \"$@\"\n",
+	}
+	good, bad := qemutest.Release{Version: first.Version, Board: pi.Name, Files: forQEMU}, panicking
 	bad.Board = good.Board
 	path := filepath.Join(t.TempDir(), "card")
 	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: good.File(t), InPlace: true}))

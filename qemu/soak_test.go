@@ -35,7 +35,7 @@ func TestSoakReleasesThatExitOrHang(t *testing.T) {
 
 	vm.Case("an init that hangs is ended by the watchdog, once", func(t *testing.T) {
 		vm.StartTrialFromHost(initHangs)
-		assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "this program hangs"))
+		assert.Equal(t, 1, strings.Count(vm.WaitForBoot("A"), "on slot B (on trial)"))
 		assert.Equal(t, "v1.36.3-r5 rolled back: "+bootenv.ReasonWatchdog.Explain(), vm.Status().Upgrade)
 	})
 
