@@ -18,7 +18,6 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/disk"
-	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/qemu/qemutest"
 )
@@ -64,16 +63,10 @@ func TestSoakPiBootsThroughUBootAndFallsBack(t *testing.T) {
 	}
 	good, bad := qemutest.Release{Version: first.Version, Board: pi.Name, Files: forQEMU}, panicking
 	bad.Board = good.Board
-	path := filepath.Join(t.TempDir(), "card")
-	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: path, Image: good.File(t), InPlace: true}))
-	card, err := disk.Read(path)
-	require.NoError(t, err)
-	_, err = image.Flash(t.Context(), image.FlashOptions{Source: bad.File(t), Dest: path, Offset: card.SlotB.Offset, Room: card.SlotB.Size})
-	require.NoError(t, err)
-	// One try is enough, and QEMU's SD card takes over a minute to deliver a kernel.
-	require.NoError(t, card.State().Write(bootenv.State{Committed: bootenv.A, Trial: bootenv.B, Tries: 1}))
+	vm := qemutest.Install(t, good)
+	vm.ArmFromHost(bad, 1) // QEMU's SD card takes a minute to deliver a kernel, so one try is enough.
 
-	console := bootPi(t, card, "v1.36.3-r3 rolled back")
+	console := bootPi(t, vm.Disk(), "v1.36.3-r3 rolled back")
 	assert.Equal(t, 1, strings.Count(console, "] Kernel panic"))
 	assert.Contains(t, console, "monok8s v1.36.3 on slot A")
 }

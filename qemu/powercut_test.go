@@ -32,8 +32,12 @@ var (
 // been left at one point of that, with what wasn't flushed dropped or torn.
 func TestBootAfterPowerCutsInAnUpgrade(t *testing.T) {
 	t.Parallel()
+	testPowerCuts(t, *firstSeed, *cutCount)
+}
+
+func testPowerCuts(t *testing.T, firstSeed, count uint64) {
 	r := recordUpgrade(t)
-	for seed := *firstSeed; seed < *firstSeed+*cutCount; seed++ {
+	for seed := firstSeed; seed < firstSeed+count; seed++ {
 		stage := r.stages[seed%uint64(len(r.stages))]
 		t.Run(fmt.Sprintf("seed %d: %s", seed, stage.name), func(t *testing.T) {
 			t.Parallel()

@@ -74,14 +74,20 @@ func TestBootGoodAndBadReleases(t *testing.T) {
 	})
 
 	vm.Case("a bad block is never read, and the status says so", func(t *testing.T) {
-		vm.FlipByte(blockOf(t, vm, bootenv.B, paths.KernelArgs) + 4000) // Past the end, where the loader doesn't look.
-		output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
-		assert.NotZero(t, exitStatus)
-		assert.Contains(t, output, "Input/output error")
-		report := vm.Status()
-		assert.Equal(t, status.Degraded, report.Phase)
-		assert.Contains(t, strings.Join(report.Problems, "\n"), "slot B is damaged")
+		assertBadBlockIsNamed(t, vm, bootenv.B)
 	})
+}
+
+// assertBadBlockIsNamed damages the running slot.
+func assertBadBlockIsNamed(t *testing.T, vm *qemutest.VM, slot bootenv.Slot) {
+	t.Helper()
+	vm.FlipByte(blockOf(t, vm, slot, paths.KernelArgs) + 4000) // Past the end, where the loader doesn't look.
+	output, exitStatus := vm.Try("shell echo 3 >/proc/sys/vm/drop_caches; busybox cat " + paths.KernelArgs)
+	assert.NotZero(t, exitStatus)
+	assert.Contains(t, output, "Input/output error")
+	report := vm.Status()
+	assert.Equal(t, status.Degraded, report.Phase)
+	assert.Contains(t, strings.Join(report.Problems, "\n"), "slot "+string(slot)+" is damaged")
 }
 
 // blockOf returns where on the disk a file of a slot starts.

@@ -49,14 +49,22 @@ func (vm *VM) GrowDisk(by int64) {
 func (vm *VM) StartTrialFromHost(release Release) {
 	vm.t.Helper()
 	vm.PowerOff()
+	vm.ArmFromHost(release, bootenv.Tries)
+	vm.PowerOn()
+}
+
+// ArmFromHost flashes a release to a VM that is off, and gives it a trial of some boots.
+func (vm *VM) ArmFromHost(release Release, tries int) {
+	vm.t.Helper()
 	layout, state := vm.Disk(), vm.BootState()
 	slot := layout.Slot(state.Committed.Other())
 	_, err := image.Flash(vm.t.Context(), image.FlashOptions{
 		Source: release.File(vm.t), Dest: vm.DiskPath(), Offset: slot.Offset, Room: slot.Size,
 	})
 	require.NoError(vm.t, err)
-	require.NoError(vm.t, layout.State().Write(state.Arm(state.Committed.Other())))
-	vm.PowerOn()
+	state = state.Arm(state.Committed.Other())
+	state.Tries = tries
+	require.NoError(vm.t, layout.State().Write(state))
 }
 
 // FlipByte inverts the byte at an offset of the disk.

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -18,20 +17,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 )
-
-var boardFlag = flag.String("board", board.QEMU, "the board that runs in QEMU, unless a test names one")
-
-// Board returns the board of each Release that names none.
-func Board(t *testing.T) board.Board {
-	t.Helper()
-	b, err := board.Get(*boardFlag)
-	require.NoError(t, err)
-	return b
-}
 
 // built caches what this test run has built. It also caches failures, so that a failed build isn't repeated.
 var built = struct {
@@ -95,7 +83,7 @@ func Ctl(t *testing.T) string {
 // Release describes a release of the checkout.
 type Release struct {
 	Version string
-	// Board is by default the one that the flag -board names.
+	// Board is by default the one that the function Board returns.
 	Board string
 	// Kube is the Kubernetes minor, such as "1.36", or empty for none.
 	Kube string
@@ -109,10 +97,11 @@ type Release struct {
 // with the command that a user would.
 func (r Release) File(t *testing.T) string {
 	t.Helper()
+	r.Board = cmp.Or(r.Board, Board(t).Name)
 	build := command.Command{Name: Ctl(t), Dir: checkout(t)}
 	return once(t, fmt.Sprintf("%q", r), func(dir string) (string, error) {
 		build.Args = append([]string{
-			"image", "build", "--quick", "--board", cmp.Or(r.Board, *boardFlag), "--kube", cmp.Or(r.Kube, "none"),
+			"image", "build", "--quick", "--board", r.Board, "--kube", cmp.Or(r.Kube, "none"),
 			"--version", r.Version, "--out", dir,
 			"--mirror", os.Getenv("MONOK8S_MIRROR"), // The Makefile's MIRROR.
 		}, r.Flags...)
