@@ -35,7 +35,7 @@ func TestUnknownBoardNamesTheKnownOnes(t *testing.T) {
 
 func TestMistakesInABoardAreFound(t *testing.T) {
 	for problem, spoil := range map[string]func(*Board){
-		"the loader's shell":        func(b *Board) { b.KernelArgs = []string{"a;b"} },
+		"the loader's shell":    func(b *Board) { b.KernelArgs = []string{"a;b"} },
 		"go together":           func(b *Board) { b.DeviceTree = "" },
 		"single quotes":         func(b *Board) { b.UBoot.Bootcmd = "echo 'hello'" },
 		"without uboot.bootcmd": func(b *Board) { b.UBoot.Bootcmd = "" },
