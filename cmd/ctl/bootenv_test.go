@@ -21,14 +21,14 @@ func TestBootenvShowTellsOfAFailedTrial(t *testing.T) {
 	assert.Equal(t, "Disk:       "+path+`
 Committed:  A
 Trial:      B, 0 of 3 tries left
-Reason:     U-Boot could not load or start its kernel
+Reason:     the boot loader could not load or start its kernel
 Next boot:  A
 Slot A:     v1.36.3
 Slot B:     no release
 Sequence:   2, with 2 of 2 copies valid
 `, ctl(t, "bootenv", "show", "--disk", path).stdout)
 	assert.JSONEq(t, fmt.Sprintf(`{"disk": %q, "sequence": 2, "committed": "A", "trial": "B", "tries": 0,
-		"reason": "kernel-load", "validCopies": 2, "next": "A", "slotA": "v1.36.3", "slotB": ""}`, path),
+		"reason": "kernel-load", "validCopies": 2, "copies": 2, "next": "A", "slotA": "v1.36.3", "slotB": ""}`, path),
 		ctl(t, "bootenv", "show", "--disk", path, "-o", "json").stdout)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
@@ -48,8 +49,8 @@ func TestVMUpRefusesAnAddressThatTheHostCouldNotReach(t *testing.T) {
 }
 
 func TestVMUpSaysHowToInstallWhatIsMissing(t *testing.T) {
-	up := []string{"vm", "up", "--dir", t.TempDir(), "--image", "unread.img.zst"}
-	assert.Regexp(t, "no U-Boot.*apt-get install.* u-boot-qemu", ctl(t, append(up, "--firmware", "absent.bin")...).stderr)
+	up := []string{"vm", "up", "--dir", t.TempDir(), "--image", disktest.Release(t, disktest.Manifest("v1.36.3"))}
+	assert.Regexp(t, "no firmware.*apt-get install.* u-boot-qemu", ctl(t, append(up, "--firmware", "absent.bin")...).stderr)
 	t.Setenv("PATH", t.TempDir())
 	assert.Regexp(t, "qemu-system-aarch64 is not installed.*apt-get install.* qemu-system-arm", ctl(t, up...).stderr)
 }
@@ -61,7 +62,7 @@ func TestVMUpRefusesAnotherBoardsRelease(t *testing.T) {
 		manifest.Manifest{Version: version.MustParse("v1.36.3"), Board: "toaster"}, image.PackOptions{}))
 	got := ctl(t, "vm", "up", "--image", "release")
 	assert.Equal(t, 1, got.code)
-	assert.Contains(t, got.stderr, "is for the board toaster; a VM takes a release for qemu-aarch64")
+	assert.Contains(t, got.stderr, "is for the board toaster; a VM takes a release for one of qemu-aarch64, uefi-amd64")
 	assert.NoDirExists(t, defaultVMDir)
 }
 
