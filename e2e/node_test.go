@@ -152,7 +152,7 @@ func (n *emulatedNode) checkFirstBoot() {
 	})
 
 	n.Case("with a dead RTC, the cluster is formed at the release's build time", func(t *testing.T) {
-		assert.Equal(t, "1970-01-01", n.Shell("cat /sys/class/rtc/rtc0/date"))
+		assert.Equal(t, "2010-01-01", n.Shell("cat /sys/class/rtc/rtc0/date"))
 		assert.GreaterOrEqual(t, k.get(t, "namespace/kube-system", ".metadata.creationTimestamp"), n.manifest.BuildTime)
 	})
 
@@ -180,14 +180,14 @@ func (n *emulatedNode) checkUpgraded(t *testing.T) {
 	n.awaitPage("/page", savedPage)
 }
 
-// withDeadRTC starts guests' clocks at 1970. It also dates releases now: a node starts its clock at the build time,
+// withDeadRTC starts guests' clocks at 2010. It also dates releases now: a node starts its clock at the build time,
 // and with an old one the host would find the node's certificates expired.
 func withDeadRTC(t *testing.T) {
 	name := map[string]string{"arm64": "qemu-system-aarch64", "amd64": "qemu-system-x86_64"}[qemutest.Board(t).Arch]
 	program, err := exec.LookPath(name)
 	require.NoError(t, err)
 	dir := t.TempDir()
-	wrapper := "#!/bin/sh\nexec " + program + ` "$@" -rtc base=1970-01-01`
+	wrapper := "#!/bin/sh\nexec " + program + ` "$@" -rtc base=2010-01-01`
 	require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(wrapper), 0o755))
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("SOURCE_DATE_EPOCH", fmt.Sprint(time.Now().Unix()))
