@@ -177,6 +177,14 @@ func (u *sandboxUser) shell(node, script string) string {
 	return strings.TrimSpace(u.must("exec", node, "--", "sh", "-ec", script).stdout)
 }
 
+// askToStop runs ctl reboot or ctl poweroff on node-1. The shutdown may kill that command before it has exited.
+func (u *sandboxUser) askToStop(command string) {
+	u.t.Helper()
+	const killed = -1
+	got := u.try("exec", "node-1", "--", "ctl", command)
+	require.Contains(u.t, []int{0, killed}, got.code, got.stderr)
+}
+
 // pings reports whether node-1 gets an answer from node-2.
 func (u *sandboxUser) pings() bool {
 	u.t.Helper()
@@ -262,7 +270,7 @@ func TestClusterSandboxTakesItsCommandsInAnyOrder(t *testing.T) {
 		assert.Contains(t, u.must("partition", "node-1").stderr, "node-1 is partitioned already")
 		assert.False(t, u.pings())
 		boot := u.status().Nodes[0].PID
-		u.shell("node-1", "ctl reboot")
+		u.askToStop("reboot")
 		u.awaitFirstNode(func(node sandbox.NodeStatus) bool { return node.PID != boot && node.Ready })
 		assert.False(t, u.pings())
 		u.must("heal", "node-1")
@@ -277,7 +285,7 @@ func TestClusterSandboxTakesItsCommandsInAnyOrder(t *testing.T) {
 	})
 
 	u.step("up brings back a node that is partitioned and has powered itself off", func(t *testing.T) {
-		u.shell("node-1", "ctl poweroff")
+		u.askToStop("poweroff")
 		u.awaitFirstNode(func(node sandbox.NodeStatus) bool { return !node.On })
 		assert.Empty(t, u.status().Nodes[0].Failure)
 		u.must("up")

@@ -50,8 +50,10 @@ func (m *Manager) search(ctx context.Context, current link) link {
 				// An error is no answer.
 				if mac, _ := whoHas(ctx, port.name, m.Settings.Gateway, m.Settings.Address.Addr(), 1); mac != nil {
 					results[i] = gatewayAnswered
-					// Two ports may be in one switch. The others get a moment, so that the choice is not by chance.
-					time.AfterFunc(50*time.Millisecond, found)
+				}
+				// Two ports may be in one switch. Only the current one ends the wait, or the quicker would win by chance.
+				if results[i] == gatewayAnswered && port.index == current.index {
+					found()
 				}
 			})
 		}
