@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/durable"
 )
 
 const (
@@ -199,16 +201,9 @@ func (c copies) replace(d device, state State) error {
 	}
 	older := slices.DeleteFunc(slices.Clone(c.all), func(one storedCopy) bool { return one.at == newest.at })
 	for _, one := range append(older, newest) {
-		if err := writeSynced(d, one.at, block); err != nil {
+		if err := durable.WriteAt(d, one.at, block); err != nil {
 			return fmt.Errorf("boot state: %w", err)
 		}
 	}
 	return nil
-}
-
-func writeSynced(d device, at int64, data []byte) error {
-	if _, err := d.WriteAt(data, at); err != nil {
-		return err
-	}
-	return d.Sync()
 }

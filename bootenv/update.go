@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/durable"
 )
 
 // A release updates the boot script without touching the boot partition. It stores its script in the bootstate
@@ -197,7 +199,7 @@ func (s Store) storeScript(f *os.File, script []byte) error {
 	if err != nil {
 		return err
 	}
-	return writeSynced(f, s.Offset+scriptOffset, packed)
+	return durable.WriteAt(f, s.Offset+scriptOffset, packed)
 }
 
 // setScriptStatus writes nothing if the disk has that status already.
@@ -205,7 +207,7 @@ func (s Store) setScriptStatus(f *os.File, status scriptStatus) error {
 	if holds(f, s.Offset+scriptStatusOffset, s.statusBlock(status)) {
 		return nil
 	}
-	return writeSynced(f, s.Offset+scriptStatusOffset, s.statusBlock(status))
+	return durable.WriteAt(f, s.Offset+scriptStatusOffset, s.statusBlock(status))
 }
 
 // holds is false for bytes that can't be read. Writing them again either repairs them, or fails.

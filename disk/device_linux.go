@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // sysFolder returns a block device's folder in sysfs, and "" for anything else.
@@ -35,7 +36,7 @@ func partitionDevices(f *os.File) map[int64]string {
 	for _, start := range starts {
 		node := deviceNode(filepath.Base(filepath.Dir(start)))
 		if _, err := os.Stat(node); err == nil {
-			devices[sysNumber(start)*sectorSize] = node
+			devices[sysfs.Number(start)*sectorSize] = node
 		}
 	}
 	return devices
@@ -71,9 +72,9 @@ func checkDevice(f *os.File) error {
 		return fmt.Errorf("%s: ask for its sector size: %w", path, err)
 	case sector != sectorSize:
 		return fmt.Errorf("%s has sectors of %d bytes, and the boot script needs %d", path, sector, sectorSize)
-	case sysNumber(folder+"/partition") != 0:
+	case sysfs.Number(folder+"/partition") != 0:
 		return fmt.Errorf("%s is a partition; name the whole disk", path)
-	case sysNumber(folder+"/ro") != 0:
+	case sysfs.Number(folder+"/ro") != 0:
 		return fmt.Errorf("%s is read-only", path)
 	}
 	// O_EXCL doesn't detect a loop device that is backed by the disk.

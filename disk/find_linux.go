@@ -11,6 +11,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 const findTimeout = time.Minute
@@ -47,7 +48,7 @@ func wholeDisks() []string {
 	entries, _ := os.ReadDir("/sys/block") // A missing folder means that there is no disk.
 	var disks []string
 	for _, e := range entries {
-		if sysNumber("/sys/block/"+e.Name()+"/size") > 0 {
+		if sysfs.Number("/sys/block/"+e.Name()+"/size") > 0 {
 			disks = append(disks, deviceNode(e.Name()))
 		}
 	}

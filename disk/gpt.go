@@ -13,6 +13,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/uuid"
+
+	"monok8s.io/monok8s/internal/durable"
 )
 
 // The table is written here because go-diskfs always makes 128 entries, and
@@ -200,7 +202,7 @@ func (t table) write(f *os.File) error {
 		if _, err := f.ReadAt(old, p.at); err == nil && bytes.Equal(old, p.data) {
 			continue
 		}
-		if err := writeSynced(f, p.at, p.data); err != nil {
+		if err := durable.WriteAt(f, p.at, p.data); err != nil {
 			return fmt.Errorf("write the partition table: %w", err)
 		}
 	}

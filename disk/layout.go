@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/bootenv/board"
+	"monok8s.io/monok8s/internal/durable"
 )
 
 // Format is the version of the layout.
@@ -127,14 +128,7 @@ func (l Layout) write(p Partition, at int64, data []byte) error {
 		return err
 	}
 	defer f.Close()
-	return writeSynced(f, offset+at, data)
-}
-
-func writeSynced(f *os.File, at int64, data []byte) error {
-	if _, err := f.WriteAt(data, at); err != nil {
-		return err
-	}
-	return f.Sync()
+	return durable.WriteAt(f, offset+at, data)
 }
 
 // openSized opens a device or file. Stat gives no size for a device.

@@ -3,10 +3,10 @@ package disk
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // Device is one of a machine's disks.
@@ -21,7 +21,7 @@ func (d Device) Contents() string {
 	if _, err := Read(d.Path); err == nil {
 		return "a monok8s node"
 	}
-	switch partitions, _ := filepath.Glob("/sys/block/" + filepath.Base(d.Path) + "/*/partition"); len(partitions) {
+	switch partitions := sysfs.Glob("/sys/block/"+filepath.Base(d.Path), "*/partition"); len(partitions) {
 	case 0:
 		return "no partitions"
 	case 1:
@@ -33,28 +33,16 @@ func (d Device) Contents() string {
 
 // List returns the writable disks that are hardware, or a hypervisor's. It returns none on a system without sysfs.
 func List() (disks []Device) {
-	hardware, _ := filepath.Glob("/sys/block/*/device") // Only a malformed pattern fails.
-	for _, link := range hardware {
+	for _, link := range sysfs.Glob("/sys/block", "*/device") {
 		folder := filepath.Dir(link)
-		if size := sysNumber(folder+"/size") * sectorSize; size > 0 && sysNumber(folder+"/ro") == 0 {
+		if size := sysfs.Number(folder+"/size") * sectorSize; size > 0 && sysfs.Number(folder+"/ro") == 0 {
 			disks = append(disks, Device{
-				Path: deviceNode(filepath.Base(folder)), Size: size, Model: sysText(link + "/model"),
-				Serial: cmp.Or(sysText(link+"/serial"), sysText(folder+"/serial"), sysText(link+"/wwid")),
+				Path: deviceNode(filepath.Base(folder)), Size: size, Model: sysfs.Text(link + "/model"),
+				Serial: cmp.Or(sysfs.Text(link+"/serial"), sysfs.Text(folder+"/serial"), sysfs.Text(link+"/wwid")),
 			})
 		}
 	}
 	return disks
-}
-
-// sysText reads a sysfs attribute. It returns "" if the attribute is missing.
-func sysText(path string) string {
-	text, _ := os.ReadFile(path)
-	return strings.Join(strings.Fields(string(text)), " ")
-}
-
-func sysNumber(path string) int64 {
-	n, _ := strconv.ParseInt(sysText(path), 10, 64)
-	return n
 }
 
 // deviceNode returns the /dev path of a name in sysfs, which writes a slash as "!".

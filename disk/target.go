@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
 )
 
 const defaultFileSize = 8 << 30
@@ -61,7 +62,7 @@ func (t *target) erase() error {
 		}
 	}
 	for _, sector := range []int64{t.size/sectorSize - 1, 1} {
-		if err := writeSynced(t.File, sector*sectorSize, make([]byte, sectorSize)); err != nil {
+		if err := durable.WriteAt(t.File, sector*sectorSize, make([]byte, sectorSize)); err != nil {
 			return err
 		}
 	}

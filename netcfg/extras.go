@@ -14,6 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 )
 
@@ -73,7 +74,7 @@ type extrasPass struct {
 // Apply applies the settings, and undoes those of earlier Extras. It continues after an error.
 func (e Extras) Apply() error {
 	p := extrasPass{extrasRecord: extrasRecord{Format: format, MTUs: map[int]int{}}}
-	if err := load(extrasFile, &p.extrasRecord); err != nil {
+	if err := jsonfile.Read(extrasFile, format, &p.extrasRecord); err != nil {
 		slog.Warn("the last agent's record of links can't be read", "cause", err)
 	}
 	management, err := p.setUp(e.Management, "")
@@ -82,7 +83,7 @@ func (e Extras) Apply() error {
 		_, err := p.setUp(l, e.StateDir)
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, p.resize(), p.undoUnwanted(), save(extrasFile, p.extrasRecord),
+	return errors.Join(append(errs, p.resize(), p.undoUnwanted(), jsonfile.Write(extrasFile, p.extrasRecord, 0o644),
 		routeStatic(e.Routes, management))...)
 }
 
@@ -148,7 +149,8 @@ func (p *extrasPass) resize() (err error) {
 
 func (p *extrasPass) undoUnwanted() error {
 	var management bootRecord
-	_ = load(bootFile, &management) // An address may have become the management link's. Without a record, none has.
+	// An address may have become the management link's. Without a record, none has.
+	_ = jsonfile.Read(bootFile, format, &management)
 	var errs []error
 	for _, c := range p.Claims {
 		if !slices.Contains(p.claimed, c) && !slices.Contains(management.Claims, c) {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"monok8s.io/monok8s/internal/jsonfile"
 )
 
 const portsFile = "ports.json"
@@ -25,7 +27,7 @@ var portsWriter sync.Mutex
 func presentName(dir, name string) string {
 	var known ports
 	links, _ := listLinks() // Whoever looks for the name reports that.
-	if dir == "" || load(filepath.Join(dir, portsFile), &known) != nil {
+	if dir == "" || jsonfile.Read(filepath.Join(dir, portsFile), format, &known) != nil {
 		return name
 	}
 	if same := portsWith(links, known.MACs[name]); len(same) == 1 {
@@ -46,13 +48,13 @@ func rememberPort(dir, name string, port link) {
 	portsWriter.Lock()
 	defer portsWriter.Unlock()
 	path, known := filepath.Join(dir, portsFile), ports{Format: format}
-	err := load(path, &known)
-	if errors.Is(err, errDamaged) || err == nil && known.MACs[name] != port.mac {
+	err := jsonfile.Read(path, format, &known)
+	if errors.Is(err, jsonfile.ErrDamaged) || err == nil && known.MACs[name] != port.mac {
 		if known.MACs == nil {
 			known.MACs = map[string]string{}
 		}
 		known.MACs[name] = port.mac
-		err = save(path, known)
+		err = jsonfile.Write(path, known, 0o644)
 	}
 	if err != nil {
 		slog.Warn("the port isn't remembered for the next boot", "name", name, "cause", err)

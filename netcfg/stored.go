@@ -4,16 +4,12 @@ package netcfg
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/netip"
-	"os"
 	"path/filepath"
 
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 )
 
@@ -47,48 +43,15 @@ type bootRecord struct {
 	Unanswered map[int]int `json:"unanswered,omitempty"`
 }
 
-var errDamaged = errors.New("is damaged")
-
-// load reads a record. It leaves into unchanged if the file is missing.
-func load[T memory | bootRecord | ports | extrasRecord](path string, into *T) error {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var head struct{ Format int }
-	if json.Unmarshal(data, &head) != nil || head.Format < 1 {
-		return fmt.Errorf("%s %w", path, errDamaged)
-	}
-	if head.Format > format {
-		return fmt.Errorf("%s has format %d, and this release reads %d", path, head.Format, format)
-	}
-	var value T
-	if err := json.Unmarshal(data, &value); err != nil {
-		return fmt.Errorf("%s %w: %w", path, errDamaged, err)
-	}
-	*into = value
-	return nil
-}
-
-func save[T memory | bootRecord | ports | extrasRecord](path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, append(data, '\n'), 0o644)
-}
-
 // recall reads both records. It only logs errors, because they must not keep the network down.
 func (m *Manager) recall() {
 	var kept memory
 	if m.StateDir != "" {
-		if err := load(filepath.Join(m.StateDir, memoryFile), &kept); err != nil {
+		if err := jsonfile.Read(filepath.Join(m.StateDir, memoryFile), format, &kept); err != nil {
 			slog.Warn("the remembered hostname and link can't be read", "cause", err)
 		}
 	}
-	if err := load(bootFile, &m.boot); err != nil {
+	if err := jsonfile.Read(bootFile, format, &m.boot); err != nil {
 		slog.Warn("the last agent's network record can't be read", "cause", err)
 	}
 	now := m.boot.Memory
@@ -103,7 +66,7 @@ func (m *Manager) recall() {
 }
 
 func (m *Manager) saveBoot() {
-	if err := save(bootFile, m.boot); err != nil {
+	if err := jsonfile.Write(bootFile, m.boot, 0o644); err != nil {
 		slog.Warn("a restarted agent won't know the node's address and lease", "cause", err)
 	}
 }
@@ -116,9 +79,9 @@ func (m *Manager) remember() {
 	}
 	path := filepath.Join(m.StateDir, memoryFile)
 	kept := memory{Format: format}
-	err := load(path, &kept)
-	if errors.Is(err, errDamaged) || err == nil && kept != m.boot.Memory {
-		err = save(path, m.boot.Memory)
+	err := jsonfile.Read(path, format, &kept)
+	if errors.Is(err, jsonfile.ErrDamaged) || err == nil && kept != m.boot.Memory {
+		err = jsonfile.Write(path, m.boot.Memory, 0o644)
 	}
 	if err != nil {
 		slog.Warn("the hostname and link aren't remembered for the next boot", "cause", err)

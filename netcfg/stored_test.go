@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/internal/jsonfile"
 )
 
 func golden(t *testing.T, name string) string {
@@ -21,11 +23,11 @@ var goldenMemory = memory{Format: 1, Hostname: "shelf-3", MAC: "02:00:00:ab:cd:0
 
 func matchesGolden[T memory | bootRecord](t *testing.T, name string, want T) {
 	var loaded T
-	require.NoError(t, load(filepath.Join("testdata", name), &loaded))
+	require.NoError(t, jsonfile.Read(filepath.Join("testdata", name), format, &loaded))
 	assert.Equal(t, want, loaded)
 
 	path := filepath.Join(t.TempDir(), name)
-	require.NoError(t, save(path, want))
+	require.NoError(t, jsonfile.Write(path, want, 0o644))
 	assert.Equal(t, golden(t, name), string(must(os.ReadFile(path))(t)))
 }
 
@@ -53,7 +55,7 @@ func TestUnreadableRecordIsNotHalfLoaded(t *testing.T) {
 		path := filepath.Join(t.TempDir(), memoryFile)
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 		kept := goldenMemory
-		assert.ErrorContains(t, load(path, &kept), message)
+		assert.ErrorContains(t, jsonfile.Read(path, format, &kept), message)
 		assert.Equal(t, goldenMemory, kept)
 	}
 }

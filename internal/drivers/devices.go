@@ -6,18 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // read returns a file of sysfs, or "" if the device lacks it or has gone away.
-func read(path ...string) string {
-	data, _ := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(data))
-}
-
-func glob(root, pattern string) []string {
-	matches, _ := filepath.Glob(filepath.Join(root, pattern)) // The patterns are valid.
-	return matches
-}
 
 func exists(path ...string) bool {
 	_, err := os.Lstat(filepath.Join(path...))
@@ -37,13 +30,13 @@ func modaliasIn(uevent, separator string) string {
 // modaliases returns the normalized modaliases of the devices that are present.
 func modaliases(root string) (all []string) {
 	// Some buses, such as mmc and amba, give a device no modalias file.
-	for _, device := range glob(root, "/sys/bus/*/devices/*") {
-		all = append(all, modaliasIn(read(device, "uevent"), "\n"))
+	for _, device := range sysfs.Glob(root, "/sys/bus/*/devices/*") {
+		all = append(all, modaliasIn(sysfs.Text(device, "uevent"), "\n"))
 	}
 	// Input devices and DMI are on no bus. The uevent file of some other classes would query the hardware.
 	for _, class := range []string{"input", "dmi"} {
-		for _, device := range glob(root, "/sys/class/"+class+"/*") {
-			all = append(all, normalize(read(device, "modalias")))
+		for _, device := range sysfs.Glob(root, "/sys/class/"+class+"/*") {
+			all = append(all, normalize(sysfs.Text(device, "modalias")))
 		}
 	}
 	slices.Sort(all)
@@ -67,10 +60,10 @@ var essentialDevices = []struct{ bus, attribute, prefix, kind string }{
 // network adapter, because most don't say what they are.
 func Driverless(root string) (found []string) {
 	for _, e := range essentialDevices {
-		for _, device := range glob(root, "/sys/bus/"+e.bus+"/devices/*") {
-			if strings.HasPrefix(read(device, e.attribute), e.prefix) && !exists(device, "driver") {
+		for _, device := range sysfs.Glob(root, "/sys/bus/"+e.bus+"/devices/*") {
+			if strings.HasPrefix(sysfs.Text(device, e.attribute), e.prefix) && !exists(device, "driver") {
 				found = append(found, fmt.Sprintf("the %s %s (%s) has no driver",
-					e.kind, filepath.Base(device), read(device, "modalias")))
+					e.kind, filepath.Base(device), sysfs.Text(device, "modalias")))
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // ErrEventsLost means that the kernel has dropped events, because they came faster than they were read.
@@ -115,7 +117,7 @@ func (l *Loader) load(name string) bool {
 		l.usable = map[string]bool{}
 	}
 	// The initramfs or modprobe may have loaded it. Setting this now also ends a cycle of soft dependencies.
-	l.usable[name] = read(l.Root, "/sys/module", name, "initstate") == "live"
+	l.usable[name] = sysfs.Text(l.Root, "/sys/module", name, "initstate") == "live"
 	if l.usable[name] {
 		return true
 	}
@@ -126,7 +128,7 @@ func (l *Loader) load(name string) bool {
 	if slices.ContainsFunc(m.Depends, func(needed string) bool { return !l.load(needed) }) {
 		return false
 	}
-	switch err := l.Insert(m.File, parametersOf(name, read(l.Root, "/proc/cmdline"))); {
+	switch err := l.Insert(m.File, parametersOf(name, sysfs.Text(l.Root, "/proc/cmdline"))); {
 	case errors.Is(err, syscall.ENODEV), errors.Is(err, syscall.ENXIO):
 		return false
 	case err != nil && !errors.Is(err, syscall.EEXIST):

@@ -10,6 +10,7 @@ import (
 
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // maxProblems keeps a driver that asks for ever new files from filling the memory.
@@ -19,7 +20,7 @@ var problemsLock sync.Mutex
 
 // Problems returns what has gone wrong with drivers in this boot of the machine at root.
 func Problems(root string) []string {
-	return strings.FieldsFunc(read(root, paths.DriverProblems), func(r rune) bool { return r == '\n' })
+	return strings.FieldsFunc(sysfs.Text(root, paths.DriverProblems), func(r rune) bool { return r == '\n' })
 }
 
 // AddProblem adds to Problems, unless it is there already. Only init calls it.

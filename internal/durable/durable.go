@@ -65,6 +65,20 @@ func Copy(path string, r io.Reader, perm fs.FileMode) error {
 	})
 }
 
+// Device is an open file or disk.
+type Device interface {
+	io.WriterAt
+	Sync() error
+}
+
+// WriteAt writes in place, and syncs. A power cut may tear the write, so the caller needs a second copy or a checksum.
+func WriteAt(d Device, offset int64, data []byte) error {
+	if _, err := d.WriteAt(data, offset); err != nil {
+		return err
+	}
+	return d.Sync()
+}
+
 // MkdirAll is os.MkdirAll with each new folder's entry synced.
 func MkdirAll(dir string) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {

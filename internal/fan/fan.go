@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // interval is how often the speed is set.
@@ -78,7 +79,7 @@ func (f Fan) Check() error {
 		}
 	}
 	// An output may have no fan on it, so one that turns is enough.
-	tachometers := glob(filepath.Dir(outputs[0]), "fan[1-9]_input")
+	tachometers := sysfs.Glob(filepath.Dir(outputs[0]), "fan[1-9]_input")
 	turns := func(file string) bool { rpm, err := readNumber(file); return err == nil && rpm > 0 }
 	if len(tachometers) > 0 && !slices.ContainsFunc(tachometers, turns) {
 		return errors.New("the fan doesn't turn")
@@ -90,7 +91,7 @@ func (f Fan) Check() error {
 // temperature returns that of the hottest thermal zone. It fails if any zone does, because that one may be the hottest.
 func (f Fan) temperature() (float64, error) {
 	var all []int
-	for _, zone := range glob(f.Root, "/sys/class/thermal/thermal_zone*") {
+	for _, zone := range sysfs.Glob(f.Root, "/sys/class/thermal/thermal_zone*") {
 		millidegrees, err := readNumber(filepath.Join(zone, "temp"))
 		if err != nil {
 			return 0, fmt.Errorf("a temperature can't be read, so the fan runs at full speed: %w", err)
@@ -105,9 +106,9 @@ func (f Fan) temperature() (float64, error) {
 
 // outputs returns the controller's pwm files. A monitor's number differs from boot to boot.
 func (f Fan) outputs() (files []string, err error) {
-	for _, monitor := range glob(f.Root, "/sys/class/hwmon/*") {
+	for _, monitor := range sysfs.Glob(f.Root, "/sys/class/hwmon/*") {
 		if name, _ := os.ReadFile(filepath.Join(monitor, "name")); strings.TrimSpace(string(name)) == f.Controller {
-			files = append(files, glob(monitor, "pwm[1-9]")...)
+			files = append(files, sysfs.Glob(monitor, "pwm[1-9]")...)
 		}
 	}
 	if files == nil {
@@ -127,11 +128,6 @@ func (f Fan) set(pwm int) error {
 		err = errors.Join(err, writeNumber(output, pwm))
 	}
 	return err
-}
-
-func glob(dir, pattern string) []string {
-	matches, _ := filepath.Glob(filepath.Join(dir, pattern)) // The patterns are valid.
-	return matches
 }
 
 func readNumber(file string) (int, error) {

@@ -19,6 +19,7 @@ import (
 	"monok8s.io/monok8s/internal/adoption"
 	"monok8s.io/monok8s/internal/adoption/discovery"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/node/host"
@@ -99,7 +100,7 @@ func (a *Adoption) settleRecord() (*record, error) {
 	defer a.recording.Unlock()
 	path := a.Host.Path(paths.Adoption)
 	r, err := readRecord(path)
-	if errors.Is(err, errDamaged) {
+	if jsonfile.Unreadable(err) {
 		a.Host.Detail("The node's code is no longer valid, because %s", err)
 	} else if err != nil {
 		return nil, err

@@ -3,14 +3,10 @@
 package adopt
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	"monok8s.io/monok8s/internal/adoption"
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 )
 
 const recordFormat = 1
@@ -27,30 +23,16 @@ type record struct {
 	Claimed bool `json:"claimed,omitempty"`
 }
 
-var errDamaged = errors.New("is damaged, or from a newer release")
-
 // readRecord returns nil if there is none.
-func readRecord(path string) (*record, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
+func readRecord(path string) (r *record, err error) {
+	if err := jsonfile.Read(path, recordFormat, &r); err != nil || r == nil {
 		return nil, err
 	}
-	var r record
-	err = json.Unmarshal(data, &r)
 	// An empty or short code would let anyone in.
-	code, codeErr := adoption.ParseCode(string(r.Code))
-	if err != nil || codeErr != nil || code != r.Code || r.Format != recordFormat || !adoption.IsName(r.Name) {
-		return nil, fmt.Errorf("%s %w", path, errDamaged)
+	if code, err := adoption.ParseCode(string(r.Code)); err != nil || code != r.Code || !adoption.IsName(r.Name) {
+		return nil, fmt.Errorf("%s %w", path, jsonfile.ErrDamaged)
 	}
-	return &r, nil
+	return r, nil
 }
 
-func (r record) write(path string) error {
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, append(data, '\n'), 0o600)
-}
+func (r record) write(path string) error { return jsonfile.Write(path, r, 0o600) }

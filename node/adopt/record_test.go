@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/internal/jsonfile"
 )
 
 func TestFormat1OfTheRecordStaysAsItIs(t *testing.T) {
@@ -27,6 +29,6 @@ func TestFormat1OfTheRecordStaysAsItIs(t *testing.T) {
 	for good, bad := range map[string]string{string(r.Code): "", r.Name: "a", `"format": 1`: `"format": 2`, "}": ""} {
 		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(want), good, bad, 1)), 0o600))
 		_, err := readRecord(path)
-		assert.ErrorIs(t, err, errDamaged, good)
+		assert.True(t, jsonfile.Unreadable(err), good)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/disk"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // maxVolumes limits the partitions of one stick that are looked at.
@@ -51,25 +52,21 @@ func (l Linux) USBDisks() (disks []Disk) {
 
 func (l Linux) describe(name string) (found Disk, isUSB bool) {
 	dir := filepath.Join(l.Root, "sys/block", name)
-	attribute := func(name string) string {
-		text, _ := os.ReadFile(filepath.Join(dir, name)) // The disk has just gone, or an old kernel lacks the file.
-		return string(bytes.TrimSpace(text))
-	}
-	if place, _ := os.Readlink(dir); !strings.Contains(place, "/usb") || attribute("size") == "0" {
+	if place, _ := os.Readlink(dir); !strings.Contains(place, "/usb") || sysfs.Text(dir, "size") == "0" {
 		return Disk{}, false
 	}
 	found.Device = filepath.Join(l.Root, "dev", name)
 	if _, err := os.Stat(found.Device); err != nil { // A node in namespaces sees its host's sysfs.
 		return Disk{}, false
 	}
-	partitions, _ := filepath.Glob(filepath.Join(dir, name+"*", "partition")) // The pattern is well-formed.
+	partitions := sysfs.Glob(dir, name+"*/partition")
 	for _, partition := range partitions {
 		found.Volumes = append(found.Volumes, filepath.Join(l.Root, "dev", filepath.Base(filepath.Dir(partition))))
 	}
 	if found.Volumes == nil {
 		found.Volumes = []string{found.Device}
 	}
-	found.Insertion = fmt.Sprintln(name, attribute("diskseq"), attribute("size"), len(partitions))
+	found.Insertion = fmt.Sprintln(name, sysfs.Text(dir, "diskseq"), sysfs.Text(dir, "size"), len(partitions))
 	return found, true
 }
 

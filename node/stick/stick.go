@@ -18,6 +18,7 @@ import (
 
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/text"
@@ -187,7 +188,7 @@ func (s *Sticks) followAttempt() error {
 
 func (s *Sticks) history() (trials, error) {
 	history, err := readTrials(s.Host.Path(paths.StickTrials))
-	if errors.Is(err, errDamaged) {
+	if jsonfile.Unreadable(err) {
 		slog.Warn("a release from a stick that has failed may get one more trial", "cause", err)
 		return history, nil
 	}

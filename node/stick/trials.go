@@ -5,16 +5,12 @@ package stick
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
 	"monok8s.io/monok8s/image/manifest"
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/upgrade"
 )
 
@@ -76,25 +72,9 @@ func (t trials) with(id releaseID, attempt upgrade.Attempt) trials {
 	return trials{Format: trialsFormat, Tried: tried[max(0, len(tried)-maxTrials):]}
 }
 
-var errDamaged = errors.New("is damaged, or from a newer release")
-
 func readTrials(path string) (t trials, err error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return t, nil
-	} else if err != nil {
-		return t, err
-	}
-	if json.Unmarshal(data, &t) != nil || t.Format != trialsFormat {
-		return trials{}, fmt.Errorf("%s %w", path, errDamaged)
-	}
-	return t, nil
+	err = jsonfile.Read(path, trialsFormat, &t)
+	return t, err
 }
 
-func (t trials) write(path string) error {
-	data, err := json.MarshalIndent(t, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, append(data, '\n'), 0o644)
-}
+func (t trials) write(path string) error { return jsonfile.Write(path, t, 0o644) }

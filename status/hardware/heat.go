@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 const (
@@ -19,14 +21,14 @@ const (
 func limitOf(input string) float64 {
 	limit := 0.0
 	lower := func(file string, margin float64) {
-		millidegrees, _ := strconv.Atoi(attribute(file)) // A missing limit is 0.
+		millidegrees, _ := strconv.Atoi(sysfs.Text(file)) // A missing limit is 0.
 		if celsius := float64(millidegrees) / 1000; celsius >= lowestLimit && (limit == 0 || celsius-margin < limit) {
 			limit = celsius - margin
 		}
 	}
 	lower(strings.TrimSuffix(input, "_input")+"_crit", criticalMargin)
-	for _, trip := range glob(filepath.Dir(input), "trip_point_*_type") {
-		switch file := strings.TrimSuffix(trip, "_type") + "_temp"; attribute(trip) {
+	for _, trip := range sysfs.Glob(filepath.Dir(input), "trip_point_*_type") {
+		switch file := strings.TrimSuffix(trip, "_type") + "_temp"; sysfs.Text(trip) {
 		case "passive":
 			lower(file, throttleMargin)
 		case "hot", "critical":

@@ -2,10 +2,11 @@ package hardware
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // WornOut is the Wear at which a disk should be replaced.
@@ -20,23 +21,12 @@ type Disk struct {
 	Wear *float64
 }
 
-// attribute returns a file of sysfs, or "" if the hardware doesn't give it.
-func attribute(path ...string) string {
-	data, _ := os.ReadFile(filepath.Join(path...))
-	return strings.ToValidUTF8(strings.TrimSpace(string(data)), "")
-}
-
-func glob(root, pattern string) []string {
-	matches, _ := filepath.Glob(filepath.Join(root, pattern)) // The patterns are valid.
-	return matches
-}
-
 // Disks returns those of the machine whose file system is at root. Only a physical disk has a device folder.
 func Disks(root string) (disks []Disk) {
 	const sectorSize, sectorsWritten = 512, 6
-	for _, device := range glob(root, "/sys/block/*/device") {
+	for _, device := range sysfs.Glob(root, "/sys/block/*/device") {
 		dir := filepath.Dir(device)
-		stat := strings.Fields(attribute(dir, "stat"))
+		stat := strings.Fields(sysfs.Text(dir, "stat"))
 		// An eMMC's boot areas are listed as disks of their own.
 		if len(stat) <= sectorsWritten || strings.Contains(filepath.Base(dir), "boot") {
 			continue
@@ -52,8 +42,8 @@ func Disks(root string) (disks []Disk) {
 func wearOf(device string) *float64 {
 	var first, second, spare int
 	// A value that is missing stays 0, which also means "not known" to the device.
-	_, _ = fmt.Sscan(attribute(device, "life_time"), &first, &second)
-	_, _ = fmt.Sscan(attribute(device, "pre_eol_info"), &spare)
+	_, _ = fmt.Sscan(sysfs.Text(device, "life_time"), &first, &second)
+	_, _ = fmt.Sscan(sysfs.Text(device, "pre_eol_info"), &spare)
 	tenths := max(first, second) - 1
 	if spare >= 2 {
 		tenths = max(tenths, 6+spare)
@@ -76,17 +66,17 @@ type Temperature struct {
 // Temperatures reads the thermal zones and the hardware monitors. It leaves out a sensor that doesn't answer.
 func Temperatures(root string) (all []Temperature) {
 	add := func(file, sensor, kind string) {
-		if millidegrees, err := strconv.Atoi(attribute(file)); err == nil {
+		if millidegrees, err := strconv.Atoi(sysfs.Text(file)); err == nil {
 			all = append(all, Temperature{sensor, kind, float64(millidegrees) / 1000, limitOf(file)})
 		}
 	}
-	for _, zone := range glob(root, "/sys/class/thermal/thermal_zone*") {
-		add(filepath.Join(zone, "temp"), filepath.Base(zone), attribute(zone, "type"))
+	for _, zone := range sysfs.Glob(root, "/sys/class/thermal/thermal_zone*") {
+		add(filepath.Join(zone, "temp"), filepath.Base(zone), sysfs.Text(zone, "type"))
 	}
-	for _, input := range glob(root, "/sys/class/hwmon/*/temp*_input") {
+	for _, input := range sysfs.Glob(root, "/sys/class/hwmon/*/temp*_input") {
 		monitor := filepath.Dir(input)
 		sensor := filepath.Base(monitor) + "/" + strings.TrimSuffix(filepath.Base(input), "_input")
-		add(input, sensor, attribute(monitor, "name"))
+		add(input, sensor, sysfs.Text(monitor, "name"))
 	}
 	return all
 }
