@@ -22,6 +22,7 @@ func (l *loader) checkTogether() {
 	l.checkMachine()
 	l.checkUpdates()
 	l.checkWaiting()
+	l.checkAddons()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
 		l.problems.add(l.origins[pathNodePorts],
 			fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))

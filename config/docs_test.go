@@ -54,7 +54,7 @@ func TestManualHasEveryFieldWithItsKeyAndDefault(t *testing.T) {
 			key = ""
 		case f.flag != nil:
 			fallback = strconv.FormatBool(*f.flag)
-		case f.optional != nil:
+		case f.optional != nil && *f.optional != nil:
 			fallback = strconv.FormatBool(**f.optional)
 		}
 		want = append(want, fmt.Sprint([]string{f.path, key, fallback}))

@@ -58,12 +58,14 @@ const (
 	pathCatalog       = "spec.updates.catalogURL"
 	pathWritable      = "spec.writablePaths"
 	pathWait          = "spec.waitForConfig"
+	pathVolumes       = "spec.addons.localStoragePath"
+	pathPool          = "spec.addons.loadBalancerPool"
 	pathOwnerKeys     = "spec.ownerKeys"
 )
 
 // fieldsOf returns the one list of settings, which both readers, the defaults and the redaction use.
 func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
-	s, n, u := &c.Spec, &c.Spec.Network, &c.Spec.Updates
+	s, n, u, a := &c.Spec, &c.Spec.Network, &c.Spec.Updates, &c.Spec.Addons
 	return []field{
 		{path: "metadata.name", text: &c.Name, check: checkDomain, yamlOnly: true},
 		{path: "metadata.namespace", text: &c.Namespace, check: checkDNSLabel, fallback: "kube-system"},
@@ -126,6 +128,13 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.kubeletPatch", text: &s.KubeletPatch, check: checkKubeletPatch},
 		{path: "spec.kubeadmPatch", text: &s.KubeadmPatch, check: checkKubeadmPatch, secret: true},
 		{path: "spec.runtimePatch", text: &s.RuntimePatch, check: checkRuntimePatch, secret: true},
+
+		{path: "spec.addons.localStorage", optional: &a.LocalStorage},
+		{path: pathVolumes, text: &a.LocalStoragePath, check: checkMountPoint},
+		{path: "spec.addons.loadBalancer", optional: &a.LoadBalancer},
+		{path: pathPool, list: &a.LoadBalancerPool, check: checkPoolEntry, maxItems: 64},
+		{path: "spec.addons.networkPolicy", optional: &a.NetworkPolicy},
+		{path: "spec.addons.metrics", optional: &a.Metrics},
 
 		{path: pathCatalog, text: &u.CatalogURL, check: checkUpdateURL},
 		{path: "spec.updates.channel", text: &u.Channel, check: checkChannel},

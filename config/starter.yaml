@@ -76,6 +76,14 @@ spec:
   #  healthTimeout: 10m
   #  reportURL: https://fleet.example.com/outcomes
   #  catalogLogin: shop:secret
+  # The built-in services, which a new cluster has on. The folder and the pool are examples.
+  #addons:
+  #  localStorage: true
+  #  localStoragePath: /var/volumes
+  #  loadBalancer: true
+  #  loadBalancerPool: [192.0.2.50-192.0.2.59]
+  #  networkPolicy: true
+  #  metrics: true
   # The most of its own grace period that a pod gets at a reboot.
   #shutdownGracePeriodSeconds: 120
   # Let the cluster's admins in with `ctl --node`, and anyone read metrics (examples).

@@ -1,11 +1,9 @@
 package disk
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -19,9 +17,17 @@ import (
 
 const prepareTimeout = 30 * time.Minute
 
+// DataOptions describe the boot that prepares the data partition.
+type DataOptions struct {
+	// Quotas is true if the kernel has them.
+	Quotas bool
+	// MayFallBack is true if another release may have to mount the partition next.
+	MayFallBack bool
+}
+
 // PrepareData makes the data partition ready to mount, and grows it to fill the disk. It formats the partition only
 // if Install or OrderFormat marked it as new. It needs e2fsprogs, and returns the updated layout.
-func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
+func (l Layout) PrepareData(ctx context.Context, options DataOptions) (Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	if l.Data.Device == "" {
@@ -34,11 +40,17 @@ func (l Layout) PrepareData(ctx context.Context) (Layout, error) {
 	if err := l.repairStateFAT(); err != nil { // GRUB passes a note if it can't write.
 		slog.Warn("could not repair the bootstate partition", "cause", err)
 	}
-	if l.dataIsNew() {
-		return l, l.formatData(ctx)
+	quotas := options.Quotas && !options.MayFallBack
+	if l.hasMark(newDataMarkOffset, newDataMark) {
+		return l, l.formatData(ctx, quotas)
 	}
 	if err := checkData(ctx, l.Data.Device); err != nil {
 		return l, err
+	}
+	if quotas {
+		if err := l.addQuotas(ctx); err != nil { // The agent reports that the sizes of volumes are not enforced.
+			slog.Warn("could not add quotas to the data partition", "cause", err)
+		}
 	}
 	if err := growFileSystem(l.Data.Device); err != nil {
 		slog.Warn("could not grow the data file system", "cause", err)
@@ -78,31 +90,20 @@ func (l *Layout) growPartition() error {
 	return nil
 }
 
-// dataIsNew reports whether the data partition is marked for formatting. An unreadable mark counts as absent.
-func (l Layout) dataIsNew() bool {
-	found := make([]byte, len(newDataMark))
-	err := l.view(l.BootState, func(r *io.SectionReader) error {
-		_, err := r.ReadAt(found, newDataMarkOffset)
-		return err
-	})
-	return err == nil && bytes.Equal(found, []byte(newDataMark))
-}
-
 // OrderFormat makes the next PrepareData erase the data partition.
-func (l Layout) OrderFormat() error {
-	mark := make([]byte, blockSize)
-	copy(mark, newDataMark)
-	return l.write(l.BootState, newDataMarkOffset, mark)
-}
+func (l Layout) OrderFormat() error { return l.setMark(newDataMarkOffset, newDataMark) }
 
 // formatData clears the mark after mke2fs has flushed and before anything is
 // stored, so a power cut can only repeat the formatting of an empty partition.
-func (l Layout) formatData(ctx context.Context) error {
-	args := []string{"-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-L", "data", l.Data.Device}
-	if _, err := command.Run(ctx, "mke2fs", args...); err != nil {
+func (l Layout) formatData(ctx context.Context, quotas bool) error {
+	args := []string{"-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-L", "data"}
+	if quotas {
+		args = append(args, withQuotas...)
+	}
+	if _, err := command.Run(ctx, "mke2fs", append(args, l.Data.Device)...); err != nil {
 		return fmt.Errorf("format the data partition %s: %w", l.Data.Device, err)
 	}
-	if err := l.write(l.BootState, newDataMarkOffset, make([]byte, blockSize)); err != nil {
+	if err := errors.Join(l.setMark(quotaMarkOffset, ""), l.setMark(newDataMarkOffset, "")); err != nil {
 		return fmt.Errorf("record that the data partition is formatted: %w", err)
 	}
 	return nil
@@ -117,11 +118,11 @@ func checkData(ctx context.Context, device string) error {
 }
 
 // repair fixes the errors in an ext4 file system that are safe to fix unattended.
-func repair(ctx context.Context, device string) error {
+func repair(ctx context.Context, device string, flags ...string) error {
 	if err := repairSuperblock(device); err != nil {
 		slog.Warn("could not check a file system's superblock", "device", device, "cause", err)
 	}
-	report, err := command.Run(ctx, "e2fsck", "-p", device)
+	report, err := command.Run(ctx, "e2fsck", append(flags, "-p", device)...)
 	if err == nil {
 		return nil
 	}

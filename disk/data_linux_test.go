@@ -21,7 +21,7 @@ func withDataDevice(t *testing.T, l disk.Layout) disk.Layout {
 
 func prepare(t *testing.T, l disk.Layout) disk.Layout {
 	t.Helper()
-	l, err := l.PrepareData(t.Context())
+	l, err := l.PrepareData(t.Context(), disk.DataOptions{})
 	require.NoError(t, err)
 	return l
 }
@@ -46,7 +46,7 @@ func TestDataIsFormattedOnceForEachInstall(t *testing.T) {
 func TestFormatThatDidntFinishIsDoneAgain(t *testing.T) {
 	l := withDataDevice(t, install(t, disk.InstallOptions{}))
 	require.NoError(t, os.Truncate(l.Data.Device, 8192))
-	_, err := l.PrepareData(t.Context())
+	_, err := l.PrepareData(t.Context(), disk.DataOptions{})
 	require.ErrorContains(t, err, "format the data partition")
 
 	require.NoError(t, os.Truncate(l.Data.Device, 16*mib))
@@ -61,7 +61,7 @@ func TestDamagedDataIsRepairedOrLeftButNeverFormatted(t *testing.T) {
 	tool(t, "e2fsck", "-fn", prepare(t, l).Data.Device)
 
 	writeAt(t, l.Data.Device, 0, make([]byte, mib))
-	_, err := l.PrepareData(t.Context())
+	_, err := l.PrepareData(t.Context(), disk.DataOptions{})
 	assert.ErrorContains(t, err, "was not formatted")
 	assert.Equal(t, make([]byte, 4096), readAt(t, l.Data.Device, 0, 4096))
 }
@@ -130,4 +130,41 @@ func TestImageOfARunningMachineIsRefused(t *testing.T) {
 	// This is how QEMU marks an image that it has open.
 	require.NoError(t, unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: 100, Len: 1}))
 	assert.ErrorContains(t, disk.Install(t.Context(), disk.InstallOptions{Disk: l.Path}), "in use")
+}
+
+func TestDataGetsQuotasWhenItIsNewOrWhenAskedAfterACommit(t *testing.T) {
+	boot := func(l disk.Layout, options disk.DataOptions) bool {
+		_, err := l.PrepareData(t.Context(), options)
+		require.NoError(t, err)
+		tool(t, "e2fsck", "-fn", l.Data.Device)
+		return l.HasQuotas()
+	}
+	able := disk.DataOptions{Quotas: true}
+	assert.True(t, boot(withDataDevice(t, install(t, disk.InstallOptions{})), able))
+
+	l := prepare(t, withDataDevice(t, install(t, disk.InstallOptions{})))
+	tool(t, "debugfs", "-w", "-R", "mkdir precious", l.Data.Device)
+	assert.False(t, boot(l, able) || l.NeedsQuotas(), "nobody has asked")
+	require.NoError(t, l.OrderQuotas())
+	assert.True(t, l.NeedsQuotas())
+	assert.False(t, boot(l, disk.DataOptions{Quotas: true, MayFallBack: true}))
+	assert.False(t, boot(l, disk.DataOptions{}))
+
+	// A power cut in tune2fs has left blocks and an inode that nothing refers to.
+	tool(t, "debugfs", "-w", "-R", "setb 4000 3", l.Data.Device)
+	tool(t, "debugfs", "-w", "-R", "seti <40>", l.Data.Device)
+	assert.True(t, boot(l, able))
+	assert.Contains(t, tool(t, "debugfs", "-R", "ls", l.Data.Device), "precious")
+}
+
+func TestQuotasThatCanNotBeAddedAreNotTriedAtEveryBoot(t *testing.T) {
+	l := prepare(t, withDataDevice(t, install(t, disk.InstallOptions{})))
+	tool(t, "mke2fs", "-q", "-F", "-t", "ext4", "-I", "128", l.Data.Device) // Its inodes have no room for a project.
+	require.NoError(t, l.OrderQuotas())
+	_, err := l.PrepareData(t.Context(), disk.DataOptions{Quotas: true})
+	require.NoError(t, err)
+	assert.ErrorIs(t, l.OrderQuotas(), disk.ErrQuotasFailed)
+	assert.False(t, l.NeedsQuotas(), "the way back is open")
+	require.NoError(t, l.CancelQuotas())
+	assert.NoError(t, l.OrderQuotas())
 }

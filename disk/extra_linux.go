@@ -53,7 +53,11 @@ func (e Extra) Prepare(ctx context.Context, own Layout) (device string, err erro
 		return "", err
 	}
 	size := fmt.Sprint((found.size-mib)>>10, "k") // The last MiB holds the mark.
-	if _, err := command.Run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0", device, size); err != nil {
+	args := []string{"-q", "-F", "-t", "ext4", "-m", "0"}
+	if own.HasQuotas() {
+		args = append(args, withQuotas...)
+	}
+	if _, err := command.Run(ctx, "mke2fs", append(args, device, size)...); err != nil {
 		return "", fmt.Errorf("formatting %s: %w", device, err)
 	}
 	return device, setFormattingMark(device, false)

@@ -118,3 +118,17 @@ func (c *lone) sumOverCtl(t *testing.T, file, field string) (sum float64) {
 	require.Equal(t, 3, found)
 	return sum
 }
+
+// sumOverAll is sumOverCtl for every process of the node.
+func (c *lone) sumOverAll(t *testing.T, file, field string) (sum float64) {
+	files, err := filepath.Glob(c.Path("/proc/[0-9]*/" + file))
+	require.NoError(t, err)
+	for _, path := range files {
+		text, _ := os.ReadFile(path) // The process may have ended.
+		if match := regexp.MustCompile(`(?m)^` + field + `:\s+(\d+)`).FindSubmatch(text); match != nil {
+			sum += float64(number(t, string(match[1])))
+		}
+	}
+	require.NotZero(t, sum)
+	return sum
+}

@@ -25,8 +25,13 @@ func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 	t.Parallel()
 	g := upGroup(t, old, sandbox.Size{ControlPlanes: 1, Workers: 1})
 
-	g.network.Case("one object upgrades the control plane, etcd and the worker", func(t *testing.T) {
+	g.network.Case("helm installs a chart with a volume, a load balancer, a policy and an autoscaler", func(t *testing.T) {
 		g.awaitReady(g.nodes...)
+		g.installChart(t)
+		g.checkChart(t)
+	})
+
+	g.network.Case("one object upgrades the control plane, etcd and the worker", func(t *testing.T) {
 		checkCalls, checkWrites := g.keepCalling(t, g.nodes...), keepWriting(t, &g.k, g.client)
 		// A worker may not read a Deployment, so the control plane runs this check for it.
 		g.moreSpec = `, "healthChecks": [{"condition": {"apiVersion": "apps/v1", "kind": "Deployment",
@@ -43,6 +48,14 @@ func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 	g.network.Case("the release's manifests follow, and pods reach each other by name", func(*testing.T) {
 		g.k.awaitOutput("next", "get", "configmap/settings", "-o", "jsonpath={.data.edition}")
 		g.k.awaitPage("next", "pair")
+	})
+
+	g.network.Case("the chart still has its data and its policy, also after a power cut", func(t *testing.T) {
+		g.awaitReceipt()
+		g.hostOfChart(t).PowerCycle()
+		g.awaitReady(g.nodes...)
+		g.awaitReceipt()
+		g.checkChartIsIsolated(t)
 	})
 }
 

@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +19,8 @@ import (
 	"monok8s.io/monok8s/e2e/nstest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/sandbox"
+	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/rootfs/payload"
 )
 
@@ -34,15 +38,43 @@ var conformanceAreas = []struct {
 
 func TestSoakConformance(t *testing.T) {
 	suite := buildSuite(t)
-	release := kubeRelease(t, payload.DefaultMinor, "")
-	release.Board, release.Flags = nstest.Board, suite.imageFlags(t)
-	g := bootGroup(t, release, 1)
+	g := bootGroup(t, suite.release(t), 1)
 	for _, area := range conformanceAreas {
 		t.Run(area.name, func(t *testing.T) {
 			t.Parallel()
 			assert.Len(t, suite.run(t, g, area.start+`.*\[Conformance\]`), area.count)
 		})
 	}
+}
+
+// Kubernetes 1.36 has this many tests of NetworkPolicy. Those with SCTP need SCTP sockets in the host's kernel.
+const policyTests, policyTestsWithSCTP = 50, 3
+
+func TestSoakConformanceOfNetworkPolicy(t *testing.T) {
+	suite := buildSuite(t)
+	g := upGroup(t, suite.release(t), sandbox.Size{ControlPlanes: 1, Workers: 1})
+	all := suite.run(t, g, `\[sig-network\] Netpol `, "-ginkgo.dry-run")
+	require.Len(t, all, policyTests)
+	all = slices.DeleteFunc(all, func(name string) bool { return strings.Contains(name, "[Feature:SCTPConnectivity]") })
+	require.Len(t, all, policyTests-policyTestsWithSCTP)
+	// The tests mostly wait for connections that are dropped, so several run at once.
+	const shards = 5
+	for shard := range shards {
+		var names []string
+		for i := shard; i < len(all); i += shards {
+			names = append(names, regexp.QuoteMeta(all[i]))
+		}
+		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
+			t.Parallel()
+			assert.Len(t, suite.run(t, g, "("+strings.Join(names, "|")+")$"), len(names))
+		})
+	}
+}
+
+func (s suite) release(t *testing.T) qemutest.Release {
+	release := kubeRelease(t, payload.DefaultMinor, "")
+	release.Board, release.Flags = nstest.Board, s.imageFlags(t)
+	return release
 }
 
 // suite is Kubernetes' end-to-end test program, from the module in ./conformance.
@@ -114,12 +146,12 @@ func (s suite) imageFlags(t *testing.T) (flags []string) {
 }
 
 // run runs the tests that match focus, from the cluster's gateway, and returns those that passed.
-func (s suite) run(t *testing.T, g *group, focus string) (passed []string) {
+func (s suite) run(t *testing.T, g *group, focus string, flags ...string) (passed []string) {
 	report := filepath.Join(t.TempDir(), "report.json")
 	words := slices.Concat(g.network.Enter(), s.words, []string{
 		"-kubeconfig", g.kubeconfig, "-kubectl-path", kubectlPath(t), "-provider=skeleton",
 		"-ginkgo.focus", focus, "-ginkgo.no-color", "-ginkgo.timeout=40m", "-ginkgo.json-report", report,
-	})
+	}, flags)
 	out, err := command.Command{Name: words[0], Args: words[1:], Env: []string{"HOME=" + t.TempDir()}}.Run(t.Context())
 	assert.NoError(t, err, "%s", out)
 	text, err := os.ReadFile(report)

@@ -158,6 +158,10 @@ func (n *emulatedNode) checkFirstBoot() {
 
 	n.Case("the release's own workload runs, with no kubectl apply", func(*testing.T) {
 		n.awaitConfigMaps("retired=first settings=first")
+		n.Eventually(func() error { // It starts meanwhile.
+			_, err := k.try(hoarder, "apply", "-f", "-")
+			return err
+		})
 		k.awaitOutput("first", "exec", "deploy/web", "--", "/site", "get", "http://127.0.0.1:8080/edition")
 	})
 
@@ -166,7 +170,68 @@ func (n *emulatedNode) checkFirstBoot() {
 		k.awaitOutput("", "exec", "deploy/web", "--", "/site", "write", "/www/page", savedPage)
 		n.awaitPage("/page", savedPage)
 	})
+
+	n.Case("a pod that writes past its claim gets an error, and the node stays well", func(t *testing.T) {
+		k.awaitOutput("", "exec", "hoarder", "--", "/site", "fill", "/data/fits", "4")
+		_, err := k.try("", "exec", "hoarder", "--", "/site", "fill", "/data/more", "8")
+		assert.ErrorContains(t, err, "disk quota exceeded")
+		k.run(t, "", "patch", "pvc/hoard", "--patch", `{"spec": {"resources": {"requests": {"storage": "16Mi"}}}}`)
+		k.awaitOutput("", "exec", "hoarder", "--", "/site", "fill", "/data/more", "8")
+		assert.Empty(t, n.Status().Faults)
+	})
+
+	n.Case("the kernel enforces the pod's policy", func(t *testing.T) {
+		web := k.get(t, "service/web", ".spec.clusterIP") + ":80"
+		k.awaitOutput("", "exec", "deploy/client", "--", "/site", "reach", web)
+		_, err := k.try("", "exec", "hoarder", "--", "/site", "reach", web)
+		assert.ErrorContains(t, err, "i/o timeout")
+	})
+
+	n.Case("kubectl top and an autoscaler get real figures", func(t *testing.T) {
+		var out string
+		n.Eventually(func() (err error) {
+			out, err = k.try("", "top", "pods", "--namespace=kube-system", "--selector=component=kube-apiserver", "--no-headers")
+			return err
+		})
+		assert.Regexp(t, `^kube-apiserver-edge-1 +[1-9]\d*m +[1-9]\d\dMi$`, out)
+		nodes := k.run(t, "", "top", "nodes", "--no-headers")
+		assert.Regexp(t, `^edge-1 +[1-9]\d*m +\d+% +[1-9]\d{2,3}Mi +\d+%$`, nodes)
+		t.Logf("%s\n%s", out, nodes)
+		k.awaitOutput("True", "get", "hpa/client", "-o", `jsonpath={.status.conditions[?(@.type=="ScalingActive")].status}`)
+		k.run(t, "", "delete", "pod/hoarder", "hpa/client", "--wait=false")
+	})
 }
+
+// hoarder is a pod with a small claim, which its policy isolates. The autoscaler is for the site's client.
+const hoarder = `apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: client}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: client}
+  maxReplicas: 2
+  metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Gi}}}]
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: hoard}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 8Mi}}}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: hoarder}
+spec: {podSelector: {matchLabels: {app: hoarder}}, policyTypes: [Egress]}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: hoarder, labels: {app: hoarder}}
+spec:
+  containers:
+    - name: hoarder
+      image: registry.example.test/shop/site:1
+      args: [wait]
+      volumeMounts: [{name: data, mountPath: /data}]
+  volumes: [{name: data, persistentVolumeClaim: {claimName: hoard}}]
+`
 
 // checkUpgraded checks that the node has rebooted into the second release, with the same cluster and data.
 func (n *emulatedNode) checkUpgraded(t *testing.T) {

@@ -64,6 +64,10 @@ func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {
 		g.awaitReady(g.nodes...)
 		clusterID = g.k.clusterID(t)
 		g.k.run(t, "", "create", "secret", "generic", "users-own", "--from-literal", "word=orders")
+		// The last release accepts these, and does nothing about them.
+		g.k.run(t, `{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "deny-all"},
+			"spec": {"podSelector": {}}}`, "apply", "-f", "-")
+		g.k.run(t, "", "create", "service", "loadbalancer", "pending", "--tcp", "80")
 		checkServes(t, "first")
 		last.on(t, g, controlPlane, "etcd", "snapshot", backup)
 		g.k.run(t, "", "create", "configmap", "after-the-backup")
@@ -86,6 +90,15 @@ func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {
 			awaitCommitted(node, next.Version, "B")
 		}
 		checkServes(t, "next")
+	})
+
+	g.network.Case("the built-in services stay off, and the doctor says what each would change", func(t *testing.T) {
+		assert.Equal(t, "{}", g.k.get(t, "service/pending", ".status.loadBalancer"))
+		assert.Empty(t, g.k.run(t, "", "get", "storageclass/local", "apiservice/v1beta1.metrics.k8s.io", "--ignore-not-found"))
+		doctor := g.must(t, controlPlane, "doctor", "-o", "json")
+		for _, words := range []string{"default StorageClass local", "default/pending", "default/deny-all", "kubectl top"} {
+			assert.Regexp(t, "is off; on, [^\n]*"+words, doctor)
+		}
 	})
 
 	g.network.Case("ctl rollback returns each node to the last release", func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
@@ -34,18 +35,22 @@ func mountData(s *screen, record *boot.Record) error {
 	ctx, cancel := context.WithTimeout(context.Background(), prepareTime)
 	defer cancel()
 	slow := time.AfterFunc(5*time.Second, func() { s.say("monok8s: checking the data partition") })
-	layout, err := record.Disk.PrepareData(ctx)
+	mayFallBack := upgrade.Updater{Boot: *record}.MayFallBack()
+	layout, err := record.Disk.PrepareData(ctx, disk.DataOptions{Quotas: record.Manifest.Quotas, MayFallBack: mayFallBack})
 	slow.Stop()
 	if err == nil {
 		record.Disk = layout
 		// remount-ro stops writes to a damaged file system before the damage spreads. resuid names a user that no pod
 		// can run as, so ext4's reserved blocks are only for the host's programs, and not for root in a container.
+		options := "errors=remount-ro,resuid=4294967294"
+		if layout.HasQuotas() {
+			options += ",prjquota"
+		}
 		err = mountPersistent(mount{
-			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME,
-			options: "errors=remount-ro,resuid=4294967294",
+			source: layout.Data.Device, target: paths.DataMount, kind: "ext4", flags: unix.MS_NOATIME, options: options,
 		})
 	}
-	if err != nil && (upgrade.Updater{Boot: *record}).MayFallBack() {
+	if err != nil && mayFallBack {
 		return fmt.Errorf("%w: %w", errNoData, err)
 	}
 	if err != nil {

@@ -104,7 +104,9 @@ func TestJournalOfFormat1Opens(t *testing.T) {
 	require.NoError(t, durable.WriteFile(c.Root.Path("/var/lib/monok8s/journal/kubeadm"), golden, 0o600))
 	identity, err := c.journal().Identity()
 	require.NoError(t, err)
-	assert.EqualExportedValues(t, state.IdentityOf(c.Spec), identity)
+	want := state.IdentityOf(c.Spec)
+	want.WithAddons = false
+	assert.EqualExportedValues(t, want, identity)
 	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	assert.Empty(t, phasesRun(t, c))
 }

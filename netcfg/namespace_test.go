@@ -4,13 +4,8 @@ package netcfg
 
 import (
 	"context"
-	"flag"
 	"net/netip"
-	"os"
-	"os/exec"
 	"runtime"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -19,66 +14,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/testkit/isolate"
 )
 
-const (
-	parentVariable = "NETCFG_TEST_PARENT"
-	waitLimit      = 90 * time.Second
-)
+const waitLimit = 90 * time.Second
 
 var (
-	addr   = netip.MustParseAddr
-	prefix = netip.MustParsePrefix
+	addr     = netip.MustParseAddr
+	isolated = isolate.Test
+	prefix   = netip.MustParsePrefix
 )
-
-// isolated runs the calling test again, in a process with a user, network,
-// mount and hostname namespace of its own. It is true only in that process.
-func isolated(t *testing.T) bool {
-	t.Helper()
-	parent := os.Getenv(parentVariable)
-	if parent == "" {
-		t.Parallel()
-		rerun(t)
-		return false
-	}
-	require.Len(t, strings.Fields(parent), len(namespaces(t)), "%s is not for people to set", parentVariable)
-	for _, name := range namespaces(t) {
-		require.NotContains(t, parent, name, "a namespace is shared with the host")
-	}
-	require.NoError(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
-	for _, dir := range []string{"/run", "/sys/class/net"} {
-		require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
-	}
-	return true
-}
-
-func namespaces(t *testing.T) (names []string) {
-	for _, kind := range []string{"user", "net", "mnt", "uts"} {
-		names = append(names, must(os.Readlink("/proc/thread-self/ns/"+kind))(t))
-	}
-	return names
-}
-
-func rerun(t *testing.T) {
-	t.Helper()
-	args := []string{"-test.run=^" + t.Name() + "$", "-test.v", "-test.timeout=" + (2 * waitLimit).String()}
-	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
-		args = append(args, "-test.gocoverdir="+dir)
-	}
-	cmd := exec.Command("/proc/self/exe", args...)
-	cmd.Env = append(os.Environ(),
-		parentVariable+"="+strings.Join(namespaces(t), " "),
-		"PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWUTS,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		Pdeathsig:   unix.SIGKILL,
-	}
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "in a user namespace, which this machine must allow:\n%s", out)
-	require.Contains(t, string(out), "--- PASS: "+t.Name())
-}
 
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {

@@ -20,8 +20,10 @@ import (
 // PodNetworkFile is the CNI configuration of the built-in network.
 const PodNetworkFile = paths.CNIConfig + "/" + conflistFile
 
+// PodBridge is the link to which this node's pods are attached.
+const PodBridge = "cni0"
+
 const (
-	podBridge      = "cni0"
 	podNetworkName = "monok8s"
 	conflistFile   = "10-monok8s.conflist"
 	ipamDir        = paths.Run + "/ipam"
@@ -37,6 +39,8 @@ type PodNetwork struct {
 	ClusterSubnet6, NodeSubnet6 netip.Prefix
 	ConfigDir                   string // where the runtime looks for CNI configuration
 	MTU                         int    // 0: the kernel's default
+	// LastPlugin, if set, is one more CNI plugin, which runs once a pod has its addresses.
+	LastPlugin string
 }
 
 // Up sets the firewall rules, and then writes the CNI configuration, which tells the runtime that pods may start. It
@@ -135,11 +139,15 @@ func (p PodNetwork) conflist() cniList {
 	if p.ClusterSubnet6.IsValid() {
 		ranges = append(ranges, []cniRange{{Subnet: p.NodeSubnet6}})
 	}
-	return cniList{CNIVersion: "1.0.0", Name: podNetworkName, Plugins: []cniPlugin{
+	list := cniList{CNIVersion: "1.0.0", Name: podNetworkName, Plugins: []cniPlugin{
 		{
-			Type: "bridge", Bridge: podBridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: p.MTU,
+			Type: "bridge", Bridge: PodBridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: p.MTU,
 			IPAM: cniIPAM{Type: "host-local", Ranges: ranges, DataDir: ipamDir},
 		},
 		{Type: "portmap", Capabilities: cniCapabilities{PortMappings: true}},
 	}}
+	if p.LastPlugin != "" {
+		list.Plugins = append(list.Plugins, cniPlugin{Type: p.LastPlugin})
+	}
+	return list
 }

@@ -58,28 +58,6 @@ func (s State) routes(subnet netip.Prefix) bool {
 	})
 }
 
-// PodRoute leads to the pods of another node.
-type PodRoute struct {
-	Subnet netip.Prefix
-	Node   netip.Addr
-}
-
-// RoutePods replaces the routes to other nodes' pods. Each node must be in the management link's subnet.
-func RoutePods(routes []PodRoute, s State) error {
-	l, err := netlink.LinkByName(s.Iface)
-	if err == nil {
-		var want []netlink.Route
-		for _, r := range routes {
-			want = append(want, netlink.Route{LinkIndex: l.Attrs().Index, Dst: ipNetOf(r.Subnet), Gw: r.Node.AsSlice()})
-		}
-		err = setRoutes(podMetric, want)
-	}
-	if err != nil {
-		return fmt.Errorf("routing to other nodes' pods through %s: %w", s.Iface, err)
-	}
-	return nil
-}
-
 func routeDefault(l link, s State) error {
 	var defaults []netlink.Route
 	if s.Gateway.IsValid() {

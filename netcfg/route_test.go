@@ -70,9 +70,8 @@ func TestRoutesToOtherNodesPodsFollowTheNodes(t *testing.T) {
 	n := newNode(t)
 	n.port(0)
 	state := n.up(Settings{Address: static.Address})
-	first, second := PodRoute{prefix("10.244.1.0/24"), addr("192.0.2.11")}, PodRoute{
-		prefix("10.244.2.0/24"), addr("192.0.2.12"),
-	}
+	first := PodSubnet{Subnet: prefix("10.244.1.0/24"), Node: addr("192.0.2.11")}
+	second := PodSubnet{Subnet: prefix("10.244.2.0/24"), Node: addr("192.0.2.12")}
 	via := func(pod string) string {
 		routes, err := netlink.RouteGet(net.ParseIP(pod))
 		if err != nil {
@@ -81,11 +80,11 @@ func TestRoutesToOtherNodesPodsFollowTheNodes(t *testing.T) {
 		return routes[0].Gw.String()
 	}
 	require.NoError(t, RouteServices(state, services))
-	require.NoError(t, RoutePods([]PodRoute{first, second}, state))
+	require.NoError(t, RoutePods(t.Context(), PodRoutes{Others: []PodSubnet{first, second}}, state))
 	assert.Equal(t, "192.0.2.11 192.0.2.12", via("10.244.1.5")+" "+via("10.244.2.5"))
 
 	second.Node = addr("192.0.2.13")
-	require.NoError(t, RoutePods([]PodRoute{second}, state))
+	require.NoError(t, RoutePods(t.Context(), PodRoutes{Others: []PodSubnet{second}}, state))
 	assert.Equal(t, " 192.0.2.13", via("10.244.1.5")+" "+via("10.244.2.5"))
 	assert.Len(t, n.routes(), 2)
 }

@@ -4,8 +4,12 @@ package node
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"monok8s.io/monok8s/addons"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/node/adopt"
 	"monok8s.io/monok8s/node/containers"
@@ -80,6 +84,13 @@ type agent struct {
 	upgrades     trial.Upgrades
 	assistant    trial.Assistant
 
+	agreement    addons.Agreement
+	addonObjects addons.Objects
+	policy       addons.NetworkPolicy
+	volumes      addons.LocalStorage
+	balancer     addons.LoadBalancer
+	metrics      addons.Metrics
+
 	recovery recovery.Recovery
 	adoption adopt.Adoption
 	sticks   stick.Sticks
@@ -90,6 +101,7 @@ func newAgent(h *host.Host, sys system, options Options) *agent {
 	a.wireMachine(options)
 	a.wireContainers()
 	a.wireControlPlane()
+	a.wireAddons()
 	a.wireUpgrades()
 	a.wireRecovery()
 	a.wireAdoptionAndSticks()
@@ -115,6 +127,7 @@ func (a *agent) wireMachine(options Options) {
 	a.links = network.Links{
 		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management,
 		Resized: func() { a.steps.Rerun(stepPods) }, AlsoAllow: a.adoption.FirewallRules,
+		RerunFirewall: func() { a.steps.Rerun(stepFirewall) },
 	}
 	a.path = network.Path{Host: h, Kernel: sys.network, Management: &a.management}
 	a.kernel = machine.Kernel{Host: h, Linux: sys.machine, Network: &a.management}
@@ -146,9 +159,12 @@ func (a *agent) wireContainers() {
 		MendNetwork: func() { a.steps.Rerun(stepPods) },
 	}
 	a.api = kubeapi.Connection{Host: h, Cluster: a.cluster}
-	a.nodes = kubeapi.Nodes{Host: h, API: &a.api, Pods: &a.pods}
+	a.nodes = kubeapi.Nodes{Host: h, API: &a.api, Reach: func(ctx context.Context, nodes []*corev1.Node) error {
+		return errors.Join(a.links.AdmitFarNodes(nodes), a.pods.Route(ctx, nodes))
+	}}
 	a.pods = network.Pods{
 		Host: h, Kernel: sys.network, Cluster: &a.identity, Management: &a.management, OwnNode: a.api.OwnNode,
+		LastPlugin: a.policy.Plugin,
 	}
 	a.resolver = network.Resolver{
 		Host: h, Management: &a.management,
@@ -195,6 +211,21 @@ func (a *agent) wireControlPlane() {
 		Manifests: a.manifests.Status,
 	}
 	a.manifests = publish.Manifests{Host: h, API: &a.api, Nodes: &a.nodes}
+}
+
+func (a *agent) wireAddons() {
+	h, kernel, serve := a.host, a.system.addons, a.endpoints.Server.ServeTLS
+	a.agreement = addons.Agreement{
+		Host: h, Cluster: a.cluster, API: &a.api,
+		Changed: func() { a.steps.Rerun(stepAddonObjects, stepPolicy, stepPods, stepVolumes, stepBalancer, stepMetrics) },
+	}
+	a.addonObjects = addons.Objects{Host: h, Agreement: &a.agreement}
+	a.policy = addons.NetworkPolicy{Host: h, Agreement: &a.agreement, Kernel: kernel, Serve: serve}
+	a.volumes = addons.LocalStorage{Host: h, Agreement: &a.agreement, Nodes: &a.nodes, Kernel: kernel}
+	a.balancer = addons.LoadBalancer{
+		Host: h, Agreement: &a.agreement, Nodes: &a.nodes, Kernel: kernel, Link: a.management.State, OpenFirewall: a.links.Open,
+	}
+	a.metrics = addons.Metrics{Host: h, Agreement: &a.agreement, Nodes: &a.nodes, Serve: serve}
 }
 
 func (a *agent) wireUpgrades() {

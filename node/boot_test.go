@@ -31,7 +31,8 @@ var controlPlaneSteps = strings.Fields(`
 	PrepareShutdown StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles
 	WatchCertificates RemoveFuturePods
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
-	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ConfigurePodNetwork WatchNodes WatchEtcd
+	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ReadAddonSettings KeepAddonObjects EnforceNetworkPolicy
+	ConfigurePodNetwork WatchNodes ServeVolumes ServeLoadBalancers ServeResourceMetrics WatchEtcd
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade
 	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups`)
 

@@ -80,7 +80,7 @@ func TestAWorkerWaitsForItsClusterAndJoinsIt(t *testing.T) {
 		assert.NotContains(t, worker.stepNames(), "StartBackups")
 		assert.False(t, kube.IsControlPlane(worker.node()))
 		time.Sleep(5 * time.Second)
-		assert.Contains(t, first.Take("route pods"), "route pods [{10.244.1.0/24 192.0.2.12}]")
+		assert.Contains(t, first.Take("route pods"), "route pods [{10.244.1.0/24 192.0.2.12 192.0.2.12}]")
 		_, err := worker.Local().Kubeconfig()
 		assert.ErrorContains(t, err, "this node is a worker")
 

@@ -146,7 +146,7 @@ func (b *box) system() system {
 		network: b.Network, machine: b.Kernel, supervisor: b.Supervisor, activity: b.Supervisor.Activity,
 		engine: b.Runtime, connectRuntime: b.Runtime.Connect, kubeadmLog: io.Discard,
 		flushDisks: func() {}, slotDamaged: b.damaged.Load, mountInactive: b.mountInactive,
-		listen: b.Network.Listen, dial: b.Dial, announce: b.Network.Announce, usb: b.USB,
+		listen: b.Network.Listen, dial: b.Dial, announce: b.Network.Announce, usb: b.USB, addons: b.Addons,
 		serveStatus: func(ctx context.Context, report func() status.Report) error {
 			b.report.Store(&report)
 			<-ctx.Done()

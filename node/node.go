@@ -88,6 +88,9 @@ func (a *agent) stop() {
 		a.host.Say("The time could not be saved: %s", err)
 	}
 	if a.runtime.Client() != nil && a.host.Exists(paths.ShuttingDown) {
+		if err := a.addonObjects.PrepareShutdown(); err != nil {
+			a.host.Say("The metrics API could not be withdrawn: %s", err)
+		}
 		a.host.Say("Stopping pods")
 		a.kubelet.Stop()
 		if err := a.shutdown.StopPods(); err != nil {

@@ -20,6 +20,12 @@ const (
 	stepIdentity = "ValidateNodeIPAndAPIServerReachability"
 	stepStorage  = "MountStorage"
 	stepPods     = "ConfigurePodNetwork"
+
+	stepAddonObjects = "KeepAddonObjects"
+	stepPolicy       = "EnforceNetworkPolicy"
+	stepVolumes      = "ServeVolumes"
+	stepBalancer     = "ServeLoadBalancers"
+	stepMetrics      = "ServeResourceMetrics"
 )
 
 type step = steps.Step
@@ -119,9 +125,16 @@ func (a *agent) plan() []*step {
 		a.untilFormed = blocking(plan)
 		add(step{Name: "KeepRegistered", Run: a.registration.Keep, After: all(formed)})
 		crds := add(step{Name: "ApplyCRDs", Run: a.crds.Apply, After: all(formed), Skip: isWorker})
-		pods := add(step{Name: stepPods, Run: a.pods.Configure, After: all(formed), Grace: 2 * time.Minute,
+		agreed := add(step{Name: "ReadAddonSettings", Run: a.agreement.Start, After: all(formed), Grace: time.Minute,
+			RerunOn: on(field.LocalStorage, field.LoadBalancer, field.LoadBalancerPool, field.NetworkPolicy, field.Metrics)})
+		add(step{Name: stepAddonObjects, Run: a.addonObjects.Keep, After: all(agreed), Skip: isWorker})
+		policy := add(step{Name: stepPolicy, Run: a.policy.Start, After: all(agreed)})
+		pods := add(step{Name: stepPods, Run: a.pods.Configure, After: all(policy), Grace: 2 * time.Minute,
 			RerunOn: on(field.ManagementMTU)})
 		nodes = add(step{Name: "WatchNodes", Run: a.nodes.Watch, After: all(crds)})
+		add(step{Name: stepVolumes, Run: a.volumes.Start, After: all(agreed, nodes), RerunOn: on(field.LocalStoragePath)})
+		add(step{Name: stepBalancer, Run: a.balancer.Start, After: all(agreed, nodes)})
+		add(step{Name: stepMetrics, Run: a.metrics.Start, After: all(agreed, nodes), Skip: isWorker})
 		members := add(step{Name: "WatchEtcd", Run: a.etcd.Watch, After: all(formed), Skip: isWorker})
 		published := add(step{Name: "ApplyLocalNodeMetadata", Run: a.publisher.Start, After: all(crds, members),
 			Grace: time.Minute})

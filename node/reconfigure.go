@@ -19,6 +19,7 @@ var needNoStep = []field.Path{
 var onlyForKubernetes = []field.Path{
 	field.RuntimePatch, field.RegistryMirrors, field.RegistryAuth, field.KubeletPatch, field.TrustedReleaseKeys,
 	field.EnableControlAgent, field.ShutdownGracePeriod,
+	field.LocalStorage, field.LocalStoragePath, field.LoadBalancer, field.LoadBalancerPool, field.NetworkPolicy, field.Metrics,
 }
 
 // needsRestart reports whether a field's change takes a new agent. That holds for every field that is named nowhere.

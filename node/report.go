@@ -47,6 +47,9 @@ func (a *agent) report() status.Report {
 	if h.Release.Kubernetes != nil {
 		r.Kubernetes = h.Release.Kubernetes.Version.String()
 	}
+	if a.agreement.IsKnown() {
+		r.Addons = []status.Addon{a.volumes.Status(), a.balancer.Status(), a.policy.Status(), a.metrics.Status()}
+	}
 	_, r.TryLeft = h.ConfigStore().Tried(h.Uptime())
 	if attempt, err := updater.Attempt(); err == nil { // The error is among the problems.
 		r.Upgrade, r.UpgradePhase = attempt.String(), string(attempt.Phase)

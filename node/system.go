@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"monok8s.io/monok8s/addons"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/adoption/discovery"
 	"monok8s.io/monok8s/internal/paths"
@@ -44,6 +45,7 @@ type system struct {
 		Restart(name string)
 		StopAll()
 	}
+	addons         addons.Kernel
 	activity       func(pid int) supervise.Activity
 	engine         containers.Engine
 	connectRuntime func(endpoint, node string) (containers.Client, error)
@@ -73,6 +75,7 @@ func linuxSystem(info host.Info) (system, error) {
 		network: network.Linux{}, machine: machine.Linux{}, supervisor: supervisor, activity: supervise.ActivityOf,
 		engine: info.Runtime, connectRuntime: containers.Connect, kubeadmLog: kubeadmLog, usb: stick.Linux{Root: "/"},
 
+		addons:        addons.Linux{},
 		flushDisks:    syscall.Sync,
 		slotDamaged:   func() bool { return disk.Damaged(info.Boot.Slot) },
 		mountInactive: func() (controlplane.Slot, error) { return info.Boot.Disk.MountSlot(info.Boot.Slot.Other()) },

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"monok8s.io/monok8s/bootenv"
@@ -105,7 +106,7 @@ func Build(ctx context.Context, o Options) (Result, error) {
 		Version: b.Version, Board: b.board.Name, Arch: b.board.Arch,
 		Formats: manifest.Formats{
 			Release: image.Format, Disk: disk.Format, BootState: bootenv.FormatOf(b.board), Journal: journal.Format,
-			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster,
+			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster, Addons: formats.Addons,
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {
@@ -127,7 +128,7 @@ func Build(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	slot := pruned.Files
-	m.Base = pruned.Name
+	m.Base, m.Quotas = pruned.Name, slices.Contains(pruned.Options, quotaOption)
 	if err := b.addSystem(ctx, pruned, m); err != nil {
 		return Result{}, err
 	}

@@ -10,6 +10,8 @@ func optional(option, module, purpose string) base.Feature {
 	return base.Feature{Option: option, Module: module, Purpose: purpose, Optional: true}
 }
 
+const quotaOption = "QFMT_V2"
+
 // nodeFeatures are the kernel options that every release uses.
 var nodeFeatures = []base.Feature{
 	required("BLK_DEV_INITRD", "", "the initramfs"),
@@ -28,6 +30,7 @@ var nodeFeatures = []base.Feature{
 	required("EXT4_FS", "ext4", "the slots and the data partition"),
 	required("OVERLAY_FS", "overlay", "/etc and containers"),
 	optional("DM_VERITY", "dm-verity", "checking each read of the slot; without it the slot is checked only at boot"),
+	optional(quotaOption, "quota_v2", "enforcing the sizes of volumes"),
 	optional("WATCHDOG", "", "restarting a node that hangs"),
 
 	required("UNIX", "unix", "the node's sockets"),
@@ -86,13 +89,15 @@ var clusterFeatures = []base.Feature{
 	required("NETFILTER_XT_MATCH_CONNTRACK", "xt_conntrack", "kube-proxy's rules and the firewall"),
 	required("NETFILTER_XT_MATCH_STATISTIC", "xt_statistic", "Services with several endpoints"),
 	required("IP_NF_TARGET_REJECT", "ipt_REJECT", "Services with no endpoints"),
+	optional("NF_TABLES_INET", "", "NetworkPolicy, a pool of load balancer addresses, and nodes in other subnets"),
+	optional("NFT_CT", "nft_ct", "NetworkPolicy, and a pod's hostPort under CRI-O"),
+	optional("VXLAN", "vxlan", "nodes in other subnets"),
 	optional("NETFILTER_XT_MATCH_RECENT", "xt_recent", "Services with session affinity"),
 	optional("NETFILTER_XT_MATCH_MULTIPORT", "xt_multiport", "a pod's hostPort"),
 }
 
 // crioFeatures are the further options that CRI-O uses. It sets up a hostPort itself, with nftables.
 var crioFeatures = []base.Feature{
-	optional("NFT_CT", "nft_ct", "a pod's hostPort under CRI-O"),
 	optional("NFT_FIB_IPV4", "nft_fib_ipv4", "a pod's hostPort under CRI-O"),
 	optional("NFT_MASQ", "nft_masq", "a pod's hostPort under CRI-O"),
 	optional("NFT_FIB_IPV6", "nft_fib_ipv6", "a pod's hostPort under CRI-O, with IPv6"),

@@ -35,7 +35,7 @@ var (
 var (
 	// slotModules are loaded by the initramfs, because they are needed before modprobe is available, or because
 	// nothing would load them. Without sha2-ce or sha256-ssse3, dm-verity silently uses a far slower hash.
-	slotModules = []string{"ext4", "overlay", "sha2-ce", "sha256-ssse3", "dm-verity", "unix", "ipv6"}
+	slotModules = []string{"ext4", "overlay", "sha2-ce", "sha256-ssse3", "dm-verity", "quota_v2", "unix", "ipv6"}
 
 	nodeModulesUnder = strings.Fields(`
 		arch/ crypto/ net/8021q/ net/bridge/ net/ipv4/netfilter/ net/ipv6/netfilter/ net/netfilter/

@@ -20,6 +20,10 @@ const (
 	AreaEtcd         Area = "etcd"
 	AreaAPI          Area = "api"
 	AreaPods         Area = "pods"
+	AreaStorage      Area = "storage"
+	AreaBalancer     Area = "balancer"
+	AreaPolicy       Area = "policy"
+	AreaMetrics      Area = "metrics"
 	AreaCluster      Area = "cluster"
 	AreaUpgrade      Area = "upgrade"
 )
@@ -27,7 +31,7 @@ const (
 // Areas lists them all.
 var Areas = []Area{
 	AreaDisk, AreaMemory, AreaLink, AreaAddress, AreaGateway, AreaServices, AreaCertificates, AreaEtcd, AreaAPI, AreaPods,
-	AreaCluster, AreaUpgrade,
+	AreaStorage, AreaBalancer, AreaPolicy, AreaMetrics, AreaCluster, AreaUpgrade,
 }
 
 // Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the

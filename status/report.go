@@ -4,6 +4,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"monok8s.io/monok8s/supervise"
@@ -62,6 +63,24 @@ type Etcd struct {
 	Quota int64 `json:"quotaBytes"`
 }
 
+// Addon is one of the built-in cluster services.
+type Addon struct {
+	// Name is that of its field in spec.addons.
+	Name string `json:"name"`
+	Area Area   `json:"area"`
+	On   bool   `json:"on"`
+	Note string `json:"note,omitempty"`
+}
+
+// State returns "on" or "off", with the note.
+func (a Addon) State() string {
+	state := "off"
+	if a.On {
+		state = "on"
+	}
+	return strings.TrimSuffix(state+"; "+a.Note, "; ")
+}
+
 // The values of a Report's Watchdog that mean that a hung kernel is not reset.
 const (
 	NoWatchdog       = "none"
@@ -86,6 +105,8 @@ type Report struct {
 	Steps    []Step            `json:"steps,omitempty"`
 	Services []supervise.State `json:"services,omitempty"`
 	Etcd     *Etcd             `json:"etcd,omitempty"`
+	// Addons is empty until the node has read its cluster's settings.
+	Addons []Addon `json:"addons,omitempty"`
 	// Watchdog says whether a watchdog is active in this boot, and whether it reset the last one.
 	Watchdog string `json:"watchdog,omitempty"`
 	// Upgrade is one line on the upgrade under way, or on how the last one ended.

@@ -74,6 +74,7 @@ func (r Report) summary() (rows [][]string) {
 	add("Gateway", r.Network.Gateway)
 	add("DNS", strings.Join(r.Network.Nameservers, ", "))
 	add("NTP", strings.Join(r.Network.TimeServers, ", "))
+	add("Add-ons", r.addonList())
 	add("Upgrade", r.Upgrade)
 	add("USB stick", r.Stick)
 	add("Config", r.configTrial())
@@ -82,6 +83,19 @@ func (r Report) summary() (rows [][]string) {
 		add("Run", r.Adoption.Command())
 	}
 	return rows
+}
+
+func (r Report) addonList() string {
+	var on []string
+	for _, addon := range r.Addons {
+		if addon.On {
+			on = append(on, strings.TrimSuffix(addon.Name+" ("+addon.Note+")", " ()"))
+		}
+	}
+	if r.Addons != nil && on == nil {
+		return "all off"
+	}
+	return strings.Join(on, ", ")
 }
 
 func (r Report) stepRows() [][]string {

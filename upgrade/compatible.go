@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/boot"
 	"monok8s.io/monok8s/internal/formats"
@@ -59,6 +60,15 @@ func checkClusterFormat(next manifest.Manifest, cluster ClusterState) error {
 	if next.Formats.Cluster < formats.Cluster && cluster.HasOthers {
 		return incompatible("its ctl knows only clusters of one, and this node is one of several; " +
 			"build it from a later checkout")
+	}
+	return nil
+}
+
+// checkQuotas refuses a release that could not mount the data partition.
+func checkQuotas(next manifest.Manifest, layout disk.Layout) error {
+	if !next.Quotas && layout.NeedsQuotas() {
+		return incompatible("its kernel has no quotas, which this node's data partition has for the sizes of volumes; " +
+			"build it from a later checkout, with CONFIG_QFMT_V2")
 	}
 	return nil
 }

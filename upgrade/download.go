@@ -95,7 +95,8 @@ func (d *download) accept(next manifest.Manifest) error {
 		return retry.Permanent(err)
 	}
 	cluster, free := d.updater.ReadCluster(), durable.Room(filepath.Join(d.updater.Root, paths.State))
-	return retry.Permanent(cmp.Or(checkClusterFormat(next, cluster), checkFreeSpace(next, cluster, free)))
+	return retry.Permanent(cmp.Or(
+		checkQuotas(next, d.updater.Boot.Disk), checkClusterFormat(next, cluster), checkFreeSpace(next, cluster, free)))
 }
 
 // reusable returns the complete releases in the slots. A partly written release is found by its checkpoint instead.

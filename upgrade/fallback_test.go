@@ -149,6 +149,19 @@ func TestRollbackLeadsOnlyToAReleaseThatRanWell(t *testing.T) {
 	require.ErrorContains(t, Rescuer{m.Boot}.Rescue(bootenv.A), "no release to go back to")
 }
 
+func TestQuotasCloseTheWayBackOpenly(t *testing.T) {
+	m := upgradetest.Install(t, "v1.36.3")
+	m.UpgradeTo("v1.36.3-r1")
+	require.NoError(t, m.Boot.Disk.OrderQuotas())
+	const reason = "its kernel has no quotas"
+	assert.ErrorContains(t, m.StagePrevious(t.Context(), Order{Key: "back"}), "can't go back to v1.36.3: "+reason)
+	assert.False(t, Rescuer{m.Boot}.WorthRescuing())
+	next := upgradetest.Manifest("v1.36.3-r2")
+	assert.ErrorContains(t, m.Stage(t.Context(), upgradetest.OrderFor(t, next), nil), reason)
+	next.Quotas = true
+	assert.NoError(t, m.Stage(t.Context(), upgradetest.OrderFor(t, next), nil))
+}
+
 func TestDamagedSlotGivesWayToThePreviousForGood(t *testing.T) {
 	m := upgradetest.Install(t, "v1.36.3")
 	m.UpgradeTo("v1.36.3-r1")

@@ -35,6 +35,9 @@ func (r Rescuer) previous(state bootenv.State) (manifest.Manifest, error) {
 		return m, fmt.Errorf("there is no release to go back to: %s in slot %s is not known to have worked on this node",
 			m.Version, slot)
 	}
+	if err := checkQuotas(m, r.Boot.Disk); err != nil {
+		return m, fmt.Errorf("can't go back to %s: %w", m.Version, err)
+	}
 	return m, nil
 }
 

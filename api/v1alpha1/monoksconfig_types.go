@@ -211,6 +211,10 @@ type MonoKSConfigSpec struct {
 	// +optional
 	Updates UpdatesSpec `json:"updates,omitempty,omitzero"`
 
+	// Addons are the cluster's built-in services.
+	// +optional
+	Addons AddonsSpec `json:"addons,omitempty,omitzero"`
+
 	// ExtraCAs are trusted for downloads and image pulls, beside the public ones. Each
 	// is PEM, or that in base64.
 	// +optional

@@ -39,8 +39,8 @@ func TestCtlLinksOnlyWhatANodeNeeds(t *testing.T) {
 			groups = append(groups, group)
 		}
 	}
-	assert.ElementsMatch(t, []string{"core/v1", "certificates/v1", "coordination/v1"}, groups,
-		"each API group adds its generated code")
+	assert.ElementsMatch(t, []string{"core/v1", "certificates/v1", "coordination/v1", "discovery/v1", "networking/v1"},
+		groups, "each API group adds its generated code")
 }
 
 // A program that may call methods by name, as text/template does, keeps all of them. That adds a quarter to ctl.

@@ -38,6 +38,13 @@ const (
 	ReportURL     Path = "spec.updates.reportURL"
 	CatalogLogin  Path = "spec.updates.catalogLogin"
 
+	LocalStorage     Path = "spec.addons.localStorage"
+	LocalStoragePath Path = "spec.addons.localStoragePath"
+	LoadBalancer     Path = "spec.addons.loadBalancer"
+	LoadBalancerPool Path = "spec.addons.loadBalancerPool"
+	NetworkPolicy    Path = "spec.addons.networkPolicy"
+	Metrics          Path = "spec.addons.metrics"
+
 	ManagementIface       Path = "spec.network.managementIface"
 	ManagementMAC         Path = "spec.network.managementMAC"
 	ManagementVLAN        Path = "spec.network.managementVLAN"

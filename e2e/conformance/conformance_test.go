@@ -1,5 +1,5 @@
 // Package conformance links the parts of Kubernetes' own end-to-end suite that
-// have its tests of DNS, services, ConfigMaps and pods. make soak-conformance runs it.
+// have its tests of DNS, services, NetworkPolicy, ConfigMaps and pods. make soak-conformance runs it.
 package conformance
 
 import (
@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubernetes/test/e2e/framework"
 	_ "k8s.io/kubernetes/test/e2e/framework/debug/init" // A failure then shows its namespace's events.
 	_ "k8s.io/kubernetes/test/e2e/network"
+	_ "k8s.io/kubernetes/test/e2e/network/netpol"
 	_ "k8s.io/kubernetes/test/e2e/node"
 )
 

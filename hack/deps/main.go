@@ -47,11 +47,12 @@ var (
 		{"libubootenv-tool", "fw_printenv"},
 		{"mtools", "mcopy"},
 		promtool,
+		{"nftables", "nft"},
 		{"u-boot-tools", "mkimage"},
 		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
 	})
-	// The unit tests also need helm, which is not one of Debian's packages.
+	// The tests also need helm, which is not one of Debian's packages.
 	forUnit  = slices.Concat(forTest, []need{{"kubernetes-client", "kubectl"}})
 	forBench = slices.Concat(forTest, []need{{"curl", "curl"}, {"openssl", "openssl"}, {"time", "time"}})
 )
@@ -80,7 +81,7 @@ func run(args []string) error {
 	}
 	ctx, root := context.Background(), os.Geteuid() == 0
 	err = ensure(ctx, needs, root, os.Stderr)
-	if args[0] == "unit" {
+	if args[0] == "unit" || args[0] == "test" {
 		err = errors.Join(err, ensureHelm(ctx, "/usr/local/bin", root, os.Stderr))
 	}
 	return err

@@ -20,6 +20,8 @@ type Manifest struct {
 	BuildTime string          `json:"buildTime,omitempty"`
 	Revision  string          `json:"revision,omitempty"`
 	Formats   Formats         `json:"formats"`
+	// Quotas is true if the kernel can mount a file system that has project quotas.
+	Quotas bool `json:"quotas,omitempty"`
 	// Kubernetes is nil in a release that has none.
 	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	// Verity is nil for a block image that is not a sealed slot.
@@ -46,6 +48,8 @@ type Formats struct {
 	Backup   int `json:"backup,omitempty"`
 	// Cluster is 0 for a release that runs only a cluster of one.
 	Cluster int `json:"cluster,omitempty"`
+	// Addons is 0 for a release without the built-in services.
+	Addons int `json:"addons,omitempty"`
 }
 
 // Kubernetes is the Kubernetes inside a release.

@@ -10,4 +10,6 @@ const (
 	Backup = 1
 	// Cluster is the version of what a member of a multi-node cluster keeps in its journal.
 	Cluster = 1
+	// Addons is the version of the settings of the built-in services.
+	Addons = 1
 )

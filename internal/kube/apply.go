@@ -48,7 +48,7 @@ func (c *Client) ApplyAll(ctx context.Context, objects []Object) error {
 		}
 	}
 	for _, object := range due {
-		if err := c.ApplyObject(ctx, object, fieldManager); err != nil {
+		if err := c.ApplyObject(ctx, object, FieldManager); err != nil {
 			return fmt.Errorf("apply %s %s: %w", object.Kind, object.Name, err)
 		}
 	}
@@ -174,6 +174,20 @@ func (c *Client) Delete(ctx context.Context, ref Ref, uid types.UID) error {
 	}
 	request := c.core.Delete().AbsPath(location).SetHeader("Content-Type", "application/json").Body(options)
 	return ignoreNotFound(request.Do(ctx).Error())
+}
+
+// DeleteAll deletes those of the objects that exist.
+func (c *Client) DeleteAll(ctx context.Context, objects []Object) error {
+	for _, object := range objects {
+		live, err := c.Metadata(ctx, object.Ref)
+		if live != nil {
+			err = c.Delete(ctx, object.Ref, live.UID)
+		}
+		if err != nil {
+			return fmt.Errorf("delete %s: %w", object.Ref, err)
+		}
+	}
+	return nil
 }
 
 func ignoreNotFound(err error) error {

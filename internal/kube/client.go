@@ -10,6 +10,8 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -20,14 +22,14 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-// fieldManager names monok8s in server-side applies.
-const fieldManager = "monok8s"
+// FieldManager names monok8s in server-side applies.
+const FieldManager = "monok8s"
 
 // Client talks to one API server as one user. It sets no deadline of its own,
 // because that would end watches early. Each call's context must carry one.
 type Client struct {
-	core, own, coordination, certificates rest.Interface
-	parameters                            runtime.ParameterCodec
+	core, own, coordination, certificates, networking, discovery rest.Interface
+	parameters                                                   runtime.ParameterCodec
 }
 
 // FromKubeconfig returns a client for the file's current context.
@@ -56,15 +58,15 @@ func ReadKubeconfig(path string) (*rest.Config, error) {
 // New returns a client. It makes no request.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(
-		corev1.AddToScheme, coordinationv1.AddToScheme, certificatesv1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, certificatesv1.AddToScheme,
+		networkingv1.AddToScheme, discoveryv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	if config.UserAgent == "" {
-		config.UserAgent = fieldManager
+		config.UserAgent = FieldManager
 	}
 	if config.QPS == 0 {
 		config.QPS, config.Burst = 50, 100
@@ -74,17 +76,14 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{parameters: runtime.NewParameterCodec(scheme)}
-	if c.core, err = forGroup(*config, transport, corev1.SchemeGroupVersion); err != nil {
-		return nil, err
-	}
-	if c.own, err = forGroup(*config, transport, v1alpha1.GroupVersion); err != nil {
-		return nil, err
-	}
-	if c.coordination, err = forGroup(*config, transport, coordinationv1.SchemeGroupVersion); err != nil {
-		return nil, err
-	}
-	if c.certificates, err = forGroup(*config, transport, certificatesv1.SchemeGroupVersion); err != nil {
-		return nil, err
+	for group, client := range map[schema.GroupVersion]*rest.Interface{
+		corev1.SchemeGroupVersion: &c.core, v1alpha1.GroupVersion: &c.own,
+		coordinationv1.SchemeGroupVersion: &c.coordination, certificatesv1.SchemeGroupVersion: &c.certificates,
+		networkingv1.SchemeGroupVersion: &c.networking, discoveryv1.SchemeGroupVersion: &c.discovery,
+	} {
+		if *client, err = forGroup(*config, transport, group); err != nil {
+			return nil, err
+		}
 	}
 	return c, nil
 }
@@ -142,15 +141,6 @@ func (c *Client) Secrets(namespace string) *gentype.ClientWithList[*corev1.Secre
 // Leases returns the client for a namespace's Leases.
 func (c *Client) Leases(namespace string) *gentype.Client[*coordinationv1.Lease] {
 	return gentype.NewClient("leases", c.coordination, c.parameters, namespace, empty[coordinationv1.Lease])
-}
-
-// Evict requests a pod's eviction, which respects its disruption budget.
-func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
-	body := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, `+
-		`"deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
-	// When a budget refuses, the server may ask for a retry. The caller decides on that, not client-go.
-	return c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0).Do(ctx).Error()
 }
 
 // Events returns the client for a namespace's Events.

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -56,9 +58,9 @@ func Lookup[T runtime.Object](informer cache.SharedIndexInformer, namespace, nam
 	return typed, ok
 }
 
-// Changes returns a channel that is ready whenever an informer's objects have
+// Changes returns a channel that is ready whenever the objects of an informer have
 // changed since the last receive.
-func Changes(informer cache.SharedIndexInformer) (<-chan struct{}, error) {
+func Changes(informers ...cache.SharedIndexInformer) (<-chan struct{}, error) {
 	changed := make(chan struct{}, 1)
 	notify := func(any) {
 		select {
@@ -66,10 +68,41 @@ func Changes(informer cache.SharedIndexInformer) (<-chan struct{}, error) {
 		default:
 		}
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    notify,
-		UpdateFunc: func(_, after any) { notify(after) },
-		DeleteFunc: notify,
+	for _, informer := range informers {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    notify,
+			UpdateFunc: func(_, after any) { notify(after) },
+			DeleteFunc: notify,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return changed, nil
+}
+
+// Trim makes an informer that isn't running yet call trim on each object before it stores it, to save memory.
+func Trim[T runtime.Object](informer cache.SharedIndexInformer, trim func(T)) cache.SharedIndexInformer {
+	_ = informer.SetTransform(func(object any) (any, error) { // It fails only on a running informer.
+		if typed, ok := object.(T); ok {
+			trim(typed)
+		}
+		return object, nil
 	})
-	return changed, err
+	return informer
+}
+
+// HaveSynced reports whether each informer has listed its objects.
+func HaveSynced(informers ...cache.SharedIndexInformer) bool {
+	return !slices.ContainsFunc(informers, func(informer cache.SharedIndexInformer) bool { return !informer.HasSynced() })
+}
+
+// ByName orders objects by their namespaces and names.
+func ByName[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// OldestFirst orders objects by their creation, and then by name.
+func OldestFirst[T metav1.Object](a, b T) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), ByName(a, b))
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -41,27 +42,33 @@ func AddressOf(node *corev1.Node) string {
 	return ""
 }
 
+// AddressIn returns a Node's internal address of one IP family. It is not valid if the Node has none.
+func AddressIn(node *corev1.Node, ipv4 bool) netip.Addr {
+	for _, given := range node.Status.Addresses {
+		address, err := netip.ParseAddr(given.Address)
+		if err == nil && given.Type == corev1.NodeInternalIP && address.Is4() == ipv4 {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
 // NewNodeInformer returns an informer of all Nodes, not yet running. To save memory,
 // it drops all of a Node's status but the addresses, the kubelet's version and
 // the Ready condition.
 func (c *Client) NewNodeInformer() cache.SharedIndexInformer {
-	informer := NewInformer(c.Nodes(), &corev1.Node{}, "")
-	_ = informer.SetTransform(func(object any) (any, error) { // It fails only on a running informer.
-		if node, ok := object.(*corev1.Node); ok {
-			slim := corev1.NodeStatus{
-				Addresses: node.Status.Addresses,
-				NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion},
-			}
-			for _, condition := range node.Status.Conditions {
-				if condition.Type == corev1.NodeReady {
-					slim.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
-				}
-			}
-			node.Status, node.ManagedFields = slim, nil
+	return Trim(NewInformer(c.Nodes(), &corev1.Node{}, ""), func(node *corev1.Node) {
+		slim := corev1.NodeStatus{
+			Addresses: node.Status.Addresses,
+			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion},
 		}
-		return object, nil
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == corev1.NodeReady {
+				slim.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+			}
+		}
+		node.Status, node.ManagedFields = slim, nil
 	})
-	return informer
 }
 
 // annotationRemoved has the UID of a Node that `ctl node remove` has deleted. It is on the node's Lease, which is the

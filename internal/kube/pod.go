@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -37,4 +38,27 @@ func (c *Client) listPods(ctx context.Context, fieldSelector string) ([]corev1.P
 		return nil, err
 	}
 	return pods.Items, nil
+}
+
+// Evict requests a pod's eviction, which respects its disruption budget.
+func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
+	body := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, `+
+		`"deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
+	// When a budget refuses, the server may ask for a retry. The caller decides on that, not client-go.
+	return c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0).Do(ctx).Error()
+}
+
+// Budget has the fields of a PodDisruptionBudget that monok8s reads.
+type Budget struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct{ Selector *metav1.LabelSelector }
+	Status            struct{ DisruptionsAllowed int }
+}
+
+// Budgets lists those of a namespace.
+func (c *Client) Budgets(ctx context.Context, namespace string) ([]Budget, error) {
+	var list struct{ Items []Budget }
+	err := c.getJSON(ctx, "/apis/policy/v1/namespaces/"+namespace+"/poddisruptionbudgets", &list)
+	return list.Items, err
 }

@@ -1,6 +1,12 @@
 // Package paths names a node's fixed places.
 package paths
 
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
 // In a slot, read-only.
 const (
 	Kernel        = "/boot/kernel"
@@ -45,6 +51,7 @@ const (
 	AgentHung    = Run + "/agent-hung"    // says why init killed the last agent
 	ConfigLock   = Run + "/config.lock"
 	ConfigTry    = Run + "/config-try.json"
+	PolicySocket = Run + "/policy.sock"
 	Room         = Run + "/room" // has a writable view of each of Roomy
 	SlotLock     = Run + "/slots.lock"
 	StickMount   = Run + "/stick"
@@ -58,6 +65,8 @@ const (
 	Adoption     = State + "/adoption.json" // exists until the node's adoption is complete
 	StickTrials  = State + "/stick-trials.json"
 	StickCopy    = State + "/stick/release.img.zst" // alone in its folder, while it is being staged
+	Addons       = State + "/addons.json"           // the cluster's settings, as last seen
+	Volumes      = State + "/volumes"
 	Images       = State + "/images"
 	Clock        = State + "/clock.json"
 	SpareRoom    = State + "/spare-room"
@@ -92,3 +101,10 @@ var Roomy = []string{"/mnt", "/opt", "/srv"}
 
 // SearchPath is the PATH of every process on a node.
 const SearchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// IsKept reports whether a folder outlasts a boot, because it is under /var or under one of the config's mount points.
+func IsKept(folder string, mountPoints []string) bool {
+	isUnder := func(top string) bool { return strings.HasPrefix(folder+"/", top+"/") }
+	inMemory := isUnder("/var/run") || isUnder("/var/lock")
+	return path.Clean(folder) == folder && (isUnder("/var") && !inMemory || slices.ContainsFunc(mountPoints, isUnder))
+}

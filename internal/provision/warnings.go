@@ -28,8 +28,8 @@ func (p Plan) Warnings() (warnings []string) {
 	subnet := p.subnet()
 	for _, node := range slices.Concat(p.ControlPlanes, p.Workers) {
 		if node.Address.IsValid() && node.Address.Masked() != subnet {
-			warnings = append(warnings, fmt.Sprintf("%s is in %s, and the cluster is in %s; the built-in pod network "+
-				"needs all nodes in one subnet, so correct the address, or set cniPlugin to none and bring your own",
+			warnings = append(warnings, fmt.Sprintf("%s is in %s, and the cluster is in %s; if that is meant, the routers "+
+				"between them must pass UDP port 4789 without NAT, for the pods' tunnel",
 				node.Name, node.Address.Masked(), subnet))
 		}
 	}

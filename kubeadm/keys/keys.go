@@ -112,17 +112,25 @@ func (s Set) CA() []byte { return s["ca.crt"] }
 
 // Sign returns a new client certificate and its key as PEM. The certificate expires no later than the CA.
 func (s Set) Sign(subject pkix.Name, life time.Duration) (cert, key []byte, err error) {
+	return s.sign(&x509.Certificate{Subject: subject, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}, life)
+}
+
+// SignServer is Sign for a server with a DNS name.
+func (s Set) SignServer(name string, life time.Duration) (cert, key []byte, err error) {
+	return s.sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, life)
+}
+
+func (s Set) sign(template *x509.Certificate, life time.Duration) (cert, key []byte, err error) {
 	ca, err := tls.X509KeyPair(s.CA(), s["ca.key"])
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the cluster's CA: %w", err)
 	}
-	return issue(&x509.Certificate{
-		Subject:     subject,
-		NotBefore:   ca.Leaf.NotBefore,
-		NotAfter:    time.Now().Add(min(life, time.Until(ca.Leaf.NotAfter))),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}, ca.Leaf, ca.PrivateKey)
+	template.NotBefore, template.NotAfter = ca.Leaf.NotBefore, time.Now().Add(min(life, time.Until(ca.Leaf.NotAfter)))
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	return issue(template, ca.Leaf, ca.PrivateKey)
 }
 
 // Renew returns a certificate like cert, for the same key, that lasts a year from now.

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
 	"strings"
@@ -76,4 +77,24 @@ func NodeCredential(root state.Root, clusterKeys, nodeName string) (ca []byte, o
 		own, err = tls.X509KeyPair(cert, key)
 	}
 	return set.CA(), own, err
+}
+
+// ExtensionServer returns the TLS settings of a server to which the API server passes requests. It has a new
+// certificate for a DNS name, and admits only the API server's proxy.
+func ExtensionServer(root state.Root, name string) (*tls.Config, error) {
+	set, err := readKeys(root)
+	if err != nil {
+		return nil, err
+	}
+	cert, key, err := set.SignServer(name, InMemoryLifetime)
+	if err != nil {
+		return nil, err
+	}
+	own, err := tls.X509KeyPair(cert, key)
+	proxies := x509.NewCertPool()
+	proxies.AppendCertsFromPEM(set["front-proxy-ca.crt"])
+	return &tls.Config{
+		Certificates: []tls.Certificate{own}, ClientCAs: proxies, ClientAuth: tls.RequireAndVerifyClientCert,
+		MinVersion: tls.VersionTLS13,
+	}, err
 }

@@ -33,6 +33,8 @@ type Identity struct {
 	PodSubnetIPv6     string               `json:"podSubnetIPv6,omitempty"`
 	ServiceSubnetIPv6 string               `json:"serviceSubnetIPv6,omitempty"`
 	NoKubeProxy       bool                 `json:"noKubeProxy,omitempty"`
+	// WithAddons is set if the release that wrote the identity had the built-in services.
+	WithAddons bool `json:"withAddons,omitempty"`
 	// Patch is a hash of the config's kubeadmPatch.
 	Patch string `json:"patch,omitempty"`
 	// Joined holds the cluster's settings from when this node joined. They win over the node's own.
@@ -134,6 +136,7 @@ func IdentityOf(spec v1alpha1.MonoKSConfigSpec) *Identity {
 		Schedulable:       *spec.AllowSchedulingOnControlPlane,
 		SlowHardware:      spec.SlowHardware,
 		SharedKernel:      spec.SharedKernel,
+		WithAddons:        true,
 	}
 }
 

@@ -19,6 +19,11 @@ type Rule struct {
 // TCP returns the rule for one port.
 func TCP(port uint16) Rule { return Rule{Protocol: "tcp", First: port, Last: port} }
 
+// Port returns the rule for one port and one source.
+func Port(protocol string, port uint16, from netip.Prefix) Rule {
+	return Rule{Protocol: protocol, First: port, Last: port, From: from}
+}
+
 var (
 	ports   = regexp.MustCompile(`^(tcp|udp|sctp)/([1-9]\d*)(?:-([1-9]\d*))?$`)
 	errForm = errors.New("must be like tcp/22, udp/5000-5010, tcp/22@192.0.2.0/24 or 192.0.2.0/24")

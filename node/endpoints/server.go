@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"time"
 
 	"monok8s.io/monok8s/node/tasks"
@@ -34,13 +36,13 @@ func (s Server) ServeTLS(ctx context.Context, task, address string, handler http
 	if address == "" {
 		return nil
 	}
-	listener, err := s.Listen(ctx, "tcp", address)
+	listener, err := s.listen(ctx, address)
 	if err != nil {
 		return err
 	}
 	s.Tasks.Start(task, func(ctx context.Context) (err error) {
 		if listener == nil { // The last one failed.
-			if listener, err = s.Listen(ctx, "tcp", address); err != nil {
+			if listener, err = s.listen(ctx, address); err != nil {
 				return err
 			}
 		}
@@ -52,6 +54,15 @@ func (s Server) ServeTLS(ctx context.Context, task, address string, handler http
 		return serveUntilDone(ctx, serving, handler)
 	})
 	return nil
+}
+
+// listen takes an absolute path for a Unix socket. Only root can connect to that, because of the agent's umask.
+func (s Server) listen(ctx context.Context, address string) (net.Listener, error) {
+	if !filepath.IsAbs(address) {
+		return s.Listen(ctx, "tcp", address)
+	}
+	_ = os.Remove(address) // An agent that was killed has left its socket.
+	return s.Listen(ctx, "unix", address)
 }
 
 func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler) error {

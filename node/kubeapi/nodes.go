@@ -17,26 +17,18 @@ import (
 	"monok8s.io/monok8s/node/tasks"
 )
 
-// PodNetwork routes to the pods of other nodes, if it is the built-in one.
-type PodNetwork interface {
-	BuiltIn() bool
-	Route([]*corev1.Node) error
-}
-
 // Nodes owns the list of the cluster's Nodes. Only steps that come after Watch may read it.
 type Nodes struct {
 	Host *host.Host
 	API  *Connection
-	Pods PodNetwork
+	// Reach makes the other nodes and their pods reachable.
+	Reach func(context.Context, []*corev1.Node) error
 
 	informer cache.SharedIndexInformer
 }
 
 // Watch is the step that starts keeping the list, and the routes to the other nodes' pods.
 func (n *Nodes) Watch(ctx context.Context) error {
-	if n.Host.IsWorker() && !n.Pods.BuiltIn() {
-		return nil
-	}
 	if n.informer == nil {
 		n.informer = n.API.Own().NewNodeInformer()
 		RunInformer(n.Host.Tasks, "listing the cluster's nodes", n.informer)
@@ -46,10 +38,21 @@ func (n *Nodes) Watch(ctx context.Context) error {
 	if !cache.WaitForCacheSync(ctx.Done(), n.informer.HasSynced) {
 		return errors.New("the cluster's nodes can't be listed; see `ctl logs agent`")
 	}
-	return n.Follow("following the cluster's nodes", func(context.Context) error {
+	return n.Follow("following the cluster's nodes", func(ctx context.Context) error {
 		nodes := n.All()
-		return errors.Join(n.Host.State().Journal().SetOthers(len(nodes) > 1), n.Pods.Route(nodes))
+		return errors.Join(n.Host.State().Journal().SetOthers(len(nodes) > 1), n.Reach(ctx, nodes))
 	})
+}
+
+// Informer returns the informer of the list, which is running.
+func (n *Nodes) Informer() cache.SharedIndexInformer { return n.informer }
+
+// SetOwnAnnotation writes an annotation of this node's Node, unless it has that value. An empty value removes it.
+func (n *Nodes) SetOwnAnnotation(ctx context.Context, key, value string) error {
+	if n.OwnAnnotation(key) == value {
+		return nil
+	}
+	return n.API.Annotate(ctx, kube.Annotations{key: value})
 }
 
 // All returns the Nodes, in no order. The caller must not change them.

@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/addons"
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
@@ -22,6 +23,7 @@ import (
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/node/machine"
+	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/status/doctor"
 	"monok8s.io/monok8s/status/hardware"
 	"monok8s.io/monok8s/supervise"
@@ -136,6 +138,20 @@ func (n Node) examineCluster(ctx context.Context, m member, f *doctor.Facts, pro
 		return err
 	})
 	probes.Go(func() { f.Members = examineMembers(ctx, cluster) })
+	probes.Go(func() { f.Previews = previewAddons(ctx, cluster, f.Report.Addons) })
+}
+
+func previewAddons(ctx context.Context, cluster kubeadm.Cluster, all []status.Addon) (previews []string) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout(probeTimeout))
+	defer cancel()
+	admin, err := cluster.API().Admin()
+	for i := 0; i < len(all) && err == nil; i++ { // The check of the API reports an error.
+		var preview string
+		if preview, err = addons.Preview(ctx, admin, all[i]); err == nil {
+			previews = append(previews, preview)
+		}
+	}
+	return previews
 }
 
 // examineMembers counts a member as healthy if it can be reached, once the quorum is lost. Every member then says that

@@ -91,8 +91,8 @@ func (Linux) MTU(name string) (int, error) {
 func (Linux) StartPodNetwork(ctx context.Context, pods netcfg.PodNetwork) error { return pods.Up(ctx) }
 
 // RoutePods replaces the routes to other nodes' pods.
-func (Linux) RoutePods(routes []netcfg.PodRoute, state netcfg.State) error {
-	return netcfg.RoutePods(routes, state)
+func (Linux) RoutePods(ctx context.Context, routes netcfg.PodRoutes, state netcfg.State) error {
+	return netcfg.RoutePods(ctx, routes, state)
 }
 
 // HoldVirtualIP keeps an address on the management link until ctx ends.

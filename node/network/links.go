@@ -3,10 +3,20 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"net/netip"
+	"slices"
 	"strings"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"monok8s.io/monok8s/internal/jsonfile"
+	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/node/host"
@@ -14,6 +24,21 @@ import (
 )
 
 const taskExtras = "links and routes"
+
+// openedFile has the rules that other components have asked for in this boot, so that a new agent doesn't drop them
+// before it has reached the API server.
+const openedFile, openedFormat = paths.Run + "/firewall-opened.json", 1
+
+type opened struct {
+	Format    int                     `json:"format"`
+	ByPurpose map[string][]allow.Rule `json:"byPurpose"`
+}
+
+func (l *Links) opened() opened {
+	o := opened{Format: openedFormat, ByPurpose: map[string][]allow.Rule{}}
+	_ = jsonfile.Read(l.Host.Path(openedFile), openedFormat, &o) // The components ask again soon.
+	return o
+}
 
 // LinksKernel is what Links needs of the network stack.
 type LinksKernel interface {
@@ -34,7 +59,12 @@ type Links struct {
 	// AlsoAllow returns what the firewall must let in for now, besides what the config needs.
 	AlsoAllow func() []allow.Rule
 
+	// RerunFirewall runs that step again.
+	RerunFirewall func()
+
 	leasedMTU int // the one in force
+
+	opening sync.Mutex // guards openedFile
 }
 
 // Configure is the step that sets up the links and routes, and keeps them so.
@@ -92,5 +122,40 @@ func (l *Links) ConfigureFirewall(ctx context.Context) error {
 		return l.Kernel.LowerFirewall(ctx)
 	}
 	rules := firewallRules(l.Cluster.Spec(), l.Management.State().Address)
+	asked := l.opened().ByPurpose
+	for _, purpose := range slices.Sorted(maps.Keys(asked)) {
+		rules = append(rules, asked[purpose]...)
+	}
 	return l.Kernel.RaiseFirewall(ctx, append(rules, l.AlsoAllow()...))
+}
+
+// Open replaces the rules that the firewall has for a purpose.
+func (l *Links) Open(purpose string, rules []allow.Rule) error {
+	rules = slices.Compact(slices.SortedFunc(slices.Values(rules), func(a, b allow.Rule) int {
+		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.First, b.First), a.From.Compare(b.From))
+	}))
+	l.opening.Lock()
+	defer l.opening.Unlock()
+	o := l.opened()
+	if slices.Equal(o.ByPurpose[purpose], rules) {
+		return nil
+	}
+	o.ByPurpose[purpose] = rules
+	err := jsonfile.Write(l.Host.Path(openedFile), o, 0o644)
+	if err == nil && l.Host.Spec().Network.Firewall {
+		l.RerunFirewall()
+	}
+	return err
+}
+
+// AdmitFarNodes opens the tunnel and the kubelet to the nodes that are outside the management subnet.
+func (l *Links) AdmitFarNodes(nodes []*corev1.Node) error {
+	var rules []allow.Rule
+	for _, node := range nodes {
+		if address := kube.AddressIn(node, true); address.IsValid() && !l.Management.State().Address.Contains(address) {
+			from := netip.PrefixFrom(address, address.BitLen())
+			rules = append(rules, allow.Port("udp", netcfg.TunnelPort, from), allow.Port("tcp", 10250, from))
+		}
+	}
+	return l.Open("far nodes", rules)
 }

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/node/host"
@@ -23,7 +21,7 @@ import (
 type PodsKernel interface {
 	MTU(link string) (int, error)
 	StartPodNetwork(context.Context, netcfg.PodNetwork) error
-	RoutePods([]netcfg.PodRoute, netcfg.State) error
+	RoutePods(context.Context, netcfg.PodRoutes, netcfg.State) error
 }
 
 // Pods owns the built-in pod network. It does nothing on a node whose config leaves that to a CNI plugin.
@@ -34,6 +32,8 @@ type Pods struct {
 	Management *Management
 	// OwnNode gets this node's Node from the API server.
 	OwnNode func(context.Context) (*corev1.Node, error)
+	// LastPlugin returns the name of a CNI plugin that must run for each new pod, or "".
+	LastPlugin func() string
 }
 
 // BuiltIn reports whether the config asks for the built-in pod network.
@@ -67,6 +67,7 @@ func (p *Pods) Configure(ctx context.Context) error {
 	pods := netcfg.PodNetwork{
 		ClusterSubnet: netip.MustParsePrefix(spec.PodSubnet), NodeSubnet: subnet,
 		ConfigDir: p.Host.Path(paths.CNIConfig), MTU: cmp.Or(int(spec.Network.ManagementMTU), linkMTU),
+		LastPlugin: p.LastPlugin(),
 	}
 	if spec.PodSubnetIPv6 != "" {
 		pods.ClusterSubnet6, pods.NodeSubnet6 = netip.MustParsePrefix(spec.PodSubnetIPv6), podSubnetOf(node, false)
@@ -78,39 +79,34 @@ func (p *Pods) Configure(ctx context.Context) error {
 }
 
 // Route replaces the routes to the pods of the cluster's other nodes.
-func (p *Pods) Route(nodes []*corev1.Node) error {
+func (p *Pods) Route(ctx context.Context, nodes []*corev1.Node) error {
 	if !p.BuiltIn() {
 		return nil
 	}
-	spec, state := p.Cluster.Spec(), p.Management.State()
-	routes, err := podRoutes(nodes, spec.NodeName, netip.MustParsePrefix(spec.PodSubnet), state.Address)
-	if own := prefixes(spec.PodSubnetIPv6, spec.Network.ManagementIPv6CIDR); len(own) == 2 {
-		routes6, err6 := podRoutes(nodes, spec.NodeName, own[0], own[1])
-		routes, err = append(routes, routes6...), errors.Join(err, err6)
-	}
-	return errors.Join(err, p.Kernel.RoutePods(routes, state))
+	spec := p.Cluster.Spec()
+	return p.Kernel.RoutePods(ctx, podRoutes(nodes, spec.NodeName, prefixes(spec.PodSubnet, spec.PodSubnetIPv6),
+		p.Management.State().Address.Addr()), p.Management.State())
 }
 
-// podRoutes returns the routes of one IP family. Its error names the nodes that no route can reach.
-func podRoutes(nodes []*corev1.Node, self string, pods, link netip.Prefix) (routes []netcfg.PodRoute, err error) {
-	var elsewhere []string
-	for _, node := range nodes {
-		subnet, address := podSubnetOf(node, pods.Addr().Is4()), addressOf(node, pods.Addr().Is4())
-		switch {
-		case node.Name == self || !subnet.IsValid() || !address.IsValid() || address == link.Addr():
-		case !pods.Contains(subnet.Addr()) || subnet.Bits() < pods.Bits():
-		case !link.Contains(address):
-			elsewhere = append(elsewhere, node.Name)
-		default:
-			routes = append(routes, netcfg.PodRoute{Subnet: subnet.Masked(), Node: address})
+// podRoutes leaves out a subnet that is no part of the cluster's, and a Node that claims this node's address.
+func podRoutes(nodes []*corev1.Node, self string, cluster []netip.Prefix, own netip.Addr) (routes netcfg.PodRoutes) {
+	for _, pods := range cluster {
+		for _, node := range nodes {
+			ipv4 := pods.Addr().Is4()
+			part := netcfg.PodSubnet{
+				Subnet: podSubnetOf(node, ipv4).Masked(), Node: kube.AddressIn(node, ipv4), Node4: kube.AddressIn(node, true),
+			}
+			switch {
+			case !part.Node.IsValid() || !part.Node4.IsValid():
+			case !pods.Contains(part.Subnet.Addr()) || part.Subnet.Bits() < pods.Bits():
+			case node.Name == self:
+				routes.Own = append(routes.Own, part)
+			case part.Node4 != own:
+				routes.Others = append(routes.Others, part)
+			}
 		}
 	}
-	if elsewhere != nil {
-		slices.Sort(elsewhere)
-		err = fmt.Errorf("the built-in network needs all nodes in one subnet, and these are not in %s: %s",
-			link.Masked(), strings.Join(elsewhere[:min(len(elsewhere), 5)], ", "))
-	}
-	return routes, err
+	return routes
 }
 
 func podSubnetOf(node *corev1.Node, ipv4 bool) (subnet netip.Prefix) {
@@ -120,14 +116,4 @@ func podSubnetOf(node *corev1.Node, ipv4 bool) (subnet netip.Prefix) {
 		}
 	}
 	return subnet
-}
-
-func addressOf(node *corev1.Node, ipv4 bool) netip.Addr {
-	for _, given := range node.Status.Addresses {
-		address, err := netip.ParseAddr(given.Address)
-		if err == nil && given.Type == corev1.NodeInternalIP && address.Is4() == ipv4 {
-			return address
-		}
-	}
-	return netip.Addr{}
 }

@@ -3,6 +3,7 @@
 package network
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
@@ -17,24 +18,23 @@ import (
 
 var own = netip.MustParsePrefix("192.0.2.20/24")
 
-func TestPodsAreRoutedOnlyWithinThePodSubnetAndTheLink(t *testing.T) {
+func TestPodsAreRoutedOnlyWithinThePodSubnet(t *testing.T) {
 	at := func(name, subnet, address string) *corev1.Node {
 		return &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{PodCIDR: subnet},
 			Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}},
 		}
 	}
-	routes, err := podRoutes([]*corev1.Node{
+	routes := podRoutes([]*corev1.Node{
 		at("self", "10.244.0.0/24", "192.0.2.20"),
 		at("near", "10.244.1.0/24", "192.0.2.21"),
 		at("far", "10.244.2.0/24", "198.51.100.1"),
 		at("new", "", "192.0.2.22"),
 		at("greedy", "10.244.0.0/14", "192.0.2.23"),
 		at("outside", "198.51.100.0/24", "192.0.2.24"),
-	}, "self", netip.MustParsePrefix("10.244.0.0/16"), own)
-	near := netcfg.PodRoute{Subnet: netip.MustParsePrefix("10.244.1.0/24"), Node: netip.MustParseAddr("192.0.2.21")}
-	assert.Equal(t, []netcfg.PodRoute{near}, routes)
-	assert.ErrorContains(t, err, "not in 192.0.2.0/24: far")
+	}, "self", prefixes("10.244.0.0/16"), own.Addr())
+	assert.Equal(t, "{[{10.244.0.0/24 192.0.2.20 192.0.2.20}] "+
+		"[{10.244.1.0/24 192.0.2.21 192.0.2.21} {10.244.2.0/24 198.51.100.1 198.51.100.1}]}", fmt.Sprint(routes))
 }
 
 func TestPodsAlwaysHaveANameserverThatIsNotLoopback(t *testing.T) {

@@ -64,6 +64,7 @@ type Machine struct {
 	Supervisor *Supervisor
 	Runtime    *Runtime
 	USB        *USB
+	Addons     *AddonKernel
 	Console    Console
 	// Serve, if set, may answer a call of Dial. It returns false to leave the call to the Network.
 	Serve func(address string, conn net.Conn) bool
@@ -78,7 +79,7 @@ type Machine struct {
 func Release(version, etcd string) manifest.Manifest {
 	m := disktest.Manifest(version)
 	m.Formats.Journal, m.Formats.HandOver = journal.Format, formats.HandOver
-	m.Formats.Backup, m.Formats.Cluster = formats.Backup, formats.Cluster
+	m.Formats.Backup, m.Formats.Cluster, m.Formats.Addons = formats.Backup, formats.Cluster, formats.Addons
 	m.Kubernetes = new(kubeadmtest.Release(m.Version.Kubernetes().String(), etcd))
 	return m
 }
@@ -109,6 +110,7 @@ func Install(t *testing.T, options Options) *Machine {
 		Address: netip.MustParsePrefix(cmp.Or(options.Address, "192.0.2.10/24")),
 	}}
 	m.Kernel = &Kernel{calls: m.Calls, root: root}
+	m.Addons = &AddonKernel{calls: m.Calls}
 	m.USB = &USB{calls: m.Calls}
 	m.Supervisor = &Supervisor{calls: m.Calls, kubernetes: m.Kubernetes}
 	m.Runtime = &Runtime{calls: m.Calls, name: "containerd", supervisor: m.Supervisor, kubernetes: m.Kubernetes}

@@ -163,8 +163,8 @@ func (n *Network) StartPodNetwork(_ context.Context, pods netcfg.PodNetwork) err
 	return n.calls.record("pod network %s mtu %d", pods.NodeSubnet, pods.MTU)
 }
 
-func (n *Network) RoutePods(routes []netcfg.PodRoute, _ netcfg.State) error {
-	return n.calls.record("route pods %v", routes)
+func (n *Network) RoutePods(_ context.Context, routes netcfg.PodRoutes, _ netcfg.State) error {
+	return n.calls.record("route pods %v", routes.Others)
 }
 
 func (n *Network) HoldVirtualIP(ctx context.Context, _ netcfg.State, address netip.Addr, _ time.Duration) error {

@@ -21,12 +21,28 @@ var checks = []struct {
 	{"config", config}, {"heat", heat}, {"drivers", drivers}, {"watchdog", watchdog},
 	{"disk", disk}, {"memory", onlyFaults}, {"link", link}, {"address", address},
 	{"gateway", gateway}, {"dns", dns}, {"clock", clock}, {"certificates", certificates}, {"services", services},
-	{"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"pods", onlyFaults}, {"cluster", onlyFaults},
-	{"upgrade", onlyFaults}, {"boot", boot},
+	{"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"pods", onlyFaults},
+	{"storage", addon(status.AreaStorage)}, {"balancer", addon(status.AreaBalancer)}, {"policy", addon(status.AreaPolicy)},
+	{"metrics", addon(status.AreaMetrics)}, {"cluster", onlyFaults}, {"upgrade", onlyFaults}, {"boot", boot},
 }
 
 // onlyFaults is the check of an area that the doctor knows only through the agent.
 func onlyFaults(Facts) Finding { return Finding{} }
+
+// addon is the check of a built-in service. That one is off is no fault.
+func addon(area status.Area) func(Facts) Finding {
+	return func(f Facts) Finding {
+		i := slices.IndexFunc(f.Report.Addons, func(a status.Addon) bool { return a.Area == area })
+		if i < 0 {
+			return Finding{}
+		}
+		found := ok("spec.addons.%s is %s", f.Report.Addons[i].Name, f.Report.Addons[i].State())
+		if i < len(f.Previews) && f.Previews[i] != "" {
+			found.Detail += "; " + f.Previews[i]
+		}
+		return found
+	}
+}
 
 func ok(format string, args ...any) Finding {
 	return Finding{State: OK, Detail: fmt.Sprintf(format, args...)}

@@ -65,7 +65,13 @@ func (c *controller) drain(ctx context.Context, name string) error {
 		if !needsEviction(pod) {
 			continue
 		}
-		if refusal := c.evict(ctx, pod); refusal != nil && (found.waitsFor == "" || found.waitsFor == evicting) {
+		stays, refusal := c.mustStay(ctx, pod)
+		if stays && refusal == nil {
+			continue
+		} else if refusal == nil {
+			refusal = c.evict(ctx, pod)
+		}
+		if refusal != nil && (found.waitsFor == "" || found.waitsFor == evicting) {
 			found.cause = fmt.Sprintf("pod %s/%s can't be evicted: %s", pod.Namespace, pod.Name, refusal)
 			found.waitsFor = found.cause
 		} else if found.waitsFor == "" {

@@ -52,8 +52,11 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [""]
-    resources: [configmaps, pods/log]
+    resources: [configmaps, pods/log, persistentvolumeclaims, persistentvolumes]
     verbs: [get]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   # Its UID is the cluster's ID.
   - apiGroups: [""]
     resources: [namespaces]
@@ -100,3 +103,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "monok8s:controller"}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "monok8s:controller"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: monok8s:node
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [monok8s-addons]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: monok8s:node
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "monok8s:node"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}

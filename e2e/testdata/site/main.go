@@ -3,13 +3,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -27,8 +32,14 @@ func run(args []string) error {
 		return serve(args[1], args[2], args[3])
 	case len(args) == 2 && args[0] == "get":
 		return get(args[1])
+	case len(args) == 2 && args[0] == "reach":
+		_, err := net.DialTimeout("tcp", args[1], 3*time.Second)
+		return err
 	case len(args) == 3 && args[0] == "write":
-		return os.WriteFile(args[1], []byte(args[2]), 0o644)
+		return write(args[1], strings.NewReader(args[2]))
+	case len(args) == 3 && args[0] == "fill":
+		mib, err := strconv.ParseInt(args[2], 10, 64)
+		return cmp.Or(err, write(args[1], io.LimitReader(rand.Reader, mib<<20)))
 	case len(args) == 2 && args[0] == "mount":
 		return errors.Join(os.MkdirAll(args[1], 0o755), syscall.Mount("tmpfs", args[1], "tmpfs", 0, ""))
 	case len(args) == 1 && args[0] == "wait":
@@ -37,7 +48,18 @@ func run(args []string) error {
 		<-ctx.Done()
 		return nil
 	}
-	return errors.New("usage: site serve ADDRESS DIR EDITION_FILE | get URL | write FILE TEXT | mount DIR | wait")
+	return errors.New("usage: site serve ADDRESS DIR EDITION_FILE | get URL | reach ADDRESS | " +
+		"write FILE TEXT | fill FILE MIB | mount DIR | wait")
+}
+
+// write syncs, as a database does.
+func write(name string, content io.Reader) error {
+	file, err := os.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return cmp.Or(err, file.Sync(), file.Close())
 }
 
 func serve(address, dir, editionFile string) error {

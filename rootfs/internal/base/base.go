@@ -58,7 +58,9 @@ type Pruned struct {
 	// Name is the distribution's, as in os-release.
 	Name string
 	// Modules is the folder of the kernel's modules.
-	Modules  string
+	Modules string
+	// Options are those of the needed kernel options that the kernel has.
+	Options  []string
 	Warnings []string
 }
 

@@ -146,6 +146,7 @@ func (c *pruner) checkFeature(f Feature, value string, kernel *kmod.Kernel) {
 		if f.Module != "" {
 			kernel.AddBuiltin(f.Module)
 		}
+		c.Options = append(c.Options, f.Option)
 	case value != "m":
 		report("no CONFIG_%s in the kernel, for %s", f.Option, f.Purpose)
 	case f.Module == "":
@@ -154,5 +155,6 @@ func (c *pruner) checkFeature(f Feature, value string, kernel *kmod.Kernel) {
 		report("no module %s (CONFIG_%s=m), for %s", f.Module, f.Option, f.Purpose)
 	default:
 		c.check(kernel.Pick(f.Module))
+		c.Options = append(c.Options, f.Option)
 	}
 }

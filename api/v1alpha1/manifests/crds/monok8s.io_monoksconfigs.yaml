@@ -64,6 +64,39 @@ spec:
           spec:
             description: Spec holds the node's settings.
             properties:
+              addons:
+                description: Addons are the cluster's built-in services.
+                properties:
+                  loadBalancer:
+                    description: LoadBalancer gives addresses to Services of that
+                      type.
+                    type: boolean
+                  loadBalancerPool:
+                    description: |-
+                      LoadBalancerPool has free addresses in the nodes' subnet, each an address, a
+                      range FIRST-LAST or a subnet. Without it, Services share the nodes' own addresses.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  localStorage:
+                    description: LocalStorage provides the StorageClass local, whose
+                      volumes are folders on a node.
+                    type: boolean
+                  localStoragePath:
+                    description: |-
+                      LocalStoragePath is the folder for this node's new volumes, such as the mount
+                      point of an extra disk. It also counts on a worker. The default is on the data partition.
+                    type: string
+                  metrics:
+                    description: Metrics serves metrics.k8s.io, for kubectl top and
+                      autoscalers.
+                    type: boolean
+                  networkPolicy:
+                    description: NetworkPolicy enforces the objects of that kind on
+                      the built-in pod network.
+                    type: boolean
+                type: object
               allowSchedulingOnControlPlane:
                 description: |-
                   AllowSchedulingOnControlPlane lets ordinary pods run on a control plane. The
