@@ -38,7 +38,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-unit deps-bench image run demo sandbox dist lint \
 	generate bench test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
 	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
-	soak-boot soak-released soak-life soak-app soak-addons soak-emulated soak-boards demo-fallback
+	soak-boot soak-released soak-life soak-app soak-addons soak-data soak-emulated soak-boards demo-fallback
 .NOTPARALLEL:
 
 out/ctl:
@@ -140,7 +140,7 @@ CLUSTER_CUTS ?= 50
 FAULTS ?= 100
 FUZZTIME ?= 3m
 soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
-	soak-life soak-app soak-addons soak-emulated soak-boards e2e-node
+	soak-life soak-app soak-addons soak-data soak-emulated soak-boards e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
 
@@ -156,7 +156,7 @@ soak-fuzz:
 # This also runs every soak test in ./e2e that has no target of its own.
 soak-faults: deps-test
 	$(go_test) -tags e2e,soak -timeout 1h -v ./qemu -run '^TestSoak' -skip '^TestSoak(PC|Pi)'
-	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|App|Addons|Emulated)'
+	$(soak_e2e) -run '^TestSoak' -skip '^TestSoak(PowerCuts|Members|Rollout|Conformance|Released|Node|Life|App|Addons|Data|Emulated)'
 
 soak-cluster: deps-test
 	$(soak_e2e) -run '^TestSoakPowerCuts' -args -seed $(SEED) -cuts $(CLUSTER_CUTS)
@@ -185,6 +185,9 @@ soak-app: deps-test
 
 soak-addons: deps-test
 	$(soak_e2e) -parallel 1 -run '^TestSoakAddons'
+
+soak-data: deps-test
+	$(soak_e2e) -parallel 1 -run '^TestSoakData'
 
 soak-emulated: deps-run
 	$(soak_e2e) -run '^TestSoakEmulated' -args -kube $(KUBE) -- $(strip $(system))

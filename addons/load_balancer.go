@@ -126,7 +126,8 @@ func (l *LoadBalancer) carryOut(ctx context.Context, plan balancer.Plan, pods []
 		return err
 	}
 	if !plan.InUse {
-		return cmp.Or(l.Kernel.ReplaceTable(ctx, balancer.Table, ""), l.Nodes.SetOwnAnnotation(ctx, balancer.NodeAnnotation, ""))
+		return cmp.Or(l.Kernel.ReplaceTable(ctx, balancer.Table, ""),
+			l.Nodes.SetOwnAnnotation(ctx, balancer.NodeAnnotation, ""))
 	}
 	listening, err := l.Kernel.ListeningPorts()
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"monok8s.io/monok8s/addons/storage"
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
@@ -81,10 +82,8 @@ func (l *LocalStorage) folderOn(ctx context.Context, node string) (string, error
 
 func (l *LocalStorage) keepFolders(ctx context.Context, informer cache.SharedIndexInformer, unlimitedFault string) error {
 	h, spec := l.Host, l.Host.Spec()
-	folders := storage.Folders{Root: h.Root, MountPoints: slices.Clone(spec.WritablePaths), Limit: l.Kernel.LimitFolder}
-	for _, extra := range spec.Disks {
-		folders.MountPoints = append(folders.MountPoints, extra.MountPoint)
-	}
+	folders := storage.Folders{Root: h.Root, MountPoints: config.MountPoints(spec), Limit: l.Kernel.LimitFolder}
+	folders.Restoring = h.Exists(paths.RestoreOrder)
 	own := slices.DeleteFunc(kube.Cached[*corev1.PersistentVolume](informer), func(volume *corev1.PersistentVolume) bool {
 		return storage.NodeOf(volume) != l.Agreement.API.NodeName()
 	})

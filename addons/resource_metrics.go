@@ -70,7 +70,8 @@ func (m *Metrics) Start(context.Context) error {
 // check forgets a failure once nobody asks for figures any more.
 func (m *Metrics) check(context.Context) error {
 	if last := m.lastRead.Load(); last != nil && time.Since(last.at) < 5*time.Minute {
-		return faultOf(status.AreaMetrics, true, "`kubectl top` and autoscalers lack that node; run `ctl doctor` on it", linesOf(last.err))
+		return faultOf(status.AreaMetrics, true, "`kubectl top` and autoscalers lack that node; run `ctl doctor` on it",
+			linesOf(last.err))
 	}
 	return nil
 }

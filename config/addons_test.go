@@ -15,7 +15,9 @@ func TestAddonsAreChecked(t *testing.T) {
 		"addons: {localStoragePath: /mnt/ssd/volumes}, writablePaths: [/mnt/ssd]":         "",
 		"addons: {metrics: false, loadBalancerPool: [192.0.2.48/28, '2001:db8::50/128']}": "",
 	} {
-		_, err := Load(File{Name: "monok8s.yaml", Data: []byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nspec: {" + spec + "}")})
+		_, err := Load(File{
+			Name: "monok8s.yaml", Data: []byte("apiVersion: monok8s.io/v1alpha1\nkind: MonoKSConfig\nspec: {" + spec + "}"),
+		})
 		if want == "" {
 			assert.NoError(t, err, spec)
 		} else {

@@ -19,13 +19,21 @@ func (l *loader) checkAddons() {
 	if l.known(pathPool, pathPodSubnet, pathServiceSubnet, pathPodSubnet6, pathServices6, pathGateway, pathGateway6) {
 		l.checkPool(spec)
 	}
-	kept := slices.Clone(spec.WritablePaths)
+	l.checkKept(pathVolumes, spec.Addons.LocalStoragePath)
+}
+
+// MountPoints returns those of a config's disks and writable paths.
+func MountPoints(spec v1alpha1.MonoKSConfigSpec) []string {
+	all := slices.Clone(spec.WritablePaths)
 	for _, disk := range spec.Disks {
-		kept = append(kept, disk.MountPoint)
+		all = append(all, disk.MountPoint)
 	}
-	folder := spec.Addons.LocalStoragePath
-	if folder != "" && l.known(pathVolumes, pathDisks, pathWritable) && !paths.IsKept(folder, kept) {
-		l.problems.add(l.origins[pathVolumes], fmt.Errorf("%s is on no disk that outlasts a boot; "+
+	return all
+}
+
+func (l *loader) checkKept(path, folder string) {
+	if folder != "" && l.known(path, pathDisks, pathWritable) && !paths.IsKept(folder, MountPoints(l.config.Spec)) {
+		l.problems.add(l.origins[path], fmt.Errorf("%s is on no disk that outlasts a boot; "+
 			"choose a folder in the mountPoint of one of spec.disks, in spec.writablePaths or in /var", quote(folder)))
 	}
 }

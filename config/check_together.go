@@ -23,6 +23,7 @@ func (l *loader) checkTogether() {
 	l.checkUpdates()
 	l.checkWaiting()
 	l.checkAddons()
+	l.checkBackup()
 	if ranges := l.config.Spec.KubeProxyNodePortAddresses; len(ranges) > 1 && slices.Contains(ranges, primaryAddress) {
 		l.problems.add(l.origins[pathNodePorts],
 			fmt.Errorf("%q can't be mixed with subnets; keep one or the other", primaryAddress))

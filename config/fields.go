@@ -60,12 +60,16 @@ const (
 	pathWait          = "spec.waitForConfig"
 	pathVolumes       = "spec.addons.localStoragePath"
 	pathPool          = "spec.addons.loadBalancerPool"
+	pathDestination   = "spec.backup.destination"
+	pathBackupLogin   = "spec.backup.login"
+	pathRecipients    = "spec.backup.recipients"
+	pathBackupPaths   = "spec.backup.paths"
 	pathOwnerKeys     = "spec.ownerKeys"
 )
 
 // fieldsOf returns the one list of settings, which both readers, the defaults and the redaction use.
 func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
-	s, n, u, a := &c.Spec, &c.Spec.Network, &c.Spec.Updates, &c.Spec.Addons
+	s, n, u, a, b := &c.Spec, &c.Spec.Network, &c.Spec.Updates, &c.Spec.Addons, &c.Spec.Backup
 	return []field{
 		{path: "metadata.name", text: &c.Name, check: checkDomain, yamlOnly: true},
 		{path: "metadata.namespace", text: &c.Namespace, check: checkDNSLabel, fallback: "kube-system"},
@@ -136,6 +140,16 @@ func fieldsOf(c *v1alpha1.MonoKSConfig) []field {
 		{path: "spec.addons.networkPolicy", optional: &a.NetworkPolicy},
 		{path: "spec.addons.metrics", optional: &a.Metrics},
 
+		{path: pathDestination, text: &b.Destination, check: checkDestination},
+		{path: pathBackupLogin, text: &b.Login, check: checkBucketLogin, secret: true},
+		{path: "spec.backup.region", text: &b.Region, check: checkDomain},
+		{path: pathRecipients, list: &b.Recipients, check: checkRecipient, maxItems: 16},
+		{path: "spec.backup.schedule", text: &b.Schedule, check: checkSchedule},
+		{path: "spec.backup.retention", number: &b.Retention, min: 1, max: 1000},
+		{path: "spec.backup.retentionDays", number: &b.RetentionDays, min: 1, max: 1000},
+		{path: pathBackupPaths, list: &b.Paths, check: checkMountPoint, maxItems: 64},
+		{path: "spec.backup.maxPauseSeconds", number: &b.MaxPauseSeconds, min: 1, max: 3600},
+
 		{path: pathCatalog, text: &u.CatalogURL, check: checkUpdateURL},
 		{path: "spec.updates.channel", text: &u.Channel, check: checkChannel},
 		{path: "spec.updates.follow", text: &u.Follow, check: durationFrom(time.Second)},
@@ -195,8 +209,11 @@ var (
 	afterAcronym = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)
 )
 
-// envKey is the field's own name in upper snake case.
+// envKey is the field's own name in upper snake case. The names of spec.backup would say too little by themselves.
 func (f field) envKey() string {
 	name := afterWord.ReplaceAllString(mixedCase.Replace(lastName(f.path)), "${1}_$2")
+	if strings.HasPrefix(f.path, backupSection) {
+		name = "backup_" + name
+	}
 	return envPrefix + strings.ToUpper(afterAcronym.ReplaceAllString(name, "${1}_$2"))
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"regexp"
 	"slices"
@@ -46,7 +47,8 @@ func Secrets(config *v1alpha1.MonoKSConfig) (values []string) {
 func SetsSecret(text []byte) bool {
 	var names []string
 	for _, f := range fieldsOf(new(v1alpha1.MonoKSConfig)) {
-		if f.secret {
+		// Many texts have the word "login".
+		if f.secret && (f.path != pathBackupLogin || bytes.Contains(bytes.ToLower(text), []byte("backup"))) {
 			names = append(names, lastName(f.path), f.envKey())
 		}
 	}

@@ -84,6 +84,17 @@ spec:
   #  loadBalancerPool: [192.0.2.50-192.0.2.59]
   #  networkPolicy: true
   #  metrics: true
+  # Send encrypted backups of etcd and the volumes elsewhere (examples).
+  #backup:
+  #  destination: https://s3.example.com/backups/shop
+  #  login: ACCESS_KEY:SECRET_KEY
+  #  region: eu-central-1
+  #  recipients: [age19fg3rvds6rzx47alc8a7fsk5wc4phkrnz3n0t68dgh2uvdj93quqm80h3w]
+  #  schedule: 24h
+  #  retention: 7
+  #  retentionDays: 30
+  #  paths: [/var/www]
+  #  maxPauseSeconds: 20
   # The most of its own grace period that a pod gets at a reboot.
   #shutdownGracePeriodSeconds: 120
   # Let the cluster's admins in with `ctl --node`, and anyone read metrics (examples).

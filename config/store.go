@@ -25,8 +25,10 @@ type record struct {
 	Format int `json:"format"`
 	// AppliedOver is set if Config didn't come from the boot files. It is their
 	// fingerprint at the time, and Config stays in force while they match it.
-	AppliedOver string                 `json:"appliedOver,omitempty"`
-	Config      *v1alpha1.MonoKSConfig `json:"config"`
+	AppliedOver string `json:"appliedOver,omitempty"`
+	// AlsoOver is a second such fingerprint.
+	AlsoOver string                 `json:"alsoOver,omitempty"`
+	Config   *v1alpha1.MonoKSConfig `json:"config"`
 	// Until is the uptime at which a config that is only being tried is undone.
 	Until time.Duration `json:"until,omitempty"`
 }
@@ -60,7 +62,7 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 	if readErr != nil {
 		slog.Warn("the config in force can't be read, so only the config files are used", "err", readErr)
 	}
-	if old.Config != nil && old.AppliedOver == fingerprint(files) {
+	if old.Config != nil && slices.Contains([]string{old.AppliedOver, old.AlsoOver}, fingerprint(files)) {
 		return Choice{Config: old.Config}, nil
 	}
 	config, err := Load(files...)

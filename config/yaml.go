@@ -13,7 +13,7 @@ import (
 	"monok8s.io/monok8s/internal/yamlfile"
 )
 
-var sections = []string{"metadata", "spec", "spec.network", "spec.updates", "spec.addons"}
+var sections = []string{"metadata", "spec", "spec.network", "spec.updates", "spec.addons", "spec.backup"}
 
 // serverFields are the fields that the API server adds. They are ignored, so that a copy of a node's published
 // MonoKSConfig works as a file.

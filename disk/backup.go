@@ -46,12 +46,23 @@ func (l Layout) TakeBackup(save func(io.Reader) error) error {
 	if size == 0 {
 		return nil
 	}
-	err := l.view(l.SlotB, func(r *io.SectionReader) error { return save(io.NewSectionReader(r, blockSize, size)) })
+	zeros := make([]byte, mib)
+	// The first sector is wiped first, so that a call after a power cut goes on wiping. No backup starts with zeros.
+	err := l.view(l.SlotB, func(r *io.SectionReader) error {
+		start := make([]byte, 4)
+		if _, err := r.ReadAt(start, blockSize); err != nil || bytes.HasPrefix(zeros, start) {
+			return err
+		}
+		return save(io.NewSectionReader(r, blockSize, size))
+	})
 	if err == nil {
-		err = l.write(l.BootState, backupMarkOffset, make([]byte, sectorSize))
+		err = l.write(l.SlotB, blockSize, zeros[:sectorSize])
 	}
-	for at, zeros := int64(0), make([]byte, mib); at < size && err == nil; at += mib {
+	for at := int64(0); at < size && err == nil; at += mib {
 		err = l.write(l.SlotB, blockSize+at, zeros[:min(mib, size-at)])
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return l.write(l.BootState, backupMarkOffset, zeros[:sectorSize])
 }

@@ -1,23 +1,24 @@
 package disk
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
-
-	"monok8s.io/monok8s/bootenv"
+	"strings"
 )
 
-// ReplaceScript replaces U-Boot's script on the boot partition, and leaves the other files as they are. It stores the
-// script in free clusters, and then switches to it by writing one sector. So a power cut leaves the old script or the
+// ReplaceBootFile replaces a file in the boot partition's root folder, and leaves the others as they are. It stores the
+// file in free clusters, and then switches to it by writing one sector. So a power cut leaves the old file or the
 // new one, provided that the disk leaves each sector either old or new.
-func (l Layout) ReplaceScript(script []byte) error {
+func (l Layout) ReplaceBootFile(f File) error {
 	var steps []piece
 	err := l.view(l.Boot, func(r *io.SectionReader) (err error) {
-		steps, err = planReplace(r, bootenv.ScriptName, script)
+		steps, err = planReplace(r, f.Name, f.Data)
 		return err
 	})
 	for _, step := range steps {
@@ -26,9 +27,42 @@ func (l Layout) ReplaceScript(script []byte) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("replace %s on %s: %w", bootenv.ScriptName, l.Path, err)
+		return fmt.Errorf("replace %s on %s: %w", f.Name, l.Path, err)
 	}
 	return nil
+}
+
+// base64Run matches base64 in UTF-8 or UTF-16.
+var base64Run = regexp.MustCompile(`(?:[A-Za-z0-9+/]\x00?){24,}`)
+
+// EraseFromBoot overwrites each piece of a secret in base64 on the boot partition: in files, and in what is left of
+// deleted ones. It leaves a piece that the text to keep has too, such as the start of any certificate.
+func (l Layout) EraseFromBoot(secret, keep string) error {
+	const sectorSize = 512
+	var found []piece
+	err := l.view(l.Boot, func(r *io.SectionReader) error {
+		partition, sector, blank := bufio.NewReaderSize(r, mib), make([]byte, sectorSize), make([]byte, sectorSize)
+		for at := int64(0); at < r.Size(); at += sectorSize {
+			if _, err := io.ReadFull(partition, sector); err != nil {
+				return err
+			} else if bytes.Equal(sector, blank) {
+				continue
+			}
+			for _, run := range base64Run.FindAllIndex(sector, -1) {
+				text := strings.ReplaceAll(string(sector[run[0]:run[1]]), "\x00", "")
+				if strings.Contains(secret, text) && !strings.Contains(keep, text) {
+					found = append(found, piece{at + int64(run[0]), bytes.Repeat([]byte(" "), run[1]-run[0])})
+				}
+			}
+		}
+		return nil
+	})
+	for _, one := range found {
+		if err == nil {
+			err = l.writeAndCompare(l.Boot, one)
+		}
+	}
+	return err
 }
 
 // writeAndCompare reads a write back from the disk, because worn-out flash may accept a write and drop it.

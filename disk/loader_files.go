@@ -3,11 +3,9 @@ package disk
 import (
 	"archive/zip"
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/bootenv/board"
@@ -32,30 +30,6 @@ func PackBootFiles(files []File) ([]byte, error) {
 	}
 	err := w.Close()
 	return archive.Bytes(), err
-}
-
-// LocateBootFiles returns where the result of PackBootFiles is in the ext4 file at path.
-func LocateBootFiles(path string, archive []byte) (*manifest.Span, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	found := make([]byte, len(archive))
-	start := found[:min(len(found), 64)]
-	for at := int64(0); ; at += blockSize {
-		if _, err := f.ReadAt(start, at); errors.Is(err, io.EOF) {
-			return nil, errors.New("the slot doesn't hold the boot loader's files in one piece")
-		} else if err != nil {
-			return nil, err
-		}
-		if !bytes.HasPrefix(archive, start) {
-			continue
-		}
-		if _, err := f.ReadAt(found, at); err == nil && bytes.Equal(found, archive) {
-			return &manifest.Span{Offset: at, Size: int64(len(archive))}, nil
-		}
-	}
 }
 
 // loaderFiles returns all that the boot partition needs to boot a release: the boot script, and the release's own

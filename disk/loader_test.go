@@ -104,7 +104,7 @@ func TestScriptIsReplacedAndNothingElse(t *testing.T) {
 	l := install(t, disk.InstallOptions{Config: siteConfig})
 	old, script := mtools(t, l, "mtype", "::boot.scr"), bytes.Repeat([]byte("new script\n"), 1000)
 	before := readAt(t, l.Path, l.Boot.Offset, mib)
-	require.NoError(t, l.ReplaceScript(script))
+	require.NoError(t, l.ReplaceBootFile(disk.File{Name: bootenv.ScriptName, Data: script}))
 	assert.Equal(t, string(script), mtools(t, l, "mtype", "::boot.scr"))
 	assert.Equal(t, "config", mtools(t, l, "mtype", "::monok8s.yaml"))
 
@@ -113,5 +113,5 @@ func TestScriptIsReplacedAndNothingElse(t *testing.T) {
 	writeAt(t, l.Path, l.Boot.Offset+root, before[root:root+512])
 	assert.Equal(t, old, mtools(t, l, "mtype", "::boot.scr"))
 
-	assert.ErrorContains(t, installUEFI(t, disk.InstallOptions{}).ReplaceScript(script), "no such file")
+	assert.ErrorContains(t, installUEFI(t, disk.InstallOptions{}).ReplaceBootFile(disk.File{Name: bootenv.ScriptName, Data: script}), "no such file")
 }

@@ -90,7 +90,9 @@ func policyChange(t *testing.T, pods int) (took figure, rules int) {
 	for i := range pods {
 		pod, err := client.Pods("default").Create(ctx, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i), Labels: map[string]string{"app": fmt.Sprint("app-", i)}},
-			Spec:       corev1.PodSpec{NodeName: "box", ServiceAccountName: "bench", Containers: []corev1.Container{{Name: "c", Image: "none"}}},
+			Spec: corev1.PodSpec{
+				NodeName: "box", ServiceAccountName: "bench", Containers: []corev1.Container{{Name: "c", Image: "none"}},
+			},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		pod.Status.PodIP = fmt.Sprintf("10.244.%d.%d", i/250, i%250+2)

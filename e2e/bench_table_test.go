@@ -30,6 +30,7 @@ func TestBenchPeers(t *testing.T) {
 	t.Run("flash", b.flashTime)
 	t.Run("memory", b.flashMemory)
 	t.Run("delta", b.deltas)
+	t.Run("backup", b.backups)
 	t.Run("etcd", b.etcdLatency)
 	t.Run("boot", b.bootTime)
 	t.Run("outage", b.outage)

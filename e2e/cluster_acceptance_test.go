@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,12 +51,20 @@ func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 		g.k.awaitPage("next", "pair")
 	})
 
+	var revoked *group
+	g.network.Case("people get credentials by name, and a revoked one is refused at both doors", func(t *testing.T) {
+		g.checkViewer(t, g.addUser(t, "support", "view"))
+		revoked = g.addUser(t, "contractor", "admin")
+		g.checkRevocation(t, revoked, "contractor")
+	})
+
 	g.network.Case("the chart still has its data and its policy, also after a power cut", func(t *testing.T) {
 		g.awaitReceipt()
 		g.hostOfChart(t).PowerCycle()
 		g.awaitReady(g.nodes...)
 		g.awaitReceipt()
 		g.checkChartIsIsolated(t)
+		revoked.awaitRefused(t, "is revoked", g.nodes...)
 	})
 }
 
@@ -102,7 +111,7 @@ func TestClusterOfOneRecoversFromDamage(t *testing.T) {
 
 	c.Case("half-written files are repaired, and an expired certificate is renewed", func(t *testing.T) {
 		signalAgent(t, c.Node, "STOP") // Or it would renew the certificate at once.
-		age(t, c.Node, 400, "etcd/server.crt")
+		ageCertificates(t, c.Node, 400, "etcd/server.crt")
 		c.Shell(damageFiles)
 		c.PowerCycle()
 		c.WaitForReady()
@@ -128,11 +137,28 @@ func TestClusterOfOneRecoversFromDamage(t *testing.T) {
 			}
 		})
 
-	c.Case("a backup brings the cluster back on a blank disk", func(t *testing.T) {
-		c.k.run(t, "", "create", "configmap", "users-own", "--from-literal", "word=from-before")
-		c.restoreOnBlankDisk(t, release)
-		assert.Equal(t, formed, c.k.clusterID(t), "the kubeconfig from before still works")
-		assert.Equal(t, "from-before", c.k.get(t, "configmap/users-own", ".data.word"))
-		c.awaitSite("first")
+	offsite := newOffsite(t, c.network)
+	var lastSale string
+	c.Case("a database under writes is backed up to S3, and no Secret lies anywhere as plain text", func(t *testing.T) {
+		plantSecret(t, c.k, "safe")
+		c.startLedger(t)
+		lastSale = c.awaitSales(t, 1)
+		offsite.schedule(c.Node, sqliteFolder)
+		awaitBackup(c.Node, time.Time{})
+		checkEtcdHidesSecret(t, c.Node)
+		offsite.checkHasNo(t, plantedSecret)
+		verified, err := offsite.ctl(t, "backup", "verify", offsite.Place, "--key", offsite.keyFile)
+		require.NoError(t, err)
+		assert.Regexp(t, `volume +default/data-ledger-0 .* good`, verified)
+	})
+
+	c.Case("the disk is destroyed, and a box with another address brings the shop back", func(t *testing.T) {
+		next := c.replaceBox(t, offsite, release, 2)
+		next.PowerOn()
+		next.connect(t)
+		assert.Equal(t, formed, next.k.clusterID(t))
+		checkSecretIsReadable(t, next.k, "safe")
+		next.checkLedgerHas(t, lastSale)
+		next.awaitSite("first")
 	})
 }

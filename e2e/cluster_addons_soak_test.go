@@ -199,7 +199,8 @@ func TestSoakAddonsWithAPoolAndAFarNode(t *testing.T) {
 			assert.ErrorContains(t, err, "i/o timeout")
 		}
 		awaitText(far, "first", func() (string, error) {
-			return g.k.try("", "exec", g.k.get(t, onFar, ".items[0].metadata.name"), "--", "/site", "get", "http://web.default/edition")
+			return g.k.try("", "exec", g.k.get(t, onFar, ".items[0].metadata.name"), "--", "/site", "get",
+				"http://web.default/edition")
 		})
 		routes := g.nodes[0].Shell("ip route")
 		assert.Equal(t, 1, strings.Count(routes, "mks-vxlan"), routes)
@@ -218,7 +219,8 @@ func TestSoakAddonsOnALoneNode(t *testing.T) {
 	g.network.Case("a port that is taken is reported on the Service", func(t *testing.T) {
 		for port, user := range map[string]string{"80": "by the Service default/till", "6443": "on node-1 by the node itself"} {
 			g.k.run(t, "", "create", "service", "loadbalancer", "second", "--tcp", port)
-			awaitText(node, "TCP port "+port+" is taken "+user, func() (string, error) { return g.k.try("", "describe", "service/second") })
+			awaitText(node, "TCP port "+port+" is taken "+user,
+				func() (string, error) { return g.k.try("", "describe", "service/second") })
 			g.k.run(t, "", "delete", "service/second")
 		}
 	})
@@ -250,7 +252,8 @@ func TestSoakAddonsOnALoneNode(t *testing.T) {
 		g.change(t, node, func(s *spec) {
 			s.Addons = v1alpha1.AddonsSpec{LocalStorage: off, LoadBalancer: off, NetworkPolicy: off, Metrics: off}
 		})
-		g.k.awaitOutput("", "get", "storageclass/local", "apiservice/v1beta1.metrics.k8s.io", "--ignore-not-found", "-o", "name")
+		g.k.awaitOutput("", "get", "storageclass/local", "apiservice/v1beta1.metrics.k8s.io", "--ignore-not-found",
+			"-o", "name")
 		g.k.awaitOutput("{}", "get", "service/till", "-o", "jsonpath={.status.loadBalancer}")
 		g.k.awaitOutput(receipt, "exec", "deploy/web", "--", "/site", "get", "http://till/receipt")
 		doctor := g.must(t, node, "doctor", "-o", "json")

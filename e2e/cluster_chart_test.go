@@ -65,5 +65,6 @@ func (g *group) checkChart(t *testing.T) {
 		awaitText(node, node.Name, func() (string, error) { return g.k.try("", "top", "node", node.Name) })
 	}
 	// The node tier shows an autoscaler with figures.
-	awaitText(g.nodes[0], "pods have no figures of their own", func() (string, error) { return g.k.try("", "describe", "hpa/till") })
+	awaitText(g.nodes[0], "pods have no figures of their own",
+		func() (string, error) { return g.k.try("", "describe", "hpa/till") })
 }

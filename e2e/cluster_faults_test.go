@@ -74,8 +74,8 @@ func (c *lone) restoreOnBlankDisk(t *testing.T, release qemutest.Release) {
 	c.WaitForReady()
 }
 
-// age makes a control plane's certificates so many days old, if their names contain some text.
-func age(t *testing.T, node *nstest.Node, days int, text string) {
+// ageCertificates makes a control plane's certificates so many days old, if their names contain some text.
+func ageCertificates(t *testing.T, node *nstest.Node, days int, text string) {
 	root, then := state.Root(node.Path("")), time.Now().AddDate(0, 0, -days)
 	require.NotEmpty(t, pki.Certificates(root))
 	for _, cert := range pki.Certificates(root) {

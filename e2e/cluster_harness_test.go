@@ -49,6 +49,10 @@ func bootLone(t *testing.T, release qemutest.Release) *lone {
 func (c *lone) connect(t *testing.T) {
 	t.Helper()
 	c.WaitForReady()
+	c.takeKubeconfig(t)
+}
+
+func (c *lone) takeKubeconfig(t *testing.T) {
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(kubeconfig, []byte(c.Shell("ctl kubeconfig")), 0o600))
 	c.k = newKubectl(t, c, kubeconfig, c.network.Enter()...)

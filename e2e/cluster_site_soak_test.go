@@ -163,7 +163,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 
 	g.network.Case("it comes back with certificates that have expired, and renews them", func(t *testing.T) {
 		signalAgent(t, node, "STOP") // Or it would renew them at once.
-		age(t, node, 400, "")
+		ageCertificates(t, node, 400, "")
 		node.PowerCycle()
 		node.WaitForReady()
 		assert.Regexp(t, "Renewed for a year: admin.conf, controller-manager.conf, .*apiserver.crt, .*etcd/server.crt",
@@ -173,7 +173,7 @@ func TestSoakClusterAtARemoteSite(t *testing.T) {
 
 	g.network.Case("it renews them while it runs, months before they end", func(t *testing.T) {
 		etcd := pidOf(t, node, "etcd")
-		age(t, node, 300, "scheduler.conf")
+		ageCertificates(t, node, 300, "scheduler.conf")
 		awaitConsole(node, "Renewed for a year: scheduler.conf")
 		awaitConsole(node, "its credentials are new")
 		awaitShell(node, "running", "ctl status | grep 'WatchCertificates *Done'; pidof kube-scheduler; echo running")

@@ -190,7 +190,8 @@ func (n *emulatedNode) checkFirstBoot() {
 	n.Case("kubectl top and an autoscaler get real figures", func(t *testing.T) {
 		var out string
 		n.Eventually(func() (err error) {
-			out, err = k.try("", "top", "pods", "--namespace=kube-system", "--selector=component=kube-apiserver", "--no-headers")
+			out, err = k.try("", "top", "pods", "--namespace=kube-system", "--selector=component=kube-apiserver",
+				"--no-headers")
 			return err
 		})
 		assert.Regexp(t, `^kube-apiserver-edge-1 +[1-9]\d*m +[1-9]\d\dMi$`, out)

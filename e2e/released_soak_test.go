@@ -118,6 +118,16 @@ func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {
 		checkWrites(t)
 	})
 
+	g.network.Case("Secrets are encrypted once the owner asks", func(t *testing.T) {
+		assert.Contains(t, g.must(t, controlPlane, "doctor", "-o", "json"), "`ctl secrets encrypt`")
+		g.must(t, controlPlane, "secrets", "encrypt")
+		plantSecret(t, g.k, "safe")
+		checkEtcdHidesSecret(t, controlPlane)
+		checkStoredWithKey(t, controlPlane, "users-own", "")
+		assert.Contains(t, g.must(t, controlPlane, "logs", "audit"), `"name":"safe"`)
+		checkServes(t, "next")
+	})
+
 	checkRestored := func(t *testing.T) {
 		g.k.awaitOutput("", "get", "configmap/after-the-backup", "--ignore-not-found", "-o", "name")
 		controlPlane.WaitUntil(func(r status.Report) bool { return r.Version == nextMinor.Version && r.Booted() })

@@ -26,11 +26,12 @@ type Info struct {
 // Inspect verifies every byte of a release file. If any keys are trusted, one
 // of them must have signed it.
 func Inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error) {
-	info, err := inspect(ctx, path, trusted)
+	info, err := inspect(ctx, path, trusted, func(index, *piece) error { return nil })
 	return info, withSource(path, err)
 }
 
-func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error) {
+// inspect calls visit with each verified chunk, in order.
+func inspect(ctx context.Context, path string, trusted []PublicKey, visit func(index, *piece) error) (Info, error) {
 	src, err := openSource(path, sourceOptions{sum: true})
 	if err != nil {
 		return Info{}, err
@@ -47,7 +48,7 @@ func inspect(ctx context.Context, path string, trusted []PublicKey) (Info, error
 	if err := h.sealed.checkSigner(trusted); err != nil {
 		return Info{}, src.contentError(err)
 	}
-	if err := unpack(ctx, src, h.index, new(localCopies), func(*piece) error { return nil }); err != nil {
+	if err := unpack(ctx, src, h.index, new(localCopies), func(p *piece) error { return visit(h.index, p) }); err != nil {
 		return Info{}, err
 	}
 	sum, err := src.checksum(ctx, h.fileSize()+1)

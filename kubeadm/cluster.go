@@ -107,9 +107,12 @@ func (c Cluster) Etcd() etcd.Member {
 // Backups returns the part that takes backups.
 func (c Cluster) Backups() backup.Store { return backup.Store{Root: c.Root, Etcd: c.Etcd()} }
 
-// Restore returns the part that restores a backup. It doesn't use Spec.
+// Restore returns the part that restores a backup. Its Spec need not be complete.
 func (c Cluster) Restore() backup.Restore {
-	return backup.Restore{Root: c.Root, Release: c.Release, Etcd: c.Tools.Etcd, RunCommand: c.Tools.Run, Say: c.Say}
+	return backup.Restore{
+		Root: c.Root, Release: c.Release, Endpoint: c.Spec.APIServerEndpoint, Etcd: c.Tools.Etcd,
+		RunCommand: c.Tools.Run, Say: c.Say,
+	}
 }
 
 // RenewCertificates renews a control plane's certificates that are due, and returns their names. Servers reload

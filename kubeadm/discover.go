@@ -76,7 +76,7 @@ func (j Join) credential(ctx context.Context) (config *rest.Config, err error) {
 		return nil, fmt.Errorf("spec.clusterKeys: %w", err)
 	}
 	config.CAData = set.CA()
-	config.CertData, config.KeyData, err = set.Sign(keys.Admin, pki.InMemoryLifetime)
+	config.CertData, config.KeyData, err = set.Sign(keys.Agent, pki.InMemoryLifetime)
 	return config, err
 }
 

@@ -120,6 +120,7 @@ func (r runner) clusterConfiguration() clusterConfiguration {
 		config.ControllerManager.ExtraArgs = slices.Concat(election, slowNodeMonitor)
 		config.Scheduler.ExtraArgs = election
 	}
+	r.protect(&config)
 	return config
 }
 

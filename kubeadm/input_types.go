@@ -1,5 +1,7 @@
 package kubeadm
 
+import corev1 "k8s.io/api/core/v1"
+
 // These types have the fields of kubeadm's configuration that this package sets. kubeadm's own types would link most
 // of Kubernetes. A field that is left out keeps kubeadm's default.
 
@@ -116,7 +118,15 @@ type component struct {
 	ImageRepository string   `json:"imageRepository,omitempty"`
 	ImageTag        string   `json:"imageTag,omitempty"`
 	ExtraArgs       []arg    `json:"extraArgs,omitempty"`
+	ExtraVolumes    []volume `json:"extraVolumes,omitempty"`
 	CertSANs        []string `json:"certSANs,omitempty"`
+}
+
+type volume struct {
+	Name      string              `json:"name"`
+	HostPath  string              `json:"hostPath"`
+	MountPath string              `json:"mountPath"`
+	PathType  corev1.HostPathType `json:"pathType"`
 }
 
 // arg is one flag of a component.

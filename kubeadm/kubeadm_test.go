@@ -14,7 +14,9 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/testkit/fakeapi"
 	"monok8s.io/monok8s/internal/version"
+	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -26,8 +28,8 @@ var someRelease = manifest.Kubernetes{Version: version.MustParse("v1.36.3"), Ima
 	CoreDNS:   "images.example.com/coredns/coredns:v1.14.2",
 }}
 
-// newCluster returns a node whose kubeadm is a script. That records its arguments, and fails in the phase that the
-// file "fail" names.
+// newCluster returns a node whose kubeadm is a script. That records its arguments, makes a CA, and fails in the
+// phase that the file "fail" names.
 func newCluster(t *testing.T) Cluster {
 	c := Cluster{Root: state.Root(t.TempDir()), Tools: SystemTools(), Log: io.Discard, Release: someRelease}
 	c.Spec = v1alpha1.MonoKSConfigSpec{
@@ -37,7 +39,17 @@ func newCluster(t *testing.T) Cluster {
 		KubeProxyNodePortAddresses: []string{"192.0.2.0/24"}, CNIPlugin: v1alpha1.CNINone, SlowHardware: true,
 		AllowSchedulingOnControlPlane: new(true), EnableControlAgent: new(true),
 	}
-	put(t, c, "/usr/bin/kubeadm", "#!/bin/sh\ncd "+string(c.Root)+"\necho \"$*\" >> calls\n! grep -qsx \"$3\" fail\n")
+	c.Tools.Connect = fakeapi.New().Connect
+	set, err := keys.New()
+	require.NoError(t, err)
+	put(t, c, "pki/ca.crt", string(set.CA()))
+	put(t, c, "pki/ca.key", string(set["ca.key"]))
+	put(t, c, "/usr/bin/kubeadm", `#!/bin/sh
+cd `+string(c.Root)+`
+echo "$*" >> calls
+case "$*" in *" certs "*) mkdir -p etc/kubernetes && cp -r pki etc/kubernetes; esac
+! grep -qsx "$3" fail
+`)
 	put(t, c, "calls", "")
 	return c
 }
@@ -78,6 +90,7 @@ func TestInterruptedInitRedoesOnlyItsLastPhase(t *testing.T) {
 
 func TestANewTokenReachesTheCluster(t *testing.T) {
 	c := newCluster(t)
+	require.NoError(t, c.Setup().WriteFiles(t.Context()))
 	require.NoError(t, runPhases(t.Context(), c, phaseLists{c}.clusterObjects(state.Record{})))
 	phasesRun(t, c)
 	for _, token := range []string{"ghijkl.0123456789abcdef", "mnopqr.0123456789abcdef", "ghijkl.0123456789abcdef"} {

@@ -112,7 +112,7 @@ func (k Kubelet) WriteConfig(ctx context.Context) error {
 	if err := k.removeConfigs(); err != nil {
 		return err
 	}
-	return durable.WriteFile(k.configPath(), files["config.yaml"], 0o644)
+	return durable.WriteFile(k.configPath(), files["config.yaml"], 0o600)
 }
 
 // runner leaves out the settings that can change on a running cluster. They are not the kubelet's, and a mistake in
@@ -123,7 +123,7 @@ func (k Kubelet) runner() runner {
 		c.Spec.KubeadmPatch = fixed
 	}
 	c.Spec.SubjectAltNames = nil
-	return runner{cluster: c}
+	return runner{cluster: c, forKubelet: true}
 }
 
 // removeConfigs removes the settings of this slot only.

@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -50,7 +51,10 @@ func (l phaseLists) firstControlPlane() []phase {
 		if err := pki.WriteClusterKeys(c.Root, c.Spec.ClusterKeys); err != nil {
 			return err
 		}
-		if err := c.runner().initPhase(ctx, "certs all"); err != nil || c.Spec.ClusterKeys != "" {
+		if err := c.runner().initPhase(ctx, "certs all"); err != nil {
+			return err
+		}
+		if err := c.makeKeys(); err != nil || c.Spec.ClusterKeys != "" {
 			return err // Other nodes have the given keys too, so those stay as they are.
 		}
 		return pki.BackdateCAs(c.Root)
@@ -105,7 +109,10 @@ func (l phaseLists) joiningControlPlane() []phase {
 				return fmt.Errorf("spec.controlPlaneCertKey doesn't open the keys that the cluster has on offer: %w", err)
 			}
 		}
-		return kubeadm.joinPhase(ctx, "control-plane-prepare certs")
+		if err := kubeadm.joinPhase(ctx, "control-plane-prepare certs"); err != nil {
+			return err
+		}
+		return c.fetchProtection(ctx)
 	}
 	kubeconfigs := func(ctx context.Context) error {
 		if err := kubeadm.joinPhase(ctx, "control-plane-prepare kubeconfig"); err != nil {
@@ -148,20 +155,27 @@ func (l phaseLists) afterAPIServer(record state.Record) (phases []phase) {
 // clusterObjects returns the phases that fill a new cluster.
 func (l phaseLists) clusterObjects(record state.Record) []phase {
 	spec := l.cluster.Spec
-	token := phase{name: state.PhaseBootstrapToken, secret: spec.BootstrapToken, work: func(ctx context.Context) error {
-		kubeadm := runner{cluster: l.cluster, asAgent: record.IsDone(state.PhaseKubeletFinalize)}
-		return kubeadm.initPhase(ctx, state.PhaseBootstrapToken+" --skip-token-print")
-	}}
+	inCluster := func(name, args string) phase {
+		return phase{name: name, work: func(ctx context.Context) error {
+			kubeadm := l.cluster.runner()
+			kubeadm.asAgent = isInUse(record)
+			return kubeadm.initPhase(ctx, name+" "+args)
+		}}
+	}
+	token := inCluster(state.PhaseBootstrapToken, "--skip-token-print")
+	token.secret = spec.BootstrapToken
 	addons := "all"
 	if spec.DisableKubeProxy {
 		addons = "coredns" // A phase that is run alone ignores proxy.disabled.
 	}
 	phases := []phase{
-		{name: state.PhaseEtcdStarted, work: func(context.Context) error { return etcd.DataOf(l.cluster.Root).Sync() }},
-		l.init(state.PhaseUploadConfig, "all"),
+		{name: state.PhaseEtcdStarted, work: func(ctx context.Context) error {
+			return cmp.Or(l.cluster.publishKeys(ctx), etcd.DataOf(l.cluster.Root).Sync())
+		}},
+		inCluster(state.PhaseUploadConfig, "all"),
 		l.markControlPlane(record),
 		token,
-		l.init(state.PhaseAddon, addons),
+		inCluster(state.PhaseAddon, addons),
 	}
 	if spec.ControlPlaneCertKey != "" {
 		phases = append(phases, l.uploadCerts())
@@ -169,13 +183,22 @@ func (l phaseLists) clusterObjects(record state.Record) []phase {
 	return phases
 }
 
-// markControlPlane uses kubeadm only the first time. Its phase takes no credential but the admins', and would bring
-// back their binding if that was deleted.
+// isInUse reports whether people have had the cluster. They may have retired the shared credential, whose binding kubeadm
+// would then miss or bring back.
+func isInUse(record state.Record) bool {
+	return record.IsDone(state.PhaseKubeletFinalize) || record.Restored
+}
+
+// markControlPlane uses kubeadm only the first time, and on a joining node only if the shared credential works. Its
+// phase takes no other, and would bring back that one's binding.
 func (l phaseLists) markControlPlane(record state.Record) phase {
-	if record.IsDone(state.PhaseKubeletFinalize) {
-		return phase{name: state.PhaseMarkControlPlane, work: l.cluster.Setup().mark}
-	}
-	return l.init(state.PhaseMarkControlPlane, "")
+	setup := l.cluster.Setup()
+	return phase{name: state.PhaseMarkControlPlane, work: func(ctx context.Context) error {
+		if isInUse(record) || record.Joins && setup.sharedCredentialIsRefused(ctx) {
+			return setup.mark(ctx)
+		}
+		return l.cluster.runner().initPhase(ctx, state.PhaseMarkControlPlane)
+	}}
 }
 
 func (l phaseLists) uploadCerts() phase {

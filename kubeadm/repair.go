@@ -26,7 +26,7 @@ var kubeadmFiles = slices.Concat(
 // kubeadmName matches the files that kubeadm writes. The user may keep others beside them, such as an identity
 // provider's CA, and must be able to edit and delete those.
 var kubeadmName = regexp.MustCompile(`\.yaml$|/pki/etcd/(ca|server|peer|healthcheck-client)\.|` +
-	`/pki/(ca|sa|front-proxy-(ca|client)|apiserver(-(etcd|kubelet)-client)?)\.|` +
+	`/pki/(ca|sa|front-proxy-(ca|client)|apiserver(-(etcd|kubelet)-client)?|encryption|audit-policy)\.|` +
 	`/(admin|super-admin|controller-manager|scheduler|kubelet)\.conf$`)
 
 // Repair keeps good copies of kubeadm's files, and puts them back when a power cut or a failed upgrade has damaged
@@ -138,11 +138,11 @@ func checkFile(name string, data []byte) error {
 func (r Repair) CheckEtcdData(wipe bool) error {
 	c, data := r.cluster, etcd.DataOf(r.cluster.Root)
 	record, err := c.journal().Load()
-	switch {
-	case err != nil:
+	if err != nil || c.IsWorker() {
 		return err
-	case c.IsWorker():
-		return nil
+	}
+	_ = data.Restrict() // etcd restricts what it writes there anyway.
+	switch {
 	case record.EtcdHasData():
 		return c.Backups().Advise(data.Check())
 	case wipe:

@@ -36,6 +36,8 @@ type runner struct {
 	etcdArgs []arg
 	// elects keeps slowHardware from turning leader election off.
 	elects bool
+	// forKubelet leaves out the flags that a running control plane may gain, because the kubelet's settings don't change.
+	forKubelet bool
 	// env is added to kubeadm's environment.
 	env []string
 	// asAgent gives kubeadm the agent's credential in place of admin.conf, which needs a binding.

@@ -13,11 +13,13 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/text"
+	"monok8s.io/monok8s/kubeadm/encryption"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
-// SettingsChange gives a running control plane the subjectAltNames and the kubeadmPatch of its config.
+// SettingsChange gives a running control plane the subjectAltNames and the kubeadmPatch of its config, and the flags
+// for the keys that it has got.
 type SettingsChange struct {
 	cluster Cluster
 	// given is the config without what the node has from its cluster.
@@ -36,7 +38,11 @@ type UndoneError struct{ Reason string }
 func (e UndoneError) Error() string { return e.Reason }
 
 func (s SettingsChange) hash() string {
-	return state.HashOfPatch(fmt.Sprintf("%q %q", s.given.SubjectAltNames, s.given.KubeadmPatch))
+	settings := fmt.Sprintf("%q %q", s.given.SubjectAltNames, s.given.KubeadmPatch)
+	if s.cluster.LacksProtection() {
+		settings += encryption.Own(s.cluster.Root).Latest()
+	}
+	return state.HashOfPatch(settings)
 }
 
 // Due reports whether the config has other settings than the control plane. If they have been tried in vain, it
@@ -64,7 +70,7 @@ func (s SettingsChange) Due() (bool, error) {
 func wasCutShort(change state.Change) bool { return change.Begun && !change.Works }
 
 func (s SettingsChange) patchDiffers(record state.Record) bool {
-	return record.Identity.Patch != state.HashOfPatch(s.given.KubeadmPatch) ||
+	return record.Identity.Patch != state.HashOfPatch(s.given.KubeadmPatch) || s.cluster.LacksProtection() ||
 		wasCutShort(record.Change) && record.Change.OfPatch
 }
 

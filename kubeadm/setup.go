@@ -9,9 +9,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/kubeadm/state"
 )
 
@@ -70,6 +72,16 @@ func (s Setup) Finish(ctx context.Context) error {
 // MarkAgain makes the next Finish give the Node a control plane's label and taint again.
 func (s Setup) MarkAgain() error {
 	return s.cluster.journal().Forget(state.PhaseMarkControlPlane, state.PhaseLoadBalancers)
+}
+
+func (s Setup) sharedCredentialIsRefused(ctx context.Context) bool {
+	shared, err := s.cluster.API().As(keys.Admin.CommonName, keys.Admin.Organization...)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, s.cluster.Timeout(time.Minute))
+		defer cancel()
+		_, err = shared.Nodes().Get(ctx, s.cluster.Spec.NodeName, metav1.GetOptions{})
+	}
+	return apierrors.IsForbidden(err)
 }
 
 func (s Setup) mark(ctx context.Context) error {

@@ -68,7 +68,9 @@ func setTunnel(ctx context.Context, own, far []PodSubnet, mtu int) (routes []net
 }
 
 func ensureTunnel(own []PodSubnet, mtu int) (netlink.Link, error) {
-	want := &netlink.Vxlan{LinkAttrs: netlink.NewLinkAttrs(), VxlanId: tunnelID, Port: TunnelPort, SrcAddr: own[0].Node4.AsSlice()}
+	want := &netlink.Vxlan{
+		LinkAttrs: netlink.NewLinkAttrs(), VxlanId: tunnelID, Port: TunnelPort, SrcAddr: own[0].Node4.AsSlice(),
+	}
 	want.Name, want.MTU, want.HardwareAddr = tunnelLink, mtu, tunnelMAC(own[0].Node4)
 	link, err := netlink.LinkByName(tunnelLink)
 	if err != nil || link.Attrs().MTU != mtu || !bytes.Equal(link.Attrs().HardwareAddr, want.HardwareAddr) {

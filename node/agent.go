@@ -11,7 +11,9 @@ import (
 
 	"monok8s.io/monok8s/addons"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/node/access"
 	"monok8s.io/monok8s/node/adopt"
+	"monok8s.io/monok8s/node/backups"
 	"monok8s.io/monok8s/node/containers"
 	"monok8s.io/monok8s/node/controlplane"
 	"monok8s.io/monok8s/node/endpoints"
@@ -91,6 +93,11 @@ type agent struct {
 	balancer     addons.LoadBalancer
 	metrics      addons.Metrics
 
+	sender     backups.Scheduler
+	restorer   backups.Restorer
+	users      access.Users
+	encryption controlplane.Encryption
+
 	recovery recovery.Recovery
 	adoption adopt.Adoption
 	sticks   stick.Sticks
@@ -102,6 +109,7 @@ func newAgent(h *host.Host, sys system, options Options) *agent {
 	a.wireContainers()
 	a.wireControlPlane()
 	a.wireAddons()
+	a.wireProtection()
 	a.wireUpgrades()
 	a.wireRecovery()
 	a.wireAdoptionAndSticks()
@@ -142,7 +150,7 @@ func (a *agent) wireMachine(options Options) {
 	a.services = machine.Services{Host: h, Supervisor: sys.supervisor}
 	a.endpoints = endpoints.Endpoints{
 		Host: h, Server: endpoints.Server{Tasks: h.Tasks, Listen: sys.listen}, Plan: options.Plan,
-		NodeName: a.identity.Name, Report: a.report,
+		RoleOf: a.users.RoleOf, NodeName: a.identity.Name, Report: a.report,
 		Expiries: func() map[string]time.Time { return controlplane.Expiries(h.State()) },
 	}
 }
@@ -226,6 +234,21 @@ func (a *agent) wireAddons() {
 		Host: h, Agreement: &a.agreement, Nodes: &a.nodes, Kernel: kernel, Link: a.management.State, OpenFirewall: a.links.Open,
 	}
 	a.metrics = addons.Metrics{Host: h, Agreement: &a.agreement, Nodes: &a.nodes, Serve: serve}
+}
+
+func (a *agent) wireProtection() {
+	h := a.host
+	a.sender = backups.Scheduler{
+		Host: h, Cluster: a.cluster, API: &a.api, Nodes: &a.nodes,
+		Exec: func(ctx context.Context, id string, command []string) error {
+			return a.runtime.Client().Exec(ctx, id, command)
+		},
+	}
+	a.restorer = backups.Restorer{Host: h}
+	a.users = access.Users{Host: h, API: &a.api}
+	a.encryption = controlplane.Encryption{
+		Host: h, Cluster: a.cluster, API: &a.api, Lock: a.settings.Lock, AddFlags: func() { a.steps.Rerun(stepSettings) },
+	}
 }
 
 func (a *agent) wireUpgrades() {

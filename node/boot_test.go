@@ -30,11 +30,12 @@ var controlPlaneSteps = strings.Fields(`
 	ValidateNodeIPAndAPIServerReachability
 	PrepareShutdown StartContainerd ValidateRequiredImagesPresent LoadWorkloadImages FollowNameservers RepairFiles
 	WatchCertificates RemoveFuturePods
-	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowUpgradeJournal
-	WaitForAPIServer RunKubeadmInit KeepRegistered ApplyCRDs ReadAddonSettings KeepAddonObjects EnforceNetworkPolicy
+	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowEncryption
+	FollowUpgradeJournal WaitForAPIServer RunKubeadmInit KeepRegistered FollowUsers ApplyCRDs
+	ReadAddonSettings KeepAddonObjects EnforceNetworkPolicy
 	ConfigurePodNetwork WatchNodes ServeVolumes ServeLoadBalancers ServeResourceMetrics WatchEtcd
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade
-	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups`)
+	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups SendBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
 	story(t, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/remote"
+	"monok8s.io/monok8s/node/backups"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/supervise"
 )
@@ -59,6 +60,7 @@ func run(ctx context.Context, info host.Info, sys system, options Options) {
 	a := newAgent(h, sys, options)
 	h.Tasks.Start("the status socket", func(ctx context.Context) error { return sys.serveStatus(ctx, a.report) })
 	h.Tasks.Start("the boot steps", a.steps.Run)
+	h.Tasks.Start("cleaning up after backups", func(ctx context.Context) error { return backups.CleanUp(ctx, h.Info) })
 	a.config.Follow()
 	a.usage.Watch()
 	a.spareRoom.Watch()

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"monok8s.io/monok8s/config/field"
+	"monok8s.io/monok8s/internal/users"
+	"monok8s.io/monok8s/kubeadm/encryption"
 	"monok8s.io/monok8s/node/steps"
 )
 
@@ -20,6 +22,8 @@ const (
 	stepIdentity = "ValidateNodeIPAndAPIServerReachability"
 	stepStorage  = "MountStorage"
 	stepPods     = "ConfigurePodNetwork"
+
+	stepSettings = "ApplyClusterSettings"
 
 	stepAddonObjects = "KeepAddonObjects"
 	stepPolicy       = "EnforceNetworkPolicy"
@@ -72,7 +76,7 @@ func (a *agent) plan() []*step {
 	}
 	storage := add(step{Name: stepStorage, Run: a.storage.Mount, After: all(config, data), NonBlocking: true,
 		Grace: 10 * time.Second, RerunOn: on(field.Disks, field.WritablePaths)})
-	add(step{Name: "StartServices", Run: a.services.Start, After: all(firewall, tuned, storage),
+	services := add(step{Name: "StartServices", Run: a.services.Start, After: all(firewall, tuned, storage),
 		RerunOn: on(field.Services)})
 
 	a.untilFormed = blocking(plan)
@@ -88,6 +92,12 @@ func (a *agent) plan() []*step {
 		prepared := all(firewall, tuned, clock, storage, kernel, addresses)
 		if a.backups.RestoreDue() {
 			prepared = append(prepared, add(step{Name: "RestoreBackup", Run: a.backups.Restore, After: all(clock, seed)}))
+		}
+		if a.restorer.Due() {
+			folders := add(step{
+				Name: "RestoreFolders", Run: a.restorer.Folders, After: slices.Clone(prepared), Grace: time.Minute,
+			})
+			prepared, services.After = append(prepared, folders), append(services.After, folders)
 		}
 		identity := add(step{Name: stepIdentity, Run: a.identity.Settle, After: prepared})
 		add(step{Name: "PrepareShutdown", Run: a.shutdown.Prepare, After: all(config), RerunOn: on(field.ShutdownGracePeriod)})
@@ -114,6 +124,7 @@ func (a *agent) plan() []*step {
 			RerunOn: on(field.KubeletPatch, field.ManagementIPv6CIDR)})
 		// These don't wait for the API server, which a full etcd or an upgrade that was cut short may have left broken.
 		add(step{Name: "MaintainEtcd", Run: a.etcdSpace.Maintain, After: all(kubelet), Skip: isWorker})
+		add(step{Name: encryption.Step, Run: a.encryption.Follow, After: all(kubelet), Skip: isWorker})
 		add(step{Name: "FollowUpgradeJournal", Run: a.handOver.Follow, After: all(kubelet, bootState), Skip: isWorker})
 
 		// The cluster.
@@ -124,6 +135,7 @@ func (a *agent) plan() []*step {
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})
 		a.untilFormed = blocking(plan)
 		add(step{Name: "KeepRegistered", Run: a.registration.Keep, After: all(formed)})
+		add(step{Name: users.Step, Run: a.users.Follow, After: all(formed)})
 		crds := add(step{Name: "ApplyCRDs", Run: a.crds.Apply, After: all(formed), Skip: isWorker})
 		agreed := add(step{Name: "ReadAddonSettings", Run: a.agreement.Start, After: all(formed), Grace: time.Minute,
 			RerunOn: on(field.LocalStorage, field.LoadBalancer, field.LoadBalancerPool, field.NetworkPolicy, field.Metrics)})
@@ -166,11 +178,12 @@ func (a *agent) plan() []*step {
 		finished := add(step{Name: "FinishUpgrade", Run: a.handOver.Finish, After: committed, Skip: isWorker})
 		add(step{Name: "ServeCluster", Run: a.requests.Serve, After: all(finished), Skip: isWorker})
 		add(step{Name: "PruneImages", Run: a.handOver.PruneImages, After: all(finished)})
-		add(step{Name: "ApplyClusterSettings", Run: a.settings.Apply, After: all(finished), Skip: isWorker})
+		add(step{Name: stepSettings, Run: a.settings.Apply, After: all(finished), Skip: isWorker})
 		add(step{Name: "WatchFiles", Run: a.repair.Watch, After: all(finished), Skip: isWorker})
 		add(step{Name: "SignServingCertificates", Run: a.serving.Start, After: committed})
 		add(step{Name: "CheckPods", Run: a.podCheck.Start, After: all(finished, ready)})
 		add(step{Name: "StartBackups", Run: a.backups.Start, After: committed, Skip: isWorker})
+		add(step{Name: "SendBackups", Run: a.sender.Start, After: committed})
 		skipWhile(a.host.Waits, plan[first:])
 	}
 	return plan

@@ -13,6 +13,8 @@ var needNoStep = []field.Path{
 	field.Name, field.ConsoleShell, field.NodeLabels, field.NodeAnnotations, field.NodeTaints,
 	field.ExtraCAs, field.HTTPProxy, field.NoProxy, field.KubernetesVersion, field.IgnoreUSBSticks,
 	field.CatalogURL, field.Channel, field.Follow, field.Window, field.HealthTimeout, field.ReportURL, field.CatalogLogin,
+	field.BackupDestination, field.BackupLogin, field.BackupRegion, field.BackupRecipients, field.BackupSchedule,
+	field.BackupRetention, field.BackupRetentionDays, field.BackupPaths, field.BackupMaxPause,
 }
 
 // onlyForKubernetes are the fields whose steps a release without Kubernetes lacks.

@@ -43,6 +43,7 @@ func (a *agent) report() status.Report {
 		Network: a.management.Status(), Steps: a.steps.States(), Services: a.system.supervisor.States(),
 		ConfigError: a.config.FilesProblem(), Problems: h.Health.Problems(), Faults: h.Health.Faults(),
 		Actions: h.Actions.All(), Etcd: a.etcdSpace.Status(), Adoption: a.adoption.Status(), Stick: a.sticks.Status(),
+		Backup: a.sender.Status(),
 	}
 	if h.Release.Kubernetes != nil {
 		r.Kubernetes = h.Release.Kubernetes.Version.String()

@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
+	"monok8s.io/monok8s/image/sbom"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/journal"
 	"monok8s.io/monok8s/internal/paths"
@@ -94,6 +95,8 @@ type builder struct {
 	payload  payload.Builder
 	overlay  tree.Tree
 	workload userWorkload
+	// inventory is nil for a release that gets no SBOM.
+	inventory *sbom.Inventory
 }
 
 // Build writes a release file from a checkout.
@@ -128,6 +131,7 @@ func Build(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	slot := pruned.Files
+	inBase := goProgramsIn(slot, "")
 	m.Base, m.Quotas = pruned.Name, slices.Contains(pruned.Options, quotaOption)
 	if err := b.addSystem(ctx, pruned, m); err != nil {
 		return Result{}, err
@@ -138,6 +142,9 @@ func Build(ctx context.Context, o Options) (Result, error) {
 		if m.Kubernetes, err = b.addKubernetes(ctx, slot, m.Runtime); err != nil {
 			return Result{}, err
 		}
+	}
+	if b.inventory, err = b.takeInventory(ctx, pruned, inBase); err != nil {
+		return Result{}, err
 	}
 	return b.finish(ctx, slot, raw, m, reported)
 }
@@ -154,6 +161,9 @@ func (b builder) finish(
 		return Result{}, err
 	}
 	if result.MissingImages, err = b.checkImages(slot, reported); err != nil {
+		return Result{}, err
+	}
+	if err := b.addSBOM(slot, m); err != nil {
 		return Result{}, err
 	}
 	result.File = b.outPath(m)
@@ -235,9 +245,11 @@ func (b builder) seal(slot tree.Tree, raw *os.File, m manifest.Manifest) (manife
 		return m, fmt.Errorf("making the slot's file system: %w", err)
 	}
 	var err error
-	if archive, ok := slot.Read(paths.BootFiles); ok {
-		if m.BootFiles, err = disk.LocateBootFiles(raw.Name(), archive); err != nil {
-			return m, err
+	for name, span := range map[string]**manifest.Span{paths.BootFiles: &m.BootFiles, paths.SBOM: &m.SBOM} {
+		if data, ok := slot.Read(name); ok {
+			if *span, err = disk.Locate(raw.Name(), disk.File{Name: name, Data: data}); err != nil {
+				return m, err
+			}
 		}
 	}
 	m, err = disk.SealSlot(raw.Name(), m, b.Key)

@@ -15,6 +15,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv/board"
 	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/image/sbom"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
@@ -53,6 +54,16 @@ func TestReleaseWithoutKubernetes(t *testing.T) {
 		assert.Equal(t, "2023-11-14T22:13:20Z", m.BuildTime)
 		assert.NotNil(t, m.Verity)
 		assert.Nil(t, m.Kubernetes)
+	})
+	t.Run("has an SBOM", func(t *testing.T) {
+		d := sbomOf(t, release)
+		assert.Equal(t, must(sbom.Parse(debugfs("cat "+paths.SBOM))), d)
+		assert.Contains(t, component(d, "libc6").PURL, "pkg:deb/debian/libc6@2.")
+		assert.Contains(t, component(d, "libc6").Licenses, licensed("LGPL-2.1-or-later"))
+		assert.NotZero(t, component(d, "ca-certificates"))
+		assert.Zero(t, component(d, "systemd"), "it is fetched, and pruned")
+		assert.Contains(t, component(d, "github.com/spf13/cobra").Licenses, licensed("Apache-2.0"))
+		assert.Equal(t, []string{"--overlay"}, d.Unlisted())
 	})
 	t.Run("is a sound file system", func(t *testing.T) {
 		// tar2ext4 leaves the end of its inode bitmaps clear, which only a writer would mind.

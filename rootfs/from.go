@@ -57,6 +57,9 @@ func BuildFrom(ctx context.Context, from string, o Options) (Result, error) {
 	if err := b.replaceWorkload(slot); err != nil {
 		return Result{}, err
 	}
+	if b.inventory, err = b.inheritInventory(slot, original); err != nil {
+		return Result{}, fmt.Errorf("--from: %w", err)
+	}
 	replaceVersion(slot, original.Version, m.Version)
 	for _, name := range b.overlay.Names() {
 		if slot.Place(name) == paths.Ctl {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,7 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
+	"monok8s.io/monok8s/image/sbom"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/rootfs/internal/base"
@@ -77,6 +79,8 @@ func fullBuild(t *testing.T, o Options) (Result, error) {
 	require.NoError(t, b.addImages(slot, testImages, imagePrograms{
 		program("kube"), program("etcd"), program("etcdutl"), program("coredns"), program("pause"),
 	}))
+	nft := sbom.Package{Type: "deb", Distribution: "debian", Name: "nftables", Version: "1", Licenses: []string{"GPL-2"}}
+	b.inventory = &sbom.Inventory{Packages: []sbom.Component{nft.Component()}, Unlisted: []string{"--kernel"}}
 	raw := must(newScratchFile(b.outPath(m)))
 	defer raw.remove()
 	return b.finish(t.Context(), slot, raw, m, reported)
@@ -107,6 +111,9 @@ func TestBuildFromAReleaseGivesTheFileOfAFullBuild(t *testing.T) {
 			got, err := BuildFrom(t.Context(), from, o)
 			require.NoError(t, err)
 			assertSameFile(t, want, got)
+			d := sbomOf(t, got.File)
+			assert.Equal(t, "v1.36.3-r2", d.Metadata.Component.Version)
+			assert.Equal(t, app != "", slices.Contains(d.Unlisted(), "--images"))
 			assert.Len(t, must(os.ReadDir(o.Out)), 1)
 			assert.Equal(t, app == "", strings.Contains(log.String(), "--from has manifests"), log.String())
 			assert.Equal(t, app == "", strings.Contains(log.String(), "--from has images"), log.String())

@@ -31,6 +31,9 @@ func applyOverlay(slot, overlay tree.Tree) error {
 			return fmt.Errorf("%s is also part of the control plane's images, and can't be replaced; "+
 				"its links, such as /usr/bin/kubelet, can", name)
 		}
+		if place == paths.SBOM {
+			return fmt.Errorf("%s is written by the build; give your own SBOM another name", name)
+		}
 		if err := slot.Put(name, node); err != nil {
 			return err
 		}

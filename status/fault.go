@@ -24,6 +24,7 @@ const (
 	AreaBalancer     Area = "balancer"
 	AreaPolicy       Area = "policy"
 	AreaMetrics      Area = "metrics"
+	AreaBackup       Area = "backup"
 	AreaCluster      Area = "cluster"
 	AreaUpgrade      Area = "upgrade"
 )
@@ -31,7 +32,7 @@ const (
 // Areas lists them all.
 var Areas = []Area{
 	AreaDisk, AreaMemory, AreaLink, AreaAddress, AreaGateway, AreaServices, AreaCertificates, AreaEtcd, AreaAPI, AreaPods,
-	AreaStorage, AreaBalancer, AreaPolicy, AreaMetrics, AreaCluster, AreaUpgrade,
+	AreaStorage, AreaBalancer, AreaPolicy, AreaMetrics, AreaBackup, AreaCluster, AreaUpgrade,
 }
 
 // Fault is a problem whose cause the agent knows. As an error of background work, it also reaches `ctl doctor` and the

@@ -50,6 +50,11 @@ func (m Metrics) Collect(metrics chan<- prometheus.Metric) {
 		out.Gauge("etcd_in_use_bytes", "The part of it that a defragmentation would keep.", float64(r.Etcd.InUse), nil)
 		out.Gauge("etcd_quota_bytes", "The size at which etcd refuses writes.", float64(r.Etcd.Quota), nil)
 	}
+	if r.Backup != nil {
+		out.Gauge("backup_last_good_timestamp_seconds", "When the last backup that lacks nothing began, or 0.",
+			float64(max(r.Backup.LastGood.Unix(), 0)), nil)
+		out.Gauge("backup_interval_seconds", "The time between two backups.", r.Backup.Interval.Seconds(), nil)
+	}
 	if r.UpgradePhase != "" {
 		out.Gauge("upgrade_info", "The upgrade under way, or how the last one ended.", 1,
 			prometheus.Labels{"phase": r.UpgradePhase, "version": r.UpgradeTo})

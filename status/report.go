@@ -107,6 +107,8 @@ type Report struct {
 	Etcd     *Etcd             `json:"etcd,omitempty"`
 	// Addons is empty until the node has read its cluster's settings.
 	Addons []Addon `json:"addons,omitempty"`
+	// Backup is nil if no backups leave the node.
+	Backup *Backup `json:"backup,omitempty"`
 	// Watchdog says whether a watchdog is active in this boot, and whether it reset the last one.
 	Watchdog string `json:"watchdog,omitempty"`
 	// Upgrade is one line on the upgrade under way, or on how the last one ended.

@@ -75,6 +75,9 @@ func (r Report) summary() (rows [][]string) {
 	add("DNS", strings.Join(r.Network.Nameservers, ", "))
 	add("NTP", strings.Join(r.Network.TimeServers, ", "))
 	add("Add-ons", r.addonList())
+	if r.Backup != nil {
+		add("Backup", r.Backup.Describe(time.Now()))
+	}
 	add("Upgrade", r.Upgrade)
 	add("USB stick", r.Stick)
 	add("Config", r.configTrial())

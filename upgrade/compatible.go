@@ -55,11 +55,16 @@ func checkCompatible(running, next manifest.Manifest, order Order) error {
 	return nil
 }
 
-// checkClusterFormat refuses a release that would treat a member of a multi-node cluster as a single node.
+// checkClusterFormat refuses a release that doesn't know something about the node's cluster that can't be undone.
 func checkClusterFormat(next manifest.Manifest, cluster ClusterState) error {
-	if next.Formats.Cluster < formats.Cluster && cluster.HasOthers {
-		return incompatible("its ctl knows only clusters of one, and this node is one of several; " +
-			"build it from a later checkout")
+	const advice = "; build it from a later checkout"
+	switch {
+	case next.Formats.Cluster < formats.Cluster && cluster.HasOthers:
+		return incompatible("its ctl knows only clusters of one, and this node is one of several" + advice)
+	case next.Formats.Backup < formats.Backup && cluster.Encrypts:
+		return incompatible("this cluster's Secrets are encrypted, and its ctl would make backups without their key" + advice)
+	case next.Formats.Backup < formats.Backup && cluster.Retired:
+		return incompatible("this cluster has retired its shared credentials, and its ctl would admit only those" + advice)
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ type ClusterState struct {
 	ControlPlane version.Version
 	// HasOthers is true if the cluster has other nodes.
 	HasOthers bool
+	// Encrypts is true if the node has keys for Secrets, and Retired if the shared admin credentials are revoked.
+	Encrypts, Retired bool
 	// EtcdSize is the size of the etcd database in bytes.
 	EtcdSize int64
 }

@@ -85,7 +85,8 @@ func portsOf(service *corev1.Service) (ports []Port) {
 }
 
 func hasFamily(service *corev1.Service, ipv4 bool) bool {
-	return slices.ContainsFunc(service.Spec.IPFamilies, func(f corev1.IPFamily) bool { return (f == corev1.IPv4Protocol) == ipv4 })
+	return slices.ContainsFunc(service.Spec.IPFamilies,
+		func(f corev1.IPFamily) bool { return (f == corev1.IPv4Protocol) == ipv4 })
 }
 
 func (c Cluster) usesPool(service *corev1.Service) bool {

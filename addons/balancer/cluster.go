@@ -60,8 +60,11 @@ func Trim(service *corev1.Service) {
 	var others []metav1.ManagedFieldsEntry
 	for _, entry := range service.ManagedFields {
 		fields, _ := json.Marshal(entry.FieldsV1) // It is JSON already.
-		if entry.Subresource == "status" && entry.Manager != kube.FieldManager && bytes.Contains(fields, []byte(`"f:ingress"`)) {
-			others = append(others, metav1.ManagedFieldsEntry{Manager: entry.Manager, Subresource: "status", FieldsV1: entry.FieldsV1})
+		if entry.Subresource == "status" && entry.Manager != kube.FieldManager &&
+			bytes.Contains(fields, []byte(`"f:ingress"`)) {
+			others = append(others, metav1.ManagedFieldsEntry{
+				Manager: entry.Manager, Subresource: "status", FieldsV1: entry.FieldsV1,
+			})
 		}
 	}
 	service.ManagedFields = others

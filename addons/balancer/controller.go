@@ -39,7 +39,8 @@ func (c Controller) Sync(ctx context.Context, cluster Cluster) (pending []string
 		}
 		err = errors.Join(err, c.write(ctx, service, given))
 		if given.addresses == nil {
-			pending = append(pending, fmt.Sprintf("the Service %s/%s has no address: %s", service.Namespace, service.Name, given.message))
+			pending = append(pending, fmt.Sprintf("the Service %s/%s has no address: %s", service.Namespace,
+				service.Name, given.message))
 		}
 	}
 	return append(pending, cluster.unreachable()...), err

@@ -165,7 +165,8 @@ func TestEachServiceKeepsItsOwnAddressOfThePool(t *testing.T) {
 
 	s.pool, _ = pool.Parse("198.51.100.7")
 	assert.Equal(t, "[198.51.100.7]", s.sync()["c"])
-	assert.Equal(t, []string{"the address 198.51.100.7 of the Service shop/c is in no node's subnet"}, s.cluster().unreachable())
+	assert.Equal(t, []string{"the address 198.51.100.7 of the Service shop/c is in no node's subnet"},
+		s.cluster().unreachable())
 }
 
 func TestItStandsAsideForTheUsersOwnLoadBalancer(t *testing.T) {
@@ -176,7 +177,8 @@ func TestItStandsAsideForTheUsersOwnLoadBalancer(t *testing.T) {
 	s.put("taken", 81, func(s *corev1.Service) {
 		s.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.99"}}
 		s.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kube-vip", Subresource: "status"}}
-		require.NoError(t, json.Unmarshal([]byte(`{"fieldsV1": {"f:status": {"f:loadBalancer": {"f:ingress": {}}}}}`), &s.ManagedFields[0]))
+		require.NoError(t, json.Unmarshal([]byte(`{"fieldsV1": {"f:status": {"f:loadBalancer": {"f:ingress": {}}}}}`),
+			&s.ManagedFields[0]))
 	})
 	s.put("new", 82)
 	s.put("named", 83, func(s *corev1.Service) { s.Spec.LoadBalancerClass = new(Class) })

@@ -116,7 +116,8 @@ func (c Cluster) unreachable() (lines []string) {
 		for _, address := range addressesOf(service) {
 			canHold := func(node *corev1.Node) bool {
 				report, known := reportOf(node)
-				return !known || slices.ContainsFunc(report.Subnets, func(subnet netip.Prefix) bool { return subnet.Contains(address) })
+				return !known || slices.ContainsFunc(report.Subnets,
+					func(subnet netip.Prefix) bool { return subnet.Contains(address) })
 			}
 			if c.usesPool(service) && !slices.ContainsFunc(c.Nodes, canHold) {
 				lines = append(lines, fmt.Sprintf("the address %s of the Service %s/%s is in no node's subnet",

@@ -111,9 +111,9 @@ func ListeningPorts() (ports []Port, err error) {
 	if err != nil {
 		return nil, err
 	}
-	tcp, tcpErr := proc.NetTCP()
+	tcp, tcpErr := proc.NetTCP() //nolint:staticcheck // Its successor needs sock_diag, which a kernel may lack.
 	udp, udpErr := proc.NetUDP()
-	tcp6, _ := proc.NetTCP6() // The kernel may have no IPv6.
+	tcp6, _ := proc.NetTCP6() //nolint:staticcheck // As above. The kernel may have no IPv6.
 	udp6, _ := proc.NetUDP6()
 	for _, socket := range append(tcp, tcp6...) {
 		if socket.St == tcpListen && !socket.LocalAddr.IsLoopback() {

@@ -50,7 +50,8 @@ func shouldHold(address, own netip.Addr, bids map[netip.Addr]bid) bool {
 		}
 		return append([]byte{byte(bids[node].Rank), holds}, sum[:]...)
 	}
-	winner := slices.MaxFunc(slices.Collect(maps.Keys(bids)), func(a, b netip.Addr) int { return bytes.Compare(key(a), key(b)) })
+	winner := slices.MaxFunc(slices.Collect(maps.Keys(bids)),
+		func(a, b netip.Addr) int { return bytes.Compare(key(a), key(b)) })
 	return bids[own].Rank != Unable && (winner == own || bids[own].Holds && !bids[winner].Holds)
 }
 
@@ -208,7 +209,8 @@ func (s *Speaker) hold(address netip.Addr, bids map[netip.Addr]bid) error {
 }
 
 func (s *Speaker) allAnnounced() bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Values(s.held)), func(h *holding) bool { return h.announced < announcements })
+	return !slices.ContainsFunc(slices.Collect(maps.Values(s.held)),
+		func(h *holding) bool { return h.announced < announcements })
 }
 
 func (s *Speaker) heartbeat() heartbeat {

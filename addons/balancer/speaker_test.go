@@ -43,7 +43,9 @@ type datagram struct {
 func newLAN(t *testing.T, count int) *lan {
 	l := new(lan)
 	for i := range count {
-		l.nodes = append(l.nodes, &lanNode{lan: l, address: netip.AddrFrom4([4]byte{192, 0, 2, byte(11 + i)}), inbox: make(chan datagram, 100)})
+		l.nodes = append(l.nodes, &lanNode{
+			lan: l, address: netip.AddrFrom4([4]byte{192, 0, 2, byte(11 + i)}), inbox: make(chan datagram, 100),
+		})
 	}
 	for _, n := range l.nodes {
 		n.start(t)
@@ -127,7 +129,8 @@ func (l *lan) watch(t *testing.T) (gap time.Duration, holder *lanNode) {
 	for range 10 * time.Second / step {
 		synctest.Wait()
 		_ = l.locked(func() {
-			holders = slices.DeleteFunc(slices.Clone(l.nodes), func(n *lanNode) bool { return n.cutOff || time.Now().After(n.expiry) })
+			holders = slices.DeleteFunc(slices.Clone(l.nodes),
+				func(n *lanNode) bool { return n.cutOff || time.Now().After(n.expiry) })
 			if holder = l.announcer; !slices.Contains(holders, holder) {
 				gap += step
 			}

@@ -94,7 +94,9 @@ func (s Server) Handler() http.Handler {
 		"GET /openapi/v2": `{"swagger": "2.0", "info": {"title": "metrics", "version": "v1beta1"}, "paths": {}}`,
 		"GET /openapi/v3": `{"paths": {}}`,
 	} {
-		routes.HandleFunc(route, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, json.RawMessage(empty)) })
+		routes.HandleFunc(route, func(w http.ResponseWriter, _ *http.Request) {
+			reply(w, http.StatusOK, json.RawMessage(empty))
+		})
 	}
 	for _, route := range []string{"/nodes", "/nodes/{name}"} {
 		routes.Handle(base+route, handler("NodeMetrics", s.nodes))

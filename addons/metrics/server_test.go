@@ -50,7 +50,8 @@ func TestFiguresComeFromTheKubeletOfEachPodsOwnNode(t *testing.T) {
 	var asked atomic.Int32
 	var reported error
 	handler := Server{
-		Client: api.Client(), Nodes: func() []*corev1.Node { return slices.Clone(nodes) }, Report: func(err error) { reported = err },
+		Client: api.Client(), Nodes: func() []*corev1.Node { return slices.Clone(nodes) },
+		Report: func(err error) { reported = err },
 		Kubelets: &Kubelets{Timeout: time.Minute, Connect: func(address string) (*kube.Client, error) {
 			return kube.New(&rest.Config{Host: address, Transport: roundTripper(func(*http.Request) (*http.Response, error) {
 				if asked.Add(1); address != "a:10250" {

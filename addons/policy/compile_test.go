@@ -39,7 +39,9 @@ func newRouter(t *testing.T) *router {
 		require.NoError(t, os.WriteFile("/proc/sys/net/"+name, []byte("1"), 0))
 	}
 	open := func(name string, subnets ...netip.Prefix) int {
-		link := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: name}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, Queues: 1}
+		link := &netlink.Tuntap{
+			LinkAttrs: netlink.LinkAttrs{Name: name}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, Queues: 1,
+		}
 		require.NoError(t, netlink.LinkAdd(link))
 		require.NoError(t, netlink.LinkSetUp(link))
 		for _, subnet := range subnets {
@@ -69,7 +71,8 @@ func (r *router) linkOf(address netip.Addr) int {
 func (r *router) send(t require.TestingT, c connection) (transport []byte) {
 	r.sent++
 	transport = binary.BigEndian.AppendUint16(nil, 1024+r.sent%60000)
-	transport = append(binary.BigEndian.AppendUint16(transport, uint16(c.port)), 0, 20, 0, 0, 0, 0, 0, 0, 5<<4, 2, 0, 0, 0, 0, 0, 0)
+	transport = append(binary.BigEndian.AppendUint16(transport, uint16(c.port)), 0, 20, 0, 0, 0, 0, 0, 0, 5<<4, 2, 0, 0,
+		0, 0, 0, 0)
 	protocol := byte(protocolNumbers[c.protocol])
 	header := slices.Concat([]byte{6 << 4, 0, 0, 0, 0, 20, protocol, 64}, c.from.AsSlice(), c.to.AsSlice())
 	if c.from.Is4() {

@@ -78,8 +78,10 @@ func TestANewPodWaitsForAPolicyThatTheNodeHasNotSeenYet(t *testing.T) {
 		api := fakeapi.New()
 		// The watch of policies hangs, as one may after a restart of the API server.
 		lagging := &cache.ListWatch{
-			ListFunc: func(metav1.ListOptions) (runtime.Object, error) { return &networkingv1.NetworkPolicyList{}, nil },
-			WatchFunc: func(options metav1.ListOptions) (watch.Interface, error) {
+			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+				return &networkingv1.NetworkPolicyList{}, nil
+			},
+			WatchFuncWithContext: func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				if options.SendInitialEvents != nil {
 					return nil, errors.New("not supported")
 				}

@@ -25,6 +25,8 @@ type Folders struct {
 	Root string
 	// MountPoints are those of the config.
 	MountPoints []string
+	// Restoring is true while a restore may yet bring the folders that are missing.
+	Restoring bool
 	// Limit is the function of that name.
 	Limit func(dir string, size int64) error
 }
@@ -43,7 +45,7 @@ func (f Folders) Sync(volumes []*corev1.PersistentVolume) (outcome Outcome) {
 		err := f.check(volume)
 		switch {
 		case err != nil:
-		case isDue(volume):
+		case IsDue(volume):
 			if err = f.remove(f.dirOf(volume)); err == nil {
 				outcome.Report.Deleted = append(outcome.Report.Deleted, volume.Name)
 			}
@@ -51,7 +53,7 @@ func (f Folders) Sync(volumes []*corev1.PersistentVolume) (outcome Outcome) {
 			if err = f.keep(volume); errors.Is(err, errors.ErrUnsupported) {
 				outcome.Unlimited, err = append(outcome.Unlimited, volume), nil
 			}
-			if err == nil && volume.Annotations[created] == "" {
+			if err == nil && !HasHadFolder(volume) {
 				outcome.Report.Created = append(outcome.Report.Created, volume.Name)
 			}
 		}
@@ -82,9 +84,12 @@ func (f Folders) keep(volume *corev1.PersistentVolume) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return f.Limit(dir, size)
 	}
-	if volume.Annotations[created] != "" {
-		return fmt.Errorf("its folder %s is missing, so its pods wait; bring back its disk, or to start with an empty "+
-			"volume, run `kubectl annotate pv %s %s-`", volume.Spec.Local.Path, volume.Name, created)
+	if f.Restoring {
+		return errors.New("its pods wait for the restore")
+	}
+	if HasHadFolder(volume) {
+		return fmt.Errorf("its folder %s is missing, so its pods wait; bring back its disk, run `ctl backup restore`, "+
+			"or to start with an empty volume, run `kubectl annotate pv %s %s-`", volume.Spec.Local.Path, volume.Name, created)
 	}
 	// The kubelet mounts the folder as soon as it has its name.
 	unfinished := dir + ".new"
@@ -108,5 +113,10 @@ func (f Folders) remove(dir string) error {
 		return fmt.Errorf("its disk is not there to delete it from: %w", err)
 	}
 	_ = f.Limit(dir, 0) // A limit that stays does no harm, because the next folder with that number sets its own.
-	return durable.RemoveAll(dir)
+	// A restore may have left folders beside it.
+	left, err := filepath.Glob(dir + ".*")
+	for _, folder := range append(left, dir) {
+		err = cmp.Or(err, durable.RemoveAll(folder))
+	}
+	return err
 }

@@ -108,7 +108,8 @@ func volumeFor(
 ) *corev1.PersistentVolume {
 	name := volumeNameFor(claim)
 	host := corev1.NodeSelectorRequirement{
-		Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{cmp.Or(node.Labels[corev1.LabelHostname], node.Name)},
+		Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn,
+		Values: []string{cmp.Or(node.Labels[corev1.LabelHostname], node.Name)},
 	}
 	return &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
@@ -119,7 +120,9 @@ func volumeFor(
 			Capacity:    corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
 			AccessModes: claim.Spec.AccessModes, StorageClassName: class.Name, MountOptions: class.MountOptions,
 			PersistentVolumeReclaimPolicy: class.ReclaimPolicy,
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path.Join(folder, name)}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				Local: &corev1.LocalVolumeSource{Path: path.Join(folder, name)},
+			},
 			ClaimRef: &corev1.ObjectReference{
 				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
 			},
@@ -156,13 +159,13 @@ func storageOf(size resource.Quantity) corev1.ResourceList {
 // follow brings a volume's object up to date with what its node has done. node is nil if there is no such Node.
 func (p Provisioner) follow(ctx context.Context, volume *corev1.PersistentVolume, node *corev1.Node) error {
 	report, next := reportOf(node), volume.DeepCopy()
-	deleted := isDue(volume) && slices.Contains(report.Deleted, volume.Name)
+	deleted := IsDue(volume) && slices.Contains(report.Deleted, volume.Name)
 	if deleted && volume.DeletionTimestamp == nil {
 		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(volume.UID))}
 		return p.Client.Volumes().Delete(ctx, volume.Name, options)
 	}
 	// A volume that is still bound keeps the finalizer, because its data is due once its claim has gone.
-	nothingToDelete := volume.Status.Phase != corev1.VolumeBound && !isDue(volume)
+	nothingToDelete := volume.Status.Phase != corev1.VolumeBound && !IsDue(volume)
 	if volume.DeletionTimestamp != nil && (deleted || nothingToDelete || node == nil) {
 		next.Finalizers = slices.DeleteFunc(next.Finalizers, func(name string) bool { return name == finalizer })
 	}

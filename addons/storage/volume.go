@@ -59,8 +59,11 @@ func NodeOf(volume *corev1.PersistentVolume) string {
 	return volume.Annotations[onNode]
 }
 
-// isDue reports whether a volume's data is to be deleted now.
-func isDue(volume *corev1.PersistentVolume) bool {
+// HasHadFolder reports whether a volume's node has ever made its folder.
+func HasHadFolder(volume *corev1.PersistentVolume) bool { return volume.Annotations[created] != "" }
+
+// IsDue reports whether a volume's data is to be deleted now.
+func IsDue(volume *corev1.PersistentVolume) bool {
 	return volume.Status.Phase == corev1.VolumeReleased &&
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }

@@ -215,6 +215,10 @@ type MonoKSConfigSpec struct {
 	// +optional
 	Addons AddonsSpec `json:"addons,omitempty,omitzero"`
 
+	// Backup makes the node send its volumes, and a control plane also etcd, elsewhere.
+	// +optional
+	Backup BackupSpec `json:"backup,omitempty,omitzero"`
+
 	// ExtraCAs are trusted for downloads and image pulls, beside the public ones. Each
 	// is PEM, or that in base64.
 	// +optional

@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/bootenv/board"
+	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/internal/boot"
 )
 
@@ -94,5 +95,5 @@ func reinstallScript(record boot.Record) error {
 	if err != nil {
 		return err
 	}
-	return record.Disk.ReplaceScript(script)
+	return record.Disk.ReplaceBootFile(disk.File{Name: bootenv.ScriptName, Data: script})
 }

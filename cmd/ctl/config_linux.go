@@ -15,7 +15,10 @@ import (
 	"monok8s.io/monok8s/node/local"
 )
 
-func init() { register("config", newConfigGet, newConfigApply, newConfigPatch, newConfigConfirm) }
+func init() {
+	register("config", newConfigGet, newConfigApply, newConfigPatch, newConfigConfirm, newConfigRemoveKeys)
+	ownCluster = local.This().AgentCredential
+}
 
 // minTry leaves time for the agent to notice a config, and for the user to confirm it.
 const minTry = 5 * time.Second
@@ -108,6 +111,23 @@ func newConfigConfirm() *cobra.Command {
 			err := local.This().ConfirmConfig(cmd.Context())
 			if err == nil {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The config stays")
+			}
+			return err
+		},
+	}
+}
+
+func newConfigRemoveKeys() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove-keys",
+		Short: "Erase the keys of the cluster's CAs from this node's boot partition",
+		Long: "Erase spec.clusterKeys from the boot partition, which any computer can read. The node keeps\n" +
+			"them on its data partition. After ctl reset, it needs a new config to rejoin its cluster.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := local.This().RemoveKeys(cmd.Context())
+			if err == nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "The boot partition has no keys of the CAs")
 			}
 			return err
 		},

@@ -80,13 +80,18 @@ func newCreateKubeconfig() *cobra.Command {
 	}
 	path := cmd.Flags().String("secrets", "", "the `file` that ctl create cluster wrote")
 	endpoint := cmd.Flags().String("endpoint", "", "the `host[:port]` of one control plane, in place of the cluster's")
+	recovery := cmd.Flags().Bool("recovery", false, "one for an hour, which works after the shared credentials are retired")
 	_ = cmd.MarkFlagRequired("secrets") // The flag exists.
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		secrets, err := provision.ReadSecrets(*path)
 		if err != nil {
 			return err
 		}
-		text, err := secrets.Kubeconfig(*endpoint)
+		sign := secrets.Kubeconfig
+		if *recovery {
+			sign = secrets.RecoveryKubeconfig
+		}
+		text, err := sign(*endpoint)
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(text)
 		}

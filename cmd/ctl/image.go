@@ -87,10 +87,14 @@ func newImageInspect() *cobra.Command {
 	cmd := &cobra.Command{Use: "inspect FILE", Short: "Verify a release, and print its manifest", Args: cobra.ExactArgs(1)}
 	out := addOutputFlag(cmd)
 	readTrusted := addTrustedKeysFlag(cmd)
+	onlySBOM := cmd.Flags().Bool("sbom", false, "print the release's packages and Go modules instead, as CycloneDX JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		trusted, err := readTrusted()
 		if err != nil {
 			return err
+		}
+		if *onlySBOM {
+			return printSBOM(cmd, args[0], trusted)
 		}
 		return inspectRelease(cmd, out, args[0], trusted)
 	}
@@ -115,14 +119,14 @@ func addTrustedKeysFlag(cmd *cobra.Command) func() ([]image.PublicKey, error) {
 }
 
 func inspectRelease(cmd *cobra.Command, out *output, path string, trusted []image.PublicKey) error {
-	info, err := image.Inspect(cmd.Context(), path, trusted)
+	info, data, err := image.InspectWithSBOM(cmd.Context(), path, trusted)
 	if err != nil {
 		return err
 	}
-	return out.print(cmd, info, func(w io.Writer) { writeReleaseInfo(w, info) })
+	return out.print(cmd, info, func(w io.Writer) { writeReleaseInfo(w, info, sbomSummary(data)) })
 }
 
-func writeReleaseInfo(w io.Writer, info image.Info) {
+func writeReleaseInfo(w io.Writer, info image.Info, sbom string) {
 	row := func(name, value string) {
 		if value != "" {
 			fmt.Fprintf(w, "%-16s%s\n", name+":", value)
@@ -139,6 +143,7 @@ func writeReleaseInfo(w io.Writer, info image.Info) {
 			row("Image", reference)
 		}
 	}
+	row("SBOM", sbom)
 	row("Built", info.BuildTime)
 	row("Revision", info.Revision)
 	if f := info.Formats; f.Disk != 0 {

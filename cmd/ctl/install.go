@@ -19,7 +19,6 @@ import (
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
-	"monok8s.io/monok8s/internal/provision"
 )
 
 func init() { register("", newInstall) }
@@ -41,7 +40,7 @@ func newInstall() *cobra.Command {
 	flags.StringVar(&opts.Image, "image", "", "release file or URL")
 	flags.StringVar(&opts.Checksum, "checksum", "", "sha256:... of the release file; a URL needs it")
 	configPath := flags.String("config", "", "YAML or env file, or a folder with monok8s.yaml or cluster.env")
-	restore := flags.String("restore", "", "a `backup` whose cluster the node brings back; it has a config too")
+	restore := addRestoreFlags(cmd)
 	size := flags.String("size", "", "size of an image file, such as 16G (a new one gets 8G)")
 	yes := flags.BoolP("yes", "y", false, "don't ask before overwriting the disk")
 	var boot bootcmdStep
@@ -68,15 +67,12 @@ func newInstall() *cobra.Command {
 				return err
 			}
 		}
-		if flags.Changed("restore") {
-			backup, err := os.Open(*restore)
-			if err != nil {
-				return err
-			}
-			defer backup.Close()
-			if err := provision.AddBackup(&opts, backup); err != nil {
-				return err
-			}
+		stored, err := restore.addTo(cmd, &opts)
+		if stored != nil {
+			defer stored.Close()
+		}
+		if err != nil {
+			return err
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Checking the release")
 		defer bar.done()

@@ -5,11 +5,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/disk/disktest"
 	"monok8s.io/monok8s/image/manifest"
@@ -66,4 +68,25 @@ func TestInstallOfABackupThatWouldNotComeBackMakesNoDisk(t *testing.T) {
 	refused("the backup is of Kubernetes v1.36.3", "v1.35.4", 1)
 	refused("spec.nodeName", "v1.36.3", 1, "--config", other)
 	refused("can't be read as a backup", "v1.36.3", 1, "--restore", other)
+}
+
+func TestInstallOfABackupOnAnotherBoxGivesItAnotherAddress(t *testing.T) {
+	path, got := restoring(t, "v1.36.3", 1, "--address", "198.51.100.7/24", "--gateway", "198.51.100.1")
+	require.Zero(t, got.code, got.stderr)
+	layout, err := disk.Read(path)
+	require.NoError(t, err)
+	files, err := layout.BootFiles(config.IsConfigFile)
+	require.NoError(t, err)
+	assert.Contains(t, string(files[0].Data), "managementCIDR: 198.51.100.7/24")
+	assert.Contains(t, string(files[0].Data), "managementGateway: 198.51.100.1")
+
+	for flags, cause := range map[string]string{
+		"--address 198.51.100.7": "is like 192.0.2.20/24", "--gateway 198.51.100.1": "--gateway needs --address",
+		"--volumes-only": "--volumes-only needs --key", "--restore " + t.TempDir(): "give --key",
+	} {
+		path, got := restoring(t, "v1.36.3", 1, strings.Fields(flags)...)
+		assert.Equal(t, 2, got.code, flags)
+		assert.Contains(t, got.stderr, cause)
+		assert.NoFileExists(t, path)
+	}
 }

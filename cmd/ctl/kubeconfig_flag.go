@@ -13,14 +13,31 @@ import (
 )
 
 // kubeconfigFlag finds a cluster as kubectl does, and then as a pod does.
-type kubeconfigFlag struct{ path *string }
+type kubeconfigFlag struct {
+	path *string
+	// own is set for a command that a control plane runs with its own credential, if no file is named.
+	own bool
+}
+
+// ownCluster returns a control plane's own credential, or nil on a machine that is no node.
+var ownCluster = func() (*rest.Config, error) { return nil, nil }
+
+func (k kubeconfigFlag) orOwn() kubeconfigFlag {
+	k.own = true
+	return k
+}
 
 func addKubeconfigFlag(cmd *cobra.Command) kubeconfigFlag {
-	return kubeconfigFlag{cmd.Flags().String("kubeconfig", "",
+	return kubeconfigFlag{path: cmd.Flags().String("kubeconfig", "",
 		"the `file` with the cluster's address and credentials; by default $KUBECONFIG, or ~/.kube/config")}
 }
 
 func (k kubeconfigFlag) config() (*rest.Config, error) {
+	if k.own && *k.path == "" {
+		if config, err := ownCluster(); config != nil || err != nil {
+			return config, err
+		}
+	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = *k.path, nil
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,

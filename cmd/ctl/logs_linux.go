@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,9 @@ func newLogs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs [SERVICE]",
 		Short: "Print the end of a service's log, by default the agent's",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Print the end of a service's log, by default the agent's. On a control plane, the log audit\n" +
+			"is the API server's.",
+		Args: cobra.MaximumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			return supervise.LogNames(tail.Dir), cobra.ShellCompDirectiveNoFileComp
 		},
@@ -55,6 +58,9 @@ func newLogs() *cobra.Command {
 		tail.Follow = tail.Follow && !*previous && !*failed // Those get no new lines.
 		if len(args) > 0 {
 			tail.Name = args[0]
+		}
+		if tail.Name == auditLog && tail.Dir == paths.Logs && !slices.Contains(supervise.LogNames(tail.Dir), tail.Name) {
+			tail.Dir = filepath.Dir(paths.AuditLog)
 		}
 		return tail.Each(cmd.Context(), func(line string) error {
 			if out.json {

@@ -34,12 +34,27 @@ var nodeCommands = map[string]fileUse{
 	"upgrade apply": readsFiles, "rollback": noFiles, "bootenv show": noFiles, "etcd snapshot": writesFile,
 	"etcd restore": readsFiles, "etcd status": noFiles, "etcd defrag": noFiles, "bootenv script": noFiles,
 	"data usage": noFiles, "data delete": noFiles, "reboot": noFiles, "poweroff": noFiles, "reset": noFiles,
+	"backup create": noFiles, "backup list": noFiles, "backup verify": noFiles, "backup restore": noFiles,
+	"config remove-keys": noFiles, "user add": noFiles, "user list": noFiles, "user revoke": noFiles,
+	"secrets encrypt": noFiles, "secrets rotate": noFiles, "secrets status": noFiles,
 }
+
+// viewerCommands are those of nodeCommands that change nothing and show no secret, unless they get one of the flags.
+var viewerCommands = map[string][]string{
+	"status": nil, "logs": {"dir"}, "net": nil, "doctor": nil, "version": nil, "config get": {"secrets"}, "bootenv show": nil,
+	"etcd status": nil, "data usage": nil, "backup list": nil, "user list": {"kubeconfig"},
+	"secrets status": {"kubeconfig"},
+}
+
+// auditLog is the name under which ctl logs prints the API server's.
+const auditLog = "audit"
 
 // onlyOneNode says why a command would do harm on several nodes.
 var onlyOneNode = map[string]string{
-	"etcd restore": "each would become a cluster of its own",
-	"etcd defrag":  "that node defragments all members, one at a time",
+	"user add":       "the credential is for the whole cluster",
+	"secrets rotate": "all control planes share the key",
+	"etcd restore":   "each would become a cluster of its own",
+	"etcd defrag":    "that node defragments all members, one at a time",
 }
 
 // nodeCommandIn returns the first of nodeCommands that a command line has, or "".
@@ -110,7 +125,7 @@ func runOnNodes(ctx context.Context, list string, args []string, stdout, stderr 
 }
 
 func adminCredential(kubeconfig string) (ca []byte, admin tls.Certificate, err error) {
-	config, err := kubeconfigFlag{&kubeconfig}.config()
+	config, err := kubeconfigFlag{path: &kubeconfig}.config()
 	if err == nil {
 		err = rest.LoadTLSFiles(config)
 	}
@@ -119,7 +134,7 @@ func adminCredential(kubeconfig string) (ca []byte, admin tls.Certificate, err e
 	}
 	if admin, err = tls.X509KeyPair(config.CertData, config.KeyData); err != nil {
 		return nil, admin, errors.New("the kubeconfig's user has no client certificate; " +
-			"--node needs an admin's, as from `ctl create kubeconfig`")
+			"--node needs one, as from `ctl user add` or `ctl create kubeconfig`")
 	}
 	return config.CAData, admin, nil
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,7 +14,8 @@ import (
 
 func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {
 	for line, want := range map[string]remote.Plan{
-		"logs -n 5 kubelet": {Args: strings.Fields("logs --lines=5 -- kubelet")},
+		"logs -n 5 kubelet":         {Args: strings.Fields("logs --lines=5 -- kubelet"), ForViewers: true},
+		"backup verify --key k.txt": {Args: strings.Fields("backup verify --key k.txt --"), Reads: []int{3}},
 		"config apply a.yaml --try 1m b.env": {
 			Args: strings.Fields("config apply --try=1m0s -- a.yaml b.env"), Reads: []int{4, 5},
 		},
@@ -38,6 +41,22 @@ func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {
 	}
 }
 
+func TestAViewerRunsNothingThatChangesTheNodeOrShowsASecret(t *testing.T) {
+	var allowed []string
+	for _, line := range slices.Concat(slices.Sorted(maps.Keys(nodeCommands)), []string{
+		"config get --secrets", "logs audit", "logs --dir /var/log/pods", "backup list https://example.com/b",
+		"user list --kubeconfig k",
+	}) {
+		plan, err := planRemote(strings.Fields(line))
+		require.NoError(t, err, line)
+		if plan.ForViewers {
+			allowed = append(allowed, line)
+		}
+	}
+	assert.Equal(t, "backup list, bootenv show, config get, data usage, doctor, etcd status, logs, net, secrets status, "+
+		"status, user list, version", strings.Join(allowed, ", "))
+}
+
 func TestNodeFlag(t *testing.T) {
 	for _, line := range []string{"--node a status -o json", "status --node=a -o json", "status -o json --node a"} {
 		address, rest, found := forNode(strings.Fields(line))
@@ -53,7 +72,7 @@ func TestNodeFlag(t *testing.T) {
 func TestThePromptOffersOnlyANodesCommands(t *testing.T) {
 	assert.Contains(t, choicesAfter(nil), "doctor")
 	assert.NotContains(t, choicesAfter(nil), "vm")
-	assert.ElementsMatch(t, []string{"get", "apply", "patch", "confirm"}, choicesAfter([]string{"config"}))
+	assert.ElementsMatch(t, []string{"get", "apply", "patch", "confirm", "remove-keys"}, choicesAfter([]string{"config"}))
 	assert.Contains(t, choicesAfter([]string{"logs", "kubelet"}), "--previous")
 	assert.Empty(t, choicesAfter([]string{"nonsense"}))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,9 +26,19 @@ func planRemote(args []string) (plan remote.Plan, err error) {
 	}
 	// Put the flags first, so that the arguments are unambiguous.
 	plan.Args = strings.Fields(name)
-	cmd.Flags().Visit(func(f *pflag.Flag) { plan.Args = append(plan.Args, fmt.Sprintf("--%s=%s", f.Name, f.Value)) })
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Name == "key" && strings.HasPrefix(name, "backup ") { // It is a file on the workstation.
+			plan.Args, plan.Reads = append(plan.Args, "--key", f.Value.String()), append(plan.Reads, len(plan.Args)+1)
+		} else {
+			plan.Args = append(plan.Args, fmt.Sprintf("--%s=%s", f.Name, f.Value))
+		}
+	})
 	plan.Args = append(plan.Args, "--")
 	words := cmd.Flags().Args()
+	adminFlags, forViewers := viewerCommands[name]
+	// A destination could be any host or folder. The audit log has the command line of each exec.
+	adminWords := name == "backup list" && len(words) > 0 || name == "logs" && slices.Contains(words, auditLog)
+	plan.ForViewers = forViewers && !adminWords && !slices.ContainsFunc(adminFlags, cmd.Flags().Changed)
 	if name == "support" && len(words) == 0 {
 		words = []string{defaultBundle}
 	}

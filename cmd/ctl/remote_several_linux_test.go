@@ -15,6 +15,7 @@ import (
 
 	"monok8s.io/monok8s/internal/provision"
 	"monok8s.io/monok8s/internal/remote"
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/kubeadm/keys"
 )
 
@@ -31,7 +32,7 @@ func scriptedNodes(t *testing.T, scripts ...string) (flags []string) {
 		own, err := tls.X509KeyPair(cert, key)
 		require.NoError(t, err)
 		server := &remote.Server{
-			Program: filepath.Join(dir, "ctl"), Plan: planRemote, Memory: dir, Disk: dir,
+			Program: filepath.Join(dir, "ctl"), Plan: planRemote, Memory: dir, Disk: dir, RoleOf: users.List{}.RoleOf,
 			Credential: func() ([]byte, tls.Certificate, error) { return set.CA(), own, nil },
 		}
 		require.NoError(t, os.WriteFile(server.Program, []byte("#!/bin/sh\n"+script), 0o755))

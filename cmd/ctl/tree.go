@@ -4,6 +4,9 @@ import "github.com/spf13/cobra"
 
 // groups are the commands that only hold others.
 var groups = map[string]string{
+	"backup":    "Send, check and restore encrypted backups",
+	"user":      "Give people named credentials, and take them back",
+	"secrets":   "Encrypt the Secrets in etcd, and change the key",
 	"bootenv":   "Read the boot state",
 	"catalog":   "Publish releases in a catalog",
 	"config":    "Work with a node's configuration",

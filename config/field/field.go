@@ -45,6 +45,16 @@ const (
 	NetworkPolicy    Path = "spec.addons.networkPolicy"
 	Metrics          Path = "spec.addons.metrics"
 
+	BackupDestination   Path = "spec.backup.destination"
+	BackupLogin         Path = "spec.backup.login"
+	BackupRegion        Path = "spec.backup.region"
+	BackupRecipients    Path = "spec.backup.recipients"
+	BackupSchedule      Path = "spec.backup.schedule"
+	BackupRetention     Path = "spec.backup.retention"
+	BackupRetentionDays Path = "spec.backup.retentionDays"
+	BackupPaths         Path = "spec.backup.paths"
+	BackupMaxPause      Path = "spec.backup.maxPauseSeconds"
+
 	ManagementIface       Path = "spec.network.managementIface"
 	ManagementMAC         Path = "spec.network.managementMAC"
 	ManagementVLAN        Path = "spec.network.managementVLAN"

@@ -52,7 +52,7 @@ func Release(t testing.TB, m manifest.Manifest, files ...disk.File) string {
 	slot := Ext4(t, files...)
 	var err error
 	if i := slices.IndexFunc(files, func(f disk.File) bool { return f.Name == paths.BootFiles }); i >= 0 {
-		m.BootFiles, err = disk.LocateBootFiles(slot, files[i].Data)
+		m.BootFiles, err = disk.Locate(slot, files[i])
 		require.NoError(t, err)
 	}
 	m, err = disk.SealSlot(slot, m, nil)

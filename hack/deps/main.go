@@ -48,11 +48,11 @@ var (
 		{"mtools", "mcopy"},
 		promtool,
 		{"nftables", "nft"},
+		{"sqlite3", "sqlite3"},
 		{"u-boot-tools", "mkimage"},
 		{"util-linux", "nsenter"},
 		{"zstd", "zstd"},
 	})
-	// The tests also need helm, which is not one of Debian's packages.
 	forUnit  = slices.Concat(forTest, []need{{"kubernetes-client", "kubectl"}})
 	forBench = slices.Concat(forTest, []need{{"curl", "curl"}, {"openssl", "openssl"}, {"time", "time"}})
 )
@@ -81,8 +81,8 @@ func run(args []string) error {
 	}
 	ctx, root := context.Background(), os.Geteuid() == 0
 	err = ensure(ctx, needs, root, os.Stderr)
-	if args[0] == "unit" || args[0] == "test" {
-		err = errors.Join(err, ensureHelm(ctx, "/usr/local/bin", root, os.Stderr))
+	for _, program := range condaPrograms[args[0]] {
+		err = errors.Join(err, program.ensure(ctx, "/usr/local/bin", root, os.Stderr))
 	}
 	return err
 }

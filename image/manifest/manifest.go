@@ -28,6 +28,8 @@ type Manifest struct {
 	Verity *Verity `json:"verity,omitempty"`
 	// BootFiles is where the slot holds the boot loader that an install writes. It is nil for a board that has its own.
 	BootFiles *Span `json:"bootFiles,omitempty"`
+	// SBOM is where the slot holds its software bill of materials. It is nil in a release that has none.
+	SBOM *Span `json:"sbom,omitempty"`
 }
 
 // Span is a run of a slot's bytes.

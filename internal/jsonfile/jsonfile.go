@@ -38,6 +38,11 @@ func Read[Record any](path string, format int, into *Record) error {
 	} else if err != nil {
 		return err
 	}
+	return Decode(path, data, format, into)
+}
+
+// Decode is Read for a record that comes from elsewhere. path names that place in an error.
+func Decode[Record any](path string, data []byte, format int, into *Record) error {
 	var head struct{ Format int }
 	if json.Unmarshal(data, &head) != nil || head.Format < 1 {
 		return fmt.Errorf("%s %w", path, ErrDamaged)

@@ -22,6 +22,7 @@ const (
 	SlotManifests = "/usr/share/monok8s/manifests"
 	Drivers       = "/usr/share/monok8s/drivers.json"
 	Fan           = "/usr/share/monok8s/fan.json"
+	SBOM          = "/usr/share/monok8s/sbom.cdx.json"
 	DataMount     = "/data"
 	InactiveSlot  = "/dev/mksaltpart"
 )
@@ -38,23 +39,25 @@ const DriverProblems = Run + "/driver-problems"
 
 // In memory, for one boot.
 const (
-	Run          = "/run/monok8s"
-	BootStateEnv = Run + "/boot-state.env"
-	BootRecord   = Run + "/boot.json"
-	StatusSocket = Run + "/status.sock"
-	Children     = Run + "/children"
-	ShuttingDown = Run + "/shutting-down"
-	StopTime     = Run + "/stop-time"     // how long the agent may take at a shutdown
-	ConsoleShell = Run + "/console-shell" // exists while the config allows the shell
-	KubeletRan   = Run + "/kubelet-ran"   // from then on, pods may be running
-	ConfigPaths  = Run + "/config-paths"  // those of the agent's flags, a line each
-	AgentHung    = Run + "/agent-hung"    // says why init killed the last agent
-	ConfigLock   = Run + "/config.lock"
-	ConfigTry    = Run + "/config-try.json"
-	PolicySocket = Run + "/policy.sock"
-	Room         = Run + "/room" // has a writable view of each of Roomy
-	SlotLock     = Run + "/slots.lock"
-	StickMount   = Run + "/stick"
+	Run             = "/run/monok8s"
+	BootStateEnv    = Run + "/boot-state.env"
+	BootRecord      = Run + "/boot.json"
+	StatusSocket    = Run + "/status.sock"
+	Children        = Run + "/children"
+	ShuttingDown    = Run + "/shutting-down"
+	StopTime        = Run + "/stop-time"     // how long the agent may take at a shutdown
+	ConsoleShell    = Run + "/console-shell" // exists while the config allows the shell
+	KubeletRan      = Run + "/kubelet-ran"   // from then on, pods may be running
+	ConfigPaths     = Run + "/config-paths"  // those of the agent's flags, a line each
+	AgentHung       = Run + "/agent-hung"    // says why init killed the last agent
+	ConfigLock      = Run + "/config.lock"
+	ConfigTry       = Run + "/config-try.json"
+	PolicySocket    = Run + "/policy.sock"
+	Room            = Run + "/room" // has a writable view of each of Roomy
+	BackupLock      = Run + "/backup.lock"
+	PausedProcesses = Run + "/paused-processes"
+	SlotLock        = Run + "/slots.lock"
+	StickMount      = Run + "/stick"
 )
 
 // On the data partition.
@@ -68,13 +71,18 @@ const (
 	Addons       = State + "/addons.json"           // the cluster's settings, as last seen
 	Volumes      = State + "/volumes"
 	Images       = State + "/images"
+	BackupCache  = State + "/backup-cache"
+	BackupRecord = State + "/backup.json"        // how the last backup to spec.backup.destination went
+	RestoreOrder = State + "/restore-order.json" // exists until the volumes of a restore are back
+	Users        = State + "/users.json"         // the cluster's, as last seen
 	Clock        = State + "/clock.json"
 	SpareRoom    = State + "/spare-room"
 	Backups      = State + "/backups"
 	ControlPlane = State + "/control-plane" // copies of its files
 	Logs         = "/var/log/monok8s"
 	PreviousLogs = Logs + "/previous"
-	FailedLogs   = Logs + "/failed" // of the last trial that failed
+	FailedLogs   = Logs + "/failed"                      // of the last trial that failed
+	AuditLog     = "/var/log/kubernetes/audit/audit.log" // the API server's
 	Config       = "/opt/monok8s/config"
 	Kubernetes   = "/etc/kubernetes"
 	CNIConfig    = "/etc/cni/net.d"

@@ -5,10 +5,12 @@ package provision
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -54,13 +56,23 @@ func ReadSecrets(path string) (s Secrets, err error) {
 
 // Kubeconfig returns an admin's kubeconfig that is valid for a year. A non-empty endpoint overrides the cluster's.
 func (s Secrets) Kubeconfig(endpoint string) ([]byte, error) {
+	return s.kubeconfig(endpoint, keys.Admin, keys.Year)
+}
+
+// RecoveryKubeconfig is Kubeconfig for a cluster that has retired that credential. Nothing can revoke this one, so it
+// lasts an hour.
+func (s Secrets) RecoveryKubeconfig(endpoint string) ([]byte, error) {
+	return s.kubeconfig(endpoint, keys.Agent, time.Hour)
+}
+
+func (s Secrets) kubeconfig(endpoint string, subject pkix.Name, lifetime time.Duration) ([]byte, error) {
 	set, err := keys.Parse(s.ClusterKeys)
 	if err != nil {
 		return nil, err
 	}
 	config := &rest.Config{Host: "https://" + state.WithPort(cmp.Or(endpoint, s.APIServerEndpoint))}
 	config.CAData = set.CA()
-	if config.CertData, config.KeyData, err = set.Sign(keys.Admin, keys.Year); err != nil {
+	if config.CertData, config.KeyData, err = set.Sign(subject, lifetime); err != nil {
 		return nil, err
 	}
 	return clientcmd.Write(pki.Kubeconfig(s.ClusterName, config))

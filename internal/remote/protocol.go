@@ -22,6 +22,8 @@ type Plan struct {
 	// Reads and Writes are the indexes of the Args that are files on the workstation.
 	Reads  []int `json:"reads,omitempty"`
 	Writes []int `json:"writes,omitempty"`
+	// ForViewers is true if a user with the role view may run it. It stays on the node.
+	ForViewers bool `json:"-"`
 }
 
 // frame is one message of a command's output, with one field set. Files come in the order of Plan.Writes, and only

@@ -1,12 +1,14 @@
 package remote
 
 import (
+	"crypto/x509/pkix"
 	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 
 	"monok8s.io/monok8s/internal/testkit/released"
+	"monok8s.io/monok8s/internal/users"
 )
 
 func TestTheReleasedProtocolRemains(t *testing.T) {
@@ -22,11 +24,15 @@ func TestTheReleasedProtocolRemains(t *testing.T) {
 	for message, of := range messages {
 		for field := range of.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			facts = append(facts, fmt.Sprintf("%s.%s %s", message, name, field.Type))
+			if name != "-" {
+				facts = append(facts, fmt.Sprintf("%s.%s %s", message, name, field.Type))
+			}
 		}
 	}
-	for _, group := range adminGroups {
-		facts = append(facts, "admin group "+group)
+	for _, group := range []string{"kubeadm:cluster-admins", "system:masters"} {
+		if role, _ := f.server.RoleOf(pkix.Name{Organization: []string{group}}); role == users.Admin {
+			facts = append(facts, "admin group "+group)
+		}
 	}
 	released.Check(t, "testdata/released-protocol.txt", facts)
 }

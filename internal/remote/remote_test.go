@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/kubeadm/keys"
 )
 
@@ -45,7 +46,7 @@ func serve(t *testing.T) *fixture {
 	f := &fixture{ca: newCA(t)}
 	own := signed(t, f.ca, keys.Node("edge-1"), time.Hour)
 	f.server = &Server{
-		Program: "sh", Memory: t.TempDir(), Disk: t.TempDir(),
+		Program: "sh", Memory: t.TempDir(), Disk: t.TempDir(), RoleOf: users.List{}.RoleOf,
 		Credential: func() ([]byte, tls.Certificate, error) { return f.ca.CA(), own, nil },
 		Plan: func(args []string) (Plan, error) {
 			if args[0] != "-c" {
@@ -114,6 +115,31 @@ func TestOnlyTheClustersAdminsGetIn(t *testing.T) {
 		assert.Error(t, err, "with no plan first")
 	}
 	assert.NoFileExists(t, ran)
+}
+
+func TestAViewerGetsOnlyTheCommandsForViewers(t *testing.T) {
+	f := serve(t)
+	f.server.RoleOf = func(pkix.Name) (users.Role, error) { return users.View, nil }
+	f.server.Plan = func(args []string) (Plan, error) { return Plan{Args: args, ForViewers: args[1] == "true"}, nil }
+	_, err := f.Run(t.Context(), []string{"-c", "true"})
+	require.NoError(t, err)
+	_, err = f.upload(t.Context(), []byte(`["-c", "false"]`), nil)
+	assert.ErrorContains(t, err, "has the role view, and this takes an admin", "with no plan first")
+}
+
+func TestARevocationEndsACommandThatIsRunning(t *testing.T) {
+	t.Parallel()
+	f, revoked := serve(t), filepath.Join(t.TempDir(), "revoked")
+	f.server.RoleOf = func(pkix.Name) (users.Role, error) {
+		if _, err := os.Stat(revoked); err == nil {
+			return "", errors.New("the credential is revoked")
+		}
+		return users.Admin, nil
+	}
+	code, err := f.Run(t.Context(), []string{"-c", "touch " + revoked + "; exec sleep 60"})
+	require.NoError(t, err)
+	assert.Equal(t, 1, code)
+	assert.Contains(t, f.stderr.String(), "the credential is revoked")
 }
 
 func TestTheClientChecksTheNode(t *testing.T) {

@@ -1,7 +1,10 @@
 package remote
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
+	"crypto/x509/pkix"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,27 +14,30 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/users"
 )
 
 // smallUpload is the largest upload that is kept in memory, so that a node with a full disk still accepts a config.
 const smallUpload = 4 << 20
 
-// adminGroups are the groups that kubeadm and Kubernetes make cluster admins.
-var adminGroups = []string{"kubeadm:cluster-admins", "system:masters"}
+// recheckEvery is how long a command that is running outlasts its user's credential.
+const recheckEvery = 5 * time.Second
 
-// Server runs commands for a cluster's admins.
+// Server runs commands for a cluster's users.
 type Server struct {
 	// Program runs the command lines that Plan accepts.
 	Program string
 	Plan    func(args []string) (Plan, error)
 	// Credential returns the cluster's CA, and the node's certificate that it has signed.
 	Credential func() (ca []byte, own tls.Certificate, err error)
+	// RoleOf returns the role of a certificate from that CA, or why it has none.
+	RoleOf func(pkix.Name) (users.Role, error)
 	// Memory and Disk are folders for the files of the commands that are running.
 	Memory, Disk string
 	// Spare is the free space that an upload must leave on Disk.
@@ -52,28 +58,46 @@ func (s *Server) Sweep() {
 	_ = errors.Join(os.RemoveAll(s.Memory), os.RemoveAll(s.Disk)) // The next sweep tries again.
 }
 
-// authorize returns an error unless the client is an admin of the node's cluster.
-func (s *Server) authorize(r *http.Request) (auditLog, error) {
+// client is a user whom the node has admitted.
+type client struct {
+	auditLog
+	subject pkix.Name
+	role    users.Role
+}
+
+// authorize returns an error unless the client is a user of the node's cluster.
+func (s *Server) authorize(r *http.Request) (client, error) {
 	ca, _, err := s.Credential()
 	if err != nil || r.TLS == nil {
-		return auditLog{}, errors.New("the node has no cluster")
+		return client{}, errors.New("the node has no cluster")
 	}
 	cert, err := verify(r.TLS.PeerCertificates, ca)
 	if err != nil {
 		// This is not logged, or anyone who can reach the port could push real entries out of the log.
-		return auditLog{}, fmt.Errorf("your certificate is not valid for this node's cluster: %w", err)
+		return client{}, fmt.Errorf("your certificate is not valid for this node's cluster: %w", err)
 	}
-	audit := auditLog{user: cert.Subject.CommonName, from: r.RemoteAddr}
-	isAdminGroup := func(group string) bool { return slices.Contains(adminGroups, group) }
-	if !slices.ContainsFunc(cert.Subject.Organization, isAdminGroup) {
-		err = fmt.Errorf("%s is not in the group %s", audit.user, strings.Join(adminGroups, " or "))
-		audit.refused(nil, err)
+	c := client{auditLog: auditLog{user: cert.Subject.CommonName, from: r.RemoteAddr}, subject: cert.Subject}
+	if c.role, err = s.RoleOf(cert.Subject); err != nil {
+		c.refused(nil, err)
 	}
-	return audit, err
+	return c, err
+}
+
+// untilRevoked returns a context that ends when the client's credential is revoked.
+func (s *Server) untilRevoked(ctx context.Context, c client) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for retry.Sleep(ctx, recheckEvery) == nil {
+			if _, err := s.RoleOf(c.subject); err != nil {
+				cancel(err)
+			}
+		}
+	}()
+	return ctx, cancel
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	audit, err := s.authorize(r)
+	user, err := s.authorize(r)
 	if err != nil {
 		w.Header().Set("Connection", "close")
 		http.Error(w, err.Error(), http.StatusForbidden)
@@ -82,13 +106,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodPost && r.URL.Path == planPath:
 		var plan Plan
-		if plan, err = s.readPlan(r.Body, audit); err == nil {
+		if plan, err = s.readPlan(r.Body, user); err == nil {
 			_ = json.NewEncoder(w).Encode(plan) // The client notices an answer that is cut short.
 			return
 		}
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case r.Method == http.MethodPost && r.URL.Path == runPath:
-		if err := s.run(w, r, audit); err != nil {
+		if err := s.run(w, r, user); err != nil {
 			_, _ = io.Copy(io.Discard, r.Body) // Otherwise the client would see only a broken pipe.
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
@@ -97,20 +121,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) readPlan(r io.Reader, audit auditLog) (Plan, error) {
+func (s *Server) readPlan(r io.Reader, user client) (Plan, error) {
 	var args []string
 	if err := json.NewDecoder(io.LimitReader(r, 1<<20)).Decode(&args); err != nil {
 		return Plan{}, fmt.Errorf("reading the command line: %w", err)
 	}
 	plan, err := s.Plan(args)
+	if err == nil && user.role != users.Admin && !plan.ForViewers {
+		err = fmt.Errorf("%s has the role %s, and this takes an admin", user.user, user.role)
+	}
 	if err != nil {
-		audit.refused(args, err)
+		user.refused(args, err)
 	}
 	return plan, err
 }
 
 // run runs a command and streams its output. It returns an error only before it has begun the response.
-func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) error {
+func (s *Server) run(w http.ResponseWriter, r *http.Request, user client) error {
 	form, err := r.MultipartReader()
 	if err != nil {
 		return err
@@ -119,7 +146,7 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) err
 	if err != nil {
 		return err
 	}
-	plan, err := s.readPlan(part, audit)
+	plan, err := s.readPlan(part, user)
 	if err != nil {
 		return err
 	}
@@ -154,10 +181,12 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, audit auditLog) err
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return err
 	}
-	audit.started(plan.Args)
+	user.started(plan.Args)
 	out := &frames{w: w}
-	exitStatus := s.execute(r, plan, dir, out)
-	audit.ended(plan.Args, exitStatus)
+	ctx, cancel := s.untilRevoked(r.Context(), user)
+	defer cancel(nil)
+	exitStatus := s.execute(ctx, plan, dir, out)
+	user.ended(plan.Args, exitStatus)
 	out.send(frame{Exit: &exitStatus})
 	return nil
 }
@@ -171,13 +200,13 @@ func receive(path string, from io.Reader) error {
 	return errors.Join(err, f.Close())
 }
 
-func (s *Server) execute(r *http.Request, plan Plan, dir string, out *frames) (exitStatus int) {
+func (s *Server) execute(ctx context.Context, plan Plan, dir string, out *frames) (exitStatus int) {
 	stderr := out.writer(func(data []byte) frame { return frame{Stderr: data} })
 	err := command.Command{
 		Name: s.Program, Args: plan.Args, Dir: dir, Log: stderr, Output: out.writer(func(data []byte) frame {
 			return frame{Stdout: data}
 		}),
-	}.Stream(r.Context())
+	}.Stream(ctx)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return exit.ExitCode()
 	}
@@ -187,7 +216,7 @@ func (s *Server) execute(r *http.Request, plan Plan, dir string, out *frames) (e
 		}
 	}
 	if err != nil {
-		fmt.Fprintln(stderr, "ctl:", err)
+		fmt.Fprintln(stderr, "ctl:", cmp.Or(context.Cause(ctx), err))
 		return 1
 	}
 	return 0

@@ -21,6 +21,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/internal/version"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -43,19 +44,27 @@ type Backup struct {
 	Identity   state.Identity         `json:"identity"`
 	Config     *v1alpha1.MonoKSConfig `json:"config"`
 
+	// Users is the node's copy of the list, so that a blank node refuses revoked credentials before its API is up.
+	Users users.List `json:"users,omitzero"`
+
 	pki state.FileSet
 }
 
-func (b Backup) write(w io.Writer, snapshot *io.SectionReader) error {
-	header, err := json.MarshalIndent(b, "", "  ")
-	if err != nil {
-		return err
-	}
+// Compress turns the tar that fill writes into a backup file.
+func Compress(w io.Writer, fill func(io.Writer) error) error {
 	packed, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return err
 	}
-	archive := tar.NewWriter(packed)
+	return errors.Join(fill(packed), packed.Close())
+}
+
+func (b Backup) writeTar(w io.Writer, snapshot *io.SectionReader) error {
+	header, err := json.MarshalIndent(b, "", "  ")
+	if err != nil {
+		return err
+	}
+	archive := tar.NewWriter(w)
 	add := func(name string, size int64, content io.Reader) {
 		if err == nil {
 			err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: b.Created})
@@ -69,7 +78,7 @@ func (b Backup) write(w io.Writer, snapshot *io.SectionReader) error {
 		add(strings.TrimPrefix(name, paths.Kubernetes+"/"), int64(len(b.pki[name])), bytes.NewReader(b.pki[name]))
 	}
 	add(snapshotEntry, snapshot.Size(), snapshot)
-	return errors.Join(err, archive.Close(), packed.Close())
+	return errors.Join(err, archive.Close())
 }
 
 // Read checks a whole backup file, and copies etcd's snapshot to a writer.
@@ -79,14 +88,15 @@ func Read(name string, snapshot io.Writer) (Backup, error) {
 		return Backup{}, err
 	}
 	defer file.Close()
-	b, err := read(file, snapshot)
+	b, err := Parse(file, snapshot)
 	if err != nil {
 		return Backup{}, fmt.Errorf("%s can't be read as a backup from `ctl etcd snapshot`: %w", name, err)
 	}
 	return b, nil
 }
 
-func read(r io.Reader, snapshot io.Writer) (Backup, error) {
+// Parse is Read for a stream.
+func Parse(r io.Reader, snapshot io.Writer) (Backup, error) {
 	unpacked, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20))
 	if err != nil {
 		return Backup{}, err

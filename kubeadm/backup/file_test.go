@@ -35,9 +35,15 @@ func someBackup() Backup {
 }
 
 func packed(t testing.TB, b Backup) []byte {
-	var file bytes.Buffer
-	require.NoError(t, b.write(&file, io.NewSectionReader(strings.NewReader("a snapshot"), 0, 10)))
-	return file.Bytes()
+	return packedWith(t, b, []byte("a snapshot")).Bytes()
+}
+
+func packedWith(t testing.TB, b Backup, snapshot []byte) *bytes.Buffer {
+	file := new(bytes.Buffer)
+	require.NoError(t, Compress(file, func(w io.Writer) error {
+		return b.writeTar(w, io.NewSectionReader(bytes.NewReader(snapshot), 0, int64(len(snapshot))))
+	}))
+	return file
 }
 
 func TestBackupOfFormat1Opens(t *testing.T) {
@@ -45,7 +51,7 @@ func TestBackupOfFormat1Opens(t *testing.T) {
 	require.NoError(t, err)
 	for _, file := range [][]byte{golden, packed(t, someBackup())} {
 		var snapshot strings.Builder
-		got, err := read(bytes.NewReader(file), &snapshot)
+		got, err := Parse(bytes.NewReader(file), &snapshot)
 		require.NoError(t, err)
 		assert.Equal(t, someBackup(), got)
 		assert.Equal(t, "a snapshot", snapshot.String())
@@ -55,12 +61,12 @@ func TestBackupOfFormat1Opens(t *testing.T) {
 func TestADamagedBackupIsNeverTakenForAnother(t *testing.T) {
 	file := packed(t, someBackup())
 	for at := range file {
-		_, err := read(bytes.NewReader(file[:at]), io.Discard)
+		_, err := Parse(bytes.NewReader(file[:at]), io.Discard)
 		require.Error(t, err, "cut at %d", at)
 		flipped := bytes.Clone(file)
 		flipped[at] ^= 0x10
 		var snapshot strings.Builder
-		if got, err := read(bytes.NewReader(flipped), &snapshot); err == nil {
+		if got, err := Parse(bytes.NewReader(flipped), &snapshot); err == nil {
 			require.Equal(t, someBackup(), got, "flipped at %d", at)
 			require.Equal(t, "a snapshot", snapshot.String())
 		}
@@ -72,10 +78,9 @@ func TestAFlippedBitInALargeSnapshotIsFound(t *testing.T) {
 	noise := make([]byte, 128<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for size := len(noise); size > len(noise)-8<<10; size -= 512 {
-		var file bytes.Buffer
-		require.NoError(t, someBackup().write(&file, io.NewSectionReader(bytes.NewReader(noise), 0, int64(size))))
+		file := packedWith(t, someBackup(), noise[:size])
 		file.Bytes()[file.Len()*3/4] ^= 1
-		_, err := read(&file, io.Discard)
+		_, err := Parse(file, io.Discard)
 		assert.Error(t, err, size)
 	}
 }
@@ -85,7 +90,7 @@ func FuzzBackup(f *testing.F) {
 	escaping.pki["pki/../../shadow"] = []byte("x")
 	f.Add(packed(f, escaping))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		b, _ := read(bytes.NewReader(file), io.Discard)
+		b, _ := Parse(bytes.NewReader(file), io.Discard)
 		for name := range b.pki {
 			require.True(t, strings.HasPrefix(filepath.Clean(name), state.PKIDir+"/"), name)
 		}

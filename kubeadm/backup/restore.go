@@ -12,6 +12,7 @@ import (
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -28,7 +29,9 @@ type Restore struct {
 	Root state.Root
 	// Release is the Kubernetes that a blank node will run.
 	Release manifest.Kubernetes
-	Etcd    etcd.Client
+	// Endpoint is the config's apiServerEndpoint.
+	Endpoint string
+	Etcd     etcd.Client
 	// RunCommand runs etcdutl.
 	RunCommand func(context.Context, command.Command) ([]byte, error)
 	// Say writes a line to the console.
@@ -54,8 +57,11 @@ func (r Restore) Schedule(file io.Reader) (b Backup, err error) {
 		if _, err := f.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		if b, err = read(f, io.Discard); err != nil {
+		if b, err = Parse(f, io.Discard); err != nil {
 			return err
+		}
+		if b.pki[state.EncryptionConfig] != nil && !r.isBlank() && !r.Root.Exists(state.EncryptionConfig) {
+			return errors.New("the backup's Secrets are encrypted, and this node's are not; run `ctl secrets encrypt` first")
 		}
 		_, err = r.etcdImageFor(b)
 		return err
@@ -121,11 +127,16 @@ func (r Restore) restore(ctx context.Context, b Backup) error {
 		if err := r.Root.WriteFiles(b.pki); err != nil {
 			return err
 		}
+		if !b.Users.IsEmpty() {
+			if err := jsonfile.Write(r.Root.Path(paths.Users), b.Users, 0o644); err != nil {
+				return err
+			}
+		}
 	}
 	var identity state.Identity
 	err = r.Root.Journal().Update(func(record *state.Record) {
 		if record.Identity == nil {
-			record.Identity = &b.Identity
+			record.Identity = new(b.Identity.OnAnotherBox(r.Endpoint))
 			record.Done = []string{state.PhasePreflight, state.PhaseCerts, state.PhaseEtcdStarted}
 		}
 		identity = *record.Identity

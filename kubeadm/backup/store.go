@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/internal/formats"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/text"
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -46,6 +47,15 @@ type Store struct {
 
 // Write saves etcd, the certificates and config in one file, at any path.
 func (s Store) Write(ctx context.Context, path string, config *v1alpha1.MonoKSConfig) (Backup, error) {
+	return s.WithTar(ctx, config, func(fill func(io.Writer) error) error {
+		return durable.Write(path, 0o600, func(f *os.File) error { return Compress(f, fill) })
+	})
+}
+
+// WithTar takes a snapshot, and then calls use with a function that writes the backup uncompressed.
+func (s Store) WithTar(
+	ctx context.Context, config *v1alpha1.MonoKSConfig, use func(fill func(io.Writer) error) error,
+) (Backup, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	b, err := s.describe(ctx, config)
@@ -69,15 +79,13 @@ func (s Store) Write(ctx context.Context, path string, config *v1alpha1.MonoKSCo
 	if err != nil {
 		return b, err
 	}
-	return b, durable.Write(path, 0o600, func(f *os.File) error {
-		return b.write(f, io.NewSectionReader(snapshot, 0, size))
-	})
+	return b, use(func(w io.Writer) error { return b.writeTar(w, io.NewSectionReader(snapshot, 0, size)) })
 }
 
 // describe returns all of a backup except the snapshot.
 func (s Store) describe(ctx context.Context, config *v1alpha1.MonoKSConfig) (Backup, error) {
 	b := Backup{
-		Format: formats.Backup, Created: time.Now().UTC().Truncate(time.Second),
+		Format: formats.PlainBackup, Created: time.Now().UTC().Truncate(time.Second),
 		Kubernetes: s.Root.ControlPlaneVersion(), Config: config,
 	}
 	identity, err := s.Root.Journal().Identity()
@@ -96,7 +104,12 @@ func (s Store) describe(ctx context.Context, config *v1alpha1.MonoKSConfig) (Bac
 	if b.Etcd, err = state.ImageVersion(running); err != nil {
 		return b, err
 	}
-	b.pki, err = s.Root.ReadFiles(state.PKIFiles...)
+	if list, damage := users.Read(s.Root.Path(paths.Users)); damage == nil {
+		b.Users = list
+	}
+	if b.pki, err = s.Root.ReadFiles(state.PKIFiles...); b.pki[state.EncryptionConfig] != nil {
+		b.Format = formats.Backup
+	}
 	return b, err
 }
 

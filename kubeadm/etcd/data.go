@@ -54,6 +54,9 @@ func (d Data) Check() error {
 	return nil
 }
 
+// Restrict makes the folder root's alone. The kubelet would make it readable for all.
+func (d Data) Restrict() error { return errors.Join(durable.MkdirAll(d.dir), os.Chmod(d.dir, 0o700)) }
+
 // Sync flushes the folder.
 func (d Data) Sync() error { return durable.SyncTree(d.dir) }
 

@@ -3,6 +3,7 @@ package kubeadmtest
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -58,7 +59,22 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if r.URL.Path == "/metrics" {
+		return &http.Response{
+			StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(metricsOf(server))), Request: r,
+		}, nil
+	}
 	return t.cluster.API.RoundTrip(r)
+}
+
+// metricsOf returns those of an API server that loads a new encryption config at once.
+func metricsOf(n *Node) string {
+	file := n.Root.APIServerFlag(state.EncryptionFlag)
+	if file == "" {
+		return ""
+	}
+	return fmt.Sprintf(`apiserver_encryption_config_controller_last_config_info{hash="sha256:%x"} 1`,
+		sha256.Sum256(n.read(file)))
 }
 
 var errAnonymous = apierrors.NewUnauthorized("the request has no credential")

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"path"
 
@@ -10,7 +11,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// CheckFile returns an error if data is not a whole certificate, key or kubeconfig, as the file's name says it is.
+// CheckFile returns an error if data is not a whole certificate, key, kubeconfig or JSON, as the file's name says it is.
 func CheckFile(name string, data []byte) (err error) {
 	switch path.Ext(name) {
 	case ".crt":
@@ -19,6 +20,8 @@ func CheckFile(name string, data []byte) (err error) {
 		_, err = keyutil.ParsePrivateKeyPEM(data)
 	case ".pub":
 		_, err = keyutil.ParsePublicKeysPEM(data)
+	case ".json":
+		err = json.Unmarshal(data, new(json.RawMessage))
 	case ".conf":
 		err = checkKubeconfig(data)
 	}

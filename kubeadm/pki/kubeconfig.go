@@ -16,7 +16,11 @@ import (
 
 // Kubeconfig returns a kubeconfig with config's server, CA and credential.
 func Kubeconfig(cluster string, config *rest.Config) clientcmdapi.Config {
-	user := cluster + "-admin"
+	return KubeconfigOf(cluster+"-admin", cluster, config)
+}
+
+// KubeconfigOf is Kubeconfig with a name for the user.
+func KubeconfigOf(user, cluster string, config *rest.Config) clientcmdapi.Config {
 	return clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{
 			cluster: {Server: config.Host, CertificateAuthorityData: config.CAData},

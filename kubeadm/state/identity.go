@@ -104,6 +104,15 @@ func HashOfPatch(text string) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text)))
 }
 
+// OnAnotherBox returns the identity for a blank node whose config has an endpoint. If the cluster's endpoint was the
+// old node's own address, it becomes the config's, so that the node can move to its new address.
+func (id Identity) OnAnotherBox(endpoint string) Identity {
+	if strings.HasPrefix(WithPort(id.Endpoint), id.Address+":") {
+		id.Endpoint = endpoint
+	}
+	return id
+}
+
 // mayChangeEndpoint is always true for a worker. A control plane may only give a virtual IP to a cluster that had no
 // endpoint.
 func (id Identity) mayChangeEndpoint(spec v1alpha1.MonoKSConfigSpec) bool {

@@ -51,6 +51,20 @@ func CommandIn(manifest []byte) []string {
 	return pod.Spec.Containers[0].Command
 }
 
+// EncryptionFlag is the API server's flag that names its keys for Secrets.
+const EncryptionFlag = "encryption-provider-config"
+
+// APIServerFlag returns the value that the API server's manifest gives a flag, or "".
+func (r Root) APIServerFlag(name string) string {
+	manifest, _ := os.ReadFile(r.Path(Manifest(APIServerPod))) // A missing manifest has no flags.
+	for _, word := range CommandIn(manifest) {
+		if value, found := strings.CutPrefix(word, "--"+name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
 // ImageTag returns the tag of an image reference.
 func ImageTag(image string) string { return image[strings.LastIndex(image, ":")+1:] }
 

@@ -19,9 +19,12 @@ const (
 	// BootstrapKubeconfig holds a worker's token until its kubelet has a certificate.
 	BootstrapKubeconfig = paths.Kubernetes + "/bootstrap-kubelet.conf"
 
-	PKIDir      = paths.Kubernetes + "/pki"
-	CACert      = PKIDir + "/ca.crt"
-	ManifestDir = paths.Kubernetes + "/manifests"
+	PKIDir = paths.Kubernetes + "/pki"
+	CACert = PKIDir + "/ca.crt"
+	// The API server reads these two here, because it has this folder mounted.
+	EncryptionConfig = PKIDir + "/encryption.json"
+	AuditPolicy      = PKIDir + "/audit-policy.json"
+	ManifestDir      = paths.Kubernetes + "/manifests"
 
 	KubeletDir  = "/var/lib/kubelet"
 	KubeletCert = KubeletDir + "/pki/kubelet-client-current.pem"
@@ -42,6 +45,7 @@ const Kubeconfigs = paths.Kubernetes + "/*.conf"
 // PKIFiles are the patterns of kubeadm's certificates and keys.
 var PKIFiles = []string{
 	PKIDir + "/*.crt", PKIDir + "/*.key", PKIDir + "/*.pub", PKIDir + "/etcd/*.crt", PKIDir + "/etcd/*.key",
+	EncryptionConfig, AuditPolicy,
 }
 
 // Root is the folder of a node's file system: "/" on the node itself. Its methods take paths as the node sees them.

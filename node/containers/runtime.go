@@ -43,6 +43,7 @@ type Client interface {
 	StopDNSPods(context.Context) (int, error)
 	StopPods(context.Context, cri.Shutdown) error
 	RemoveFuturePods(ctx context.Context, plan func() cri.Shutdown) (stopped int, err error)
+	Exec(ctx context.Context, containerID string, command []string) error
 	Outcome(ctx context.Context, name string) (ended bool, err error)
 }
 

@@ -64,7 +64,12 @@ func (s *Settings) change(ctx context.Context) error {
 	if err == nil {
 		err = change.Publish(ctx, s.API.Admin())
 	}
-	if undone, found := errors.AsType[kubeadm.UndoneError](err); found {
+	if undone, found := errors.AsType[kubeadm.UndoneError](err); found && s.Cluster().LacksProtection() {
+		return status.Fault{
+			Area: status.AreaAPI, Detail: "turning on the encryption of Secrets was undone: " + undone.Reason,
+			Advice: "run `ctl secrets encrypt` to try again; the control plane runs with its earlier settings",
+		}
+	} else if found {
 		return status.Fault{
 			Area: status.AreaAPI, Detail: "the change of subjectAltNames or kubeadmPatch was undone: " + undone.Reason,
 			Advice: "correct the config, or change it back; the control plane runs with its earlier settings",

@@ -6,6 +6,7 @@ package endpoints
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509/pkix"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/remote"
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/kubeadm/pki"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/status"
@@ -29,6 +31,7 @@ type Endpoints struct {
 	Server Server
 	// Plan says what a command from a workstation needs, or why it may not run.
 	Plan     func(args []string) (remote.Plan, error)
+	RoleOf   func(pkix.Name) (users.Role, error)
 	NodeName func() string
 	Report   func() status.Report
 	Expiries func() map[string]time.Time
@@ -41,7 +44,7 @@ func (e *Endpoints) ServeRemoteControl(ctx context.Context) error {
 		return err
 	}
 	server := &remote.Server{
-		Program: self, Plan: e.Plan,
+		Program: self, Plan: e.Plan, RoleOf: e.RoleOf,
 		Memory: e.Host.Path(paths.Run + "/remote"), Disk: e.Host.Path(paths.State + "/remote"), Spare: 256 << 20,
 		Credential: func() ([]byte, tls.Certificate, error) {
 			return pki.NodeCredential(e.Host.State(), e.Host.Spec().ClusterKeys, e.NodeName())

@@ -23,6 +23,7 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/internal/uptime"
+	"monok8s.io/monok8s/internal/users"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/kubeadm/state"
@@ -123,7 +124,9 @@ func (i Info) Updater() upgrade.Updater {
 
 func (i Info) clusterState() upgrade.ClusterState {
 	root := i.State()
+	list, _ := users.Read(i.Path(paths.Users)) // A damaged list counts as retired.
 	return upgrade.ClusterState{
+		Encrypts: root.Exists(state.EncryptionConfig), Retired: list.Retired,
 		ControlPlane: root.ControlPlaneVersion(), HasOthers: root.Journal().HasOthers(), EtcdSize: etcd.DataOf(root).Size(),
 	}
 }

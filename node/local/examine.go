@@ -13,10 +13,12 @@ import (
 
 	"monok8s.io/monok8s/addons"
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/kubeadm/pki"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/clock"
 	"monok8s.io/monok8s/node/controlplane"
@@ -137,6 +139,10 @@ func (n Node) examineCluster(ctx context.Context, m member, f *doctor.Facts, pro
 		_, err := cluster.Etcd().Healthy(ctx)
 		return err
 	})
+	f.SecretsEncrypted = cluster.Root.APIServerFlag(state.EncryptionFlag) != ""
+	if files, err := m.ConfigFiles(); err == nil && !m.Hosted() { // The check of the config reports an error.
+		f.KeysOnBootPartition = config.ClusterKeysIn(files) != ""
+	}
 	probes.Go(func() { f.Members = examineMembers(ctx, cluster) })
 	probes.Go(func() { f.Previews = previewAddons(ctx, cluster, f.Report.Addons) })
 }

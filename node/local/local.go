@@ -8,9 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/uptime"
 	"monok8s.io/monok8s/kubeadm"
-	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/containers"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/identity"
@@ -112,21 +109,4 @@ func (n Node) Status(ctx context.Context) (status.Report, error) {
 		return report, errors.Join(fmt.Errorf("%w; is this a monok8s node?", err), recordErr)
 	}
 	return record.Report(err), nil
-}
-
-// Kubeconfig returns the cluster admin's credentials.
-func (n Node) Kubeconfig() ([]byte, error) {
-	info, err := n.running()
-	if errors.Is(err, errNotANode) { // The boot record isn't needed, so its errors don't matter.
-		return nil, err
-	}
-	// Without a journal that can be read, the file decides.
-	if formed, _ := info.State().Journal().Identity(); formed != nil && formed.Role == v1alpha1.RoleWorker {
-		return nil, errWorker
-	}
-	kubeconfig, err := os.ReadFile(info.Path(state.AdminKubeconfig))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errNotFormed
-	}
-	return kubeconfig, err
 }

@@ -207,6 +207,10 @@ func (r *Runtime) Outcome(context.Context, string) (bool, error) {
 	return true, r.calls.record("run a pod")
 }
 
+func (r *Runtime) Exec(_ context.Context, containerID string, command []string) error {
+	return r.calls.record("exec %s %s", containerID, command)
+}
+
 func (r *Runtime) StopDNSPods(context.Context) (int, error) {
 	return 1, r.calls.record("stop DNS pods")
 }

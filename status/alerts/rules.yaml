@@ -62,3 +62,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The sensor {{ $labels.sensor }} of {{ $labels.instance }} is above 90 °C."
+
+      - alert: MonoKSBackupIsOld
+        expr: time() - monok8s_backup_last_good_timestamp_seconds > 2 * monok8s_backup_interval_seconds
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no recent backup that is whole. Run ctl doctor."

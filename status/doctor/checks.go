@@ -23,7 +23,8 @@ var checks = []struct {
 	{"gateway", gateway}, {"dns", dns}, {"clock", clock}, {"certificates", certificates}, {"services", services},
 	{"runtime", runtime}, {"etcd", etcd}, {"api", api}, {"pods", onlyFaults},
 	{"storage", addon(status.AreaStorage)}, {"balancer", addon(status.AreaBalancer)}, {"policy", addon(status.AreaPolicy)},
-	{"metrics", addon(status.AreaMetrics)}, {"cluster", onlyFaults}, {"upgrade", onlyFaults}, {"boot", boot},
+	{"metrics", addon(status.AreaMetrics)}, {"backup", backup}, {"keys", keys}, {"secrets", secrets},
+	{"cluster", onlyFaults}, {"upgrade", onlyFaults}, {"boot", boot},
 }
 
 // onlyFaults is the check of an area that the doctor knows only through the agent.

@@ -33,6 +33,8 @@ type Facts struct {
 	// The Etcd probe fails if the node's own member has no quorum.
 	Runtime, Etcd, API *Probe
 	Members            []v1alpha1.EtcdMember
+	// These two are only for a control plane that has its cluster.
+	KeysOnBootPartition, SecretsEncrypted bool
 	// Previews say what each of the Report's Addons does to the cluster, or would do. Only a control plane has them.
 	Previews []string
 }

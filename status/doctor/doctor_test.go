@@ -33,6 +33,11 @@ func TestTheFirstComplaintIsTheCause(t *testing.T) {
 		"ca.crt expires on": func(f *Facts) {
 			f.Certificates = []Certificate{{Name: "leaf.crt", NotAfter: f.Now.Add(150 * day)}, {Name: "ca.crt", IsCA: true, NotAfter: f.Now.Add(170 * day)}}
 		},
+		"warn keys":                func(f *Facts) { f.KeysOnBootPartition = true },
+		"warn backup: no good one": func(f *Facts) { f.Report.Backup = &status.Backup{Interval: day} },
+		"fail backup: the last good one is 72h": func(f *Facts) {
+			f.Report.Backup = &status.Backup{Interval: day, LastGood: f.Now.Add(-3 * day)}
+		},
 		"warn disk":                func(f *Facts) { f.Disk.Free = 1 << 26 },
 		"warn dns: b down":         func(f *Facts) { f.Nameservers = append(f.Nameservers, Probe{"b", down}) },
 		"before the certificate":   func(f *Facts) { f.Now, f.NTP, f.API.Err = f.Now.Add(-day), nil, down },

@@ -25,9 +25,12 @@ func TestADrainLeavesAPodThatIsTiedToItsNode(t *testing.T) {
 		api.Put(pod)
 		return pod
 	}
-	pod, volume := replica("db-0", "a", corev1.ConditionTrue), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv"}}
+	pod, volume := replica("db-0", "a", corev1.ConditionTrue), &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: "pv"},
+	}
 	api.Put(&corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "pv"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"},
+		Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: "pv"},
 	})
 	api.Put(volume)
 	verdict := func() string { return fmt.Sprint(c.mustStay(t.Context(), pod)) }

@@ -112,7 +112,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [monok8s-addons]
+    resourceNames: [monok8s-addons, monok8s-users]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strconv"
 	"strings"
@@ -40,6 +41,8 @@ func run(args []string) error {
 	case len(args) == 3 && args[0] == "fill":
 		mib, err := strconv.ParseInt(args[2], 10, 64)
 		return cmp.Or(err, write(args[1], io.LimitReader(rand.Reader, mib<<20)))
+	case len(args) >= 3 && args[0] == "repeat":
+		return repeat(args[1], exec.Command(args[2], args[3:]...))
 	case len(args) == 2 && args[0] == "mount":
 		return errors.Join(os.MkdirAll(args[1], 0o755), syscall.Mount("tmpfs", args[1], "tmpfs", 0, ""))
 	case len(args) == 1 && args[0] == "wait":
@@ -49,7 +52,7 @@ func run(args []string) error {
 		return nil
 	}
 	return errors.New("usage: site serve ADDRESS DIR EDITION_FILE | get URL | reach ADDRESS | " +
-		"write FILE TEXT | fill FILE MIB | mount DIR | wait")
+		"write FILE TEXT | fill FILE MIB | repeat LINE COMMAND... | mount DIR | wait")
 }
 
 // write syncs, as a database does.
@@ -60,6 +63,16 @@ func write(name string, content io.Reader) error {
 	}
 	_, err = io.Copy(file, content)
 	return cmp.Or(err, file.Sync(), file.Close())
+}
+
+// repeat gives a program the same line of input, again and again.
+func repeat(line string, program *exec.Cmd) error {
+	program.Stderr = os.Stderr
+	input, err := program.StdinPipe()
+	for err = cmp.Or(err, program.Start()); err == nil; time.Sleep(20 * time.Millisecond) {
+		_, err = fmt.Fprintln(input, line)
+	}
+	return err
 }
 
 func serve(address, dir, editionFile string) error {

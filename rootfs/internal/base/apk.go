@@ -51,7 +51,9 @@ func (a apk) plan(suite string, packages []string, o Request) (job, error) {
 		}
 		return errors.Join(saveUnpacked(entry, root, o.Kube), os.RemoveAll(in.work))
 	}
-	return job{inputs: slices.Concat([]string{suite, o.Kube}, packages, repos.inputs, keys.inputs), run: run}, nil
+	// apkDatabase is in the key so that an entry which was saved without it is not used.
+	inputs := slices.Concat([]string{suite, o.Kube, apkDatabase}, packages, repos.inputs, keys.inputs)
+	return job{inputs: inputs, run: run}, nil
 }
 
 func findAPK() (string, error) {
@@ -156,9 +158,9 @@ func checkAPKOutput(failed bool, output string) error {
 // apkState matches apk's own files, which hold times, paths and owners of this machine. A slot takes none of them.
 var apkState = regexp.MustCompile(`^/(proc|etc/apk|(usr/)?lib/apk|tmp|var)(/|$)`)
 
-// saveUnpacked fills a cache entry from what apk unpacked.
+// saveUnpacked fills a cache entry from what apk unpacked. Of apk's own files, it keeps only the list of packages.
 func saveUnpacked(entry string, root tree.Tree, kube string) error {
-	installed, _ := root.Read("/lib/apk/db/installed")
+	installed, _ := root.Read(apkDatabase)
 	if warning := crioSkew(installed, kube); warning != "" {
 		if err := os.WriteFile(filepath.Join(entry, warnings), []byte(warning), 0o644); err != nil {
 			return err
@@ -168,6 +170,9 @@ func saveUnpacked(entry string, root tree.Tree, kube string) error {
 		if apkState.MatchString(name) {
 			delete(root, name)
 		}
+	}
+	if err := root.Put(apkDatabase, tree.File(installed)); err != nil {
+		return err
 	}
 	return durable.Write(filepath.Join(entry, archive), 0o644, func(f *os.File) error { return root.WriteTar(f) })
 }

@@ -158,6 +158,7 @@ func TestUnpackedAlpineKeepsNothingOfTheRun(t *testing.T) {
 			require.NoError(t, root.Put(name, tree.File([]byte(run))))
 		}
 		require.NoError(t, root.Put("/lib/apkovl", tree.File([]byte("from a package"))))
+		require.NoError(t, root.Put(apkDatabase, tree.File([]byte("P:musl"))))
 		require.NoError(t, saveUnpacked(entry, root, ""))
 		tar, err := os.ReadFile(filepath.Join(entry, archive))
 		require.NoError(t, err)
@@ -166,6 +167,7 @@ func TestUnpackedAlpineKeepsNothingOfTheRun(t *testing.T) {
 	first := unpacked("on Monday, as root")
 	assert.True(t, bytes.Equal(first, unpacked("on Tuesday")))
 	assert.True(t, bytes.Contains(first, []byte("from a package")))
+	assert.True(t, bytes.Contains(first, []byte("P:musl")))
 }
 
 func TestCRIOOfAnotherMinorGetsAWarning(t *testing.T) {

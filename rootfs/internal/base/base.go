@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"monok8s.io/monok8s/bootenv/board"
+	"monok8s.io/monok8s/image/sbom"
 	"monok8s.io/monok8s/rootfs/internal/tree"
 )
 
@@ -62,6 +63,9 @@ type Pruned struct {
 	// Options are those of the needed kernel options that the kernel has.
 	Options  []string
 	Warnings []string
+	// Packages are those of which a file was kept. Unlisted are the flags of the inputs that name no packages.
+	Packages []sbom.Package
+	Unlisted []string
 }
 
 // pruner copies what is needed from a whole root file system. It continues when something is missing, so that one
@@ -73,6 +77,10 @@ type pruner struct {
 	problems []string
 	// missing are the libraries already named in problems.
 	missing map[string]bool
+	// installed are the packages of every layer.
+	installed []installedPackage
+	// converted is the original content of the files that were unpacked or joined on their way into Files.
+	converted [][]byte
 }
 
 func newPruner(whole tree.Tree, arch string) *pruner {
@@ -114,9 +122,16 @@ func prune(root tree.Tree, p parts, n Needs) (Pruned, error) {
 	}
 	c := newPruner(whole, n.Arch)
 	c.Name = distribution(whole)
+	c.Unlisted = p.kernelFlags()
+	c.readPackages(root, "--rootfs")
 	var fromUser []string
 	for _, tools := range p.tools {
-		programs, err := applyTools(whole, tools)
+		layer, err := tools.tree()
+		if err != nil {
+			return Pruned{}, fmt.Errorf("%s: %w", tools.name, err)
+		}
+		c.readPackages(layer, "--tools")
+		programs, err := applyTools(whole, layer)
 		if err != nil {
 			return Pruned{}, fmt.Errorf("%s: %w", tools.name, err)
 		}
@@ -132,6 +147,7 @@ func prune(root tree.Tree, p parts, n Needs) (Pruned, error) {
 	for _, dir := range []string{"/bin", "/sbin", "/lib"} {
 		c.check(c.Files.Copy(whole, dir))
 	}
+	c.listPackages()
 	return c.Pruned, c.err()
 }
 
@@ -146,6 +162,7 @@ func (c *pruner) bundleCertificates() {
 	for _, name := range c.whole.Glob(caFiles) {
 		pem, _ := c.whole.Read(name)
 		bundle = append(append(bundle, pem...), '\n')
+		c.converted = append(c.converted, pem)
 	}
 	if bundle == nil {
 		c.problem("no CA certificates, at %s or %s", CABundle, caFiles)

@@ -27,6 +27,14 @@ var Debian = Source{
 
 type mmdebstrap struct{}
 
+// recordPackages is a hook that writes the parts of dpkg's database which dpkgPackages reads. Extracting writes none.
+const recordPackages = `set -e; cd "$1"; mkdir -p var/lib/dpkg/info
+for deb in ${MMDEBSTRAP_ESSENTIAL:-var/cache/apt/archives/*.deb}; do
+	dpkg-deb --field "./$deb" Package Version Architecture Source >>var/lib/dpkg/status
+	printf 'Status: install ok unpacked\n\n' >>var/lib/dpkg/status
+	dpkg-deb --fsys-tarfile "./$deb" | tar -tf - >"var/lib/dpkg/info/$(dpkg-deb --field "./$deb" Package).list"
+done`
+
 // plan lets mmdebstrap choose the mirror if the request names none.
 func (mmdebstrap) plan(suite string, packages []string, o Request) (job, error) {
 	if o.Keys != "" {
@@ -35,7 +43,7 @@ func (mmdebstrap) plan(suite string, packages []string, o Request) (job, error) 
 	}
 	packages = slices.Concat(packages, o.Firmware)
 	args := []string{
-		"--variant=extract", "--format=tar", "--architectures=" + o.Arch,
+		"--variant=extract", "--format=tar", "--architectures=" + o.Arch, "--extract-hook=" + recordPackages,
 		"--include=" + strings.ReplaceAll(strings.Join(packages, ","), "$ARCH", o.Arch),
 	}
 	if len(o.Firmware) > 0 {

@@ -88,6 +88,7 @@ func (c *pruner) copyFirmwareOf(m *kmod.Module) (found bool) {
 			for _, name := range FindFirmware(c.whole, pattern+suffix) {
 				data, _ := c.whole.Read(name)
 				if suffix != "" {
+					c.converted = append(c.converted, data)
 					var err error
 					// Not every kernel can unpack firmware.
 					if data, err = unpack.Bytes(data); err != nil {

@@ -19,7 +19,7 @@ import (
 
 // cacheVersion is part of a pruned base's cache key. Raise it when the code produces different files from the same
 // inputs and Needs.
-const cacheVersion = "4"
+const cacheVersion = "5"
 
 // metadataFile is the file in a cache entry that holds every field of a Pruned but Files.
 const metadataFile = "cut.json"

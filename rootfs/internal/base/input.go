@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"monok8s.io/monok8s/rootfs/internal/kmod"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -61,6 +62,17 @@ func (in Inputs) read() (parts, error) {
 		p.tools = append(p.tools, read("--tools", path, func(string) bool { return true }))
 	}
 	return p, errors.Join(errs...)
+}
+
+// kernelFlags returns the flags with which the user gave a kernel or a part of one.
+func (p parts) kernelFlags() (flags []string) {
+	for flag, part := range map[string]*input{"--kernel": p.kernel, "--modules": p.modules, "--dtb": p.dtb} {
+		if part != nil {
+			flags = append(flags, flag)
+		}
+	}
+	slices.Sort(flags)
+	return flags
 }
 
 // digests returns a hash of each part's content. The parts' paths don't affect it.

@@ -29,6 +29,7 @@ func (c *pruner) copyKernel(p parts, n Needs) {
 		c.problem("%s: %v", file.name, err)
 		return
 	}
+	c.converted = append(c.converted, file.data)
 	c.check(c.Files.Put(paths.Kernel, tree.File(kernel.Image)))
 	c.copyModules(kernel.Release, c.copyConfig(kernel, file, p), p.modules, n)
 }

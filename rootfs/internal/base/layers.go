@@ -91,11 +91,7 @@ func applyLayer(whole, layer tree.Tree) ([]string, error) {
 
 // applyTools applies a layer of tools, and makes each of its programs the one that PATH finds. It returns their
 // names.
-func applyTools(whole tree.Tree, tools *input) ([]string, error) {
-	layer, err := tools.tree()
-	if err != nil {
-		return nil, err
-	}
+func applyTools(whole, layer tree.Tree) ([]string, error) {
 	places, err := applyLayer(whole, layer)
 	if err != nil {
 		return nil, err
@@ -128,7 +124,10 @@ func applyTools(whole tree.Tree, tools *input) ([]string, error) {
 
 var osReleaseID = regexp.MustCompile(`(?m)^ID=["']?([a-z0-9._-]{1,64})["']?\s*$`)
 
-// distribution returns the ID in os-release, or the default that os-release(5) gives.
+// unknownDistribution is the default ID that os-release(5) gives.
+const unknownDistribution = "linux"
+
+// distribution returns the ID in os-release.
 func distribution(root tree.Tree) string {
 	for _, name := range []string{"/etc/os-release", "/usr/lib/os-release"} {
 		text, _ := root.Read(name)
@@ -136,5 +135,5 @@ func distribution(root tree.Tree) string {
 			return string(id[1])
 		}
 	}
-	return "linux"
+	return unknownDistribution
 }

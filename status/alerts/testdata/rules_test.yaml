@@ -122,3 +122,18 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, sensor: cpu, severity: warning}
             exp_annotations: {summary: The sensor cpu of a is above 90 °C.}
+
+  - name: MonoKSBackupIsOld
+    interval: 1m
+    input_series:
+      - {series: 'monok8s_backup_last_good_timestamp_seconds{instance="a"}', values: '0x100'}
+      - {series: 'monok8s_backup_interval_seconds{instance="a"}', values: '600x100'}
+      - {series: 'monok8s_backup_last_good_timestamp_seconds{instance="b"}', values: '0+60x100'}
+      - {series: 'monok8s_backup_interval_seconds{instance="b"}', values: '600x100'}
+    alert_rule_test:
+      - {alertname: MonoKSBackupIsOld, eval_time: 79m}
+      - alertname: MonoKSBackupIsOld
+        eval_time: 82m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: a has no recent backup that is whole. Run ctl doctor.}

@@ -113,6 +113,58 @@ spec:
                   Set initControlPlane with it on the node that forms the cluster. The default
                   is the virtualIP.
                 type: string
+              backup:
+                description: Backup makes the node send its volumes, and a control
+                  plane also etcd, elsewhere.
+                properties:
+                  destination:
+                    description: |-
+                      Destination is https://HOST/BUCKET/PREFIX or s3://BUCKET/PREFIX for S3-compatible
+                      storage, or a folder on one of the disks. Empty means off.
+                    type: string
+                  login:
+                    description: Login is ACCESS_KEY:SECRET_KEY for the bucket. It
+                      is a secret, and is left out of the mirror.
+                    type: string
+                  maxPauseSeconds:
+                    description: |-
+                      MaxPauseSeconds is the longest that pods are paused for their volumes to be saved
+                      as of one instant. The default is 20.
+                    format: int32
+                    type: integer
+                  paths:
+                    description: Paths are folders of the node to save beside its
+                      local volumes.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  recipients:
+                    description: Recipients are public keys of age. The secret key
+                      of any one reads the backups.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  region:
+                    description: Region is the bucket's. By default the node asks
+                      the server.
+                    type: string
+                  retention:
+                    description: Retention is how many of the latest backups are kept.
+                      The default is 7.
+                    format: int32
+                    type: integer
+                  retentionDays:
+                    description: RetentionDays also keeps the last backup of each
+                      of so many days.
+                    format: int32
+                    type: integer
+                  schedule:
+                    description: Schedule is a duration such as 6h, or the five fields
+                      of a crontab, in UTC. The default is 24h.
+                    type: string
+                type: object
               bootstrapToken:
                 description: |-
                   BootstrapToken is kubeadm's bootstrap token. It is a secret, and is left out
