@@ -35,6 +35,7 @@ func TestBenchPeers(t *testing.T) {
 	t.Run("boot", b.bootTime)
 	t.Run("outage", b.outage)
 	t.Run("idle", b.idleNode)
+	t.Run("whole-node", b.wholeNode)
 	t.Run("addon-size", b.addonSize)
 	t.Run("addon-policy", b.policyChanges)
 	t.Run("addon-footprint", b.addonMemory)

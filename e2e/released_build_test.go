@@ -15,6 +15,7 @@ import (
 	"monok8s.io/monok8s/internal/cache"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/testkit/released"
+	"monok8s.io/monok8s/rootfs/payload"
 )
 
 // releasedVersion is the version of the last release, when it is built without Kubernetes.
@@ -60,6 +61,24 @@ func (r lastRelease) buildImage(t *testing.T, source string, flags ...string) {
 	r.run(t, append([]string{
 		"image", "build", "--quick", "--source", source, "--board", nstest.Board, "--mirror", os.Getenv("MONOK8S_MIRROR"),
 	}, flags...)...)
+}
+
+// buildWithKubernetes returns a release file of the last release. The payload's modules are the checkout's,
+// so that Kubernetes is compiled once. Everything else is as it was released.
+func (r lastRelease) buildWithKubernetes(t *testing.T, version string, flags ...string) string {
+	t.Helper()
+	source, file := releasedSource(t), filepath.Join(t.TempDir(), "last.img.zst")
+	entries, err := os.ReadDir("../rootfs/payload")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			module := filepath.Join("rootfs/payload", entry.Name())
+			require.NoError(t, os.RemoveAll(filepath.Join(source, module)))
+			require.NoError(t, os.CopyFS(filepath.Join(source, module), os.DirFS(filepath.Join("..", module))))
+		}
+	}
+	r.buildImage(t, source, append(flags, "--kube", payload.DefaultMinor, "--version", version, "--out", file)...)
+	return file
 }
 
 // run runs the released ctl on the host, and returns its output.

@@ -17,23 +17,9 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-// buildWithSite returns a release file of the last release, with Kubernetes and the first edition of the site. The
-// payload's modules are the checkout's, so that Kubernetes is compiled once. Everything else is as it was released.
+// buildWithSite is buildWithKubernetes with the first edition of the site.
 func (r lastRelease) buildWithSite(t *testing.T, version string) string {
-	t.Helper()
-	source, file := releasedSource(t), filepath.Join(t.TempDir(), "last.img.zst")
-	entries, err := os.ReadDir("../rootfs/payload")
-	require.NoError(t, err)
-	for _, entry := range entries {
-		if entry.IsDir() {
-			module := filepath.Join("rootfs/payload", entry.Name())
-			require.NoError(t, os.RemoveAll(filepath.Join(source, module)))
-			require.NoError(t, os.CopyFS(filepath.Join(source, module), os.DirFS(filepath.Join("..", module))))
-		}
-	}
-	flags := []string{"--kube", payload.DefaultMinor, "--version", version, "--out", file}
-	r.buildImage(t, source, append(flags, buildSite(t, "amd64").flags(t, "first")...)...)
-	return file
+	return r.buildWithKubernetes(t, version, buildSite(t, "amd64").flags(t, "first")...)
 }
 
 func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {

@@ -120,8 +120,19 @@ func (r runner) clusterConfiguration() clusterConfiguration {
 		config.ControllerManager.ExtraArgs = slices.Concat(election, slowNodeMonitor)
 		config.Scheduler.ExtraArgs = election
 	}
+	r.spare(&config)
 	r.protect(&config)
 	return config
+}
+
+// addFlags adds flags, unless the user's patch has an entry with a prefix, as patch.Entries names them.
+func (r runner) addFlags(to *component, entryPrefix string, flags ...arg) (added bool) {
+	hasPrefix := func(entry string) bool { return strings.HasPrefix(entry, entryPrefix) }
+	if slices.ContainsFunc(patch.Entries([]byte(r.cluster.Spec.KubeadmPatch)), hasPrefix) {
+		return false
+	}
+	to.ExtraArgs = slices.Concat(to.ExtraArgs, flags)
+	return true
 }
 
 func (r runner) kubeletConfiguration() kubeletConfiguration {

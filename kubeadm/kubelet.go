@@ -16,6 +16,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/supervise"
@@ -40,6 +41,7 @@ func (k Kubelet) Service() supervise.Service {
 		pairs = append(pairs, key+"="+labels[key])
 	}
 	service := supervise.Service{Name: KubeletName, Path: root.Path(kubeletProgram), StopTimeout: 5 * time.Second}
+	service.Env = []string{reserve.SmallHeap}
 	service.Args = []string{
 		"--config=" + k.configPath(),
 		"--kubeconfig=" + root.Path(state.KubeletKubeconfig),

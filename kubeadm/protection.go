@@ -7,7 +7,6 @@ import (
 	_ "embed"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -112,24 +111,16 @@ func (r runner) protect(config *clusterConfiguration) {
 	if r.forKubelet || !r.cluster.Root.Exists(state.EncryptionConfig) {
 		return
 	}
-	patched := patch.Entries([]byte(r.cluster.Spec.KubeadmPatch))
-	add := func(to *component, entryPrefix string, args ...arg) bool {
-		if slices.ContainsFunc(patched, func(entry string) bool { return strings.HasPrefix(entry, entryPrefix) }) {
-			return false
-		}
-		to.ExtraArgs = slices.Concat(to.ExtraArgs, args)
-		return true
-	}
 	server, noProfiling := &config.APIServer, arg{"profiling", "false"}
-	add(server, "apiServer's "+state.EncryptionFlag,
+	r.addFlags(server, "apiServer's "+state.EncryptionFlag,
 		arg{state.EncryptionFlag, state.EncryptionConfig}, arg{state.EncryptionFlag + "-automatic-reload", "true"})
 	// The sizes are in MB.
-	if add(server, "apiServer's audit-", arg{"audit-policy-file", state.AuditPolicy}, arg{"audit-log-path", paths.AuditLog},
+	if r.addFlags(server, "apiServer's audit-", arg{"audit-policy-file", state.AuditPolicy}, arg{"audit-log-path", paths.AuditLog},
 		arg{"audit-log-maxsize", "2"}, arg{"audit-log-maxbackup", "10"}, arg{"audit-log-maxage", "366"}) {
 		folder := path.Dir(paths.AuditLog)
 		server.ExtraVolumes = []volume{{"monok8s-audit", folder, folder, corev1.HostPathDirectoryOrCreate}}
 	}
-	add(server, "apiServer's profiling", noProfiling)
-	add(&config.ControllerManager, "controllerManager's profiling", noProfiling)
-	add(&config.Scheduler, "scheduler's profiling", noProfiling)
+	r.addFlags(server, "apiServer's profiling", noProfiling)
+	r.addFlags(&config.ControllerManager, "controllerManager's profiling", noProfiling)
+	r.addFlags(&config.Scheduler, "scheduler's profiling", noProfiling)
 }

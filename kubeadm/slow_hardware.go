@@ -44,7 +44,7 @@ type deploymentPatch struct {
 
 type containerPatch struct {
 	Name      string    `json:"name"`
-	Liveness  probe     `json:"livenessProbe"`
+	Liveness  probe     `json:"livenessProbe,omitzero"`
 	Readiness probe     `json:"readinessProbe,omitzero"`
 	Resources resources `json:"resources,omitzero"`
 	Env       []arg     `json:"env,omitempty"`
@@ -63,7 +63,7 @@ type resources struct {
 // podPatches returns the files of kubeadm's patch folder, by their targets.
 func (r runner) podPatches() map[string]any {
 	if !r.cluster.Spec.SlowHardware {
-		return nil
+		return leanPodPatches()
 	}
 	// kubeadm's probes take a good part of a slow CPU, and restart servers that are only busy.
 	liveness := probe{PeriodSeconds: 60, TimeoutSeconds: 60, FailureThreshold: 10}
@@ -71,7 +71,9 @@ func (r runner) podPatches() map[string]any {
 	// The API server gives up if its start takes too long, so its clients get less of the CPU.
 	smallShare := resources{Requests: map[string]string{"cpu": "25m"}}
 	// With more threads, a Go program that is mostly idle spends its time waking them.
-	oneThread := []arg{{"GOMAXPROCS", "1"}}
+	// The images' smaller heap would take CPU too.
+	usualHeap := arg{"GOGC", "100"}
+	oneThread := []arg{{"GOMAXPROCS", "1"}, usualHeap}
 
 	var coreDNS deploymentPatch
 	coreDNS.Spec.Replicas = 1
@@ -79,7 +81,7 @@ func (r runner) podPatches() map[string]any {
 	patches := map[string]any{"corednsdeployment": coreDNS}
 	for _, container := range []containerPatch{
 		{Name: state.EtcdPod, Liveness: liveness, Readiness: readiness, Env: oneThread},
-		{Name: state.APIServerPod, Liveness: liveness, Readiness: readiness},
+		{Name: state.APIServerPod, Liveness: liveness, Readiness: readiness, Env: []arg{usualHeap}},
 		{Name: state.SchedulerPod, Liveness: liveness, Readiness: readiness, Resources: smallShare, Env: oneThread},
 		{Name: state.ControllerManagerPod, Liveness: liveness, Resources: smallShare, Env: oneThread},
 	} {

@@ -76,6 +76,7 @@ type agent struct {
 	requests     controlplane.Requests
 	serving      controlplane.Serving
 	settings     controlplane.Settings
+	leases       controlplane.Leases
 
 	crds         publish.CRDs
 	registration publish.Registration
@@ -212,6 +213,7 @@ func (a *agent) wireControlPlane() {
 	a.settings = controlplane.Settings{
 		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Turn: &a.recovery.Turn, Lock: lock,
 	}
+	a.leases = controlplane.Leases{Host: h, API: &a.api}
 	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
 	a.registration = publish.Registration{Host: h, API: &a.api}
 	a.publisher = publish.Publisher{

@@ -9,6 +9,7 @@ import (
 
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/internal/reserve"
 	"monok8s.io/monok8s/rootfs/internal/base"
 	"monok8s.io/monok8s/rootfs/internal/oci"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -41,7 +42,8 @@ func (b builder) addImages(slot tree.Tree, refs manifest.Images, p imagePrograms
 	}
 	add := func(ref, user, entrypoint string, layers ...v1.Descriptor) {
 		config := v1.Config{
-			User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + paths.SearchPath}, WorkingDir: "/",
+			User: user, Entrypoint: []string{entrypoint}, WorkingDir: "/",
+			Env: []string{"PATH=" + paths.SearchPath, reserve.SmallHeap},
 		}
 		errs = append(errs, layout.Image(ref, config, layers...))
 	}

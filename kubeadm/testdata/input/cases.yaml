@@ -1,4 +1,4 @@
-# Each case changes the same small config. The file of its name has what an earlier release gave kubeadm.
+# Each case changes the same small config. The file of its name has what kubeadm gets.
 plain: {}
 worker:
   spec: {clusterRole: worker, bootstrapToken: abcdef.0123456789abcdef, apiServerEndpoint: k8s.example.com}

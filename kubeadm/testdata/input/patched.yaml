@@ -23,15 +23,26 @@ imageRepository: "images.example.com"
 etcd:
     local:
         imageTag: "3.6.17-0"
+        extraArgs: [{name: backend-batch-interval, value: 30s}]
 dns:
     imageRepository: "images.example.com/coredns"
     imageTag: "v1.14.2"
+controllerManager:
+    extraArgs:
+        - {name: leader-elect-lease-duration, value: 30s}
+        - {name: leader-elect-renew-deadline, value: 20s}
+        - {name: leader-elect-retry-period, value: 5s}
+scheduler:
+    extraArgs:
+        - {name: leader-elect-lease-duration, value: 30s}
+        - {name: leader-elect-renew-deadline, value: 20s}
+        - {name: leader-elect-retry-period, value: 5s}
+        - {name: v, value: "3"}
 apiServer:
     extraArgs:
         - {name: shutdown-watch-termination-grace-period, value: 2s}
         - {name: v, value: "2"}
     certSANs: [b.example.com]
-scheduler: {extraArgs: [{name: v, value: "3"}]}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -80,3 +91,9 @@ node:
     imagePullPolicy: Never
     patches:
         directory: "/run/monok8s/kubeadm/patches"
+---
+etcd: {spec: {containers: [{name: etcd, readinessProbe: {periodSeconds: 10, timeoutSeconds: 15}}]}}
+---
+kube-apiserver: {spec: {containers: [{name: kube-apiserver, readinessProbe: {periodSeconds: 10, timeoutSeconds: 15}}]}}
+---
+kube-scheduler: {spec: {containers: [{name: kube-scheduler, readinessProbe: {periodSeconds: 10, timeoutSeconds: 15}}]}}

@@ -102,12 +102,12 @@ timeouts:
   kubernetesAPICall: 5m
   upgradeManifests: 15m
 ---
-etcd: {"spec": {"containers": [{"name": "etcd", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}, "env": [{"name": "GOMAXPROCS", "value": "1"}]}]}}
+etcd: {"spec": {"containers": [{"name": "etcd", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}, "env": [{"name": "GOMAXPROCS", "value": "1"}, {"name": "GOGC", "value": "100"}]}]}}
 ---
-kube-apiserver: {"spec": {"containers": [{"name": "kube-apiserver", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}}]}}
+kube-apiserver: {"spec": {"containers": [{"name": "kube-apiserver", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}, "env": [{"name": "GOGC", "value": "100"}]}]}}
 ---
-kube-scheduler: {"spec": {"containers": [{"name": "kube-scheduler", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}, "resources": {"requests": {"cpu": "25m"}}, "env": [{"name": "GOMAXPROCS", "value": "1"}]}]}}
+kube-scheduler: {"spec": {"containers": [{"name": "kube-scheduler", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}, "resources": {"requests": {"cpu": "25m"}}, "env": [{"name": "GOMAXPROCS", "value": "1"}, {"name": "GOGC", "value": "100"}]}]}}
 ---
-kube-controller-manager: {"spec": {"containers": [{"name": "kube-controller-manager", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "resources": {"requests": {"cpu": "25m"}}, "env": [{"name": "GOMAXPROCS", "value": "1"}]}]}}
+kube-controller-manager: {"spec": {"containers": [{"name": "kube-controller-manager", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "resources": {"requests": {"cpu": "25m"}}, "env": [{"name": "GOMAXPROCS", "value": "1"}, {"name": "GOGC", "value": "100"}]}]}}
 ---
 corednsdeployment: {"spec": {"replicas": 1, "template": {"spec": {"containers": [{"name": "coredns", "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10}, "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30}}]}}}}
