@@ -37,10 +37,7 @@ func (b *bench) deltas(t *testing.T) {
 	b.unpackForPeers(t, dir, "old", old)
 
 	t.Run("ctl", func(t *testing.T) {
-		next, source := realRelease(t, "-r1"), copyOfCheckout(t)
-		require.NoError(t, os.WriteFile(source+"/internal/version/change.go", []byte(newCode), 0o644))
-		next.Flags = append(next.Flags, "--source", source)
-		b.delta(t, dir, "Fetched when only `ctl` changes", next, 1)
+		b.delta(t, dir, "Fetched without a patch when only `ctl` changes", withNewCode(t, realRelease(t, "-r1")), 1)
 	})
 	t.Run("library", func(t *testing.T) {
 		library, err := os.ReadFile(b.peers + "/usr/lib/x86_64-linux-gnu/libssl.so.3")
@@ -49,14 +46,27 @@ func (b *bench) deltas(t *testing.T) {
 		next.Files = map[string]string{"/boot/0/libssl.so.3": string(library)}
 		b.delta(t, dir, "Fetched when a library is added early", next, 1)
 	})
-	t.Run("patch", func(t *testing.T) {
-		next, source := realRelease(t, ""), copyOfCheckout(t)
-		bash(t, ".", "cp testdata/patch/go.{mod,sum} %s/rootfs/payload/kubernetes/%s", source, next.Kube)
-		v, err := payload.Builder{Source: source}.KubernetesVersion(next.Kube)
-		require.NoError(t, err)
-		next.Version, next.Flags = v.String(), append(next.Flags, "--source", source)
-		b.delta(t, dir, "Fetched from "+old.Version+" to "+next.Version, next, 0)
+	t.Run("kubernetes", func(t *testing.T) {
+		next := withNextKubernetes(t, old)
+		b.delta(t, dir, "Fetched without a patch from "+old.Version+" to "+next.Version, next, 0)
 	})
+}
+
+func withNewCode(t *testing.T, release qemutest.Release) qemutest.Release {
+	source := copyOfCheckout(t)
+	require.NoError(t, os.WriteFile(source+"/internal/version/change.go", []byte(newCode), 0o644))
+	release.Flags = append(release.Flags, "--source", source)
+	return release
+}
+
+// withNextKubernetes moves a release to a later patch release of Kubernetes.
+func withNextKubernetes(t *testing.T, release qemutest.Release) qemutest.Release {
+	source := copyOfCheckout(t)
+	bash(t, ".", "cp testdata/patch/go.{mod,sum} %s/rootfs/payload/kubernetes/%s", source, release.Kube)
+	v, err := payload.Builder{Source: source}.KubernetesVersion(release.Kube)
+	require.NoError(t, err)
+	release.Version, release.Flags = v.String(), append(release.Flags, "--source", source)
+	return release
 }
 
 func copyOfCheckout(t *testing.T) string {

@@ -31,6 +31,7 @@ func TestBenchPeers(t *testing.T) {
 	t.Run("memory", b.flashMemory)
 	t.Run("delta", b.deltas)
 	t.Run("backup", b.backups)
+	t.Run("patch", b.patches)
 	t.Run("etcd", b.etcdLatency)
 	t.Run("boot", b.bootTime)
 	t.Run("outage", b.outage)
@@ -103,7 +104,7 @@ func verdict(value, limit float64, unit string) string {
 func (b *bench) peer(t *testing.T, name string) string {
 	libraries := filepath.Join(b.peers, "usr/lib/x86_64-linux-gnu")
 	if _, err := os.Stat(libraries); err != nil {
-		_, err := command.Run(t.Context(), "tar", "-xf", debianPackages(t, "amd64", "casync,cpio,swupdate,zchunk"), "-C", b.peers)
+		_, err := command.Run(t.Context(), "tar", "-xf", debianPackages(t, "amd64", "bsdiff,casync,cpio,swupdate,zchunk"), "-C", b.peers)
 		require.NoError(t, err)
 	}
 	return fmt.Sprintf("%s/ld-linux-x86-64.so.2 --library-path %[1]s %s/usr/bin/%s", libraries, b.peers, name)

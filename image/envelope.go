@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// envelope is the wrapping that a slot's manifest and a release's index share:
+// envelope is the wrapping that a slot's manifest, a release's index and a patch's plan share:
 //
 //	magic | format | length | body | length | signature | SHA-256 of all before
 //
@@ -23,6 +23,7 @@ type envelope struct {
 var (
 	manifestEnvelope = envelope{"manifest", "MKS-SLOT", 1 << 20}
 	indexEnvelope    = envelope{"index", "MKS-INDX", 32 << 20}
+	patchEnvelope    = envelope{"patch", "MKS-PTCH", maxPlan}
 )
 
 const (

@@ -30,6 +30,11 @@ type FlashOptions struct {
 	// Reuse lists where to copy chunks from. Naming Dest avoids rewriting the chunks that are in place. A download
 	// that is verified by Checksum still fetches them.
 	Reuse []Extent
+	// Patch, if set, is a file or URL that may hold a patch from one of Reuse to the release. If it can't be used,
+	// Flash logs why, and goes on with chunks.
+	Patch string
+	// TempDir is where a patch may unpack image layers. By default it is the system's temporary folder.
+	TempDir string
 	// Checkpoint, if set, is called with a download's progress from time to time, and when it fails. A later flash
 	// that gets the value as Resume skips that part.
 	Checkpoint func(Checkpoint) error
@@ -48,6 +53,9 @@ func (o FlashOptions) NeedsWholeDownload() bool {
 	return isURL(o.Source) && o.Checksum != "" && o.IndexChecksum == ""
 }
 
+// isDest reports whether an extent is where the image will be written.
+func (o FlashOptions) isDest(e Extent) bool { return SameFile(e.Path, o.Dest) && e.Offset == o.Offset }
+
 // Progress counts a flash's bytes.
 type Progress struct {
 	// Size is the size of the image. For plain zstd that doesn't state it, it is 0 until the end.
@@ -55,10 +63,12 @@ type Progress struct {
 	// Done is how much of the image is in place, and Verified how much has been read back.
 	Done     int64 `json:"done"`
 	Verified int64 `json:"verified"`
-	// Fetched is what came from the source, compressed.
+	// Fetched is what came from the source and the patch, compressed.
 	Fetched int64 `json:"fetched"`
 	// Reused is how much of the image came from FlashOptions.Reuse, or was in place at Resume.
 	Reused int64 `json:"reused"`
+	// Patched is how much of the image was rebuilt with FlashOptions.Patch.
+	Patched int64 `json:"patched,omitempty"`
 	// Written excludes the bytes that Dest already had in the right place.
 	Written int64 `json:"written"`
 }
@@ -76,6 +86,7 @@ type flash struct {
 	requirements requirements
 	src          *source
 	dest         *target
+	patch        patch
 	progress     Progress
 }
 
@@ -98,9 +109,14 @@ func (f *flash) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer f.src.close()
-	defer func() { f.progress.Fetched = f.src.fetched.Load() }()
+	defer func() { f.progress.Fetched = f.fetched() }()
+	defer f.patch.close()
 
-	h, start, err := readHead(ctx, f.src)
+	var start []byte
+	h, err := f.openPatch(ctx, pace)
+	if h == nil && err == nil {
+		h, start, err = readHead(ctx, f.src)
+	}
 	if err != nil {
 		return err
 	}
@@ -170,14 +186,9 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 	f.report()
 	local := localCopies{pace: f.dest.out.pace}
 	defer local.close()
-	if err := local.find(ctx, f.options, x.chunks); err != nil {
-		return err
-	}
-	local.resume(f.options, f.src, h)
-	local.derive(f.options, h)
 	checkpoints := f.newCheckpoints(h)
-	err := unpack(ctx, f.src, x, &local, func(p *piece) error {
-		local.leaves.add(x.chunks[p.number].span, p.data)
+	deliver := func(p *piece) error {
+		local.tree.add(x.chunks[p.number].span, p.data)
 		if p.reused {
 			f.progress.Reused += int64(len(p.data))
 		}
@@ -185,7 +196,11 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 			return err
 		}
 		return checkpoints.reached(ctx, p)
-	})
+	}
+	err := f.applyPatch(ctx, &local, deliver)
+	if err == nil && len(f.dest.spans) < len(x.chunks) {
+		err = f.fetchChunks(ctx, h, &local, deliver)
+	}
 	if err != nil {
 		// Save what has arrived for the next try. If that fails, more is fetched again, so only err is reported.
 		if ctx := context.WithoutCancel(ctx); f.dest.out.drain(ctx) == nil {
@@ -195,6 +210,16 @@ func (f *flash) copyChunks(ctx context.Context, h *head) error {
 	}
 	// Read only one byte too many, in case a server states no length and never stops.
 	return f.checkFile(ctx, f.src, x.fileSize()+1)
+}
+
+// fetchChunks delivers the chunks that are still missing, from local copies or from the source.
+func (f *flash) fetchChunks(ctx context.Context, h *head, local *localCopies, deliver func(*piece) error) error {
+	if err := local.find(ctx, f.options, h.chunks); err != nil {
+		return err
+	}
+	local.resume(f.options, f.src, h)
+	local.derive(f.options, h)
+	return unpack(ctx, f.src, h.index, len(f.dest.spans), local, deliver)
 }
 
 func (f *flash) copyPlain(ctx context.Context, start []byte) error {
@@ -223,8 +248,10 @@ func (f *flash) put(ctx context.Context, s span, data []byte, inPlace bool) erro
 	return nil
 }
 
+func (f *flash) fetched() int64 { return f.src.fetched.Load() + f.patch.fetched() }
+
 func (f *flash) report() {
-	f.progress.Fetched, f.progress.Written = f.src.fetched.Load(), f.dest.written
+	f.progress.Fetched, f.progress.Written = f.fetched(), f.dest.written
 	if f.options.Progress != nil {
 		f.options.Progress(f.progress)
 	}

@@ -46,6 +46,13 @@ func (x index) imageSize() int64 { return x.chunks[len(x.chunks)-1].end() }
 
 func (x index) fileSize() int64 { return x.chunks[len(x.chunks)-1].frameEnd() }
 
+func (x index) largestChunk() (size int64) {
+	for _, c := range x.chunks {
+		size = max(size, c.size)
+	}
+	return size
+}
+
 // encode stores only sizes and no offsets, so that chunks can't overlap or leave holes.
 func (x index) encode() ([]byte, error) {
 	manifest, err := encodeManifest(x.manifest)

@@ -48,7 +48,8 @@ func inspect(ctx context.Context, path string, trusted []PublicKey, visit func(i
 	if err := h.sealed.checkSigner(trusted); err != nil {
 		return Info{}, src.contentError(err)
 	}
-	if err := unpack(ctx, src, h.index, new(localCopies), func(p *piece) error { return visit(h.index, p) }); err != nil {
+	err = unpack(ctx, src, h.index, 0, new(localCopies), func(p *piece) error { return visit(h.index, p) })
+	if err != nil {
 		return Info{}, err
 	}
 	sum, err := src.checksum(ctx, h.fileSize()+1)

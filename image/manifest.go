@@ -1,5 +1,5 @@
 // Package image owns the release file: what it says about itself, how it is
-// packed and signed, and how it gets from a file or a URL onto a slot.
+// packed, signed and patched, and how it gets from a file or a URL onto a slot.
 // docs/reference/release-file.md gives the format byte by byte.
 package image
 

@@ -25,9 +25,9 @@ type piece struct {
 // sparePieces lets the read-back reuse the buffers of the write.
 var sparePieces = sync.Pool{New: func() any { return new(piece) }}
 
-// pipeline passes count pieces through three stages, with at most depth of them in flight.
+// pipeline passes the pieces from first up to count through three stages, with at most depth of them in flight.
 type pipeline struct {
-	count, depth int
+	first, count, depth int
 	// fill, if any, runs in order, work in parallel, and finish in order on the caller's goroutine.
 	fill   func(context.Context, *piece) error
 	work   func(context.Context, *piece) error
@@ -59,7 +59,7 @@ func (p pipeline) run(ctx context.Context) error {
 
 	running.Go(func() {
 		defer close(queue)
-		for number := range p.count {
+		for number := p.first; number < p.count; number++ {
 			var next *piece
 			select {
 			case next = <-free:

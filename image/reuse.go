@@ -26,11 +26,11 @@ type localCopies struct {
 	// places is keyed by chunk number.
 	places map[int]place
 	buffer []byte
-	leaves *leaves
+	tree   *verityTree
 }
 
 type place struct {
-	// file is nil for a chunk of the leaves.
+	// file is nil for a chunk of the verity tree.
 	file   *os.File
 	offset int64
 	// inPlace is set when the copy is already at the chunk's destination.
@@ -52,7 +52,7 @@ func (l *localCopies) find(ctx context.Context, o FlashOptions, chunks []chunk) 
 	whole := o.NeedsWholeDownload()
 	for _, extent := range o.Reuse {
 		isDest := SameFile(extent.Path, o.Dest)
-		if whole && (!isDest || extent.Offset != o.Offset) {
+		if whole && !o.isDest(extent) {
 			continue
 		}
 		file, size, err := l.open(extent.Path)
@@ -114,10 +114,13 @@ func (l *localCopies) derive(o FlashOptions, h *head) {
 	if len(o.Reuse) == 0 || !isURL(o.Source) || o.NeedsWholeDownload() {
 		return
 	}
-	leaves := newLeaves(h.manifest.Verity)
+	tree := l.tree // A patch that failed has begun it.
+	if tree == nil {
+		tree = newVerityTree(h.index)
+	}
 	for number, c := range h.chunks {
-		if _, known := l.places[number]; !known && leaves.hold(c.span) {
-			l.places[number], l.leaves = place{}, leaves
+		if _, known := l.places[number]; !known && tree.holds(c.span) {
+			l.places[number], l.tree = place{}, tree
 		}
 	}
 }
@@ -171,7 +174,7 @@ func (l *localCopies) read(ctx context.Context, number int, want span, data []by
 	var found []byte
 	var err error
 	if at.file == nil {
-		found, err = l.leaves.read(ctx, want)
+		err = l.tree.fill(ctx, want, data)
 	} else {
 		found, err = diskReader{at.file, l.pace}.read(ctx, &l.buffer, at.offset, want.size)
 	}

@@ -116,7 +116,7 @@ func (t *target) put(ctx context.Context, s span, data []byte, inPlace bool) err
 		offset, data = int64(len(t.first)), data[len(t.first):]
 	}
 	if inPlace {
-		return nil
+		return t.out.drain(ctx) // A later chunk may be copied from the batch's place on the disk.
 	}
 	t.written += int64(len(data))
 	return t.out.write(ctx, data, t.offset+offset)

@@ -14,9 +14,11 @@ import (
 	"monok8s.io/monok8s/internal/text"
 )
 
-// unpack calls deliver with each chunk, in order, once its hash has matched. It takes chunks from local if it can, and
-// otherwise from src.
-func unpack(ctx context.Context, src *source, x index, local *localCopies, deliver func(*piece) error) error {
+// unpack calls deliver with each chunk from first on, in order, once its hash has matched. It takes chunks from local
+// if it can, and otherwise from src.
+func unpack(
+	ctx context.Context, src *source, x index, first int, local *localCopies, deliver func(*piece) error,
+) error {
 	// The cap limit stops a frame that holds more than the index says.
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(workers()), zstd.IgnoreChecksum(true),
 		zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(2*maxChunkSize))
@@ -24,12 +26,9 @@ func unpack(ctx context.Context, src *source, x index, local *localCopies, deliv
 		return err
 	}
 	defer decoder.Close()
-	var until, largest int64
-	for _, c := range x.chunks {
-		largest = max(largest, c.size)
-	}
+	var until int64
 	return pipeline{
-		count: len(x.chunks), depth: depthFor(largest, local.pace),
+		first: first, count: len(x.chunks), depth: depthFor(x.largestChunk(), local.pace),
 		fill: func(ctx context.Context, p *piece) error {
 			c := x.chunks[p.number]
 			p.data = resize(p.data, c.size)

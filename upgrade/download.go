@@ -69,6 +69,7 @@ func (d *download) flash(ctx context.Context) (err error) {
 		Login: login, Dest: dest, Offset: offset, Room: slot.Size,
 		Profile: order.Profile, Accept: d.accept, Progress: d.progress,
 		Reuse: reusable(layout, d.updater.Boot.Slot), Resume: d.attempt.Resume,
+		Patch: d.patch(), TempDir: filepath.Join(d.updater.Root, paths.State),
 		Checkpoint: func(c image.Checkpoint) error {
 			d.attempt.Resume = c
 			return d.updater.journal().Save(d.attempt)
@@ -84,6 +85,15 @@ func (d *download) flash(ctx context.Context) (err error) {
 		return retry.Permanent(fmt.Errorf("the file is not a release: %w", err))
 	}
 	return d.accept(next)
+}
+
+// patch returns where a patch from the running release would be. It returns "" if the inactive slot has the ordered
+// version already, because chunks then cost less.
+func (d *download) patch() string {
+	if held, err := d.updater.Boot.Disk.Manifest(d.attempt.Slot); err == nil && held.Version == d.order.Version {
+		return ""
+	}
+	return image.PatchURL(d.order.Source, d.updater.Boot.Manifest)
 }
 
 // accept returns a permanent error if this node cannot take the release.

@@ -1,8 +1,6 @@
 package upgrade
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"strings"
 
 	"monok8s.io/monok8s/image/manifest"
@@ -11,13 +9,7 @@ import (
 // releaseID identifies a release, whichever slot it is in.
 type releaseID string
 
-func idOf(m manifest.Manifest) releaseID {
-	text := m.Version.String()
-	if m.Verity != nil {
-		text += " " + m.Verity.RootHash
-	}
-	return releaseID(fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))))
-}
+func idOf(m manifest.Manifest) releaseID { return releaseID(m.ID()) }
 
 // memo is the boot state's Memo, which holds what must be known without the data partition. It names releases and not
 // slots, so it stays correct when a release that doesn't know it changes the boot state.

@@ -25,13 +25,16 @@ func newUpgradeApplyCommand() *cobra.Command {
 	var order upgrade.Order
 	cmd.Flags().StringVar(&order.Checksum, "checksum", "",
 		"the file's SHA-256, as sha256:HEX; a URL needs it, unless the node has trusted keys")
+	cmd.Flags().StringVar(&order.IndexChecksum, "index-checksum", "",
+		"the index's checksum, as `sha256:HEX`; checked in place of --checksum, so that the node can fetch less")
 	cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false,
 		"allow a lower version of the same Kubernetes minor")
 	options := addTrialFlags(cmd, &order)
 	profile := cmd.Flags().String("profile", string(image.Balanced), "how fast to write: fast, balanced or safe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		order.Source, order.Profile = args[0], image.Profile(*profile)
-		if err := errors.Join(order.Profile.Validate(), image.ValidateChecksum(order.Checksum)); err != nil {
+		if err := errors.Join(order.Profile.Validate(), image.ValidateChecksum(order.Checksum),
+			image.ValidateChecksum(order.IndexChecksum)); err != nil {
 			return usagef("%w", err)
 		}
 		bar := newProgressBar(cmd.ErrOrStderr(), "Staging")

@@ -61,6 +61,12 @@ func (f *catalogFlags) change(
 	return catalog.ReadFile(path)
 }
 
+// addition is the result of catalog add.
+type addition struct {
+	catalog.Image
+	Patches []image.PatchInfo `json:"patches,omitempty"`
+}
+
 func newCatalogAdd() *cobra.Command {
 	var url string
 	var stable bool
@@ -68,13 +74,18 @@ func newCatalogAdd() *cobra.Command {
 		Use:   "add CATALOG FILE --url URL",
 		Short: "List a release in a catalog, with both its checksums",
 		Long: `Verify a release file and list it in a catalog, which is made if missing.
-An entry of the same version and board is updated.`,
+An entry of the same version and board is updated.
+
+--patch-from writes a patch beside FILE. Publish it in the same folder as the
+release, under the same name: nodes that run the old release look for it there.`,
 		Example: "  ctl catalog add www/catalog.yaml www/release.img.zst --url release.img.zst --stable",
 		Args:    cobra.ExactArgs(2),
 	}
 	cmd.Flags().StringVar(&url, "url", "",
 		"where nodes fetch the release: a whole `URL`, or one relative to the catalog's")
 	cmd.Flags().BoolVar(&stable, "stable", false, "make this release the stable one")
+	bases := cmd.Flags().StringArray("patch-from", nil,
+		"also write a patch for the nodes that run the release in this `file`; may be repeated")
 	flags := addCatalogFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if url == "" {
@@ -87,10 +98,24 @@ An entry of the same version and board is updated.`,
 		entry := catalog.Image{
 			Version: info.Version, URL: url, Checksum: info.Checksum, IndexChecksum: info.IndexChecksum, Board: info.Board,
 		}
+		result := addition{Image: entry}
+		// The patches come first, so that no node learns of the release before they exist.
+		for _, base := range *bases {
+			patch, err := diffBeside(cmd.Context(), base, args[1], url)
+			if err != nil {
+				return fmt.Errorf("--patch-from: %w", err)
+			}
+			result.Patches = append(result.Patches, patch)
+		}
 		if _, err := flags.change(cmd, args[0], func(f catalog.File) error { return f.Add(entry, stable) }); err != nil {
 			return err
 		}
-		return flags.print(cmd, entry, func(w io.Writer) { fmt.Fprintf(w, "Added %s to %s\n", entry.Version, args[0]) })
+		return flags.print(cmd, result, func(w io.Writer) {
+			for _, patch := range result.Patches {
+				writePatchInfo(w, patch)
+			}
+			fmt.Fprintf(w, "Added %s to %s\n", entry.Version, args[0])
+		})
 	}
 	return cmd
 }

@@ -23,7 +23,10 @@ func newImageFlash() *cobra.Command {
 inactive slot. What DEST held is lost, and nothing asks first.
 
 A URL needs --pubkey, --index-checksum or --checksum. The last needs the whole
-file, so on its own it fetches no less with --reuse.`,
+file, so on its own it fetches no less with --reuse.
+
+With --patch, one --reuse must hold the old release's image. A patch that can't
+be used is reported, and the flash goes on without it.`,
 		Args: cobra.ExactArgs(2),
 	}
 	out := addOutputFlag(cmd)
@@ -35,6 +38,7 @@ file, so on its own it fetches no less with --reuse.`,
 		"the index's checksum, as `sha256:HEX`; checked in place of --checksum")
 	reuse := flags.StringArray("reuse", nil,
 		"take chunks from this `path` where it has them; may be repeated, and DEST itself resumes")
+	flags.StringVar(&o.Patch, "patch", "", "apply the patch from 'ctl image diff' in this `file` or at this URL")
 	flags.StringVar((*string)(&o.Profile), "profile", string(image.Fast),
 		"fast, or balanced or safe to leave room for others on the disk")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -45,6 +49,9 @@ file, so on its own it fetches no less with --reuse.`,
 		}
 		if flags.Changed("checksum") && o.Checksum == "" || flags.Changed("index-checksum") && o.IndexChecksum == "" {
 			return usagef("a checksum can't be empty")
+		}
+		if o.Patch != "" && len(*reuse) == 0 {
+			return usagef("--patch needs --reuse, with the image of the release that the patch was made from")
 		}
 		if o.Trusted, err = readTrusted(); err != nil {
 			return err
@@ -72,9 +79,13 @@ file, so on its own it fetches no less with --reuse.`,
 			return err
 		}
 		return out.print(cmd, result, func(w io.Writer) {
-			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s written\n",
+			patched := ""
+			if result.Patched > 0 {
+				patched = fmt.Sprintf("%s patched, ", text.Bytes(result.Patched))
+			}
+			fmt.Fprintf(w, "Flashed %s to %s and read it back: %s fetched, %s reused, %s%s written\n",
 				text.Bytes(result.Size), o.Dest,
-				text.Bytes(result.Fetched), text.Bytes(result.Reused), text.Bytes(result.Written))
+				text.Bytes(result.Fetched), text.Bytes(result.Reused), patched, text.Bytes(result.Written))
 		})
 	}
 	return cmd

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -176,4 +177,23 @@ func (n *Network) Serve(path string) string {
 	place := fmt.Sprintf("/%d/%s", n.urls, filepath.Base(path))
 	n.served.HandleFunc(place, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) })
 	return "http://" + sandbox.Gateway.Addr().String() + place
+}
+
+// ServeFolder is Serve for the files of a folder. It also counts the bytes that it sends.
+func (n *Network) ServeFolder(dir string) (url string, sent *atomic.Int64) {
+	n.urls++
+	place, sent := fmt.Sprintf("/%d", n.urls), new(atomic.Int64)
+	files := http.StripPrefix(place, http.FileServer(http.Dir(dir)))
+	n.served.HandleFunc(place+"/", func(w http.ResponseWriter, r *http.Request) { files.ServeHTTP(countingWriter{w, sent}, r) })
+	return "http://" + sandbox.Gateway.Addr().String() + place, sent
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	sent *atomic.Int64
+}
+
+func (w countingWriter) Write(data []byte) (int, error) {
+	w.sent.Add(int64(len(data)))
+	return w.ResponseWriter.Write(data)
 }

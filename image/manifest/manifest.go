@@ -2,6 +2,7 @@
 package manifest
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"unicode"
@@ -30,6 +31,15 @@ type Manifest struct {
 	BootFiles *Span `json:"bootFiles,omitempty"`
 	// SBOM is where the slot holds its software bill of materials. It is nil in a release that has none.
 	SBOM *Span `json:"sbom,omitempty"`
+}
+
+// ID identifies a release by its version and its content, whichever file or slot it is in.
+func (m Manifest) ID() string {
+	text := m.Version.String()
+	if m.Verity != nil {
+		text += " " + m.Verity.RootHash
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text)))
 }
 
 // Span is a run of a slot's bytes.
