@@ -72,8 +72,8 @@ func newDownload(location string, o sourceOptions, fetched *atomic.Int64) (*down
 		return nil, errors.New("give an http:// or https:// URL with a host, or a file's path")
 	}
 	return &download{
-		url: location, client: o.login.Client(location), stall: cmp.Or(o.stall, defaultStall), partial: o.partial,
-		fetched: fetched, size: -1,
+		url: location, client: cmp.Or(o.neighbour, o.login.Client(location)), stall: cmp.Or(o.stall, defaultStall),
+		partial: o.partial, fetched: fetched, size: -1,
 	}, nil
 }
 

@@ -39,8 +39,7 @@ var errCutOff = errors.New("cut off")
 type sealed struct {
 	name string
 	// signed runs from the magic to the end of the body.
-	signed, body, signature []byte
-	size                    int64
+	whole, signed, body, signature []byte
 }
 
 func (e envelope) seal(body []byte, key *PrivateKey) ([]byte, error) {
@@ -114,6 +113,6 @@ func (e envelope) open(r io.Reader) (sealed, error) {
 	if !bytes.Equal(got, want[:]) {
 		return sealed{}, fmt.Errorf("the %s is damaged: it doesn't match its own hash", e.name)
 	}
-	s.size = int64(seen.Len())
+	s.whole = seen.Bytes()
 	return s, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"net/http"
 	"time"
 
 	"monok8s.io/monok8s/image/manifest"
@@ -17,6 +18,8 @@ type FlashOptions struct {
 	Source, Dest string
 	// Login is for the server of a URL.
 	Login outbound.Login
+	// Neighbour, if set, is the client for a Source that is not a release file but an Unpacked.
+	Neighbour *http.Client
 	// Offset and Room bound the part of Dest that may be written. A Room of 0
 	// runs to the end of a device, and is unbounded for a file. With neither,
 	// a file ends up exactly as long as the image.
@@ -43,6 +46,8 @@ type FlashOptions struct {
 	StallTimeout time.Duration
 	// Accept may refuse a release before anything is written. It isn't called for plain zstd, which has no manifest.
 	Accept func(manifest.Manifest) error
+	// KeepHead, if set, is given the head of the release's file once the flash has succeeded. NewUnpacked takes it.
+	KeepHead func([]byte)
 	// Progress is called on Flash's own goroutine, after each chunk.
 	Progress func(Progress)
 }
@@ -103,8 +108,9 @@ func (f *flash) run(ctx context.Context) (err error) {
 		return retry.Permanent(err)
 	}
 	partial := len(o.Reuse) > 0 && !o.NeedsWholeDownload() || o.Resume.Chunks > 0
-	f.src, err = openSource(o.Source,
-		sourceOptions{sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout, login: o.Login})
+	f.src, err = openSource(o.Source, sourceOptions{
+		sum: f.requirements.file != nil, partial: partial, stall: o.StallTimeout, login: o.Login, neighbour: o.Neighbour,
+	})
 	if err != nil {
 		return err
 	}
@@ -140,10 +146,14 @@ func (f *flash) run(ctx context.Context) (err error) {
 		f.progress.Verified = verified
 		f.report()
 	})
-	if err == nil {
-		f.report()
+	if err != nil {
+		return err
 	}
-	return err
+	f.report()
+	if h != nil && o.KeepHead != nil {
+		o.KeepHead(h.frame())
+	}
+	return nil
 }
 
 // admit runs every check that needs no write.

@@ -30,6 +30,9 @@ type head struct {
 // indexChecksum excludes the signature, which says nothing about the content.
 func (h *head) indexChecksum() checksum { return sha256.Sum256(h.sealed.signed) }
 
+// frame returns the bytes that the head was read from.
+func (h *head) frame() []byte { return appendField(le.AppendUint32(nil, headMagic), h.sealed.whole) }
+
 // IsRelease reports whether r starts as a release file does. It verifies nothing.
 func IsRelease(r io.Reader) bool {
 	var magic [4]byte
@@ -66,6 +69,9 @@ func readHead(ctx context.Context, src *source) (*head, []byte, error) {
 	size := frameHeaderSize + int64(le.Uint32(start[4:]))
 	r.until = size
 	h, err := decodeHead(io.MultiReader(bytes.NewReader(start), r), size)
+	if err == nil && src.unpacked {
+		h.placeUnpacked()
+	}
 	if err == nil && src.size >= 0 {
 		err = checkLength(src.size, h.fileSize())
 	}
@@ -83,7 +89,7 @@ func decodeHead(r io.Reader, size int64) (*head, error) {
 	if err != nil {
 		return nil, err
 	}
-	if frameHeaderSize+sealed.size != size {
+	if frameHeaderSize+int64(len(sealed.whole)) != size {
 		return nil, errors.New("the index is damaged: its frame has the wrong length")
 	}
 	x, err := decodeIndex(sealed.body, size)

@@ -98,7 +98,7 @@ func (p *patch) readPlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.deltaOffset = sealed.size
+	p.deltaOffset = int64(len(sealed.whole))
 	p.plan, err = decodePlan(sealed.body)
 	return err
 }

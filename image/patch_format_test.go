@@ -66,7 +66,7 @@ func goldenParts(f *testing.F) (plan, delta []byte, packer *zstd.Encoder) {
 	require.NoError(f, err)
 	packer, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	require.NoError(f, err)
-	return plan, golden[sealed.size:], packer
+	return plan, golden[len(sealed.whole):], packer
 }
 
 // FuzzPlan touches no disk, so it tries many more inputs than FuzzPatch.

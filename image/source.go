@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -25,6 +26,8 @@ const toEnd = 1<<63 - 1
 type source struct {
 	file *os.File
 	web  *download
+	// unpacked is true if it is an Unpacked, and not a release file.
+	unpacked bool
 	// size is negative while it isn't known.
 	size    int64
 	fetched atomic.Int64
@@ -40,6 +43,8 @@ type sourceOptions struct {
 	partial bool
 	stall   time.Duration
 	login   outbound.Login
+	// neighbour is FlashOptions.Neighbour.
+	neighbour *http.Client
 }
 
 // isURL also matches a mistyped URL, which may hold secrets and so must not be printed like a file name.
@@ -62,7 +67,7 @@ func Redact(location string) string {
 }
 
 func openSource(location string, o sourceOptions) (*source, error) {
-	s := &source{size: -1}
+	s := &source{size: -1, unpacked: o.neighbour != nil}
 	if o.sum {
 		s.sum = sha256.New()
 	}

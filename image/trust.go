@@ -34,6 +34,15 @@ func ValidateChecksum(text string) error {
 	return err
 }
 
+// CanonicalChecksum returns a checksum as `ctl image inspect` prints it, or "" if text is not one.
+func CanonicalChecksum(text string) string {
+	sum, _ := parseChecksum(text)
+	if sum == nil {
+		return ""
+	}
+	return sum.String()
+}
+
 // requirements are the checks that a release must pass. At most one of the checksums is set.
 type requirements struct {
 	file, index *checksum

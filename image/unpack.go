@@ -48,7 +48,15 @@ func unpack(
 			return nil
 		},
 		work: func(_ context.Context, p *piece) error {
-			if c := x.chunks[p.number]; !p.reused && !c.decode(decoder, p.frame, p.data) {
+			switch c := x.chunks[p.number]; {
+			case p.reused:
+			case src.unpacked:
+				copy(p.data, p.frame)
+				if sha256.Sum256(p.data) != c.hash {
+					return src.contentError(fmt.Errorf("chunk %d of %d doesn't match its checksum in the index",
+						p.number+1, len(x.chunks)))
+				}
+			case !c.decode(decoder, p.frame, p.data):
 				return src.contentError(fmt.Errorf("the file is damaged: "+
 					"chunk %d of %d, at byte %d, doesn't match its checksum in the index; copy or upload it again",
 					p.number+1, len(x.chunks), c.frameOffset))

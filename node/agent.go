@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ import (
 	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/site"
 )
 
 // agent holds the components. Each owns its state, and reaches another only as the functions below wire them.
@@ -85,6 +87,7 @@ type agent struct {
 	bootState    trial.BootState
 	verdict      trial.Verdict
 	upgrades     trial.Upgrades
+	sharing      trial.Sharing
 	assistant    trial.Assistant
 
 	agreement    addons.Agreement
@@ -265,7 +268,15 @@ func (a *agent) wireUpgrades() {
 	}
 	a.upgrades = trial.Upgrades{
 		Host: h, Cluster: a.cluster, API: &a.api, GatewayAnswers: a.management.GatewayAnswers,
-		MayGoDown: a.mayGoDown, Node: a.baselineNode,
+		MayGoDown: a.mayGoDown, Node: a.baselineNode, Site: &a.sharing.Site,
+	}
+	a.sharing = trial.Sharing{
+		Site: site.Site{
+			NodeName: a.identity.Name, Credential: a.endpoints.Credential, Dial: sys.dial,
+			Slots: func() []site.Slot { return h.Updater().SharedSlots() },
+		},
+		Nodes: &a.nodes, Serve: a.endpoints.Server.ServeTLS,
+		Subnet: func() netip.Prefix { return a.management.State().Address },
 	}
 	a.assistant = trial.Assistant{Host: h, API: &a.api, Nodes: &a.nodes}
 }

@@ -148,6 +148,7 @@ func (a *agent) plan() []*step {
 		add(step{Name: stepVolumes, Run: a.volumes.Start, After: all(agreed, nodes), RerunOn: on(field.LocalStoragePath)})
 		add(step{Name: stepBalancer, Run: a.balancer.Start, After: all(agreed, nodes)})
 		add(step{Name: stepMetrics, Run: a.metrics.Start, After: all(agreed, nodes), Skip: isWorker})
+		add(step{Name: "ShareReleases", Run: a.sharing.Start, After: all(nodes)})
 		members := add(step{Name: "WatchEtcd", Run: a.etcd.Watch, After: all(formed), Skip: isWorker})
 		published := add(step{Name: "ApplyLocalNodeMetadata", Run: a.publisher.Start, After: all(crds, members),
 			Grace: time.Minute})

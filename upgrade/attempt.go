@@ -44,6 +44,8 @@ type Attempt struct {
 	Fetched int64 `json:"fetched,omitempty"`
 	Reused  int64 `json:"reused,omitempty"`
 	Written int64 `json:"written,omitempty"`
+	// Origin says which neighbour supplies the release, or why none does. It is empty if no neighbour had a part.
+	Origin string `json:"origin,omitempty"`
 	// Resume is where an unfinished download continues.
 	Resume image.Checkpoint `json:"resume,omitzero"`
 
@@ -107,11 +109,15 @@ func (a Attempt) String() string {
 	if !a.Version.IsZero() {
 		name = a.Version.String()
 	}
+	origin := ""
+	if a.Origin != "" {
+		origin = " (" + a.Origin + ")"
+	}
 	switch a.Phase {
 	case "":
 		return ""
 	case Staging:
-		return fmt.Sprintf("writing %s to slot %s", name, a.Slot)
+		return fmt.Sprintf("writing %s to slot %s%s", name, a.Slot, origin)
 	case Interrupted:
 		if a.Reason != "" {
 			return fmt.Sprintf("writing %s to slot %s was interrupted: %s", name, a.Slot, a.Reason)
@@ -124,7 +130,7 @@ func (a Attempt) String() string {
 		if a.Queued {
 			return fmt.Sprintf("%s is staged in slot %s, and %s", name, a.Slot, cmp.Or(a.Reason, "waits for its turn"))
 		}
-		return fmt.Sprintf("%s is staged in slot %s", name, a.Slot)
+		return fmt.Sprintf("%s is staged in slot %s%s", name, a.Slot, origin)
 	case Upgrading:
 		return fmt.Sprintf("moving the control plane to %s, attempt %d of %d", name, max(a.HandOvers, 1), handOverAttempts)
 	case OnTrial:
@@ -133,7 +139,7 @@ func (a Attempt) String() string {
 		}
 		return fmt.Sprintf("%s is on trial in slot %s", name, a.Slot)
 	case Committed:
-		return fmt.Sprintf("%s is committed in slot %s", name, a.Slot)
+		return fmt.Sprintf("%s is committed in slot %s%s", name, a.Slot, origin)
 	case RolledBack:
 		return fmt.Sprintf("%s rolled back: %s", name, a.Reason)
 	case Rejected:
@@ -154,9 +160,11 @@ func (a Attempt) String() string {
 }
 
 // ReasonOf returns the text of err, shortened to fit in the journal and in a status.
-func ReasonOf(err error) string {
+func ReasonOf(err error) string { return shorten(err.Error()) }
+
+func shorten(message string) string {
 	const limit = 1000
-	text := []rune(err.Error())
+	text := []rune(message)
 	if len(text) > limit {
 		return string(text[:limit]) + "…"
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 
 	"monok8s.io/monok8s/bootenv"
@@ -11,9 +12,9 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/image/manifest"
 	"monok8s.io/monok8s/internal/durable"
-	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/upgrade/site"
 )
 
 // download writes one order's release to the inactive slot, and records its progress in attempt. The caller holds
@@ -44,7 +45,7 @@ func (d *download) try(ctx context.Context) error {
 	if err := d.updater.journal().Save(d.attempt); err != nil {
 		return err
 	}
-	err := d.flash(ctx)
+	err := d.fetch(ctx)
 	if err != nil {
 		d.attempt.Reason = ReasonOf(err)
 	}
@@ -54,27 +55,54 @@ func (d *download) try(ctx context.Context) error {
 	return err
 }
 
-func (d *download) flash(ctx context.Context) (err error) {
-	order, layout := d.order, d.updater.Boot.Disk
-	var login outbound.Login
-	if order.Login != nil {
-		if login, err = order.Login(ctx); err != nil {
-			return image.Unserved(err)
-		}
+// fetch flashes the release from the site's neighbours, or else from its source.
+func (d *download) fetch(ctx context.Context) error {
+	index := image.CanonicalChecksum(d.order.IndexChecksum)
+	if d.order.Site == nil || index == "" {
+		return d.flash(ctx, site.Source{}, func(image.Progress) {})
 	}
+	return d.order.Site.Fetch(ctx, site.Download{IndexChecksum: index, Flash: d.flash, Note: d.noteOrigin})
+}
+
+func (d *download) noteOrigin(origin string) {
+	if origin = shorten(origin); origin != d.attempt.Origin {
+		d.attempt.Origin = origin
+		slog.Info("upgrade: " + d.attempt.String())
+		_ = d.updater.journal().Save(d.attempt) // The next checkpoint reports a journal that can't be written.
+	}
+}
+
+func (d *download) flash(ctx context.Context, from site.Source, progress func(image.Progress)) (err error) {
+	order, layout := d.order, d.updater.Boot.Disk
 	slot := layout.Slot(d.attempt.Slot)
 	dest, offset := layout.Extent(slot)
-	done, err := image.Flash(ctx, image.FlashOptions{
-		Source: order.Source, Checksum: order.Checksum, IndexChecksum: order.IndexChecksum, Trusted: d.updater.Trusted,
-		Login: login, Dest: dest, Offset: offset, Room: slot.Size,
-		Profile: order.Profile, Accept: d.accept, Progress: d.progress,
+	options := image.FlashOptions{
+		Source: from.URL, Neighbour: from.Client,
+		Checksum: order.Checksum, IndexChecksum: order.IndexChecksum, Trusted: d.updater.Trusted,
+		Dest: dest, Offset: offset, Room: slot.Size, Profile: order.Profile, Accept: d.accept,
 		Reuse: reusable(layout, d.updater.Boot.Slot), Resume: d.attempt.Resume,
-		Patch: d.patch(), TempDir: filepath.Join(d.updater.Root, paths.State),
+		TempDir:  filepath.Join(d.updater.Root, paths.State),
+		KeepHead: func(head []byte) { d.updater.keepHead(d.attempt.Slot, head) },
+		Progress: func(p image.Progress) {
+			progress(p)
+			if d.progress != nil {
+				d.progress(p)
+			}
+		},
 		Checkpoint: func(c image.Checkpoint) error {
 			d.attempt.Resume = c
 			return d.updater.journal().Save(d.attempt)
 		},
-	})
+	}
+	if from.Client == nil {
+		options.Source, options.Patch = order.Source, d.patch()
+		if order.Login != nil {
+			if options.Login, err = order.Login(ctx); err != nil {
+				return image.Unserved(err)
+			}
+		}
+	}
+	done, err := image.Flash(ctx, options)
 	d.attempt.Fetched, d.attempt.Reused, d.attempt.Written = done.Fetched, done.Reused, done.Written
 	if err != nil {
 		return err

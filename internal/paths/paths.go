@@ -89,7 +89,9 @@ const (
 	CNIState     = "/var/lib/cni"
 	// LastPodAddress is followed by a dot and the number of an IP family.
 	LastPodAddress = State + "/last-pod-address"
-	UserPlugins    = "/opt/cni/bin"
+	// ReleaseHead is followed by a dot and a slot.
+	ReleaseHead = State + "/release-head"
+	UserPlugins = "/opt/cni/bin"
 )
 
 // Persistent are the folders of a slot that the data partition's folders of

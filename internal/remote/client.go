@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"monok8s.io/monok8s/internal/clustertls"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/text"
 )
@@ -173,19 +174,17 @@ func (c Client) address() (name, address string) {
 	return name, address
 }
 
-// checkNode verifies the CA and the subject, because a kubelet's certificate names no address.
+// checkNode verifies the CA and the node's name.
 func (c Client) checkNode(state tls.ConnectionState) error {
-	cert, err := verify(state.PeerCertificates, c.CA)
+	cert, err := clustertls.Verify(state.PeerCertificates, c.CA)
 	if err != nil {
 		return fmt.Errorf("it is not a node of your kubeconfig's cluster: %w", err)
 	}
-	has, isNode := strings.CutPrefix(cert.Subject.CommonName, "system:node:")
-	if want, _ := c.address(); !isNode || !slices.Contains(cert.Subject.Organization, "system:nodes") {
-		return errors.New("its certificate is not a node's")
-	} else if want != "" && want != has {
+	has, err := clustertls.NodeName(cert)
+	if want, _ := c.address(); err == nil && want != "" && want != has {
 		return fmt.Errorf("it is %q, not %q", has, want)
 	}
-	return nil
+	return err
 }
 
 func (c Client) post(ctx context.Context, path, kind string, body io.Reader, size int64) (io.ReadCloser, error) {

@@ -2,12 +2,6 @@
 // with the cluster's CA. It needs no API server.
 package remote
 
-import (
-	"crypto/x509"
-	"errors"
-	"time"
-)
-
 // Port is the default port of remote control.
 const Port = "10280"
 
@@ -34,25 +28,4 @@ type frame struct {
 	File    []byte `json:"file,omitempty"`
 	FileEnd bool   `json:"fileEnd,omitempty"`
 	Exit    *int   `json:"exit,omitempty"`
-}
-
-// verify returns the peer's certificate, if the CA has signed it for a client. It accepts one that isn't valid yet, so
-// that a node whose clock is behind can be repaired.
-func verify(chain []*x509.Certificate, ca []byte) (*x509.Certificate, error) {
-	if len(chain) == 0 {
-		return nil, errors.New("it has no certificate")
-	}
-	options := x509.VerifyOptions{
-		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(),
-		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: time.Now(),
-	}
-	options.Roots.AppendCertsFromPEM(ca)
-	for _, cert := range chain[1:] {
-		options.Intermediates.AddCert(cert)
-	}
-	if options.CurrentTime.Before(chain[0].NotBefore) {
-		options.CurrentTime = chain[0].NotBefore
-	}
-	_, err := chain[0].Verify(options)
-	return chain[0], err
 }

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"monok8s.io/monok8s/internal/clustertls"
 	"monok8s.io/monok8s/internal/command"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/retry"
@@ -71,7 +72,7 @@ func (s *Server) authorize(r *http.Request) (client, error) {
 	if err != nil || r.TLS == nil {
 		return client{}, errors.New("the node has no cluster")
 	}
-	cert, err := verify(r.TLS.PeerCertificates, ca)
+	cert, err := clustertls.Verify(r.TLS.PeerCertificates, ca)
 	if err != nil {
 		// This is not logged, or anyone who can reach the port could push real entries out of the log.
 		return client{}, fmt.Errorf("your certificate is not valid for this node's cluster: %w", err)

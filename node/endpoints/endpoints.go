@@ -44,14 +44,16 @@ func (e *Endpoints) ServeRemoteControl(ctx context.Context) error {
 		return err
 	}
 	server := &remote.Server{
-		Program: self, Plan: e.Plan, RoleOf: e.RoleOf,
+		Program: self, Plan: e.Plan, RoleOf: e.RoleOf, Credential: e.Credential,
 		Memory: e.Host.Path(paths.Run + "/remote"), Disk: e.Host.Path(paths.State + "/remote"), Spare: 256 << 20,
-		Credential: func() ([]byte, tls.Certificate, error) {
-			return pki.NodeCredential(e.Host.State(), e.Host.Spec().ClusterKeys, e.NodeName())
-		},
 	}
 	server.Sweep()
 	return e.serve(ctx, "spec.remoteControlAddress", e.Host.Spec().RemoteControlAddress, server, server.TLS())
+}
+
+// Credential returns the cluster's CA, and a certificate in the node's name that it has signed.
+func (e *Endpoints) Credential() (ca []byte, own tls.Certificate, err error) {
+	return pki.NodeCredential(e.Host.State(), e.Host.Spec().ClusterKeys, e.NodeName())
 }
 
 // ServeMetrics is the step that serves Prometheus.

@@ -13,6 +13,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
+	"monok8s.io/monok8s/upgrade/site"
 )
 
 // The functions here take a checked config, in which only an empty value doesn't parse.
@@ -58,12 +59,13 @@ func staticRoutes(spec v1alpha1.NetworkSpec) (routes []netcfg.Route) {
 	return routes
 }
 
-// firewallRules lets in the pods, the node's neighbours to the kubelet and etcd, and anyone to what the node serves.
+// firewallRules lets in the pods, the node's neighbours to the kubelet, etcd and its releases, and anyone to what the
+// node serves.
 func firewallRules(spec v1alpha1.MonoKSConfigSpec, own netip.Prefix) (rules []allow.Rule) {
 	for _, pods := range prefixes(spec.PodSubnet, spec.PodSubnetIPv6) {
 		rules = append(rules, allow.Rule{From: pods})
 	}
-	amongNodes := []allow.Rule{allow.TCP(10250)}
+	amongNodes := []allow.Rule{allow.TCP(10250), allow.TCP(site.Port)}
 	if spec.ClusterRole == v1alpha1.RoleControlPlane {
 		rules = append(rules, allow.TCP(6443))
 		amongNodes = append(amongNodes, allow.Rule{Protocol: "tcp", First: 2379, Last: 2380})

@@ -50,12 +50,13 @@ func TestTheFirewallKeepsEtcdAmongNeighbours(t *testing.T) {
 	}
 	spec := v1alpha1.MonoKSConfigSpec{ClusterRole: v1alpha1.RoleControlPlane, RemoteControlAddress: ":10280"}
 	kubelet := allow.Rule{Protocol: "tcp", First: 10250, Last: 10250, From: own.Masked()}
-	assert.Equal(t,
-		[]allow.Rule{allow.TCP(6443), kubelet, etcdFrom("192.0.2.0/24"), allow.TCP(10280)}, firewallRules(spec, own))
+	releases := allow.Rule{Protocol: "tcp", First: 10284, Last: 10284, From: own.Masked()}
+	assert.Equal(t, []allow.Rule{allow.TCP(6443), kubelet, releases, etcdFrom("192.0.2.0/24"), allow.TCP(10280)},
+		firewallRules(spec, own))
 
 	spec.APIServerAdvertiseAddress = "198.51.100.10"
 	spec.Network.Links = []v1alpha1.LinkSpec{{Addresses: []string{"203.0.113.10/24", "198.51.100.10/24"}}}
 	rules := firewallRules(spec, own)
-	assert.Len(t, rules, 6)
+	assert.Len(t, rules, 8)
 	assert.Contains(t, rules, etcdFrom("198.51.100.0/24"))
 }

@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/upgrade/agent"
 	"monok8s.io/monok8s/upgrade/rollout"
+	"monok8s.io/monok8s/upgrade/site"
 )
 
 // Upgrades runs the upgrade agent, which takes this node's orders, and on a control plane the controller.
@@ -25,6 +26,7 @@ type Upgrades struct {
 	Host           *host.Host
 	Cluster        func() kubeadm.Cluster
 	API            *kubeapi.Connection
+	Site           *site.Site
 	MayGoDown      func(context.Context) error
 	GatewayAnswers func(context.Context) bool
 	Node           func() baseline.Node
@@ -61,7 +63,7 @@ func (u *Upgrades) Start(ctx context.Context) (err error) {
 	upgradeAgent := &agent.Agent{
 		Updater: updater, Client: u.API.Own(), Node: cluster.Spec.NodeName, TakesOrders: *cluster.Spec.EnableControlAgent,
 		MayGoDown: u.MayGoDown, GatewayAnswers: u.GatewayAnswers, RecordBaseline: u.recordBaseline,
-		Reboot:         u.Host.SwitchSlots,
+		Site: u.Site, Reboot: u.Host.SwitchSlots,
 		ReportDownload: func(err error) { u.Host.Tasks.Report("the download", err) },
 	}
 	u.Host.Tasks.Start("the upgrade agent", upgradeAgent.Run)

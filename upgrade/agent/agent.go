@@ -18,6 +18,7 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/site"
 )
 
 const (
@@ -32,6 +33,8 @@ type Agent struct {
 	Updater upgrade.Updater
 	Client  *kube.Client
 	Node    string
+	// Site, if set, has the neighbours that may supply a release.
+	Site *site.Site
 	// TakesOrders is false on a node that is upgraded only by hand.
 	TakesOrders bool
 	// MayGoDown is the last check before a turn is used. The node's view of etcd is newer than the controller's.
@@ -114,6 +117,7 @@ func (a *Agent) sync(ctx context.Context, objects []*v1alpha1.OSUpgradeProgress)
 		return a.syncAnnotations(ctx, attempt.InProgress(), "")
 	}
 	order, invalid := orderOf(p)
+	order.Site = a.Site
 	order.Login = func(ctx context.Context) (outbound.Login, error) {
 		return a.Client.Login(ctx, p.Namespace, p.Spec.CredentialsSecretRef)
 	}

@@ -104,6 +104,9 @@ func downloading(order upgrade.Order, a upgrade.Attempt, p image.Progress) strin
 	if p.Size > 0 {
 		message += fmt.Sprintf(": %d%%", 100*p.Done/p.Size)
 	}
+	if a.Origin != "" {
+		message += " (" + a.Origin + ")"
+	}
 	if a.Reason != "" {
 		message += "; the last try failed: " + a.Reason
 	}

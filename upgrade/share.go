@@ -1,0 +1,45 @@
+package upgrade
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"monok8s.io/monok8s/bootenv"
+	"monok8s.io/monok8s/image"
+	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/paths"
+	"monok8s.io/monok8s/upgrade/site"
+)
+
+func (u Updater) headFile(slot bootenv.Slot) string {
+	return filepath.Join(u.Root, paths.ReleaseHead+"."+string(slot))
+}
+
+// keepHead saves the head of the file that a slot was written from. Without it, the node only has nothing to share.
+func (u Updater) keepHead(slot bootenv.Slot, head []byte) {
+	if err := durable.WriteFile(u.headFile(slot), head, 0o600); err != nil {
+		slog.Warn("upgrade: the neighbours can't copy this release", "cause", err)
+	}
+}
+
+// SharedSlots returns the slots that the node's neighbours can copy.
+func (u Updater) SharedSlots() (slots []site.Slot) {
+	layout := u.Boot.Disk
+	for _, slot := range []bootenv.Slot{u.Boot.Slot, u.Boot.Slot.Other()} {
+		head, err := os.ReadFile(u.headFile(slot))
+		if err != nil {
+			continue
+		}
+		release, err := image.NewUnpacked(head)
+		if err != nil {
+			continue
+		}
+		// A slot that is being written has no manifest, and a release that keeps no heads may have written another.
+		if held, err := layout.Manifest(slot); err == nil && held.ID() == release.Manifest.ID() {
+			path, offset := layout.Extent(layout.Slot(slot))
+			slots = append(slots, site.Slot{Release: release, Path: path, Offset: offset})
+		}
+	}
+	return slots
+}
