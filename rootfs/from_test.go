@@ -77,7 +77,7 @@ func fullBuild(t *testing.T, o Options) (Result, error) {
 	files["/usr/bin/server"] = tree.Node{Mode: 0o750, Data: []byte("server"), Capabilities: bindsLowPorts}
 	require.NoError(t, slot.Merge(files))
 	require.NoError(t, b.addImages(slot, testImages, imagePrograms{
-		program("kube"), program("etcd"), program("etcdutl"), program("coredns"), program("pause"),
+		program("kube"), program("etcd"), program("coredns"), program("pause"),
 	}))
 	nft := sbom.Package{Type: "deb", Distribution: "debian", Name: "nftables", Version: "1", Licenses: []string{"GPL-2"}}
 	b.inventory = &sbom.Inventory{Packages: []sbom.Component{nft.Component()}, Unlisted: []string{"--kernel"}}

@@ -25,7 +25,7 @@ const imageBin = "/usr/local/bin/"
 const bindsLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // imagePrograms are the binaries that go into container images.
-type imagePrograms struct{ kube, etcd, etcdutl, coreDNS, pause tree.Node }
+type imagePrograms struct{ kube, etcd, coreDNS, pause tree.Node }
 
 // addImages adds the images that kubeadm runs, and the kube binary that they share with the node.
 func (b builder) addImages(slot tree.Tree, refs manifest.Images, p imagePrograms) error {
@@ -64,7 +64,8 @@ func (b builder) addImages(slot tree.Tree, refs manifest.Images, p imagePrograms
 	add(refs.Proxy, "", imageBin+"kube-proxy", kube, checked(layout.Layer(files)))
 
 	files = containerRoot()
-	files[imageBin+"etcd"], files[imageBin+"etcdutl"] = p.etcd, p.etcdutl
+	// A restore copies etcdutl out of the image, and follows no link.
+	files[imageBin+"etcd"], files[imageBin+"etcdutl"] = tree.Link("etcdutl"), p.etcd
 	add(refs.Etcd, "", imageBin+"etcd", checked(layout.Layer(files)))
 
 	files = containerRoot()

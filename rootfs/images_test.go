@@ -90,7 +90,7 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 	overlay := tree.Tree{"/bin/ctl": program("ctl")}
 	applyOverlayCtl(slot, overlay)
 	require.NoError(t, b.addImages(slot, refs, imagePrograms{
-		kube: program("kube"), etcd: program("etcd"), etcdutl: program("etcdutl"), coreDNS: program("coredns"), pause: program("pause"),
+		kube: program("kube"), etcd: program("etcd"), coreDNS: program("coredns"), pause: program("pause"),
 	}))
 	require.NoError(t, applyOverlay(slot, overlay))
 	images := importImages(t, slot)
@@ -102,13 +102,14 @@ func TestImagesHoldWhatKubeadmRuns(t *testing.T) {
 		{refs.Scheduler, "kube-scheduler", "kube"},
 		{refs.Proxy, "/usr/local/bin/kube-proxy", "kube"},
 		{refs.Etcd, "etcd", "etcd"},
-		{refs.Etcd, "etcdutl", "etcdutl"},
+		{refs.Etcd, "etcdutl", "etcd"},
 		{refs.CoreDNS, images[refs.CoreDNS].config.Entrypoint[0], "coredns"},
 		{manifest.Controller, images[manifest.Controller].config.Entrypoint[0], "ctl"},
 		{refs.Pause, images[refs.Pause].config.Entrypoint[0], "pause"},
 	} {
 		assert.Equal(t, string(program(run.binary).Data), string(images[run.ref].lookUp(run.command).Data), run.command)
 	}
+	assert.NotEmpty(t, images[refs.Etcd].root["/usr/local/bin/etcdutl"].Data, "a restore follows no link")
 	_, err := base.Tools(images[refs.Proxy].root, "arm64", "iptables", "nft")
 	assert.NoError(t, err)
 	assert.NotEmpty(t, images[refs.Proxy].lookUp("ip6tables-save").Data)

@@ -29,7 +29,6 @@ func (b builder) addKubernetes(ctx context.Context, slot tree.Tree, runtime stri
 	programs := imagePrograms{
 		kube:    program(func() (string, error) { return p.Kubernetes(ctx, b.Kube) }),
 		etcd:    program(func() (string, error) { return p.Etcd(ctx, b.Kube) }),
-		etcdutl: program(func() (string, error) { return p.Etcdutl(ctx, b.Kube) }),
 		coreDNS: program(func() (string, error) { return p.CoreDNS(ctx) }),
 		pause:   program(func() (string, error) { return p.Pause(ctx) }),
 	}

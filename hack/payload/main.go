@@ -34,7 +34,7 @@ func build(ctx context.Context, b payload.Builder, minor string) error {
 		return err
 	}
 	return errors.Join(
-		errorOf(b.Etcd(ctx, minor)), errorOf(b.Etcdutl(ctx, minor)), errorOf(b.Images(ctx, minor)),
+		errorOf(b.Etcd(ctx, minor)), errorOf(b.Images(ctx, minor)),
 		errorOf(b.Containerd(ctx)), errorOf(b.CNIPlugins(ctx)), errorOf(b.CoreDNS(ctx)), errorOf(b.Pause(ctx)),
 	)
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -123,11 +124,13 @@ func (b Builder) Ctl(ctx context.Context, stamps ...string) (binary []byte, err 
 	return binary, err
 }
 
+var variantName = regexp.MustCompile(`^\d+\.\d+$`)
+
 // hashFiles hashes a module's files, without its other variants. Its go.sum covers its dependencies.
 func hashFiles(dir, variant string) (string, error) {
 	sum, files := sha256.New(), os.DirFS(dir)
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if _, isVariant := etcdModules[name]; isVariant && name != variant {
+		if variantName.MatchString(name) && name != variant {
 			return fs.SkipDir
 		}
 		if err != nil || !entry.Type().IsRegular() {

@@ -23,11 +23,11 @@ import (
 // DefaultMinor is the Kubernetes that a release has unless another is asked for.
 const DefaultMinor = "1.36"
 
-// etcdModules names the etcd that goes with each Kubernetes.
-var etcdModules = map[string]string{"1.35": "etcd-3.6", "1.36": "etcd-3.6", "1.37": "etcd-3.7"}
+// etcdMinors names the etcd that goes with each Kubernetes.
+var etcdMinors = map[string]string{"1.35": "3.6", "1.36": "3.6", "1.37": "3.7"}
 
 // Minors lists the Kubernetes minors that can be built.
-func Minors() []string { return slices.Sorted(maps.Keys(etcdModules)) }
+func Minors() []string { return slices.Sorted(maps.Keys(etcdMinors)) }
 
 // KubeCommands are the commands in the multi-call binary.
 var KubeCommands = []string{
@@ -61,11 +61,11 @@ func (b Builder) EtcdVersion(minor string) (version.Version, error) {
 }
 
 func etcdModule(minor string) (string, error) {
-	module, ok := etcdModules[minor]
+	etcd, ok := etcdMinors[minor]
 	if !ok {
 		return "", fmt.Errorf("no payload for Kubernetes %q; there is one for %s", minor, strings.Join(Minors(), ", "))
 	}
-	return module, nil
+	return "etcd/" + etcd, nil
 }
 
 // Kubernetes returns the multi-call binary. Beside it is a link for each of KubeCommands.
@@ -95,29 +95,21 @@ func (b Builder) buildKubernetes(ctx context.Context, minor string, p program) (
 	return b.build(ctx, p)
 }
 
-// Etcd returns the etcd that goes with a Kubernetes minor.
-func (b Builder) Etcd(ctx context.Context, minor string) (string, error) {
-	return b.buildEtcd(ctx, minor, program{name: "etcd", pkg: etcdServer, buildTime: "about a minute"})
-}
-
-// Etcdutl returns the snapshot tool of the same version as Etcd.
-func (b Builder) Etcdutl(ctx context.Context, minor string) (string, error) {
-	return b.buildEtcd(ctx, minor, program{name: "etcdutl", pkg: "go.etcd.io/etcd/etcdutl/v3", buildTime: "a few seconds"})
-}
-
 const (
 	etcdServer = "go.etcd.io/etcd/server/v3"
 	coreDNS    = "github.com/coredns/coredns"
 )
 
-func (b Builder) buildEtcd(ctx context.Context, minor string, p program) (string, error) {
+// Etcd returns the etcd that goes with a Kubernetes minor. Under the name etcdutl, it is that tool.
+func (b Builder) Etcd(ctx context.Context, minor string) (string, error) {
 	v, err := b.EtcdVersion(minor)
 	if err != nil {
 		return "", err
 	}
-	p.module, p.version = etcdModules[minor], v.String()
-	p.stamps = []string{"go.etcd.io/etcd/api/v3/version.Version=" + strings.TrimPrefix(p.version, "v")}
-	return b.build(ctx, p)
+	return b.build(ctx, program{
+		module: "etcd", variant: etcdMinors[minor], name: "etcd", pkg: ".", version: v.String(), buildTime: "about a minute",
+		stamps: []string{"go.etcd.io/etcd/api/v3/version.Version=" + strings.TrimPrefix(v.String(), "v")},
+	})
 }
 
 // CoreDNS returns the cluster's DNS server.

@@ -46,7 +46,7 @@ func TestTheModulesOfADefaultReleaseRequireTheSameVersions(t *testing.T) {
 	type use struct{ path, version string }
 	first := map[string]use{}
 	for _, module := range []string{
-		"../..", "kubernetes/" + DefaultMinor, etcdModules[DefaultMinor], "containerd", "coredns", "cni",
+		"../..", "kubernetes/" + DefaultMinor, "etcd/" + etcdMinors[DefaultMinor], "containerd", "coredns", "cni",
 	} {
 		path := filepath.Join("rootfs", "payload", module, "go.mod")
 		data, err := os.ReadFile(filepath.Join(module, "go.mod"))
