@@ -98,11 +98,10 @@ go_test = go test -count 1 -vet off
 jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 # The race detector needs cgo, but only in the test binaries: -exec turns cgo off again for the programs that they
-# build, and the tags keep the name lookups in Go, as they are in ctl. The libraries that compress and cut chunks are
-# not instrumented, because that would make releases and backups many times slower.
+# build, and the tags keep the name lookups in Go, as they are in ctl. The compression library is not instrumented,
+# because that would make packing a release many times slower.
 race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
-	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false' \
-	-gcflags 'github.com/PlakarKorp/...=-dwarf=false -race=false'
+	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
 
 test: deps-unit
 	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./...

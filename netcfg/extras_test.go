@@ -44,10 +44,11 @@ func TestExtrasAreUndoneAndOthersWorkIsLeftAlone(t *testing.T) {
 	if !isolated(t) {
 		return
 	}
-	n := newNode(t)
+	n, named := newNode(t), static
 	n.port(0)
 	n.port(1)
-	n.up(static)
+	named.Iface = "eth0" // A gateway answers on both.
+	n.up(named)
 	require.NoError(t, netlink.AddrAdd(n.link("eth1"), &netlink.Addr{IPNet: ipNetOf(prefix("203.0.113.1/24"))}))
 	none := Extras{Management: Link{Name: "eth0"}}
 	some := none
