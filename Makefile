@@ -99,7 +99,8 @@ jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 # The race detector needs cgo, but only in the test binaries: -exec turns cgo off again for the programs that they
 # build, and the tags keep the name lookups in Go, as they are in ctl. The compression library is not instrumented,
-# because that would make packing a release many times slower.
+# because that would make packing a release many times slower. Leave no package out that uses sync.Map: the linker may
+# keep its copy of that generic code, and the detector then reports races wherever a sync.Map is used.
 race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
 	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
 

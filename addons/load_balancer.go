@@ -23,7 +23,7 @@ import (
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/status"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // silence is how long a node may be unheard before another takes its addresses.
@@ -149,7 +149,7 @@ func (l *LoadBalancer) subnets() (subnets []netip.Prefix) {
 
 // ownPorts are those of the API server, etcd, the kubelet, kube-proxy, DHCP and the agent.
 func ownPorts(spec v1alpha1.MonoKSConfigSpec) (ports []balancer.Port) {
-	tcp := []int32{10250, 10256, site.Port}
+	tcp := []int32{10250, 10256, share.Port}
 	if spec.ClusterRole != v1alpha1.RoleWorker {
 		tcp = append(tcp, 6443, 2379, 2380)
 	}

@@ -32,7 +32,7 @@ import (
 	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/status"
 	"monok8s.io/monok8s/upgrade"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // agent holds the components. Each owns its state, and reaches another only as the functions below wire them.
@@ -271,9 +271,9 @@ func (a *agent) wireUpgrades() {
 		MayGoDown: a.mayGoDown, Node: a.baselineNode, Site: &a.sharing.Site,
 	}
 	a.sharing = trial.Sharing{
-		Site: site.Site{
+		Site: share.Site{
 			NodeName: a.identity.Name, Credential: a.endpoints.Credential, Dial: sys.dial,
-			Slots: func() []site.Slot { return h.Updater().SharedSlots() },
+			Slots: func() []share.Slot { return h.Updater().SharedSlots() },
 		},
 		Nodes: &a.nodes, Serve: a.endpoints.Server.ServeTLS,
 		Subnet: func() netip.Prefix { return a.management.State().Address },

@@ -33,7 +33,7 @@ var controlPlaneSteps = strings.Fields(`
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles CheckEtcdData StartKubelet MaintainEtcd FollowEncryption
 	FollowUpgradeJournal WaitForAPIServer ReleaseLeases RunKubeadmInit KeepRegistered FollowUsers ApplyCRDs
 	ReadAddonSettings KeepAddonObjects EnforceNetworkPolicy
-	ConfigurePodNetwork WatchNodes ServeVolumes ServeLoadBalancers ServeResourceMetrics WatchEtcd
+	ConfigurePodNetwork WatchNodes ServeVolumes ServeLoadBalancers ServeResourceMetrics ShareReleases WatchEtcd
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade
 	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups SendBackups`)
 

@@ -14,7 +14,7 @@ import (
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // download writes one order's release to the inactive slot, and records its progress in attempt. The caller holds
@@ -59,9 +59,9 @@ func (d *download) try(ctx context.Context) error {
 func (d *download) fetch(ctx context.Context) error {
 	index := image.CanonicalChecksum(d.order.IndexChecksum)
 	if d.order.Site == nil || index == "" {
-		return d.flash(ctx, site.Source{}, func(image.Progress) {})
+		return d.flash(ctx, share.Source{}, func(image.Progress) {})
 	}
-	return d.order.Site.Fetch(ctx, site.Download{IndexChecksum: index, Flash: d.flash, Note: d.noteOrigin})
+	return d.order.Site.Fetch(ctx, share.Download{IndexChecksum: index, Flash: d.flash, Note: d.noteOrigin})
 }
 
 func (d *download) noteOrigin(origin string) {
@@ -72,7 +72,7 @@ func (d *download) noteOrigin(origin string) {
 	}
 }
 
-func (d *download) flash(ctx context.Context, from site.Source, progress func(image.Progress)) (err error) {
+func (d *download) flash(ctx context.Context, from share.Source, progress func(image.Progress)) (err error) {
 	order, layout := d.order, d.updater.Boot.Disk
 	slot := layout.Slot(d.attempt.Slot)
 	dest, offset := layout.Extent(slot)

@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/internal/version"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // Order asks for one release.
@@ -26,7 +26,7 @@ type Order struct {
 	// Login, if set, returns the login for the URL. It is called for each try, so that a corrected one is used.
 	Login func(context.Context) (outbound.Login, error)
 	// Site, if set, has neighbours that may supply the release. That takes an IndexChecksum.
-	Site *site.Site
+	Site *share.Site
 	// Version is the version that the release must have. Zero accepts any.
 	Version version.Version
 	// AllowDowngrade allows a lower version of the running minor.

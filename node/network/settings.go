@@ -13,7 +13,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // The functions here take a checked config, in which only an empty value doesn't parse.
@@ -65,7 +65,7 @@ func firewallRules(spec v1alpha1.MonoKSConfigSpec, own netip.Prefix) (rules []al
 	for _, pods := range prefixes(spec.PodSubnet, spec.PodSubnetIPv6) {
 		rules = append(rules, allow.Rule{From: pods})
 	}
-	amongNodes := []allow.Rule{allow.TCP(10250), allow.TCP(site.Port)}
+	amongNodes := []allow.Rule{allow.TCP(10250), allow.TCP(share.Port)}
 	if spec.ClusterRole == v1alpha1.RoleControlPlane {
 		rules = append(rules, allow.TCP(6443))
 		amongNodes = append(amongNodes, allow.Rule{Protocol: "tcp", First: 2379, Last: 2380})

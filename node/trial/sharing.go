@@ -15,12 +15,12 @@ import (
 
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/node/kubeapi"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // Sharing keeps the list of the node's neighbours, and serves its releases to them. A node without any opens no port.
 type Sharing struct {
-	Site   site.Site
+	Site   share.Site
 	Nodes  *kubeapi.Nodes
 	Subnet func() netip.Prefix
 	Serve  func(ctx context.Context, task, address string, handler http.Handler, secure *tls.Config) error
@@ -35,7 +35,7 @@ func (s *Sharing) Start(context.Context) error {
 		neighbours, address := neighboursAmong(s.Nodes.All(), s.Site.NodeName(), s.Subnet()), ""
 		s.Site.SetNeighbours(neighbours)
 		if len(neighbours) > 0 {
-			address = fmt.Sprint(":", site.Port)
+			address = fmt.Sprint(":", share.Port)
 		}
 		if address == s.address {
 			return nil
@@ -50,12 +50,12 @@ func (s *Sharing) Start(context.Context) error {
 
 // neighboursAmong returns the other nodes in the subnet, in the order in which a rollout lets them download. A node in
 // another subnet may be beyond the uplink.
-func neighboursAmong(nodes []*corev1.Node, own string, subnet netip.Prefix) []site.Neighbour {
+func neighboursAmong(nodes []*corev1.Node, own string, subnet netip.Prefix) []share.Neighbour {
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	var controlPlanes, workers []site.Neighbour
+	var controlPlanes, workers []share.Neighbour
 	for _, node := range nodes {
 		address := kube.AddressIn(node, true)
-		neighbour := site.Neighbour{Name: node.Name, Address: netip.AddrPortFrom(address, site.Port).String()}
+		neighbour := share.Neighbour{Name: node.Name, Address: netip.AddrPortFrom(address, share.Port).String()}
 		switch {
 		case node.Name == own || !subnet.Contains(address):
 		case kube.IsControlPlane(node):

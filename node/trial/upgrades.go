@@ -18,7 +18,7 @@ import (
 	"monok8s.io/monok8s/node/trial/baseline"
 	"monok8s.io/monok8s/upgrade/agent"
 	"monok8s.io/monok8s/upgrade/rollout"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 // Upgrades runs the upgrade agent, which takes this node's orders, and on a control plane the controller.
@@ -26,7 +26,7 @@ type Upgrades struct {
 	Host           *host.Host
 	Cluster        func() kubeadm.Cluster
 	API            *kubeapi.Connection
-	Site           *site.Site
+	Site           *share.Site
 	MayGoDown      func(context.Context) error
 	GatewayAnswers func(context.Context) bool
 	Node           func() baseline.Node

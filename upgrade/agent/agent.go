@@ -18,7 +18,7 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/outbound"
 	"monok8s.io/monok8s/upgrade"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 const (
@@ -34,7 +34,7 @@ type Agent struct {
 	Client  *kube.Client
 	Node    string
 	// Site, if set, has the neighbours that may supply a release.
-	Site *site.Site
+	Site *share.Site
 	// TakesOrders is false on a node that is upgraded only by hand.
 	TakesOrders bool
 	// MayGoDown is the last check before a turn is used. The node's view of etcd is newer than the controller's.

@@ -22,7 +22,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/kubeadm/keys"
 	"monok8s.io/monok8s/upgrade"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
@@ -51,14 +51,14 @@ func newSite(t *testing.T, count int) ([]sharer, *atomic.Int32) {
 	ca, err := keys.New()
 	require.NoError(t, err)
 	var nodes []sharer
-	var all []site.Neighbour
+	var all []share.Neighbour
 	for i := range count {
 		name, m := fmt.Sprint("node-", i), upgradetest.Install(t, "v1.36.3")
 		cert, key, err := ca.Sign(keys.Node(name), keys.Year)
 		require.NoError(t, err)
-		order.Site = &site.Site{
+		order.Site = &share.Site{
 			NodeName: func() string { return name }, Dial: new(net.Dialer).DialContext,
-			Slots: func() []site.Slot { return m.SharedSlots() },
+			Slots: func() []share.Slot { return m.SharedSlots() },
 			Credential: func() ([]byte, tls.Certificate, error) {
 				own, err := tls.X509KeyPair(cert, key)
 				return ca.CA(), own, err
@@ -68,7 +68,7 @@ func newSite(t *testing.T, count int) ([]sharer, *atomic.Int32) {
 		server.Listener = tls.NewListener(server.Listener, order.Site.ServerTLS())
 		server.Start()
 		t.Cleanup(server.Close)
-		nodes, all = append(nodes, sharer{m, order}), append(all, site.Neighbour{Name: name, Address: server.Listener.Addr().String()})
+		nodes, all = append(nodes, sharer{m, order}), append(all, share.Neighbour{Name: name, Address: server.Listener.Addr().String()})
 	}
 	for i, n := range nodes {
 		n.order.Site.SetNeighbours(slices.Concat(all[:i], all[i+1:]))

@@ -9,7 +9,7 @@ import (
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/durable"
 	"monok8s.io/monok8s/internal/paths"
-	"monok8s.io/monok8s/upgrade/site"
+	"monok8s.io/monok8s/upgrade/share"
 )
 
 func (u Updater) headFile(slot bootenv.Slot) string {
@@ -24,7 +24,7 @@ func (u Updater) keepHead(slot bootenv.Slot, head []byte) {
 }
 
 // SharedSlots returns the slots that the node's neighbours can copy.
-func (u Updater) SharedSlots() (slots []site.Slot) {
+func (u Updater) SharedSlots() (slots []share.Slot) {
 	layout := u.Boot.Disk
 	for _, slot := range []bootenv.Slot{u.Boot.Slot, u.Boot.Slot.Other()} {
 		head, err := os.ReadFile(u.headFile(slot))
@@ -38,7 +38,7 @@ func (u Updater) SharedSlots() (slots []site.Slot) {
 		// A slot that is being written has no manifest, and a release that keeps no heads may have written another.
 		if held, err := layout.Manifest(slot); err == nil && held.ID() == release.Manifest.ID() {
 			path, offset := layout.Extent(layout.Slot(slot))
-			slots = append(slots, site.Slot{Release: release, Path: path, Offset: offset})
+			slots = append(slots, share.Slot{Release: release, Path: path, Offset: offset})
 		}
 	}
 	return slots

@@ -1,4 +1,4 @@
-package site
+package share
 
 import (
 	"encoding/json"

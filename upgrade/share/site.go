@@ -1,6 +1,6 @@
-// Package site lets the nodes of one site share a release, so that it crosses their uplink once. One node downloads it,
+// Package share lets the nodes of one site share a release, so that it crosses their uplink once. One node downloads it,
 // and the others copy it from that node's slot. A copy needs no trust, as it is checked like any download.
-package site
+package share
 
 import (
 	"context"
