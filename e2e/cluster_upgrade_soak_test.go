@@ -60,7 +60,7 @@ func TestSoakClusterOfOneMovesToTheNextMinor(t *testing.T) {
 	})
 
 	c.Case("nothing of the upgrade is left but its backups", func(t *testing.T) {
-		assert.Equal(t, "good.json", c.Shell("ls -A "+paths.ControlPlane))
+		assert.Equal(t, []string{"applied-patch.json", "good.json"}, strings.Fields(c.Shell("ls -A "+paths.ControlPlane)))
 		assert.Equal(t, []string{"000001-daily.tar.zst", "000002-upgrade.tar.zst", "000003-upgrade.tar.zst"},
 			strings.Fields(c.Shell("ls -A "+paths.Backups)))
 		assert.NotContains(t, strings.Fields(c.Shell("ls "+paths.Kubernetes)), "tmp")
