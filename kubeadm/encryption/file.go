@@ -78,9 +78,13 @@ func Own(root state.Root) (r Record) {
 		return r
 	}
 	for i, p := range c.Resources[0].Providers {
-		if p.Secretbox != nil && i == 0 {
+		switch {
+		case p.Secretbox == nil:
+		case p.Secretbox.Keys[0].Name == "": // In a Record, that name would mean plain text.
+			return Record{}
+		case i == 0:
 			r.Write = p.Secretbox.Keys[0].Name
-		} else if p.Secretbox != nil {
+		default:
 			r.Keys = append(r.Keys, p.Secretbox.Keys[0].Name)
 		}
 	}

@@ -42,3 +42,19 @@ func TestFixedIgnoresTheLayoutAndWhatCanChange(t *testing.T) {
 	assert.NotEmpty(t, fixed("{kind: ClusterConfiguration, etcd: null}"))
 	assert.NotEmpty(t, fixed("{kind: KubeProxyConfiguration, scheduler: rr}"))
 }
+
+// The kubelet's settings are made from what Fixed leaves of a patch, so that must be a patch too.
+func FuzzFixed(f *testing.F) {
+	f.Add("{kind: ClusterConfiguration, etcd: {local: {dataDir: /a, extraArgs: [{name: a}]}}, apiServer: {certSANs: [a]}}")
+	f.Add("kind: KubeProxyConfiguration\nmode: '010'\n---\nkind: JoinConfiguration\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		Entries([]byte(text))
+		fixed, err := Fixed(text)
+		if err != nil {
+			return
+		}
+		_, err = Parse(fixed, "")
+		require.NoError(t, err, fixed)
+		require.Empty(t, Entries([]byte(fixed)))
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/pem"
 	"net"
 	"net/netip"
 	"testing"
@@ -80,4 +81,36 @@ func TestANodeGetsACertificateOnlyForWhatItOwns(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A request that passes has nothing but the worker's own name and address.
+func FuzzCheck(f *testing.F) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(f, err)
+	for _, address := range []string{"192.0.2.12", "192.0.2.13"} {
+		text, err := cert.MakeCSR(key, new(keys.Node("edge")), []string{"edge"}, []net.IP{net.ParseIP(address)})
+		require.NoError(f, err)
+		block, _ := pem.Decode(text)
+		f.Add(block.Bytes)
+	}
+	cluster := Cluster{
+		Nodes: []*corev1.Node{nodeAt("edge", "192.0.2.12"), nodeAt("other", "192.0.2.13")}, APIServer: new(x509.Certificate),
+	}
+	f.Fuzz(func(t *testing.T, der []byte) {
+		err := cluster.Check(&kube.CSR{Spec: certificatesv1.CertificateSigningRequestSpec{
+			Request: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}),
+			Usages:  usages, Username: "system:node:edge", Groups: []string{"system:nodes"},
+		}})
+		if err != nil {
+			return
+		}
+		request, err := x509.ParseCertificateRequest(der)
+		require.NoError(t, err)
+		require.Equal(t, "system:node:edge", request.Subject.CommonName)
+		require.Equal(t, []string{"system:nodes"}, request.Subject.Organization)
+		require.Equal(t, []string{"edge"}, request.DNSNames)
+		for _, ip := range request.IPAddresses {
+			require.Equal(t, "192.0.2.12", ip.String())
+		}
+	})
 }

@@ -117,3 +117,20 @@ func TestAMountWritesNothingAndObeysNothingOnTheStick(t *testing.T) {
 	assert.False(t, readOnly())
 	assert.Equal(t, before, checksum())
 }
+
+// Whatever a volume starts with, it gets one of three drivers, and ext4 replays no journal.
+func FuzzProbe(f *testing.F) {
+	f.Add([]byte("\xeb\x76\x90EXFAT   "))
+	f.Add(append(make([]byte, 1080), 0x53, 0xef))
+	path := filepath.Join(f.TempDir(), "volume")
+	f.Fuzz(func(t *testing.T, start []byte) {
+		require.NoError(t, os.WriteFile(path, start, 0o644))
+		kind, options, err := probe(path)
+		if err != nil {
+			require.ErrorIs(t, err, errNotForUs)
+			return
+		}
+		require.Contains(t, []string{"exfat", "vfat", "ext4"}, kind)
+		require.Equal(t, kind == "ext4", strings.Contains(options, "noload"))
+	})
+}

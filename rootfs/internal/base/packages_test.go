@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"monok8s.io/monok8s/image/sbom"
 	"monok8s.io/monok8s/rootfs/internal/tree"
@@ -93,4 +94,23 @@ func TestLicensesInACopyrightFile(t *testing.T) {
 	} {
 		assert.Equal(t, want, copyrightLicenses(copyright), copyright)
 	}
+}
+
+// An SBOM can't have a package or a licence without a name.
+func FuzzPackageDatabases(f *testing.F) {
+	f.Add(alpineDatabase, "", "")
+	f.Add("Package: tool\nArchitecture: arm64\nSource: tools (1)\n", "/usr/bin/tool\n", "Files: *\nLicense: GPL-2+ or (MIT)\n")
+	f.Fuzz(func(t *testing.T, database, list, copyright string) {
+		layer := tree.Tree{
+			apkDatabase: textFile(database), dpkgDir + "/status": textFile(database), "/usr/bin/tool": textFile("tool"),
+			dpkgDir + "/info/tool.list": textFile(list), "/usr/share/doc/tool/copyright": textFile(copyright),
+		}
+		for _, p := range append(apkPackages(layer), dpkgPackages(layer)...) {
+			require.NotEmpty(t, p.Name)
+			require.NotContains(t, p.Name+p.Version, "\n")
+			for _, license := range p.Licenses {
+				require.Equal(t, []string{license}, licenseNames(license))
+			}
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ import (
 )
 
 // written returns what write puts in a file.
-func written(t *testing.T, write func(*os.File) error) []byte {
+func written(t testing.TB, write func(*os.File) error) []byte {
 	f, err := os.Create(filepath.Join(t.TempDir(), "ext4"))
 	require.NoError(t, err)
 	defer f.Close()
@@ -25,7 +26,7 @@ func written(t *testing.T, write func(*os.File) error) []byte {
 	return image
 }
 
-func everyKindOfNode(t *testing.T) Tree {
+func everyKindOfNode(t testing.TB) Tree {
 	root := mergedUsr(t)
 	require.NoError(t, root.Merge(Tree{
 		"/ping":        {Mode: 0o750, Data: []byte("ping"), Capabilities: "\x01\x00\x00\x02" + strings.Repeat("\x04", 16)},
@@ -96,4 +97,26 @@ func TestDamagedExt4CausesNoPanic(t *testing.T) {
 		_, err := ReadExt4(image[:size])
 		assert.Error(t, err, size)
 	}
+}
+
+// An image is mostly zeros, so the fuzzer overwrites it only from the bytes that are not.
+func FuzzReadExt4(f *testing.F) {
+	image := written(f, everyKindOfNode(f).WriteExt4)
+	var used []int
+	for i, b := range image {
+		if b != 0 && (b < 'a' || b > 'c') { // These three are the files' content.
+			used = append(used, i)
+		}
+	}
+	f.Add(uint16(0), []byte{})
+	f.Add(uint16(len(used)/2), []byte{0xff, 0xff})
+	f.Fuzz(func(t *testing.T, at uint16, damage []byte) {
+		damaged := bytes.Clone(image)
+		copy(damaged[used[int(at)%len(used)]:], damage)
+		files, _ := ReadExt4(damaged)
+		for name, node := range files {
+			require.Equal(t, path.Join("/", name), name)
+			require.LessOrEqual(t, len(node.Data), len(image))
+		}
+	})
 }

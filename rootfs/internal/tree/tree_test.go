@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func mergedUsr(t *testing.T) Tree {
+func mergedUsr(t testing.TB) Tree {
 	root := Tree{}
 	require.NoError(t, root.Merge(Tree{
 		"/lib":                 Link("usr/lib"),
