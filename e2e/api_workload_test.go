@@ -75,7 +75,8 @@ func (b *apiBoots) with(manifests []string, work func(workload.Manifests) error)
 			if b.cutAfter > 0 && writes == b.cutAfter {
 				return nil, errPowerCut
 			}
-			if b.requests = append(b.requests, r.Method); r.Method != http.MethodGet {
+			b.requests = append(b.requests, r.Method)
+			if r.Method != http.MethodGet {
 				writes++
 			}
 			return next.RoundTrip(r)

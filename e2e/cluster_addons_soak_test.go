@@ -95,7 +95,8 @@ func (g *group) joinWorker(t *testing.T, node *nstest.Node, release qemutest.Rel
 func (g *group) longestGaps(urls []string, work func()) []time.Duration {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	client := http.Client{Timeout: 300 * time.Millisecond, Transport: &http.Transport{DialContext: g.network.Dial, DisableKeepAlives: true}}
+	transport := &http.Transport{DialContext: g.network.Dial, DisableKeepAlives: true}
+	client := http.Client{Timeout: 300 * time.Millisecond, Transport: transport}
 	longest := make([]time.Duration, len(urls))
 	var calling sync.WaitGroup
 	for i, url := range urls {

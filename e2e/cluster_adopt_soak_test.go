@@ -29,11 +29,9 @@ func TestSoakClusterIsFormedAndJoinedByAdoption(t *testing.T) {
 	})
 
 	g.network.Case("a worker gets its token only once it has proved itself, and joins", func(t *testing.T) {
-		invitation, err := g.ctl("join-config", "--role", "worker", "--for", g.describe(worker),
-			"--gateway", g.network.Gateway().Addr().String())
-		require.NoError(t, err)
+		invitation := g.invite(t, worker, "worker")
 		waiting, file := awaitWaiting(worker), writeTemp(t, "monok8s.yaml", invitation)
-		_, err = g.ctl("adopt", waiting.Name, "--key", owner+".key", "--config", file)
+		_, err := g.ctl("adopt", waiting.Name, "--key", owner+".key", "--config", file)
 		require.ErrorContains(t, err, "--trust-network")
 		kubeconfig, err := g.ctl("adopt", waiting.Name, "--code", waiting.Code, "--config", file)
 		require.NoError(t, err)

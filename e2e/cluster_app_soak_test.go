@@ -155,8 +155,10 @@ func TestSoakAppFaultsThatAreNotTheReleasesFailNoTrial(t *testing.T) {
 	g.network.Case("a broken app, a finished Job, deleted pods and a workload that the release removes",
 		func(t *testing.T) {
 			g.k.awaitOutput("1", "get", "job/done", "-o", "jsonpath={.status.succeeded}")
-			g.orderFromHost(t, "next", next, `healthChecks: [{workload: {name: till}}, {workload: {selector: {matchLabels: {app: web}}}},
-			{condition: {apiVersion: batch/v1, kind: Job, name: done, type: Complete}}, {http: {url: "http://192.0.2.11:8088/edition"}}]`)
+			g.orderFromHost(t, "next", next, `healthChecks: [{workload: {name: till}},
+				{workload: {selector: {matchLabels: {app: web}}}},
+			{condition: {apiVersion: batch/v1, kind: Job, name: done, type: Complete}},
+				{http: {url: "http://192.0.2.11:8088/edition"}}]`)
 			g.follow(t, "next", "verifying")
 			g.k.run(t, "", "delete", "pods", "--selector=app!=till,!job-name", "--wait=false")
 			require.Equal(t, "Completed", g.follow(t, "next", ends...))

@@ -65,8 +65,9 @@ func (o offsite) ctl(t *testing.T, args ...string) (string, error) {
 
 // schedule makes a node send a backup every minute.
 func (o offsite) schedule(node *nstest.Node, paths ...string) {
-	node.Shell(fmt.Sprintf(`echo 'spec: {backup: {destination: %q, login: %q, recipients: [%s], schedule: 1m, retention: 2, paths: [%s]}}' \
-		> /tmp/backup.yaml && ctl config patch /tmp/backup.yaml`, o.Place, o.Login, o.recipient, strings.Join(paths, ",")))
+	settings := fmt.Sprintf("{destination: %q, login: %q, recipients: [%s], schedule: 1m, retention: 2, paths: [%s]}",
+		o.Place, o.Login, o.recipient, strings.Join(paths, ","))
+	node.Shell("echo 'spec: {backup: " + settings + "}' > /tmp/backup.yaml && ctl config patch /tmp/backup.yaml")
 }
 
 // awaitBackup waits for a good backup that began after a time.

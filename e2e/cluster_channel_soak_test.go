@@ -65,7 +65,8 @@ func (p *publisher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case json.NewDecoder(r.Body).Decode(&outcome) == nil:
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.refused = !p.refused; p.refused {
+		p.refused = !p.refused
+		if p.refused {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}

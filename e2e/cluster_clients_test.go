@@ -178,7 +178,8 @@ func (g *group) keepCalling(t *testing.T, nodes ...*nstest.Node) (check func(*te
 			for err == nil && retry.Sleep(ctx, 500*time.Millisecond) == nil {
 				var pods *corev1.PodList
 				if pods, err = client.Pods("default").List(ctx, metav1.ListOptions{LabelSelector: "app=pair"}); err == nil {
-					if looks++; !slices.ContainsFunc(pods.Items, isReady) {
+					looks++
+					if !slices.ContainsFunc(pods.Items, isReady) {
 						unready = append(unready, time.Now().Format(time.TimeOnly))
 					}
 				}

@@ -119,7 +119,8 @@ func (n *node) failOnce(text string, nth int) {
 		if !strings.Contains(call, text) {
 			return nil
 		}
-		if nth--; nth > 0 {
+		nth--
+		if nth > 0 {
 			return nil
 		}
 		n.Fail(nil)

@@ -179,3 +179,35 @@ type kubeProxyConfiguration struct {
 type conntrack struct {
 	MaxPerCore int `json:"maxPerCore"`
 }
+
+// podPatch is a strategic merge patch of a pod. Kubernetes' own types would add empty fields to it.
+type podPatch struct {
+	Spec struct {
+		Containers []containerPatch `json:"containers"`
+	} `json:"spec"`
+}
+
+type deploymentPatch struct {
+	Spec struct {
+		Replicas int      `json:"replicas"`
+		Template podPatch `json:"template"`
+	} `json:"spec"`
+}
+
+type containerPatch struct {
+	Name      string    `json:"name"`
+	Liveness  probe     `json:"livenessProbe,omitzero"`
+	Readiness probe     `json:"readinessProbe,omitzero"`
+	Resources resources `json:"resources,omitzero"`
+	Env       []arg     `json:"env,omitempty"`
+}
+
+type probe struct {
+	PeriodSeconds    int `json:"periodSeconds"`
+	TimeoutSeconds   int `json:"timeoutSeconds"`
+	FailureThreshold int `json:"failureThreshold,omitempty"`
+}
+
+type resources struct {
+	Requests map[string]string `json:"requests"`
+}

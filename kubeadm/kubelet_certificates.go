@@ -51,7 +51,7 @@ func (k Kubelet) useRotatingCertificate(ctx context.Context) error {
 	)
 }
 
-// ServingCertificate returns the one that the kubelet shows to its clients.
+// ServingCertificate returns the certificate that the kubelet shows to its clients.
 func (k Kubelet) ServingCertificate() serving.Certificate {
 	certificate := serving.Certificate{Root: k.cluster.Root, Node: k.cluster.Spec.NodeName}
 	for address := range strings.SplitSeq(k.nodeIP(), ",") {

@@ -28,38 +28,6 @@ var (
 	}
 )
 
-// podPatch is a strategic merge patch of a pod. Kubernetes' own types would add empty fields to it.
-type podPatch struct {
-	Spec struct {
-		Containers []containerPatch `json:"containers"`
-	} `json:"spec"`
-}
-
-type deploymentPatch struct {
-	Spec struct {
-		Replicas int      `json:"replicas"`
-		Template podPatch `json:"template"`
-	} `json:"spec"`
-}
-
-type containerPatch struct {
-	Name      string    `json:"name"`
-	Liveness  probe     `json:"livenessProbe,omitzero"`
-	Readiness probe     `json:"readinessProbe,omitzero"`
-	Resources resources `json:"resources,omitzero"`
-	Env       []arg     `json:"env,omitempty"`
-}
-
-type probe struct {
-	PeriodSeconds    int `json:"periodSeconds"`
-	TimeoutSeconds   int `json:"timeoutSeconds"`
-	FailureThreshold int `json:"failureThreshold,omitempty"`
-}
-
-type resources struct {
-	Requests map[string]string `json:"requests"`
-}
-
 // podPatches returns the files of kubeadm's patch folder, by their targets.
 func (r runner) podPatches() map[string]any {
 	if !r.cluster.Spec.SlowHardware {

@@ -21,7 +21,6 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
-	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 func (b *box) addonsOn() (names []string) {
@@ -41,7 +40,8 @@ func (b *box) addonObjects() (kinds []string) {
 		{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRoleBinding", Name: "monok8s:network-policy"},
 	} {
 		found, err := b.Cluster.API.Client().Metadata(b.t.Context(), ref)
-		if require.NoError(b.t, err); found != nil {
+		require.NoError(b.t, err)
+		if found != nil {
 			kinds = append(kinds, ref.Kind)
 		}
 	}
@@ -79,7 +79,7 @@ func TestANewClusterHasEveryAddonUntilItIsTurnedOff(t *testing.T) {
 		assert.Equal(t, []string{"ConfigMap"}, b.addonObjects())
 		assert.Empty(t, b.Addons.Table(policy.Table))
 
-		require.NoError(t, b.Cluster.API.Client().ConfigMaps("kube-system").Delete(t.Context(), "monok8s-addons", metav1.DeleteOptions{}))
+		b.deleteConfigMap("monok8s-addons")
 		time.Sleep(5 * time.Second)
 		assert.Equal(t, []string{"ConfigMap"}, b.addonObjects())
 		assert.Equal(t, []string{"loadBalancer"}, b.addonsOn())
@@ -134,8 +134,7 @@ func TestAShutdownWithdrawsTheMetricsAPIOnlyForAReleaseWithoutIt(t *testing.T) {
 
 		older := nodetest.Release(nodetest.Version+"-r1", nodetest.EtcdVersion)
 		older.Formats.Addons = 0
-		order := upgradetest.OrderFor(t, older)
-		order.HealthTimeout = 3 * time.Minute
+		order := orderFor(t, older)
 		_, err := b.Local().Upgrade(t.Context(), order, local.TrialOptions{}, nil)
 		require.NoError(t, err)
 		b.await("the reboot", func() bool { return b.boots.Load() == 3 })

@@ -23,7 +23,6 @@ import (
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
 	"monok8s.io/monok8s/upgrade/turn"
-	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 // site is the machines of one cluster, with the configs that `ctl create cluster` writes.
@@ -84,8 +83,7 @@ func TestAWorkerWaitsForItsClusterAndJoinsIt(t *testing.T) {
 		_, err := worker.Local().Kubeconfig()
 		assert.ErrorContains(t, err, "this node is a worker")
 
-		order := upgradetest.OrderFor(t, nodetest.Release(revision, nodetest.EtcdVersion))
-		order.HealthTimeout = 3 * time.Minute
+		order := orderFor(t, nodetest.Release(revision, nodetest.EtcdVersion))
 		attempt, err := worker.Local().Upgrade(t.Context(), order, local.TrialOptions{}, func(image.Progress) {})
 		require.NoError(t, err)
 		assert.True(t, attempt.AwaitsTurn(), "a node of several doesn't reboot until the controller lets it")

@@ -25,7 +25,6 @@ import (
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
-	"monok8s.io/monok8s/upgrade/upgradetest"
 )
 
 func (b *box) keys() encryption.Record {
@@ -127,8 +126,7 @@ func TestAnUpgradedClusterEncryptsOnlyWhenAskedAndThenCannotGoBack(t *testing.T)
 
 		older := nodetest.Release(nodetest.Version+"-r1", nodetest.EtcdVersion)
 		older.Formats.Backup = formats.PlainBackup
-		order := upgradetest.OrderFor(t, older)
-		order.HealthTimeout = 3 * time.Minute
+		order := orderFor(t, older)
 		_, err := b.Local().Upgrade(t.Context(), order, local.TrialOptions{}, nil)
 		assert.ErrorContains(t, err, "this cluster's Secrets are encrypted")
 	})

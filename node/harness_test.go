@@ -198,7 +198,8 @@ func (b *box) status() status.Report {
 func (b *box) await(what string, happened func() bool) {
 	b.t.Helper()
 	for start := time.Now(); ; time.Sleep(time.Second + time.Since(start)/10) {
-		if synctest.Wait(); happened() {
+		synctest.Wait()
+		if happened() {
 			return
 		}
 		if time.Since(start) > 20*time.Minute {

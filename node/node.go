@@ -21,7 +21,7 @@ import (
 
 const tasksStopTime = 10 * time.Second
 
-// Options are the agent's.
+// Options configure the agent.
 type Options struct {
 	// Console is told of each step.
 	Console io.Writer

@@ -67,8 +67,7 @@ func TestATrialRequiresOfTheAppOnlyWhatWorkedBefore(t *testing.T) {
 				b := ready(t, nodetest.Options{})
 				b.setShop(c.workedBefore)
 				b.atBoot = func() { b.setShop(c.workedBefore && !b.Info().Boot.Trial) }
-				order := upgradetest.OrderFor(t, nodetest.Release(revision, nodetest.EtcdVersion))
-				order.HealthTimeout = 3 * time.Minute
+				order := orderFor(t, nodetest.Release(revision, nodetest.EtcdVersion))
 				_, err := b.Local().Upgrade(t.Context(), order, local.TrialOptions{WorkloadHealth: c.health},
 					func(image.Progress) {})
 				require.NoError(t, err)
@@ -168,7 +167,8 @@ func TestRemoteControlMustAnswerInATrialIfItDidBefore(t *testing.T) {
 func TestAConfigMakesTheClusterFollowAChannelUntilItNoLongerAsks(t *testing.T) {
 	story(t, func(t *testing.T) {
 		// The Secret can't be read, so the controller asks no server.
-		b := install(t, nodetest.Options{Spec: "updates: {catalogURL: 'http://127.0.0.1:1/', channel: beta, catalogLogin: 'shop:planted'}"})
+		const spec = "updates: {catalogURL: 'http://127.0.0.1:1/', channel: beta, catalogLogin: 'shop:planted'}"
+		b := install(t, nodetest.Options{Spec: spec})
 		client := b.Cluster.API.Client()
 		b.Cluster.API.Fail(func(r *http.Request) error {
 			return errorIf(r.Method == http.MethodGet &&

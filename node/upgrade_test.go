@@ -24,11 +24,17 @@ import (
 
 const revision, nextMinor = nodetest.Version + "-r1", "v1.37.2"
 
+// orderFor returns an order with the shortest trial that a node accepts.
+func orderFor(t *testing.T, release manifest.Manifest) upgrade.Order {
+	order := upgradetest.OrderFor(t, release)
+	order.HealthTimeout = 3 * time.Minute
+	return order
+}
+
 // upgradeTo runs `ctl upgrade`.
 func (b *box) upgradeTo(release manifest.Manifest) {
 	b.t.Helper()
-	order := upgradetest.OrderFor(b.t, release)
-	order.HealthTimeout = 3 * time.Minute
+	order := orderFor(b.t, release)
 	_, err := b.Local().Upgrade(b.t.Context(), order, local.TrialOptions{}, func(image.Progress) {})
 	require.NoError(b.t, err)
 }

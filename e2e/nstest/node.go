@@ -78,16 +78,6 @@ func (n *Node) do(action sandbox.Action) (changed bool) {
 	return changed
 }
 
-// Boot installs a release, powers it on, and waits until the node is Ready.
-func (n *Network) Boot(t *testing.T, number byte, release qemutest.Release) *Node {
-	t.Helper()
-	node := n.Blank(t, number)
-	node.Install(release, "--config", node.Config())
-	node.PowerOn()
-	node.WaitForReady()
-	return node
-}
-
 // Config returns the path of the least config that the node needs here.
 func (n *Node) Config() string {
 	n.t.Helper()

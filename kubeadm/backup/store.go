@@ -107,7 +107,8 @@ func (s Store) describe(ctx context.Context, config *v1alpha1.MonoKSConfig) (Bac
 	if list, damage := users.Read(s.Root.Path(paths.Users)); damage == nil {
 		b.Users = list
 	}
-	if b.pki, err = s.Root.ReadFiles(state.PKIFiles...); b.pki[state.EncryptionConfig] != nil {
+	b.pki, err = s.Root.ReadFiles(state.PKIFiles...)
+	if b.pki[state.EncryptionConfig] != nil {
 		b.Format = formats.Backup
 	}
 	return b, err

@@ -13,7 +13,7 @@ import (
 	"monok8s.io/monok8s/internal/kube"
 )
 
-// ControlPlanes names all that the cluster has, also those that are down.
+// ControlPlanes returns the names of the cluster's control planes, including those that are down.
 func ControlPlanes(ctx context.Context, client *kube.Client) (names []string, err error) {
 	nodes, err := client.Nodes().List(ctx, metav1.ListOptions{LabelSelector: kube.LabelControlPlane})
 	if err != nil {
@@ -45,8 +45,9 @@ func Rewrite(ctx context.Context, admin *kube.Client) error {
 				return fmt.Errorf("rewriting the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		if page.Continue == "" {
 			return nil
 		}
+		options.Continue = page.Continue
 	}
 }

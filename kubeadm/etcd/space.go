@@ -85,7 +85,7 @@ func (u *Usage) fill(reply *etcdserverpb.StatusResponse, err error) {
 	}
 }
 
-// OwnUsage returns this member's.
+// OwnUsage returns this member's usage.
 func (m Member) OwnUsage(ctx context.Context) (Usage, error) {
 	usage := Usage{Name: m.Name, Address: m.Address}
 	reply, err := m.statusAt(ctx, loopback)
@@ -93,7 +93,7 @@ func (m Member) OwnUsage(ctx context.Context) (Usage, error) {
 	return usage, err
 }
 
-// Usage returns that of each member, sorted by name. It needs no quorum.
+// Usage returns each member's usage, sorted by name. It needs no quorum.
 func (m Member) Usage(ctx context.Context) ([]Usage, error) {
 	peers, _, err := m.list(ctx, []string{loopback}, localView)
 	all := make([]Usage, len(peers))

@@ -121,7 +121,8 @@ func (e *etcdCluster) answer(request, reply any) error {
 		e.inUse = e.live
 		return nil
 	case *pb.AlarmRequest:
-		if e.full = e.full && request.Action != pb.AlarmRequest_DEACTIVATE; e.full {
+		e.full = e.full && request.Action != pb.AlarmRequest_DEACTIVATE
+		if e.full {
 			reply.(*pb.AlarmResponse).Alarms = []*pb.AlarmMember{{MemberID: 1, Alarm: pb.AlarmType_NOSPACE}}
 		}
 		return nil

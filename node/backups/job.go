@@ -59,7 +59,7 @@ func takeLock(ctx context.Context, info host.Info) (io.Closer, error) {
 	return held, err
 }
 
-// Destination returns a config's, with a folder where this process finds it.
+// Destination returns the settings of a destination, with a folder's path as this process sees it.
 func Destination(info host.Info, settings destination.Settings) destination.Settings {
 	if settings.IsFolder() {
 		settings.Place = info.Path(settings.Place)
@@ -89,9 +89,10 @@ func (j Job) Run(ctx context.Context) (*repository.Summary, error) {
 		return summary, err
 	}
 	r.Tried, r.Failure = time.Now().UTC(), ""
-	if r.Failures++; err == nil {
+	if err == nil {
 		r.Failures = 0
 	} else {
+		r.Failures++
 		r.Failure = text.Truncate(err.Error(), 2000)
 	}
 	if summary != nil {
@@ -138,7 +139,8 @@ func (j Job) send(ctx context.Context, started time.Time) (*repository.Summary, 
 			return nil, err
 		}
 		for _, source := range g.sources {
-			if sources = append(sources, source.Source); source.Error != "" {
+			sources = append(sources, source.Source)
+			if source.Error != "" {
 				lacks = append(lacks, fmt.Errorf("it lacks %s: %s", source.Source, source.Error))
 			}
 		}

@@ -5,19 +5,12 @@ package backups
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/backup/destination"
 	"monok8s.io/monok8s/backup/order"
@@ -33,43 +26,12 @@ import (
 	"monok8s.io/monok8s/status"
 )
 
-// A volume's folder gets its name only once it is whole, because the kubelet mounts it from then on.
-const unfinishedSuffix, replacedSuffix = ".restoring", ".replaced"
-
 // Restorer carries out the order that `ctl install --restore` has left.
 type Restorer struct{ Host *host.Host }
 
 // Due reports whether the node has such an order, or may find one in slot B.
 func (r *Restorer) Due() bool {
 	return r.Host.Exists(paths.RestoreOrder) || r.Host.Boot.Disk.BackupSize() > 0
-}
-
-// SaveOrder stores an order on the data partition.
-func SaveOrder(info host.Info, o *order.Order) error {
-	return jsonfile.Write(info.Path(paths.RestoreOrder), o, 0o600)
-}
-
-// erasedOrder is the order's name while it is being overwritten.
-const erasedOrder = paths.RestoreOrder + ".erased"
-
-// EraseOrder overwrites the order before it deletes it, because it has the owner's key.
-func EraseOrder(info host.Info) error {
-	if err := os.Rename(info.Path(paths.RestoreOrder), info.Path(erasedOrder)); err != nil {
-		return err
-	}
-	return cmp.Or(durable.Sync(info.Path(paths.State)), finishErasing(info))
-}
-
-func finishErasing(info host.Info) error {
-	file, err := os.OpenFile(info.Path(erasedOrder), os.O_WRONLY, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-	size, err := file.Seek(0, io.SeekEnd)
-	return cmp.Or(err, durable.WriteAt(file, 0, make([]byte, size)), durable.RemoveAll(file.Name()))
 }
 
 // Folders is the step that restores spec.backup.paths. It comes before the kubelet and spec.services, because nothing
@@ -95,7 +57,10 @@ func (r *Restorer) Folders(ctx context.Context) error {
 				err = EraseOrder(r.Host.Info)
 			}
 			if err != nil {
-				return status.Fault{Area: status.AreaBackup, Detail: "the restore is not finished: " + err.Error(), Advice: "it goes on by itself" + advice}
+				return status.Fault{
+					Area: status.AreaBackup, Detail: "the restore is not finished: " + err.Error(),
+					Advice: "it goes on by itself" + advice,
+				}
 			}
 			return nil
 		},
@@ -158,72 +123,4 @@ func (r *Restorer) restoreOne(ctx context.Context, from *repository.Backup, sour
 		return err
 	}
 	return durable.RemoveAll(mark)
-}
-
-// RestoreVolume puts a source in the place of a volume's folder, all at once, if mayReplace allows it then. It goes on
-// where an earlier call for the same backup has stopped.
-func RestoreVolume(
-	ctx context.Context, from *repository.Backup, source repository.Source, dir string, mayReplace func() error,
-) error {
-	unfinished := fmt.Sprintf("%s%s-%.4x", dir, unfinishedSuffix, sha256.Sum256([]byte(from.ID)))
-	// The room that earlier restores take may be needed.
-	others, err := filepath.Glob(dir + unfinishedSuffix + "-*")
-	for _, other := range append(others, dir+replacedSuffix) {
-		if other != unfinished {
-			err = cmp.Or(err, os.RemoveAll(other))
-		}
-	}
-	if err = cmp.Or(err, durable.MkdirAll(filepath.Dir(dir))); err != nil {
-		return err
-	}
-	if err := from.Restore(ctx, source, unfinished); err != nil {
-		return err
-	}
-	if err := mayReplace(); err != nil {
-		return err
-	}
-	// After a power cut in between the folder is missing, so its pods wait, and the same command finishes the work.
-	if err := os.Rename(dir, dir+replacedSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return cmp.Or(os.Rename(unfinished, dir), durable.Sync(filepath.Dir(dir)))
-}
-
-// ReplaceVolume restores a source to the volume that its claim has on this node now.
-func (j Job) ReplaceVolume(ctx context.Context, from *repository.Backup, source repository.Source) error {
-	held, err := takeLock(ctx, j.Info)
-	if err != nil {
-		return err
-	}
-	defer held.Close()
-	asking, cancel := context.WithTimeout(ctx, j.Cluster.Timeout(host.CallTimeout))
-	defer cancel()
-	volumes, err := j.ownVolumes(asking)
-	if err != nil {
-		return err
-	}
-	slices.Reverse(volumes)
-	i := slices.IndexFunc(volumes, func(v *corev1.PersistentVolume) bool { return claimOf(v).String() == source.Name })
-	if i < 0 {
-		return fmt.Errorf("the claim %s has no volume on this node; make the claim and run a pod with it once, "+
-			"or use --to", source.Name)
-	}
-	folder := volumes[i].Spec.Local.Path
-	if !paths.IsKept(folder, config.MountPoints(j.Config.Spec)) || path.Base(folder) != volumes[i].Name {
-		return fmt.Errorf("%q is no folder of a volume", folder)
-	}
-	// A pod that waits for a missing folder is in nobody's way.
-	checkUnused := func() error {
-		pods, err := j.Client.PodsOn(ctx, j.Cluster.Spec.NodeName)
-		for _, pod := range pods {
-			if uses(&pod, claimOf(volumes[i])) && j.Info.Exists(folder) {
-				return fmt.Errorf("the pod %s/%s uses the volume; scale its workload to 0 first", pod.Namespace, pod.Name)
-			}
-		}
-		return err
-	}
-	if err := checkUnused(); err != nil {
-		return err
-	}
-	return RestoreVolume(ctx, from, source, j.Info.Path(folder), checkUnused)
 }

@@ -93,13 +93,13 @@ func (s *Scheduler) sendIfDue(ctx context.Context) error {
 			Info: h.Info, Config: inForce, Cluster: s.Cluster(), Client: cmp.Or(s.API.Admin(), s.API.Own()), Exec: s.Exec,
 			WithEtcd: !h.IsWorker() && !s.anotherSavesEtcd(ctx, spec),
 		}.Run(ctx)
-		if next := readRecord(h.Info, spec); err != nil && next.Tried.Equal(r.Tried) && !errors.Is(err, ErrBusy) {
+		next := readRecord(h.Info, spec)
+		if err != nil && next.Tried.Equal(r.Tried) && !errors.Is(err, ErrBusy) {
 			// Not even the record could be written, so nothing else would keep the next attempt from starting at once.
 			h.Tasks.Report(taskSend, err)
 			return cmp.Or(retry.Sleep(ctx, retryAfter.Max/4), err)
-		} else {
-			r = next
 		}
+		r = next
 	}
 	if r.Failure == "" {
 		return nil

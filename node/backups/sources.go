@@ -86,7 +86,7 @@ func isEmpty(dir string) bool {
 	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != "lost+found" })
 }
 
-// ownVolumes returns those that have had a folder on this node, the oldest first.
+// ownVolumes returns the volumes that have had a folder on this node, the oldest first.
 func (j Job) ownVolumes(ctx context.Context) (own []*corev1.PersistentVolume, err error) {
 	list, err := j.Client.Volumes().List(ctx, metav1.ListOptions{})
 	folder := j.Info.Path(cmp.Or(j.Config.Spec.Addons.LocalStoragePath, paths.Volumes))
@@ -106,7 +106,7 @@ func (j Job) ownVolumes(ctx context.Context) (own []*corev1.PersistentVolume, er
 	return own, nil
 }
 
-// claimOf returns the volume's own name, if it has no claim.
+// claimOf returns the name of a volume's claim, or the volume's own name if it has none.
 func claimOf(volume *corev1.PersistentVolume) cache.ObjectName {
 	if claim := volume.Spec.ClaimRef; claim != nil {
 		return cache.NewObjectName(claim.Namespace, claim.Name)
@@ -115,10 +115,11 @@ func claimOf(volume *corev1.PersistentVolume) cache.ObjectName {
 }
 
 func uses(pod *corev1.Pod, claim cache.ObjectName) bool {
-	return pod.Namespace == claim.Namespace && !kube.HasEnded(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+	isClaim := func(v corev1.Volume) bool {
 		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name ||
 			v.Ephemeral != nil && pod.Name+"-"+v.Name == claim.Name
-	})
+	}
+	return pod.Namespace == claim.Namespace && !kube.HasEnded(pod) && slices.ContainsFunc(pod.Spec.Volumes, isClaim)
 }
 
 func groupVolumes(volumes []*corev1.PersistentVolume, pods []corev1.Pod) (groups []*group) {
@@ -140,7 +141,8 @@ func groupVolumes(volumes []*corev1.PersistentVolume, pods []corev1.Pod) (groups
 			if err != nil {
 				s.Error = err.Error()
 			} else if h != nil {
-				if s.hooked = true; !slices.ContainsFunc(g.hooks, func(other hook) bool { return other.pod == h.pod }) {
+				s.hooked = true
+				if !slices.ContainsFunc(g.hooks, func(other hook) bool { return other.pod == h.pod }) {
 					g.hooks = append(g.hooks, *h)
 				}
 			}

@@ -51,7 +51,8 @@ func (e *Encryption) sync(ctx context.Context, r encryption.Record) error {
 			return nil
 		})
 	}
-	if r.Adopt(own); !slices.Equal(r.Keys, seen.Keys) || r.Write != seen.Write {
+	r.Adopt(own)
+	if !slices.Equal(r.Keys, seen.Keys) || r.Write != seen.Write {
 		return edit(func(live *encryption.Record) { live.Adopt(own) })
 	}
 	if r.Latest() == "" {

@@ -80,7 +80,7 @@ func (n *Nodes) OwnAnnotation(key string) string {
 	return ""
 }
 
-// Follow is the function of that name, for the Nodes.
+// Follow runs work as a task: at once, whenever a Node changes, and every 15 seconds.
 func (n *Nodes) Follow(name string, work func(context.Context) error) error {
 	return Follow(n.Host.Tasks, n.informer, name, work)
 }

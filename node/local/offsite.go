@@ -18,7 +18,7 @@ import (
 // Backups are the commands for the backups that leave a node.
 type Backups struct{ node Node }
 
-// Backups returns those commands.
+// Backups returns the commands for backups.
 func (n Node) Backups() Backups { return Backups{n} }
 
 func (b Backups) job(ctx context.Context) (backups.Job, error) {

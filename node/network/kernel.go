@@ -38,7 +38,7 @@ func (Linux) Observe(settings netcfg.Settings) (netcfg.State, error) {
 	return netcfg.Observe(settings, "/etc")
 }
 
-// Addresses lists those of every link.
+// Addresses lists the addresses of every link.
 func (Linux) Addresses() ([]net.Addr, error) { return net.InterfaceAddrs() }
 
 // RouteServices makes the subnets of Services reachable without a default route.
@@ -78,7 +78,7 @@ func (Linux) RaiseFirewall(ctx context.Context, rules []allow.Rule) error {
 // LowerFirewall removes the firewall.
 func (Linux) LowerFirewall(ctx context.Context) error { return netcfg.LowerFirewall(ctx) }
 
-// MTU returns that of a link.
+// MTU returns a link's MTU.
 func (Linux) MTU(name string) (int, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {

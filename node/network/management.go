@@ -161,7 +161,7 @@ func (m *Management) SyncPodSettings() error {
 	return nil
 }
 
-// PodNameservers returns those that a pod gets if it starts now.
+// PodNameservers returns the nameservers that a pod gets if it starts now.
 func (m *Management) PodNameservers() []netip.Addr {
 	m.syncing.Lock()
 	defer m.syncing.Unlock()

@@ -88,7 +88,7 @@ func (m *Manifests) failed(f workload.Failure) error {
 	}
 }
 
-// upgradeSpec returns that of the newest OSUpgrade to this release. It is empty after upgrades by hand.
+// upgradeSpec returns the spec of the newest OSUpgrade to this release. It is empty after upgrades by hand.
 func (m *Manifests) upgradeSpec(ctx context.Context) (spec v1alpha1.OSUpgradeSpec, err error) {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()

@@ -146,17 +146,20 @@ func (r *Recovery) cure(ctx context.Context, w *watched, why string, cause error
 		}
 		// Each restart may have helped for a while, and then the next one does too.
 		fault.Advice = fmt.Sprintf("restarts did not help, and %s; `ctl reboot` doesn't wait", err)
-		_ = r.Host.Act(status.ServiceRestarted, w.Service, "%s", why) // Act reports its own failure.
-		r.Supervisor.Restart(w.Service)
+		r.restart(w.Service, why)
 	case next == status.AgentRestarted && !r.Host.UpgradeUnderWay():
-		_ = r.Host.Act(next, w.Service, "%s, and restarting it did not help", why) // As above.
+		_ = r.Host.Act(next, w.Service, "%s, and restarting it did not help", why) // Act reports its own failure.
 		r.Host.Restart(w.Service + " keeps hanging")
 	default:
-		_ = r.Host.Act(status.ServiceRestarted, w.Service, "%s", why) // As above.
-		r.Supervisor.Restart(w.Service)
+		r.restart(w.Service, why)
 	}
 	w.silence.Answered()
 	return fault
+}
+
+func (r *Recovery) restart(service, why string) {
+	_ = r.Host.Act(status.ServiceRestarted, service, "%s", why) // Act reports its own failure.
+	r.Supervisor.Restart(service)
 }
 
 // checkAgent records that init has killed a hung agent, and reboots if that keeps happening.

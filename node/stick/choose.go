@@ -16,7 +16,7 @@ type remark struct {
 }
 
 // passOver returns why a release is not for this node now, or nil if it is. It goes by what the file claims to be.
-// The slot updater has the last word.
+// The slot updater checks the release again.
 func passOver(offered, running manifest.Manifest, history trials) *remark {
 	earlier, wasTried := history.find(idOf(offered))
 	next, now := offered.Version, running.Version

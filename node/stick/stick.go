@@ -89,7 +89,7 @@ func (s *Sticks) Watch() {
 	s.Host.Tasks.StartLoop(tasks.Loop{Name: taskWatch, Run: s.poll, Every: pollEvery, StartNow: true})
 }
 
-// Status returns the latest word on a stick. It stays after the stick has been pulled out.
+// Status returns the latest message about a stick. It stays after the stick has been pulled out.
 func (s *Sticks) Status() string {
 	if message := s.message.Load(); message != nil {
 		return *message
@@ -167,7 +167,8 @@ func (s *Sticks) followAttempt() error {
 	}
 	attempt, _ := s.Host.Updater().Attempt() // The node's status reports a journal that can't be read.
 	id, fromStick := releaseOf(attempt)
-	if s.settled = !fromStick; s.settled || attempt == s.followed {
+	s.settled = !fromStick
+	if s.settled || attempt == s.followed {
 		return nil
 	}
 	history, err := s.history()

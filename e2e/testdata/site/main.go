@@ -1,4 +1,4 @@
-// Command site is the node tier's workload. It is alone in its image, so it
+// Command site is the workload of the cluster and node tiers. It is alone in its image, so it
 // stands in for a web server, a client and a shell.
 package main
 

@@ -6,19 +6,15 @@ package baseline
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
-	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/readiness"
@@ -74,25 +70,17 @@ type Node struct {
 // load returns the zero Baseline if there is none for the order, as after a release that records none.
 func (n Node) load(order string) Baseline {
 	var b Baseline
-	data, err := os.ReadFile(n.Path(paths.Baseline))
-	if err == nil {
-		err = json.Unmarshal(data, &b)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := jsonfile.Read(n.Path(paths.Baseline), format, &b); err != nil {
 		slog.Warn("what worked before the upgrade can't be read", "cause", err)
 	}
-	if err != nil || b.Format != format || b.Order != order {
+	if b.Order != order {
 		return Baseline{}
 	}
 	return b
 }
 
 func (n Node) save(b Baseline) error {
-	data, err := json.MarshalIndent(b, "", "  ")
-	if err == nil {
-		err = durable.WriteFile(n.Path(paths.Baseline), append(data, '\n'), 0o600)
-	}
-	if err != nil {
+	if err := jsonfile.Write(n.Path(paths.Baseline), b, 0o600); err != nil {
 		return fmt.Errorf("recording what works before the upgrade: %w", err)
 	}
 	return nil
@@ -101,7 +89,7 @@ func (n Node) save(b Baseline) error {
 // isAlone reports whether the node is a cluster of one.
 func (n Node) isAlone() bool { return n.Admin != nil && !n.State().Journal().HasOthers() }
 
-// pods returns those that the node answers for.
+// pods returns the pods that the baseline covers: all on a lone node, and otherwise this node's.
 func (n Node) pods(ctx context.Context) ([]corev1.Pod, error) {
 	if n.isAlone() {
 		return n.Admin.AllPods(ctx)

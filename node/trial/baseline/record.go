@@ -26,7 +26,8 @@ func (n Node) Record(ctx context.Context, order string, requirements *Requiremen
 	// After a first trial the cluster may still have the failed release's pods, which would excuse themselves.
 	attempt, _ := n.Updater().Attempt() // The upgrade itself reports a journal that can't be read.
 	secondTrial := b.Order == order && attempt.RetryReason != ""
-	if b.Format, b.Order = format, order; requirements != nil {
+	b.Format, b.Order = format, order
+	if requirements != nil {
 		b.Requirements = *requirements
 		b.Source = image.Redact(b.Source)
 	}

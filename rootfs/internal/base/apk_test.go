@@ -68,7 +68,8 @@ func TestAlpineMirrorIsARootABranchOrOneRepository(t *testing.T) {
 func TestAlpineHostProvidesItsRepositoriesAndItsKeysForTheTarget(t *testing.T) {
 	own := folderOf(t, anIndex, "")
 	host := folderOf(t,
-		"etc/apk/repositories", "/media/cdrom/apks\n#https://off.example.test\n\nhttps://example.test/main\n@edge https://example.test/edge\n"+own,
+		"etc/apk/repositories", "/media/cdrom/apks\n#https://off.example.test\n\nhttps://example.test/main\n"+
+			"@edge https://example.test/edge\n"+own,
 		"etc/apk/keys/host.pub", aKey, "usr/share/apk/keys/target.pub", aKey, "usr/share/apk/keys/aarch64/README", "")
 	require.NoError(t, os.Symlink("../target.pub", host+"/usr/share/apk/keys/aarch64/target.pub"))
 
@@ -138,7 +139,8 @@ func TestAPKRunsNoScriptsAndIgnoresThisMachinesSettings(t *testing.T) {
 
 func TestAPKsFailureNamesItsCause(t *testing.T) {
 	const (
-		fine      = "fetch https://example.test/aarch64/APKINDEX.tar.gz\n( 1/20) Installing musl (1.2.5-r0)\nERROR: 9 errors updating directory permissions\n"
+		fine = "fetch https://example.test/aarch64/APKINDEX.tar.gz\n( 1/20) Installing musl (1.2.5-r0)\n" +
+			"ERROR: 9 errors updating directory permissions\n"
 		untrusted = "WARNING: opening /repo: UNTRUSTED signature\n"
 		missing   = "ERROR: unable to select packages:\n  cri-o (no such package):\n"
 	)

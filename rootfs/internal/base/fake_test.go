@@ -120,7 +120,8 @@ func filesOf(t *testing.T, trees ...tree.Tree) tree.Tree {
 
 // splitMusl is laid out as Alpine is.
 func splitMusl(t *testing.T, changes tree.Tree) tree.Tree {
-	busybox := fakeELF{loader: muslLoader, needs: muslLibc, text: "BusyBox v1[\x00[[\x00\x00[\x00[[\x00ip\x00ls\x00modprobe\x00mount\x00sh\x00\x00"}
+	const applets = "BusyBox v1[\x00[[\x00\x00[\x00[[\x00ip\x00ls\x00modprobe\x00mount\x00sh\x00\x00"
+	busybox := fakeELF{loader: muslLoader, needs: muslLibc, text: applets}
 	return filesOf(t, tree.Tree{
 		"/etc/os-release":    textFile("NAME=Some\nID=\"alpine\"\n"),
 		CABundle:             textFile("-----BEGIN CERTIFICATE-----"),

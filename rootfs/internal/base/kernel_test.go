@@ -52,7 +52,10 @@ func TestConfigComesFromTheFlagThenTheKernelThenTheBase(t *testing.T) {
 }
 
 func TestModulesAreFoundWhereverAndHoweverCompressed(t *testing.T) {
-	for dir, method := range map[string]string{"": "", "/renamed": "", "/" + release: ".gz", "/lib/modules/" + release: ".xz", "/1.2.3/usr/lib/modules/" + release: ".zst"} {
+	for dir, method := range map[string]string{
+		"": "", "/renamed": "", "/" + release: ".gz", "/lib/modules/" + release: ".xz",
+		"/1.2.3/usr/lib/modules/" + release: ".zst",
+	} {
 		ext4 := module("mbcache")
 		modules := &input{folder: tree.Tree{
 			dir + "/modules.builtin":               textFile("kernel/virtio_pci.ko\n"),
@@ -75,12 +78,15 @@ func TestKernelWithEverythingBuiltIn(t *testing.T) {
 		config: given([]byte("# CONFIG_MODULES is not set\nCONFIG_EXT4_FS=y\nCONFIG_VIRTIO_PCI=y\nCONFIG_RTC_DRV_PL031=y\n")),
 	}
 	c := mustPrune(t, splitMusl(t, nil), p, n)
-	assert.Equal(t, "kernel/virtio_pci.ko\nkernel/rtc-pl031.ko\nkernel/ext4.ko\n", string(contentOf(c.Files, "/lib/modules/7.0.0/modules.builtin")))
+	assert.Equal(t, "kernel/virtio_pci.ko\nkernel/rtc-pl031.ko\nkernel/ext4.ko\n",
+		string(contentOf(c.Files, "/lib/modules/7.0.0/modules.builtin")))
 	assert.Equal(t, []string{
-		"no CONFIG_DM_VERITY in the kernel, for checks", "kernel 7.0.0 has no module i6300esb, so one of the board's devices may not work",
+		"no CONFIG_DM_VERITY in the kernel, for checks",
+		"kernel 7.0.0 has no module i6300esb, so one of the board's devices may not work",
 	}, c.Warnings)
 
-	p.config = given([]byte("# CONFIG_MODULES is not set\nCONFIG_EXT4_FS=y\n# CONFIG_VIRTIO_PCI is not set\nCONFIG_VIRTIO_PCI_LIB=y\n"))
+	p.config = given([]byte("# CONFIG_MODULES is not set\nCONFIG_EXT4_FS=y\n" +
+		"# CONFIG_VIRTIO_PCI is not set\nCONFIG_VIRTIO_PCI_LIB=y\n"))
 	_, err := prune(splitMusl(t, nil), p, n)
 	assert.ErrorContains(t, err, "no module virtio_pci")
 }
@@ -98,19 +104,25 @@ func TestDeviceTreeComesFromTheFlagOrTheBase(t *testing.T) {
 func TestPartsThatDontBelongAreRefused(t *testing.T) {
 	modules := func(name string, e fakeELF) *input { return &input{name: "given", folder: tree.Tree{name: e.node()}} }
 	for problem, p := range map[string]parts{
-		"given: it is not a Linux kernel":                       {kernel: given([]byte("hello"))},
-		"it is an ELF file":                                     {kernel: given(library("").Data)},
-		"a kernel for amd64, and the board is arm64":            {kernel: given([]byte(strings.Repeat(" ", 0x202) + "HdrS"))},
-		"payload is cut short":                                  {kernel: given(zboot("gzip", make([]byte, 100))[:0x110])},
-		`compressed with "lz4"`:                                 {kernel: given(zboot("lz4", nil))},
-		"pass --kernel-config":                                  {kernel: given(kernelImage(""))},
-		"not a kernel config":                                   {config: given([]byte("hello"))},
-		"the config of Linux 6.1 for arm64":                     {config: given([]byte("# Linux/arm64 6.1.2 Kernel Configuration\nCONFIG_EXT4_FS=m"))},
-		"built for kernel 6.12.2, and the kernel is " + release: {modules: modules("/ext4.ko", fakeELF{modinfo: "vermagic=6.12.2 SMP"})},
-		"the modules are built for amd64":                       {modules: modules("/ext4.ko", fakeELF{machine: elf.EM_X86_64, modinfo: "vermagic=" + release})},
-		"the modules are in /6.12.2, and the kernel is":         {modules: modules("/6.12.2/ext4.ko", fakeELF{})},
-		"given has no .ko file":                                 {modules: modules("/readme", fakeELF{})},
-		"laid out like a root file system":                      {tools: []*input{modules("/crio", fakeELF{})}},
+		"given: it is not a Linux kernel":            {kernel: given([]byte("hello"))},
+		"it is an ELF file":                          {kernel: given(library("").Data)},
+		"a kernel for amd64, and the board is arm64": {kernel: given([]byte(strings.Repeat(" ", 0x202) + "HdrS"))},
+		"payload is cut short":                       {kernel: given(zboot("gzip", make([]byte, 100))[:0x110])},
+		`compressed with "lz4"`:                      {kernel: given(zboot("lz4", nil))},
+		"pass --kernel-config":                       {kernel: given(kernelImage(""))},
+		"not a kernel config":                        {config: given([]byte("hello"))},
+		"the config of Linux 6.1 for arm64": {
+			config: given([]byte("# Linux/arm64 6.1.2 Kernel Configuration\nCONFIG_EXT4_FS=m")),
+		},
+		"built for kernel 6.12.2, and the kernel is " + release: {
+			modules: modules("/ext4.ko", fakeELF{modinfo: "vermagic=6.12.2 SMP"}),
+		},
+		"the modules are built for amd64": {
+			modules: modules("/ext4.ko", fakeELF{machine: elf.EM_X86_64, modinfo: "vermagic=" + release}),
+		},
+		"the modules are in /6.12.2, and the kernel is": {modules: modules("/6.12.2/ext4.ko", fakeELF{})},
+		"given has no .ko file":                         {modules: modules("/readme", fakeELF{})},
+		"laid out like a root file system":              {tools: []*input{modules("/crio", fakeELF{})}},
 	} {
 		_, err := prune(splitMusl(t, nil), p, needing())
 		assert.ErrorContains(t, err, problem)
@@ -123,7 +135,8 @@ func TestModulesOutsideTheUsualFolderAreNotDropped(t *testing.T) {
 	n := needing()
 	n.ModulesUnder = []string{"net/netfilter/"}
 	modules := &input{folder: tree.Tree{
-		"/fs/ext4.ko": module(""), "/virtio_pci.ko": module(""), "/net/netfilter/xt_a.ko": module(""), "/xt_b.ko": module(""), "/sound/c.ko": module(""),
+		"/fs/ext4.ko": module(""), "/virtio_pci.ko": module(""), "/net/netfilter/xt_a.ko": module(""),
+		"/xt_b.ko": module(""), "/sound/c.ko": module(""),
 	}}
 	c := mustPrune(t, splitMusl(t, nil), parts{modules: modules}, n)
 	assert.Subset(t, c.Files.Names(), []string{c.Modules + "/net/netfilter/xt_a.ko", c.Modules + "/xt_b.ko"})

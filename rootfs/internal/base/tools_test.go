@@ -12,16 +12,22 @@ import (
 )
 
 func TestGlibcToolsOverAMuslBase(t *testing.T) {
-	root := splitMusl(t, tree.Tree{"/sbin/e2fsck": muslProgram("libz.so.1"), "/sbin/mount": tree.Link("../bin/busybox"), "/usr/local/bin/crun": muslProgram("")})
+	root := splitMusl(t, tree.Tree{
+		"/sbin/e2fsck": muslProgram("libz.so.1"), "/sbin/mount": tree.Link("../bin/busybox"),
+		"/usr/local/bin/crun": muslProgram(""),
+	})
 	mount, ip, crun := glibcProgram("libz.so.1"), glibcProgram("libz.so.1 libc.so.6"), glibcProgram("")
 	tools := mergedGlibc(t, tree.Tree{
 		"/usr/bin/mount": mount, "/usr/local/bin/ip": ip, "/usr/bin/crun": crun, "/usr/sbin/modprobe": glibcProgram("libkmod.so.2"),
-		"/usr/sbin/e2fsck": tree.Link("/bin/busybox"), multiarch + "libz.so.1": library("libc.so.6"), multiarch + "libunused.so": library(""),
+		"/usr/sbin/e2fsck": tree.Link("/bin/busybox"), multiarch + "libz.so.1": library("libc.so.6"),
+		multiarch + "libunused.so": library(""),
 	})
 	c := mustPrune(t, root, parts{tools: []*input{tools}}, needing("mount", "fsck.ext4", "crun"))
 
 	assert.Equal(t, "alpine", c.Name)
-	for name, want := range map[string]tree.Node{"mount": mount, "ip": ip, "crun": crun, "fsck.ext4": root["/sbin/e2fsck"], "sh": root["/bin/busybox"]} {
+	for name, want := range map[string]tree.Node{
+		"mount": mount, "ip": ip, "crun": crun, "fsck.ext4": root["/sbin/e2fsck"], "sh": root["/bin/busybox"],
+	} {
 		var found []byte
 		for _, dir := range searchPath {
 			if found == nil {
@@ -41,29 +47,46 @@ func TestEachLoaderHasItsOwnRules(t *testing.T) {
 	withPath := func(loader, rpath, runpath, needs string) tree.Node {
 		return fakeELF{loader: loader, needs: needs, rpath: rpath, runpath: runpath}.node()
 	}
+	aNeedsB := tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}
 	for name, test := range map[string]struct {
 		program tree.Node
 		files   tree.Tree
 		problem string
 	}{
 		"musl looks in /usr/local/lib": {muslProgram("liba.so"), tree.Tree{"/usr/local/lib/liba.so": library("")}, ""},
-		"glibc doesn't":                {glibcProgram("liba.so"), tree.Tree{"/usr/local/lib/liba.so": library("")}, "no library liba.so (glibc), which /usr/bin/tool needs"},
-		"musl has no multiarch":        {muslProgram("liba.so"), tree.Tree{multiarch + "liba.so": library("")}, "no library liba.so (musl)"},
-		"musl is its own libm":         {muslProgram("libm.so.6"), nil, ""},
-		"musl's path file":             {muslProgram("liba.so"), tree.Tree{"/etc/ld-musl-aarch64.path": textFile("/x:/y\n/opt/a\n"), "/opt/a/liba.so": library("")}, ""},
-		"which replaces its folders":   {muslProgram("libz.so.1"), tree.Tree{"/etc/ld-musl-aarch64.path": textFile("/opt/a")}, "no library libz.so.1"},
-		"origin":                       {withPath(glibcLoader, "", "$ORIGIN/../own", "liba.so"), tree.Tree{"/usr/own/liba.so": library("")}, ""},
-		"rpath is passed on":           {withPath(glibcLoader, "/own", "", "liba.so"), tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}, ""},
-		"runpath is by musl":           {withPath(muslLoader, "", "/own", "liba.so"), tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}, ""},
-		"but not by glibc":             {withPath(glibcLoader, "", "/own", "liba.so"), tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}, "no library libb.so (glibc), which /own/liba.so needs"},
-		"what is loaded serves all":    {withPath(glibcLoader, "", "/own", "liba.so libb.so"), tree.Tree{"/own/liba.so": library("libb.so"), "/own/libb.so": library("")}, ""},
-		"the other libc's library":     {glibcProgram("libz.so.1"), nil, "/usr/lib/libz.so.1 is built for musl"},
-		"no loader":                    {withPath("/lib/ld-other.so", "", "", ""), nil, "no loader /lib/ld-other.so"},
-		"another architecture":         {fakeELF{machine: elf.EM_X86_64}.node(), nil, "/usr/bin/tool is built for amd64, and the board is arm64"},
-		"a script":                     {textFile("#!/opt/perl -w\n"), tree.Tree{"/opt/perl": muslProgram("")}, ""},
-		"a script for BusyBox":         {textFile("#!/bin/sh\n"), nil, ""},
-		"no interpreter":               {textFile("#!/bin/bash\n"), nil, "no interpreter /bin/bash, which /usr/bin/tool needs"},
-		"no program at all":            {textFile("404 Not Found"), nil, "/usr/bin/tool is not a usable program"},
+		"glibc doesn't": {
+			glibcProgram("liba.so"), tree.Tree{"/usr/local/lib/liba.so": library("")},
+			"no library liba.so (glibc), which /usr/bin/tool needs",
+		},
+		"musl has no multiarch": {
+			muslProgram("liba.so"), tree.Tree{multiarch + "liba.so": library("")}, "no library liba.so (musl)",
+		},
+		"musl is its own libm": {muslProgram("libm.so.6"), nil, ""},
+		"musl's path file": {
+			muslProgram("liba.so"),
+			tree.Tree{"/etc/ld-musl-aarch64.path": textFile("/x:/y\n/opt/a\n"), "/opt/a/liba.so": library("")}, "",
+		},
+		"which replaces its folders": {
+			muslProgram("libz.so.1"), tree.Tree{"/etc/ld-musl-aarch64.path": textFile("/opt/a")}, "no library libz.so.1",
+		},
+		"origin": {
+			withPath(glibcLoader, "", "$ORIGIN/../own", "liba.so"), tree.Tree{"/usr/own/liba.so": library("")}, "",
+		},
+		"rpath is passed on": {withPath(glibcLoader, "/own", "", "liba.so"), aNeedsB, ""},
+		"runpath is by musl": {withPath(muslLoader, "", "/own", "liba.so"), aNeedsB, ""},
+		"but not by glibc": {
+			withPath(glibcLoader, "", "/own", "liba.so"), aNeedsB, "no library libb.so (glibc), which /own/liba.so needs",
+		},
+		"what is loaded serves all": {withPath(glibcLoader, "", "/own", "liba.so libb.so"), aNeedsB, ""},
+		"the other libc's library":  {glibcProgram("libz.so.1"), nil, "/usr/lib/libz.so.1 is built for musl"},
+		"no loader":                 {withPath("/lib/ld-other.so", "", "", ""), nil, "no loader /lib/ld-other.so"},
+		"another architecture": {
+			fakeELF{machine: elf.EM_X86_64}.node(), nil, "/usr/bin/tool is built for amd64, and the board is arm64",
+		},
+		"a script":             {textFile("#!/opt/perl -w\n"), tree.Tree{"/opt/perl": muslProgram("")}, ""},
+		"a script for BusyBox": {textFile("#!/bin/sh\n"), nil, ""},
+		"no interpreter":       {textFile("#!/bin/bash\n"), nil, "no interpreter /bin/bash, which /usr/bin/tool needs"},
+		"no program at all":    {textFile("404 Not Found"), nil, "/usr/bin/tool is not a usable program"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tools := mergedGlibc(t, tree.Tree{"/usr/bin/tool": test.program})
@@ -121,7 +144,8 @@ func TestToolGroupIsTakenOnlyWithItsFirstTool(t *testing.T) {
 
 func TestCertificatesInPiecesAreBundled(t *testing.T) {
 	root := splitMusl(t, tree.Tree{
-		CABundle: textFile(""), "/usr/share/ca-certificates/mozilla/a.crt": textFile("A"), "/usr/share/ca-certificates/mozilla/b.crt": textFile("B"),
+		CABundle: textFile(""), "/usr/share/ca-certificates/mozilla/a.crt": textFile("A"),
+		"/usr/share/ca-certificates/mozilla/b.crt": textFile("B"),
 	})
 	assert.Equal(t, "A\nB\n", string(mustPrune(t, root, parts{}, needing()).Files[CABundle].Data))
 }
@@ -136,7 +160,8 @@ func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
 	n := needing("iptables", "nft", "mount", "losetup", "crio")
 	n.Applets, n.Modules, n.DeviceTree = []string{"cp"}, []string{"mmc_block"}, "toaster.dtb"
 	n.Features = append(n.Features,
-		Feature{Option: "MEMCG", Purpose: "limits"}, Feature{Option: "TMPFS", Purpose: "/run"}, Feature{Option: "VETH", Module: "veth", Purpose: "pods"})
+		Feature{Option: "MEMCG", Purpose: "limits"}, Feature{Option: "TMPFS", Purpose: "/run"},
+		Feature{Option: "VETH", Module: "veth", Purpose: "pods"})
 	_, err := prune(root, parts{}, n)
 	require.Error(t, err)
 	for _, missing := range []string{

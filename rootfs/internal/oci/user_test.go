@@ -42,15 +42,17 @@ func zipped(data []byte) []byte {
 }
 
 func configOf(arch, layer string) []byte {
-	return fmt.Appendf(nil, `{"os":"linux","architecture":%q,"rootfs":{"type":"layers","diff_ids":[%q]}}`, arch, describe("", []byte(layer)).Digest)
+	return fmt.Appendf(nil, `{"os":"linux","architecture":%q,"rootfs":{"type":"layers","diff_ids":[%q]}}`,
+		arch, describe("", []byte(layer)).Digest)
 }
 
 // dockerSave has one image. As in Docker's own, a layer may be a link to another.
 func dockerSave(arch, layer string, tags ...string) tree.Tree {
 	config := describe("", configOf(arch, layer)).Digest.Hex + ".json"
 	return tree.Tree{
-		"/" + config: tree.File(configOf(arch, layer)), "/a/layer.tar": tree.File([]byte(layer)), "/b/layer.tar": tree.Link("../a/layer.tar"),
-		dockerList: encode([]dockerEntry{{config, tags, []string{"b/layer.tar"}}}),
+		"/" + config: tree.File(configOf(arch, layer)), "/a/layer.tar": tree.File([]byte(layer)),
+		"/b/layer.tar": tree.Link("../a/layer.tar"),
+		dockerList:     encode([]dockerEntry{{config, tags, []string{"b/layer.tar"}}}),
 	}
 }
 
@@ -65,7 +67,8 @@ func (l layoutFiles) add(mediaType types.MediaType, data []byte) v1.Descriptor {
 
 func (l layoutFiles) image(arch, layer string) v1.Descriptor {
 	d := l.add(types.DockerManifestSchema2, must(json.MarshalIndent(v1.Manifest{
-		SchemaVersion: 2, Config: l.add(types.DockerConfigJSON, configOf(arch, layer)), Layers: []v1.Descriptor{l.add(types.DockerLayer, []byte(layer))},
+		SchemaVersion: 2, Config: l.add(types.DockerConfigJSON, configOf(arch, layer)),
+		Layers: []v1.Descriptor{l.add(types.DockerLayer, []byte(layer))},
 	}, "", "   ")))
 	d.Platform = &v1.Platform{OS: "linux", Architecture: arch}
 	return d
@@ -164,7 +167,10 @@ func TestEachToolsArchiveIsServed(t *testing.T) {
 		"crane":        {tarOf(t, crane), string(zipped([]byte("one")))},
 		"podman":       {tarOf(t, ociSave("arm64", "one", app)), "one"},
 		"ctr":          {tarOf(t, ctr.listing(entry, attestation)), "one"},
-		"per platform": {tarOf(t, perPlatform.listing(named(perPlatform.image("amd64", "other"), app), named(perPlatform.image("arm64", "one"), app))), "one"},
+		"per platform": {
+			tarOf(t, perPlatform.listing(named(perPlatform.image("amd64", "other"), app),
+				named(perPlatform.image("arm64", "one"), app))), "one",
+		},
 	} {
 		data := seed.Layout(t.TempDir())
 		boot(t, data, c.archive)
@@ -195,7 +201,11 @@ func TestPinnedDigestsOutlastTheirTagForThreeSets(t *testing.T) {
 	index := l.index(l.image("amd64", "other"), manifest)
 	boot(t, data, tarOf(t, l.listing(named(index, app), named(index, "example.com/old:1"))))
 	served := func() []string {
-		return []string{pull(t, data, "example.com/app", index.Digest.String()), pull(t, data, "example.com/app", manifest.Digest.String()), pull(t, data, "example.com/old", "1")}
+		return []string{
+			pull(t, data, "example.com/app", index.Digest.String()),
+			pull(t, data, "example.com/app", manifest.Digest.String()),
+			pull(t, data, "example.com/old", "1"),
+		}
 	}
 	for _, layer := range []string{"second", "second", "third", "fourth", "fourth", "fifth"} {
 		assert.Equal(t, []string{"first", "first", "first"}, served(), "before "+layer)
@@ -210,7 +220,8 @@ func TestPinnedDigestsOutlastTheirTagForThreeSets(t *testing.T) {
 }
 
 func TestOrderAndRepeatsOfArchivesDontChangeTheSlot(t *testing.T) {
-	a, b, c := tarOf(t, dockerSave("arm64", "one", app)), tarOf(t, ociSave("arm64", "one", app)), tarOf(t, ociSave("arm64", "two", "example.com/b:1"))
+	a, b := tarOf(t, dockerSave("arm64", "one", app)), tarOf(t, ociSave("arm64", "one", app))
+	c := tarOf(t, ociSave("arm64", "two", "example.com/b:1"))
 	assert.Equal(t, must(slotOf(a, b, c)), must(slotOf(c, b, a, c)))
 }
 
@@ -225,17 +236,27 @@ func TestBadArchivesAreRefusedWithTheCause(t *testing.T) {
 	delete(lacking, layer)
 	whole := must(archive(dockerSave("arm64", "one", app)))
 	for cause, archives := range map[string][]string{
-		app + ": it is for another platform: the archive has linux/amd64": {tarOf(t, sparse.listing(named(sparse.index(sparse.image("amd64", "other"), absent), app)))},
-		"has linux/riscv64, and the board needs linux/arm64":              {tarOf(t, dockerSave("riscv64", "one", app))},
-		".json: it has no name":           {tarOf(t, dockerSave("arm64", "one"))},
-		"it has no name, so":              {tarOf(t, ociSave("arm64", "one", "latest"))},
-		"its name is not valid":           {tarOf(t, dockerSave("arm64", "one", "example.com/App:1"))},
-		"crane pulled it by digest":       {tarOf(t, dockerSave("arm64", "one", "example.com/app:i-was-a-digest"))},
-		"lacks the manifest with that":    {tarOf(t, ociSave("arm64", "one", "example.com/app@"+describe("", nil).Digest.String()))},
-		"different images named " + app:   {tarOf(t, dockerSave("arm64", "one", app)), tarOf(t, ociSave("arm64", "two", app))},
-		"one of the control plane's":      {tarOf(t, dockerSave("arm64", "one", "example.com/pause:3"))},
-		"layer b/layer.tar is damaged":    {with(dockerSave("arm64", "one", app), "/a/layer.tar", "ona")},
-		".json is damaged":                {with(dockerSave("arm64", "one", app), "/"+describe("", configOf("arm64", "one")).Digest.Hex+".json", "{}")},
+		app + ": it is for another platform: the archive has linux/amd64": {
+			tarOf(t, sparse.listing(named(sparse.index(sparse.image("amd64", "other"), absent), app))),
+		},
+		"has linux/riscv64, and the board needs linux/arm64": {tarOf(t, dockerSave("riscv64", "one", app))},
+		".json: it has no name":                              {tarOf(t, dockerSave("arm64", "one"))},
+		"it has no name, so":                                 {tarOf(t, ociSave("arm64", "one", "latest"))},
+		"its name is not valid":                              {tarOf(t, dockerSave("arm64", "one", "example.com/App:1"))},
+		"crane pulled it by digest": {
+			tarOf(t, dockerSave("arm64", "one", "example.com/app:i-was-a-digest")),
+		},
+		"lacks the manifest with that": {
+			tarOf(t, ociSave("arm64", "one", "example.com/app@"+describe("", nil).Digest.String())),
+		},
+		"different images named " + app: {
+			tarOf(t, dockerSave("arm64", "one", app)), tarOf(t, ociSave("arm64", "two", app)),
+		},
+		"one of the control plane's":   {tarOf(t, dockerSave("arm64", "one", "example.com/pause:3"))},
+		"layer b/layer.tar is damaged": {with(dockerSave("arm64", "one", app), "/a/layer.tar", "ona")},
+		".json is damaged": {
+			with(dockerSave("arm64", "one", app), "/"+describe("", configOf("arm64", "one")).Digest.Hex+".json", "{}"),
+		},
 		layer[len(layer)-8:] + " is dama": {with(ociSave("arm64", "one", app), layer, "ona")},
 		"lacks blob":                      {tarOf(t, lacking)},
 		`not "docker export"`:             {with(tree.Tree{}, "/etc/os-release", "")},

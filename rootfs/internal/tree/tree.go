@@ -61,7 +61,8 @@ func (t Tree) Resolve(name string) (end string, links []string) {
 		if target == "" {
 			continue
 		}
-		if links = append(links, end); len(links) > maxLinks {
+		links = append(links, end)
+		if len(links) > maxLinks {
 			break
 		}
 		if end = path.Dir(end); path.IsAbs(target) {
