@@ -115,8 +115,8 @@ func awaitObject[T any](k kubectl, words string, check func(T) error) {
 // A wait outlasts a download and the whole trial, so that it is the node that
 // gives up on a slow release, and says why.
 const (
-	healthTimeout   = 20 * time.Minute
-	upgradePatience = healthTimeout + 15*time.Minute
+	healthTimeout  = 20 * time.Minute
+	upgradeTimeout = healthTimeout + 15*time.Minute
 )
 
 // upgrade applies an OSUpgrade, and returns the phase that it ends in.

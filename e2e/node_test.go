@@ -108,7 +108,7 @@ func bootEmulatedNode(t *testing.T, nextEdition string, options ...qemutest.Opti
 	require.NoError(t, err)
 	n.manifest = *manifest
 
-	options = append(options, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Timeout(upgradePatience))
+	options = append(options, qemutest.Config("monok8s.yaml", nodeConfig), qemutest.Timeout(upgradeTimeout))
 	n.VM = qemutest.Boot(t, n.first, options...)
 	t.Log(n.WaitFor("edge-1 is Ready")) // The console shows how long each step took.
 	n.k = newKubectl(t, n.VM, n.Kubeconfig())
