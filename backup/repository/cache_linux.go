@@ -20,8 +20,8 @@ import (
 const (
 	// cacheFormat is part of a cache's name, so a release never reads a cache of another format.
 	cacheFormat = 1
-	// A smaller chunk is found again only in the file that had it, so that memory doesn't grow with the number of files.
-	minIndexed = 32 << 10
+	// maxIndexed limits the chunks that are found again in any file. The index also leaves out those below
+	// chunkSizes.MinSize, so that memory doesn't grow with the number of files.
 	maxIndexed = 150_000
 	// lastTrees is the note with the chunks of the last backup's trees.
 	lastTrees = "trees"
@@ -122,13 +122,13 @@ func writeEntries(file string, fill func(add func(*entry) error) error) error {
 // packs that the destination doesn't have.
 func (c cache) load(stored map[string]int64) (index map[sum]location, inUse map[string]int64) {
 	index, inUse = map[sum]location{}, map[string]int64{}
-	add := func(chunks []chunk, least int32) {
+	add := func(chunks []chunk, least int) {
 		for _, one := range chunks {
 			if stored[one.Pack] == 0 {
 				continue
 			}
 			inUse[one.Pack] += int64(one.Size)
-			if _, known := index[one.Sum]; !known && one.Size >= least && len(index) < maxIndexed {
+			if _, known := index[one.Sum]; !known && int(one.Size) >= least && len(index) < maxIndexed {
 				index[one.Sum] = one.location
 			}
 		}
@@ -141,7 +141,7 @@ func (c cache) load(stored map[string]int64) (index map[sum]location, inUse map[
 		// The checksum of a file comes at its end, so nothing of it is used before that.
 		file := filepath.Join(string(c), "entries", name)
 		if verifyEntries(file) != nil ||
-			readEntries(file, func(e *entry) error { add(e.Chunks, minIndexed); return nil }) != nil {
+			readEntries(file, func(e *entry) error { add(e.Chunks, chunkSizes.MinSize); return nil }) != nil {
 			_ = os.Remove(file) // Its source is read again.
 		}
 	}

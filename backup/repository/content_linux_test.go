@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -28,9 +29,9 @@ func (n *node) addEveryKind() {
 	}
 	n.write(strings.Repeat("n", 255), nil)
 	n.write("shared/older", nil)
-	n.writeAt("sparse", 4*mib, []byte("middle"))
+	n.writeAt("sparse", 4*quarter, []byte("middle"))
 	require.NoError(n.t, errors.Join(
-		os.Truncate(n.path("sparse"), 8*mib),
+		os.Truncate(n.path("sparse"), 8*quarter),
 		os.Mkdir(n.path("empty"), 0o700),
 		os.Link(n.path("a/b/c"), n.path("hard")),
 		os.Symlink("/nowhere/\xff", n.path("dangling")),
@@ -70,7 +71,7 @@ func TestRestoreBringsBackEveryKindOfFile(t *testing.T) {
 	restored := n.requireRestores(n.backup().ID) // This one comes from the cache.
 	var stat unix.Stat_t
 	require.NoError(t, unix.Stat(restored+"/sparse", &stat))
-	require.Less(t, stat.Blocks*512, int64(mib))
+	require.Less(t, stat.Blocks*512, int64(quarter))
 }
 
 func TestRestoredFilesDontInheritAnACLFromAbove(t *testing.T) {
@@ -84,7 +85,7 @@ func TestRestoredFilesDontInheritAnACLFromAbove(t *testing.T) {
 }
 
 func TestLaterBackupSendsAboutWhatChanged(t *testing.T) {
-	t.Parallel()
+	useRealSizes(t)
 	n, db := newNode(t), noise(1, 9*mib)
 	n.write("db", db)
 	for i := range 100 {
@@ -123,7 +124,7 @@ func TestSecondScanSendsNothingWhileThePodsAreHeld(t *testing.T) {
 	w := n.begin()
 	require.NoError(t, w.Scan(t.Context(), volume, n.dir))
 	require.NoError(t, os.Remove(n.path("gone")))
-	n.write("db", noise(1, 9*mib))
+	n.write("db", noise(1, 9*quarter))
 
 	require.NoError(t, w.Hold(func() error {
 		err := w.Scan(t.Context(), volume, n.dir)
@@ -139,7 +140,7 @@ func TestSecondScanSendsNothingWhileThePodsAreHeld(t *testing.T) {
 
 func TestStreamComesBackAndAFailedOneIsNotCommitted(t *testing.T) {
 	t.Parallel()
-	n, etcd, tar := newNode(t), Source{Kind: Cluster, Name: "cluster"}, noise(1, mib)
+	n, etcd, tar := newNode(t), Source{Kind: Cluster, Name: "cluster"}, noise(1, quarter)
 	w := n.begin()
 	require.NoError(t, w.ScanStream(t.Context(), etcd, func(w io.Writer) error { _, err := w.Write(tar); return err }))
 	s, err := n.commit(w, etcd)
@@ -191,7 +192,9 @@ func TestNewRecipientReadsAllOfTheNextBackup(t *testing.T) {
 	n := newNode(t)
 	n.write("file", noise(1, 100_000))
 	n.backup()
-	n.key, n.Recipients[0] = newKey(t)
+	postQuantum, err := age.GenerateHybridIdentity()
+	require.NoError(t, err)
+	n.key, n.Recipients[0] = postQuantum.String(), postQuantum.Recipient().String()
 	n.requireRestores(n.backup().ID)
 }
 

@@ -12,49 +12,52 @@ import (
 )
 
 // cacheFates are what a power cut may do to each file of the cache.
-var cacheFates = map[string]func([]byte) []byte{
-	"kept":    func(data []byte) []byte { return data },
-	"emptied": func([]byte) []byte { return nil },
-	"halved":  func(data []byte) []byte { return data[:len(data)/2] },
-	"zeroed":  func(data []byte) []byte { clear(data[len(data)/2:]); return data },
+var cacheFates = []func([]byte) []byte{
+	func(data []byte) []byte { return data },
+	func([]byte) []byte { return nil },
+	func(data []byte) []byte { return data[:len(data)/2] },
+	func(data []byte) []byte { clear(data[len(data)/2:]); return data },
 }
 
+// The fates take turns from one step to the next. The cache stays the same for several steps, so it meets each of them.
 func TestCutAtAnyCallOfABackupOrItsPruneLosesNoBackup(t *testing.T) {
 	t.Parallel()
-	for fate, damage := range cacheFates {
-		t.Run(fate, func(t *testing.T) {
-			t.Parallel()
-			n := newNode(t)
-			n.Retention.Latest = 2
-			for i := range byte(2) {
-				n.write(fmt.Sprint("stays", i), noise(i, 40_000))
-				n.write("changes", noise(10+i, 400_000))
-				n.backup()
-			}
-			n.write("changes", noise(20, 400_000))
-			before, objects, cache := n.list(), maps.Clone(n.remote.objects), n.Cache
+	rounds := 1
+	if *exhaustive {
+		rounds = len(cacheFates)
+	}
+	for round := range rounds {
+		n := newNode(t)
+		n.Retention.Latest = 2
+		for i := range byte(2) {
+			n.write(fmt.Sprint("stays", i), noise(i, 2500))
+			n.write("changes", noise(10+i, 25_000))
+			n.backup()
+		}
+		n.write("changes", noise(20, 25_000))
+		before, objects, cache := n.list(), maps.Clone(n.remote.objects), n.Cache
 
-			for step, wasCut := 0, true; wasCut; step++ {
-				n.remote.objects, n.Cache = maps.Clone(objects), t.TempDir()
-				require.NoError(t, os.CopyFS(n.Cache, os.DirFS(cache)))
-				n.remote.lands = step%2 == 1
-				n.remote.cutAfter(step / 2)
-				_, err := n.tryBackup()
-				wasCut = n.remote.reconnect()
-				require.Equal(t, wasCut, err != nil, "step %d: %v", step, err)
+		for step, wasCut := 0, true; wasCut; step++ {
+			n.remote.objects, n.Cache = maps.Clone(objects), t.TempDir()
+			require.NoError(t, os.CopyFS(n.Cache, os.DirFS(cache)))
+			n.remote.lands = step%2 == 1
+			n.remote.cutAfter(step / 2)
+			_, err := n.tryBackup()
+			wasCut = n.remote.reconnect()
+			require.Equal(t, wasCut, err != nil, "step %d: %v", step, err)
 
-				after := n.list()
-				require.GreaterOrEqual(t, len(after), 2)
-				require.Contains(t, after, before[1])
-				for _, s := range after {
-					require.NoError(t, n.verify(s.ID), "step %d", step)
-				}
-				n.eachCacheFile(damage)
-				require.NoError(t, n.verify(n.backup().ID), "step %d", step)
-				n.requireNoLeftovers()
+			after := n.list()
+			require.GreaterOrEqual(t, len(after), 2)
+			require.Contains(t, after, before[1])
+			for _, s := range after {
+				require.NoError(t, n.verify(s.ID), "step %d", step)
 			}
-			n.requireRestores(n.list()[1].ID)
-		})
+			fate := (round + step) % len(cacheFates)
+			n.eachCacheFile(cacheFates[fate])
+			require.NoError(t, n.verify(n.backup().ID), "step %d, fate %d", step, fate)
+			n.requireNoLeftovers()
+		}
+		n.requireRestores(n.list()[1].ID)
 	}
 }
 
@@ -72,11 +75,15 @@ func (n *node) requireNoLeftovers() {
 func TestCacheThatIsLostOrHasAFlippedBitGivesAWholeBackup(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.write("file", noise(1, 50_000))
+	n.write("file", noise(1, 3000))
 	settle()
 	n.backup()
-	for at := range 40 {
-		n.eachCacheFile(func(data []byte) []byte { data[at*len(data)/40] ^= 1; return data })
+	flips := 10
+	if *exhaustive {
+		flips = 100
+	}
+	for at := range flips {
+		n.eachCacheFile(func(data []byte) []byte { data[at*len(data)/flips] ^= 1; return data })
 		require.NoError(t, n.verify(n.backup().ID))
 	}
 	require.NoError(t, os.RemoveAll(n.Cache))
@@ -86,17 +93,17 @@ func TestCacheThatIsLostOrHasAFlippedBitGivesAWholeBackup(t *testing.T) {
 func TestBackupOverALinkThatKeepsFailingSendsNothingTwice(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.write("db", noise(1, 9*mib))
+	n.write("db", noise(1, 9*quarter))
 	for i := range 200 {
-		n.write(fmt.Sprint("small/", i), noise(byte(10+i), 20_000))
+		n.write(fmt.Sprint("small/", i), noise(byte(10+i), 1250))
 	}
-	for n.remote.room = 4*mib + 9000; n.remote.room < 13*mib; n.remote.room += 4 * mib {
+	for n.remote.room = 4*quarter + 1000; n.remote.room < 13*quarter; n.remote.room += 4 * quarter {
 		_, err := n.tryBackup()
 		require.ErrorIs(t, err, syscall.ENOSPC)
 		require.ErrorAs(t, err, new(SendError))
 	}
 	n.requireRestores(n.backup().ID)
-	require.Less(t, n.remote.sent, 14*mib)
+	require.Less(t, n.remote.sent, 14*quarter)
 }
 
 // endsAfter is a context that ends once it has been asked so many times.
@@ -116,7 +123,7 @@ func TestVolumeThatABackupLacksIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	for i := range byte(20) {
-		n.write(fmt.Sprint(i), noise(i, 20_000))
+		n.write(fmt.Sprint(i), noise(i, 1500))
 	}
 	settle()
 	w, lacking := n.begin(), volume
@@ -129,7 +136,7 @@ func TestVolumeThatABackupLacksIsNotSentAgain(t *testing.T) {
 	require.ErrorContains(t, n.verify(s.ID), "lacks the volume shop/data: the pause was too long")
 
 	s = n.backup()
-	require.Less(t, s.Sent, int64(10_000))
+	require.Less(t, s.Sent, int64(5000))
 	n.requireRestores(s.ID)
 }
 
@@ -146,7 +153,7 @@ func TestRestoreThatIsCutGoesOnAndEndsExact(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	n.addEveryKind()
-	n.write("db", noise(1, 9*mib))
+	n.write("db", noise(1, 9*quarter))
 	s := n.backup()
 
 	for calls, wasCut := 0, true; wasCut; calls++ {
@@ -160,7 +167,7 @@ func TestRestoreThatIsCutGoesOnAndEndsExact(t *testing.T) {
 		require.NoError(t, n.tryRestore(s.ID, to))
 		require.Equal(t, n.held[s.ID], describe(t, to), "after %d calls", calls)
 		if calls == 4 { // The manifest, the tree and two of the three packs had arrived.
-			require.Less(t, int64(n.remote.fetched), s.Sent-mib)
+			require.Less(t, int64(n.remote.fetched), s.Sent-quarter)
 		}
 	}
 }
@@ -168,10 +175,10 @@ func TestRestoreThatIsCutGoesOnAndEndsExact(t *testing.T) {
 func TestRestoreRewritesDataThatAPowerCutHasLost(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.write("db", noise(1, mib))
+	n.write("db", noise(1, quarter))
 	id := n.backup().ID
 	n.dir = n.requireRestores(id)
-	n.writeAt("db", mib/2, make([]byte, 4096))
+	n.writeAt("db", quarter/2, make([]byte, 4096))
 	require.NoError(t, n.tryRestore(id, n.dir))
 	require.Equal(t, n.held[id], describe(t, n.dir))
 }

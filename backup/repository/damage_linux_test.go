@@ -28,7 +28,7 @@ func TestWrongKeyIsNamed(t *testing.T) {
 func TestVerifyNamesAnyObjectThatIsFlippedShortOrMissing(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.write("old", noise(1, 100_000))
+	n.write("old", noise(1, 6000))
 	first := n.backup()
 	n.write("new", []byte("text"))
 	id := n.backup().ID
@@ -62,7 +62,7 @@ func TestVerifyNamesAnyObjectThatIsFlippedShortOrMissing(t *testing.T) {
 func TestNextBackupReplacesAPackThatIsLostOrShort(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.write("file", noise(1, 100_000))
+	n.write("file", noise(1, 6000))
 	settle()
 	s := n.backup()
 	for _, lose := range []func(string){

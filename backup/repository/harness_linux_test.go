@@ -3,6 +3,7 @@ package repository
 import (
 	"context"
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -25,7 +26,35 @@ import (
 	"monok8s.io/monok8s/backup/destination"
 )
 
-const mib = 1 << 20
+const (
+	mib = 1 << 20
+	// The tests' packs and chunks are smaller than a node's by shrink, so that little data fills several packs.
+	shrink = 16
+	// quarter is a quarter of such a pack.
+	quarter = mib / shrink
+)
+
+var exhaustive = flag.Bool("exhaustive", false, "try each kind of damage to the cache at each cut, and flip more bits")
+
+var realPackSize, realChunkSizes = packSize, chunkSizes
+
+func TestMain(m *testing.M) {
+	divideSizes(shrink)
+	m.Run()
+}
+
+func divideSizes(by int) {
+	packSize, chunkSizes = realPackSize/by, realChunkSizes
+	chunkSizes.MinSize /= by
+	chunkSizes.NormalSize /= by
+	chunkSizes.MaxSize /= by
+}
+
+// useRealSizes gives a test the packs and chunks of a node. That test must not be parallel.
+func useRealSizes(t *testing.T) {
+	divideSizes(1)
+	t.Cleanup(func() { divideSizes(shrink) })
+}
 
 // errCut wraps io.EOF, as the error of a connection that closes does.
 var errCut = fmt.Errorf("the power is cut: %w", io.EOF)
@@ -125,8 +154,9 @@ type node struct {
 
 var volume = Source{Kind: Volume, Name: "shop/data", Path: "/var/lib/volumes/pvc-1"}
 
+// newKey makes no post-quantum key, because each use of one is slow under the race detector.
 func newKey(t *testing.T) (secret, public string) {
-	identity, err := age.GenerateHybridIdentity()
+	identity, err := age.GenerateX25519Identity()
 	require.NoError(t, err)
 	return identity.String(), identity.Recipient().String()
 }

@@ -86,7 +86,7 @@ func (p *packer) close(ctx context.Context) {
 		sealed, err := s.seal(full.data, p.recipients)
 		name, chunks := full.name, full.chunks
 		p.free <- full
-		if err == nil && !p.keep(name, sealed, chunks) {
+		if err == nil && !p.writeHeld(name, sealed, chunks) {
 			err = p.send(ctx, name, sealed, chunks)
 		}
 		p.mu.Lock()
@@ -98,7 +98,8 @@ func (p *packer) close(ctx context.Context) {
 	})
 }
 
-func (p *packer) keep(name string, sealed []byte, chunks []chunk) bool {
+// writeHeld puts a pack on the node's disk instead of sending it, and reports whether it has.
+func (p *packer) writeHeld(name string, sealed []byte, chunks []chunk) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.holding || durable.Room(string(p.cache)) < p.spare {

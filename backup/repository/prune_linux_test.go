@@ -13,15 +13,15 @@ func TestPruningFreesOldDataAndLeavesOtherSeries(t *testing.T) {
 	other := n.backup()
 
 	n.Series, n.Retention.Latest = "box-1", 1
-	n.write("stays", noise(1, 50_000))
-	n.write("shrinks", noise(2, mib))
+	n.write("stays", noise(1, 10_000))
+	n.write("shrinks", noise(2, 3*quarter))
 	n.backup()
 	n.write("shrinks", nil)
 	n.backup()
 	last := n.backup() // This one leaves the pack that is mostly dead.
 
 	require.Equal(t, []Summary{last, other}, n.list())
-	require.Less(t, n.remote.size(), 60_000)
+	require.Less(t, n.remote.size(), 15_000)
 	n.requireRestores(last.ID)
 	n.requireRestores(other.ID)
 }

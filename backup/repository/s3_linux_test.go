@@ -13,6 +13,7 @@ func TestBackupGoesToABucketAndComesBack(t *testing.T) {
 	if !backuptest.Isolate(t) {
 		return
 	}
+	useRealSizes(t) // It has a process of its own.
 	n := newNode(t)
 	var err error
 	n.Store, err = destination.Open(backuptest.StartS3(t, backuptest.Loopback))

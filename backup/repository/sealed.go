@@ -12,12 +12,11 @@ import (
 
 // An object is compressed with zstd, and then encrypted with age.
 
-const (
-	// packSize is small enough for a thin link to make progress between two outages.
-	packSize = 4 << 20
-	// maxUnsealed keeps a forged object from taking all memory.
-	maxUnsealed = 64 << 20
-)
+// packSize is small enough for a thin link to make progress between two outages. Tests make it smaller.
+var packSize = 4 << 20
+
+// maxUnsealed keeps a forged object from taking all memory.
+const maxUnsealed = 64 << 20
 
 // sealer keeps its memory from one object to the next.
 type sealer struct {

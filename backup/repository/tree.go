@@ -102,7 +102,9 @@ func walkTree(stream io.Reader, visit, leave func(*entry) error) error {
 }
 
 func (e *entry) isWellFormed() bool {
-	isOutside := func(c chunk) bool { return c.At < 0 || c.Size < 0 || c.Size > packSize || c.At > e.Size-int64(c.Size) }
+	isOutside := func(c chunk) bool {
+		return c.At < 0 || c.Size < 0 || int(c.Size) > packSize || c.At > e.Size-int64(c.Size)
+	}
 	switch {
 	case !e.Path.isInside(), e.Path == "." && !e.is(syscall.S_IFDIR):
 		return false

@@ -22,7 +22,7 @@ import (
 	"monok8s.io/monok8s/backup/destination"
 )
 
-// chunkSizes make a write to one page of a database cost about 128 KiB.
+// chunkSizes make a write to one page of a database cost about 128 KiB. Tests make them smaller.
 var chunkSizes = chunkers.ChunkerOpts{MinSize: 32 << 10, NormalSize: 128 << 10, MaxSize: 1 << 20}
 
 // Options say how a node writes its backups.
@@ -151,7 +151,7 @@ func (w *Writer) locate(data []byte, hash sum, before map[sum]location) (locatio
 		}
 	}
 	at, err := w.packer.add(w.ctx, data, hash)
-	if w.usable[at.Pack] = true; len(data) >= minIndexed && len(w.index) < maxIndexed {
+	if w.usable[at.Pack] = true; len(data) >= chunkSizes.MinSize && len(w.index) < maxIndexed {
 		w.index[hash] = at
 	}
 	return at, err
