@@ -86,8 +86,8 @@ func (e *Enforcer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Admit loads the rules for a pod that has just got its addresses, and has no container yet.
 func (e *Enforcer) Admit(ctx context.Context, pod NewPod) error {
-	if len(pod.Addresses) == 0 {
-		return errors.New("the pod has no address")
+	if err := pod.check(); err != nil {
+		return err
 	}
 	waiting, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
