@@ -103,3 +103,20 @@ func TestApplyingAFileWithOneFieldPointsToPatch(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, change.Warnings, "the file is a whole config, less one field")
 }
+
+func FuzzPatchAppliedTwiceChangesNothingMore(f *testing.F) {
+	f.Add("spec: {bootstrapToken: <kept>, nodeLabels: {rack: null, row: a}, network: {routes: []}}")
+	f.Add("spec: {updates: {catalogURL: 'https://a.example', window: 'Sat,Sun 22:00-04:00 Europe/Berlin', follow: 6h}}")
+	f.Add("MKS_NODE_LABELS=\nMKS_LOAD_BALANCER_POOL=192.0.2.48/28\nMKS_BACKUP_SCHEDULE='30 2 * * *'")
+	f.Fuzz(func(t *testing.T, text string) {
+		running, patch := load(t, yamlFile(site)), File{"patch", []byte(text)}
+		first, err := Store{}.PreparePatch(running, patch)
+		require.Equal(t, load(t, yamlFile(site)), running)
+		if err != nil {
+			return
+		}
+		second, err := Store{}.PreparePatch(first.Config, patch)
+		require.NoError(t, err)
+		require.Empty(t, second.Fields)
+	})
+}

@@ -3,6 +3,7 @@
 package netcfg
 
 import (
+	"encoding/json"
 	"math"
 	"net"
 	"net/netip"
@@ -115,4 +116,42 @@ func TestLeaseHoldsForItsLinkUntilItEnds(t *testing.T) {
 	assert.False(t, l.validOn(link{mac: "a"}, 10))
 	assert.False(t, l.validOn(link{mac: "b"}, 9))
 	assert.False(t, (*lease)(nil).validOn(link{}, 0))
+}
+
+func FuzzLease(f *testing.F) {
+	request, err := dhcpv4.NewDiscovery(net.HardwareAddr{2, 0, 0, 0, 0, 1})
+	require.NoError(f, err)
+	for _, options := range [][]dhcpv4.Option{officeOptions, {
+		mtuOption(1400), classless("0.0.0.0/0", "192.0.2.2", "10.50.0.0/16", "192.0.2.3", "198.51.100.0/24", "0.0.0.0"),
+		dhcpv4.OptDomainSearch(&rfc1035label.Labels{Labels: []string{"a.example", "b.example"}}),
+		dhcpv4.OptNTPServers(serverIP), seconds(dhcpv4.OptionRenewTimeValue, 10), seconds(dhcpv4.OptionRebindingTimeValue, 20),
+	}} {
+		reply, _ := policy{address: "192.0.2.50", seconds: 80, options: options}.answer(heard{discovering, request})
+		f.Add(reply.ToBytes())
+	}
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		reply, err := dhcpv4.FromBytes(datagram)
+		if err != nil {
+			return
+		}
+		l, err := parseLease(reply, 0)
+		if err != nil {
+			return
+		}
+		asSettings := Settings{
+			Hostname: l.Hostname, Address: l.Address, Gateway: l.Gateway, Nameservers: l.Nameservers, SearchDomains: l.SearchDomains,
+		}
+		require.NoError(t, asSettings.check())
+		require.IsNonDecreasing(t, []time.Duration{1, l.Renews, l.Rebinds, l.Expires, longestLease})
+		require.LessOrEqual(t, max(len(l.Nameservers), len(l.TimeServers)), maxNameservers)
+		require.True(t, l.MTU == 0 || l.MTU >= smallestLeasedMTU)
+		routed := map[netip.Prefix]bool{}
+		for _, route := range l.Routes {
+			require.True(t, isSubnet(route.To) && route.To.Addr().Is4() && route.Via.Is4() && !routed[route.To], route)
+			routed[route.To] = true
+		}
+		var stored lease
+		require.NoError(t, json.Unmarshal(must(json.Marshal(l))(t), &stored))
+		require.Equal(t, *l, stored)
+	})
 }

@@ -21,6 +21,7 @@ import (
 
 const (
 	heartbeatFormat = 1
+	maxHeartbeat    = 32 << 10
 	beatEvery       = 500 * time.Millisecond
 	// idleEvery is the pause of a node that has no peer or no address.
 	idleEvery = 30 * time.Second
@@ -136,22 +137,27 @@ func (s *Speaker) Run(ctx context.Context, socket Socket, plans <-chan Plan) {
 }
 
 func receive(ctx context.Context, socket Socket, received chan<- heard) {
-	for buffer := make([]byte, 32<<10); ; {
+	for buffer := make([]byte, maxHeartbeat); ; {
 		n, from, err := socket.ReadFromUDPAddrPort(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		// Only root can send from that port while an agent has it, and a pod's packets leave the node from other ports.
-		news := heard{from: from.Addr().Unmap(), at: time.Now()}
-		if err != nil || from.Port() != HeartbeatPort || json.Unmarshal(buffer[:n], &news.heartbeat) != nil ||
-			news.Format != heartbeatFormat {
+		if err != nil || from.Port() != HeartbeatPort {
 			continue
 		}
-		select {
-		case received <- news:
-		case <-ctx.Done():
+		if beat, valid := parseHeartbeat(buffer[:n]); valid {
+			select {
+			case received <- heard{beat, from.Addr().Unmap(), time.Now()}:
+			case <-ctx.Done():
+			}
 		}
 	}
+}
+
+func parseHeartbeat(datagram []byte) (beat heartbeat, valid bool) {
+	err := json.Unmarshal(datagram, &beat)
+	return beat, err == nil && beat.Format == heartbeatFormat
 }
 
 // bidsFor returns the bids of this node and of the peers that are alive.

@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"context"
+	"encoding/json"
 	"net"
 	"net/netip"
 	"slices"
@@ -177,5 +178,39 @@ func TestALoneNodeKeepsItsAddressWhileTheAgentRestarts(t *testing.T) {
 		l.nodes[0].stop()
 		gap, _ := l.watch(t)
 		assert.Zero(t, gap)
+	})
+}
+
+func TestTheLargestPoolFitsInAHeartbeat(t *testing.T) {
+	beat := heartbeat{Format: heartbeatFormat, Bids: map[netip.Addr]bid{}}
+	for address := netip.MustParseAddr("fdff:ffff:ffff:ffff:ffff:ffff:ffff:1000"); len(beat.Bids) < maxHeld; {
+		beat.Bids[address], address = bid{Willing, true}, address.Next()
+	}
+	datagram, err := json.Marshal(beat)
+	require.NoError(t, err)
+	assert.LessOrEqual(t, len(datagram), maxHeartbeat)
+}
+
+func FuzzHeartbeat(f *testing.F) {
+	f.Add([]byte(`{"format":1,"bids":{"192.0.2.50":{"rank":2,"holds":true},"2001:db8::50":{"rank":1}}}`))
+	f.Add([]byte(`{"format":1,"bids":{"":{"rank":-1},"192.0.2.50":{"rank":256}}}`))
+	f.Add([]byte(`{"format":2,"bids":null}`))
+	own, peer := netip.MustParseAddr("192.0.2.11"), netip.MustParseAddr("192.0.2.12")
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		beat, valid := parseHeartbeat(datagram)
+		if !valid {
+			return
+		}
+		encoded, err := json.Marshal(beat)
+		require.NoError(t, err)
+		again, valid := parseHeartbeat(encoded)
+		require.True(t, valid)
+		require.Equal(t, beat, again)
+		for address, theirs := range beat.Bids {
+			bids := map[netip.Addr]bid{own: {Rank: Willing}, peer: theirs}
+			require.True(t, shouldHold(address, own, bids) || shouldHold(address, peer, bids), "nobody takes it")
+			bids[own] = bid{Rank: Unable, Holds: true}
+			require.False(t, shouldHold(address, own, bids))
+		}
 	})
 }

@@ -27,14 +27,34 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// nodeNamed returns a node whose address is its name.
+func nodeNamed(name string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: name}}
+	return node
+}
+
+// kubeletsWith returns kubelets of which only that of the node a answers.
+func kubeletsWith(summaryOfA string, asked *atomic.Int32) *Kubelets {
+	return &Kubelets{Timeout: time.Minute, Connect: func(address string) (*kube.Client, error) {
+		return kube.New(&rest.Config{Host: address, Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+			if asked.Add(1); address != "a:10250" {
+				return nil, errors.New("x509: unknown authority")
+			}
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(summaryOfA))}, nil
+		})})
+	}}
+}
+
+func get(handler http.Handler, path string) (code int, body string) {
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/apis/"+groupVersion+path, nil))
+	return w.Code, w.Body.String()
+}
+
 func TestFiguresComeFromTheKubeletOfEachPodsOwnNode(t *testing.T) {
 	api := fakeapi.New()
-	var nodes []*corev1.Node
-	for _, name := range []string{"a", "b"} {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: name}}
-		nodes = append(nodes, node)
-	}
+	nodes := []*corev1.Node{nodeNamed("a"), nodeNamed("b")}
 	for _, pod := range [][2]string{{"web", "a"}, {"starting", "a"}, {"reborn", "a"}, {"far", "b"}} {
 		api.Put(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: pod[0], Labels: map[string]string{"app": pod[0]}},
@@ -51,23 +71,11 @@ func TestFiguresComeFromTheKubeletOfEachPodsOwnNode(t *testing.T) {
 	var reported error
 	handler := Server{
 		Client: api.Client(), Nodes: func() []*corev1.Node { return slices.Clone(nodes) },
-		Report: func(err error) { reported = err },
-		Kubelets: &Kubelets{Timeout: time.Minute, Connect: func(address string) (*kube.Client, error) {
-			return kube.New(&rest.Config{Host: address, Transport: roundTripper(func(*http.Request) (*http.Response, error) {
-				if asked.Add(1); address != "a:10250" {
-					return nil, errors.New("x509: unknown authority")
-				}
-				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(summaryOfA))}, nil
-			})})
-		}},
+		Report:   func(err error) { reported = err },
+		Kubelets: kubeletsWith(summaryOfA, &asked),
 	}.Handler()
-	get := func(path string) (int, string) {
-		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/apis/"+groupVersion+path, nil))
-		return w.Code, w.Body.String()
-	}
 
-	_, body := get("/namespaces/shop/pods")
+	_, body := get(handler, "/namespaces/shop/pods")
 	var pods list
 	require.NoError(t, json.Unmarshal([]byte(body), &pods))
 	require.Len(t, pods.Items, 1, body)
@@ -85,7 +93,7 @@ func TestFiguresComeFromTheKubeletOfEachPodsOwnNode(t *testing.T) {
 		"/namespaces/shop/pods/web":      `200 {"kind":"PodMetrics"`,
 		"/namespaces/shop/pods/starting": `404 `,
 	} {
-		code, body := get(path)
+		code, body := get(handler, path)
 		assert.Regexp(t, "^"+want, fmt.Sprint(code, " ", body), path)
 	}
 	assert.EqualValues(t, 2, asked.Load(), "each kubelet is asked once")
@@ -107,4 +115,40 @@ func TestItStandsAsideForTheUsersOwnServer(t *testing.T) {
 	require.NoError(t, client.MergePatch(ctx, apiServiceRef, []byte(`{"spec": {"service": {"name": "adapter"}}}`)))
 	require.NoError(t, Register(ctx, client, []byte("ca"), false))
 	assert.Equal(t, "kube-system/adapter", rival())
+}
+
+func FuzzSummary(f *testing.F) {
+	const used = `"cpu": {"time": "2026-01-02T03:04:05Z", "usageNanoCores": 1}, "memory": {"workingSetBytes": 1}`
+	f.Add(`{"node": {` + used + `}, "pods": [
+		{"podRef": {"namespace": "shop", "name": "web", "uid": "uid-0"}, "containers": [{"name": "c", ` + used + `}]},
+		{"podRef": {"namespace": "shop", "name": "far", "uid": "uid-1"}, "containers": [{` + used + `}]}]}`)
+	f.Add(`{"node": null, "pods": [null, {"podRef": {"namespace": "shop", "name": "web"}, "containers": [null]}]}`)
+	api := fakeapi.New()
+	for _, pod := range [][2]string{{"web", "a"}, {"far", "b"}} {
+		api.Put(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: pod[0]}, Spec: corev1.PodSpec{NodeName: pod[1]},
+		})
+	}
+	f.Fuzz(func(t *testing.T, summaryOfA string) {
+		handler := Server{
+			Client: api.Client(), Nodes: func() []*corev1.Node { return []*corev1.Node{nodeNamed("a")} },
+			Report: func(error) {}, Kubelets: kubeletsWith(summaryOfA, new(atomic.Int32)),
+		}.Handler()
+		for path, only := range map[string]string{"/nodes": "a", "/pods": "web"} {
+			code, body := get(handler, path)
+			if code == http.StatusServiceUnavailable {
+				continue
+			}
+			require.Equal(t, http.StatusOK, code)
+			var found list
+			require.NoError(t, json.Unmarshal([]byte(body), &found))
+			for _, item := range found.Items {
+				require.Equal(t, only, item.Metadata.Name)
+				require.Equal(t, only == "a", len(item.Usage) == 2)
+				for _, c := range item.Containers {
+					require.Len(t, c.Usage, 2)
+				}
+			}
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package logins
 
 import (
+	"encoding/base64"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -33,4 +34,19 @@ func TestAMistakeIsNamedWithoutThePassword(t *testing.T) {
 		require.ErrorContains(t, err, want, text)
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(`{"auths": {"https://A.example:5000/v2/": {"auth": "YTpi"}, "[2001:db8::1]": {"username": "a", "password": "b"}}}`)
+	f.Add(`{"auths": {"me:secret@a.example/path": null}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		logins, err := Parse(text)
+		require.Equal(t, err != nil || text == "", len(logins) == 0)
+		for host, login := range logins {
+			require.Regexp(t, `^[^A-Z/@*]+$`, host)
+			pair, err := base64.StdEncoding.DecodeString(login.Auth)
+			require.NoError(t, err)
+			require.Contains(t, string(pair), ":")
+		}
+	})
 }

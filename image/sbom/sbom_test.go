@@ -73,3 +73,45 @@ func TestDocumentCanBeMadeAgainFromItsInventory(t *testing.T) {
 	slices.Reverse(programs)
 	assert.Equal(t, first, parsed.Inventory().Document(m, programs))
 }
+
+// rebuild makes a document again from its own inventory.
+func rebuild(t *testing.T, data []byte, programs []Program) []byte {
+	d, err := Parse(data)
+	require.NoError(t, err)
+	data, err = d.Inventory().Document(manifest.Manifest{}, programs).Encode()
+	require.NoError(t, err)
+	return data
+}
+
+func FuzzDocument(f *testing.F) {
+	linked := module.Version{Path: "a.test/a", Version: "v1.0.0"}
+	programs := []Program{{Place: "/one", GoVersion: "v1.26.8", Modules: []module.Version{linked}}}
+	seed, err := Inventory{
+		Packages: []Component{Package{Type: "deb", Name: "crun", Licenses: []string{"GPL-2+"}}.Component()},
+		Licenses: map[module.Version][]string{linked: {"MIT", "Home-made"}}, Unlisted: []string{"--tools"},
+	}.Document(manifest.Manifest{}, programs).Encode()
+	require.NoError(f, err)
+	f.Add(seed)
+	f.Add([]byte(`{"bomFormat": "CycloneDX", "components": [null, {"type": "library", "licenses": [{}]}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if _, err := Parse(data); err == nil {
+			once := rebuild(t, data, programs)
+			require.Equal(t, string(once), string(rebuild(t, once, programs)))
+		}
+	})
+}
+
+func FuzzProgram(f *testing.F) {
+	f.Add("mod\ta.test/main\t(devel)\t\ndep\ta.test/api\tv0.0.0\n=>\tfork.test/api\tv2.0.0+incompatible\th1:a\n")
+	f.Add("dep\ta.test/local\tv1.2.0\n=>\t/home/me/local\t(devel)\t\n")
+	f.Fuzz(func(t *testing.T, recorded string) {
+		info, err := debug.ParseBuildInfo(recorded)
+		if err != nil {
+			return
+		}
+		for _, linked := range programOf("/one", info).Modules {
+			require.NotEqual(t, fromFolder, linked.Version)
+			require.Regexp(t, `^pkg:golang/[\w.~%:/-]*(@[\w.~%:-]+)?$`, moduleComponent(linked, nil).PURL)
+		}
+	})
+}
