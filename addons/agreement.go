@@ -74,10 +74,11 @@ func (a *Agreement) Start(ctx context.Context) error {
 	_, _ = a.adopt(live) // The task reports the error.
 	informer := kube.NewInformer(configMaps, &corev1.ConfigMap{}, "metadata.name="+configMapName)
 	a.running.inform(a.Host, "the add-ons' settings", informer)
-	return a.running.follow(a.Host, loop{name: taskSettings, every: 10 * time.Minute, optional: true, run: func(ctx context.Context) error {
+	run := func(ctx context.Context) error {
 		live, _ := kube.Lookup[*corev1.ConfigMap](informer, metav1.NamespaceSystem, configMapName)
 		return a.sync(ctx, live)
-	}}, informer)
+	}
+	return a.running.follow(a.Host, loop{name: taskSettings, every: 10 * time.Minute, optional: true, run: run}, informer)
 }
 
 func (a *Agreement) sync(ctx context.Context, live *corev1.ConfigMap) error {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -17,7 +16,6 @@ import (
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/node/tasks"
-	"monok8s.io/monok8s/status"
 )
 
 // group is the tasks of one service, which stop together. Only that service's step uses it.
@@ -79,27 +77,4 @@ func (g *group) follow(h *host.Host, l loop, informers ...cache.SharedIndexInfor
 		},
 	})
 	return nil
-}
-
-// faultOf returns nil for no lines. It names the first few, so that a long list doesn't bury other problems.
-func faultOf(area status.Area, warning bool, advice string, lines []string) error {
-	if len(lines) == 0 {
-		return nil
-	}
-	return status.Fault{Area: area, Warning: warning, Detail: firstFew(lines, "; "), Advice: advice}
-}
-
-func firstFew(items []string, separator string) string {
-	const few = 3
-	if len(items) > few {
-		items = append(slices.Clone(items[:few]), fmt.Sprintf("and %d more", len(items)-few))
-	}
-	return strings.Join(items, separator)
-}
-
-func linesOf(err error) []string {
-	if err == nil {
-		return nil
-	}
-	return strings.Split(err.Error(), "\n")
 }

@@ -53,7 +53,7 @@ func (l *LoadBalancer) Start(context.Context) error {
 	l.running.stop(h)
 	h.Tasks.Stop(taskUndoBalancer)
 	if l.pool = settings.Pool; !settings.LoadBalancer {
-		h.Tasks.Start(taskUndoBalancer, func(ctx context.Context) error { return l.carryOut(ctx, balancer.Plan{}, nil) })
+		h.Tasks.Start(taskUndoBalancer, func(ctx context.Context) error { return l.applyPlan(ctx, balancer.Plan{}, nil) })
 		return nil
 	}
 	addresses, _ := pool.Parse(settings.Pool...) // The config and the ConfigMap have been checked.
@@ -66,9 +66,9 @@ func (l *LoadBalancer) Start(context.Context) error {
 		return balancer.NewCluster(l.Nodes.All(), kube.Cached[*corev1.Service](services),
 			kube.Cached[*discoveryv1.EndpointSlice](endpoints), addresses)
 	}
-	tell := func(balancer.Plan) {}
+	setPlan := func(balancer.Plan) {}
 	if len(addresses) > 0 {
-		tell = l.startSpeaker()
+		setPlan = l.startSpeaker()
 	}
 	err := l.running.follow(h, loop{name: "serving load balancers", every: time.Minute, run: func(ctx context.Context) error {
 		plan := cluster().PlanFor(name, l.subnets())
@@ -76,8 +76,8 @@ func (l *LoadBalancer) Start(context.Context) error {
 		if err := l.Kernel.ReplaceTable(ctx, balancer.Table, plan.Rules()); err != nil {
 			return err
 		}
-		tell(plan)
-		return l.carryOut(ctx, plan, kube.Cached[*corev1.Pod](pods))
+		setPlan(plan)
+		return l.applyPlan(ctx, plan, kube.Cached[*corev1.Pod](pods))
 	}}, services, endpoints, pods, l.Nodes.Informer())
 	if err != nil || h.IsWorker() {
 		return err
@@ -98,7 +98,7 @@ func (l *LoadBalancer) Start(context.Context) error {
 const taskUndoBalancer = "turning the load balancers off"
 
 // startSpeaker returns the function that gives it a new plan.
-func (l *LoadBalancer) startSpeaker() (tell func(balancer.Plan)) {
+func (l *LoadBalancer) startSpeaker() (setPlan func(balancer.Plan)) {
 	h, plans := l.Host, make(chan balancer.Plan, 1)
 	fault := l.running.own("announcing the pool's addresses")
 	speaker := balancer.Speaker{
@@ -121,8 +121,8 @@ func (l *LoadBalancer) startSpeaker() (tell func(balancer.Plan)) {
 	}
 }
 
-// carryOut opens the firewall, and tells the control planes what this node can take.
-func (l *LoadBalancer) carryOut(ctx context.Context, plan balancer.Plan, pods []*corev1.Pod) error {
+// applyPlan opens the firewall, and tells the control planes what this node can take.
+func (l *LoadBalancer) applyPlan(ctx context.Context, plan balancer.Plan, pods []*corev1.Pod) error {
 	if err := l.OpenFirewall("load balancers", plan.Firewall); err != nil {
 		return err
 	}

@@ -48,8 +48,9 @@ func (l *LocalStorage) Start(context.Context) error {
 	client, unlimited := l.Agreement.client(), l.running.own("the sizes of volumes")
 	volumes := kube.NewInformer(client.Volumes(), &corev1.PersistentVolume{}, "")
 	l.running.inform(h, "volumes", volumes)
-	keep := func(ctx context.Context) error { return l.keepFolders(ctx, volumes, unlimited) }
-	if err := l.running.follow(h, loop{name: "keeping this node's volumes", every: time.Minute, run: keep}, volumes); err != nil || h.IsWorker() {
+	run := func(ctx context.Context) error { return l.syncFolders(ctx, volumes, unlimited) }
+	err := l.running.follow(h, loop{name: "keeping this node's volumes", every: time.Minute, run: run}, volumes)
+	if err != nil || h.IsWorker() {
 		return err
 	}
 	claims := kube.NewInformer(client.Claims(""), &corev1.PersistentVolumeClaim{}, "")
@@ -61,7 +62,8 @@ func (l *LocalStorage) Start(context.Context) error {
 		}
 		err := provisioner.Sync(ctx, kube.Cached[*corev1.PersistentVolumeClaim](claims),
 			kube.Cached[*corev1.PersistentVolume](volumes), l.Nodes.All())
-		return faultOf(status.AreaStorage, true, "`kubectl describe pvc` shows the claims", slices.Sorted(slices.Values(linesOf(err))))
+		return faultOf(status.AreaStorage, true, "`kubectl describe pvc` shows the claims",
+			slices.Sorted(slices.Values(linesOf(err))))
 	}}, claims, volumes, l.Nodes.Informer())
 }
 
@@ -80,7 +82,7 @@ func (l *LocalStorage) folderOn(ctx context.Context, node string) (string, error
 	return folderOf(configs.Items[0].Spec), nil
 }
 
-func (l *LocalStorage) keepFolders(ctx context.Context, informer cache.SharedIndexInformer, unlimitedFault string) error {
+func (l *LocalStorage) syncFolders(ctx context.Context, informer cache.SharedIndexInformer, unlimitedFault string) error {
 	h, spec := l.Host, l.Host.Spec()
 	folders := storage.Folders{Root: h.Root, MountPoints: config.MountPoints(spec), Limit: l.Kernel.LimitFolder}
 	folders.Restoring = h.Exists(paths.RestoreOrder)

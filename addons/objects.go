@@ -41,14 +41,14 @@ func (o *Objects) Keep(context.Context) error {
 				releaseErr = balancer.Controller{Client: admin}.ReleaseAll(ctx)
 				released = releaseErr == nil
 			}
-			return errors.Join(releaseErr, keepRoles(ctx, admin, settings),
-				storage.KeepClass(ctx, admin, settings.LocalStorage), o.keepMetrics(ctx, admin, settings.Metrics))
+			return errors.Join(releaseErr, syncRoles(ctx, admin, settings),
+				storage.SyncClass(ctx, admin, settings.LocalStorage), o.syncMetrics(ctx, admin, settings.Metrics))
 		},
 	})
 	return nil
 }
 
-func (o *Objects) keepMetrics(ctx context.Context, admin *kube.Client, wanted bool) error {
+func (o *Objects) syncMetrics(ctx context.Context, admin *kube.Client, wanted bool) error {
 	var rival metrics.Rival
 	ca, err := os.ReadFile(o.Host.Path(state.CACert))
 	if err == nil && wanted {
@@ -81,7 +81,7 @@ func (o *Objects) PrepareShutdown() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), o.Agreement.Cluster().Timeout(5*time.Second))
 	defer cancel()
-	return o.keepMetrics(ctx, o.Agreement.client(), false)
+	return o.syncMetrics(ctx, o.Agreement.client(), false)
 }
 
 // nodeRole lets every node read some kinds. A node gets that right only while a service needs it.
@@ -117,7 +117,7 @@ metadata:
 rules: [{apiGroups: [metrics.k8s.io], resources: [pods, nodes], verbs: [get, list]}]
 `
 
-func keepRoles(ctx context.Context, admin *kube.Client, settings Settings) (err error) {
+func syncRoles(ctx context.Context, admin *kube.Client, settings Settings) (err error) {
 	for _, role := range []struct {
 		manifests string
 		wanted    bool

@@ -43,14 +43,15 @@ func (m *Metrics) Start(context.Context) error {
 	if m.running.stop(h); !on {
 		return nil
 	}
+	connect := func(address string) (*kube.Client, error) {
+		clients := m.Agreement.Cluster().API()
+		clients.Address = address
+		return clients.Admin()
+	}
 	server := metrics.Server{
 		Client: m.Agreement.client(), Nodes: m.Nodes.All, SharedKernel: h.Spec().SharedKernel,
-		Report: func(err error) { m.lastRead.Store(&reading{time.Now(), err}) },
-		Kubelets: &metrics.Kubelets{Timeout: m.Agreement.Cluster().Timeout(5 * time.Second), Connect: func(address string) (*kube.Client, error) {
-			clients := m.Agreement.Cluster().API()
-			clients.Address = address
-			return clients.Admin()
-		}},
+		Report:   func(err error) { m.lastRead.Store(&reading{time.Now(), err}) },
+		Kubelets: &metrics.Kubelets{Timeout: m.Agreement.Cluster().Timeout(5 * time.Second), Connect: connect},
 	}
 	serving := m.running.own("serving the metrics API")
 	h.Tasks.Start(m.running.own("starting the metrics API"), func(ctx context.Context) error {

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"strings"
 
@@ -47,7 +46,7 @@ func checkSocket(text string) error {
 	const maxPath = 107 // of a Unix socket
 	file, isURL := strings.CutPrefix(text, "unix://")
 	switch {
-	case !socketPath.MatchString(file) || path.Clean(file) != file || len(file) > maxPath:
+	case !isCleanPath(file) || len(file) > maxPath:
 		return fmt.Errorf("%s is not a socket's URL; write one like unix:///run/containerd/containerd.sock", quote(text))
 	case !isURL:
 		return fmt.Errorf("%s is not a URL; try %s", quote(text), quote("unix://"+text))

@@ -55,8 +55,8 @@ func checkDevice(text string) error {
 }
 
 // ownFolders are the folders that the node itself uses. Nothing may be mounted on, in or above one.
-var ownFolders = strings.Fields(`/bin /boot /dev /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/lib /usr/sbin /usr/share/monok8s
-	/var/run /var/lock /var/lib/etcd /var/lib/kubelet /var/lib/containerd /var/lib/containers /opt/monok8s ` +
+var ownFolders = strings.Fields(`/bin /boot /dev /lib /lib64 /proc /run /sbin /sys /tmp /usr/bin /usr/lib /usr/sbin
+	/usr/share/monok8s /var/run /var/lock /var/lib/etcd /var/lib/kubelet /var/lib/containerd /var/lib/containers /opt/monok8s ` +
 	strings.Join([]string{
 		paths.DataMount, paths.CNIPlugins, paths.UserPlugins, paths.CNIConfig, paths.CNIState,
 		paths.State, paths.Logs, paths.Kubernetes,

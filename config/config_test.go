@@ -92,7 +92,8 @@ func TestEnvOverridesYAMLInEitherOrder(t *testing.T) {
 func TestEmptyEnvValueBringsBackTheDefault(t *testing.T) {
 	assert.Equal(t, load(t), load(t,
 		yamlFile("spec: {clusterName: a, enableControlAgent: no, consoleShell: yes, subjectAltNames: [a], nodeLabels: {a: b}}"),
-		envFile("MKS_CLUSTER_NAME=\nMKS_ENABLE_CONTROL_AGENT=''\nMKS_CONSOLE_SHELL=\nMKS_SUBJECT_ALT_NAMES=\nMKS_NODE_LABELS= # none")))
+		envFile("MKS_CLUSTER_NAME=\nMKS_ENABLE_CONTROL_AGENT=''\nMKS_CONSOLE_SHELL=\n"+
+			"MKS_SUBJECT_ALT_NAMES=\nMKS_NODE_LABELS= # none")))
 }
 
 func TestEndpointMakesAControlPlaneJoinUnlessItIsToldToInit(t *testing.T) {

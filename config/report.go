@@ -88,7 +88,8 @@ func (r *report) err() error {
 
 // The checks of secret fields never quote their values. This pattern matches a token, a key or a URL's password that
 // was put in another field by mistake.
-var secretLike = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16,}|[A-Z0-9]{6}\.[A-Z0-9]{16,}|[a-fA-F0-9]{32,}|[A-Za-z0-9+/]{64,}|[^\s"/:@]*:[^\s"/]*@`)
+var secretLike = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16,}|[A-Z0-9]{6}\.[A-Z0-9]{16,}|` +
+	`[a-fA-F0-9]{32,}|[A-Za-z0-9+/]{64,}|[^\s"/:@]*:[^\s"/]*@`)
 
 func hideSecrets(text string) string { return secretLike.ReplaceAllString(text, "<hidden>") }
 

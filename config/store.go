@@ -54,9 +54,9 @@ type Choice struct {
 var ErrDeferred = errors.New("the config files have changed, and take effect at the first boot after this trial")
 
 // Choose puts the boot files in force if it can, and otherwise falls back on
-// the last good config. It fails only if there is none. With keep, as on a trial
+// the last good config. It fails only if there is none. With readOnly, as on a trial
 // boot, it prefers the config in force and writes nothing.
-func (s Store) Choose(files []File, keep bool) (Choice, error) {
+func (s Store) Choose(files []File, readOnly bool) (Choice, error) {
 	// Valid files must be able to replace a damaged record.
 	old, readErr := readRecord(s.path())
 	if readErr != nil {
@@ -70,10 +70,10 @@ func (s Store) Choose(files []File, keep bool) (Choice, error) {
 	if changed {
 		err = s.admit(files, config, old.Config)
 	}
-	if err == nil && changed && keep && old.Config != nil {
+	if err == nil && changed && readOnly && old.Config != nil {
 		err = ErrDeferred
 	}
-	if err == nil && !keep && (changed || old.AppliedOver != "") {
+	if err == nil && !readOnly && (changed || old.AppliedOver != "") {
 		if err = writeRecord(s.path(), record{Format: storeFormat, Config: config}); err != nil && old.Config == nil {
 			// A full disk must not keep the node off the network.
 			slog.Warn("running with a config that isn't saved", "err", err)

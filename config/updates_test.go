@@ -10,15 +10,10 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-func loadEnv(text string) (*v1alpha1.MonoKSConfig, error) {
-	return Load(File{Name: "cluster.env", Data: []byte(text)})
-}
-
 const catalogLine = "MKS_CATALOG_URL=https://updates.example.com/catalog.yaml\n"
 
 func TestUpdatesBecomeAnUpgradeThatFollows(t *testing.T) {
-	c, err := loadEnv(catalogLine + `MKS_WINDOW="Sat, Sun 22:00-04:00 Europe/Berlin"`)
-	require.NoError(t, err)
+	c := load(t, envFile(catalogLine+`MKS_WINDOW="Sat, Sun 22:00-04:00 Europe/Berlin"`))
 	spec := UpgradeOf(c.Spec.Updates)
 	assert.Equal(t, "stable", spec.DesiredVersion)
 	assert.Equal(t, time.Hour, spec.Follow.Duration)
@@ -38,7 +33,7 @@ func TestMistakesInUpdatesAreNamed(t *testing.T) {
 		catalogLine + "MKS_WINDOW=2:00-4:00":               `"2:00-4:00" doesn't fit`,
 		catalogLine + "MKS_WINDOW=Saturday":                `"Saturday" doesn't fit`,
 	} {
-		_, err := loadEnv(text)
+		_, err := Load(envFile(text))
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "planted")
 	}

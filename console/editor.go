@@ -100,15 +100,14 @@ func (e *editor) compose(key byte) string {
 		return ""
 	}
 	e.partial = nil
-	switch {
-	case !introduced:
+	if !introduced {
 		return e.compose(key) // Escape was pressed on its own.
-	case sequence[2:] == "A":
-		return e.recall(e.back + 1)
-	case sequence[2:] == "B":
-		return e.recall(e.back - 1)
 	}
 	switch sequence[2:] {
+	case "A":
+		return e.recall(e.back + 1)
+	case "B":
+		return e.recall(e.back - 1)
 	case "C":
 		return e.move(1)
 	case "D":

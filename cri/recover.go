@@ -101,12 +101,13 @@ func (s store) recover() (cost string, err error) {
 	}
 	if record, err := s.fingerprint(); err != nil || !s.flushed(record) {
 		// Remove the record first, so that an interrupted wipe is repeated.
-		return "The container images were not all on the disk when the machine stopped; they will be pulled again", s.remove(flushedFile, ".")
+		return "The container images were not all on the disk when the machine stopped; they will be pulled again",
+			s.remove(flushedFile, ".")
 	}
 	if !s.containersAgree() {
 		// CRI-O deletes the folders that no list names.
-		return "The list of the last boot's containers was damaged, and has been dropped", s.remove(containersDir,
-			containerLayers)
+		return "The list of the last boot's containers was damaged, and has been dropped",
+			s.remove(containersDir, containerLayers)
 	}
 	return "", nil
 }

@@ -86,7 +86,7 @@ var runtimes = []Runtime{crio, containerd}
 // stopTimeout is short, because killing a runtime loses nothing, and the pods need the time of a shutdown.
 const stopTimeout = 5 * time.Second
 
-// Named returns the runtime that a release's manifest names. The first releases named none.
+// Named returns the runtime that a release's manifest names. An empty name means containerd.
 func Named(name string) (Runtime, error) {
 	for _, r := range runtimes {
 		if r.Name == cmp.Or(name, containerd.Name) {

@@ -167,7 +167,7 @@ func (p *extrasPass) undoUnwanted() error {
 		}
 		delete(p.MTUs, index)
 	}
-	return errors.Join(append(errs, p.Made.keepOnly(p.used...))...)
+	return errors.Join(append(errs, p.Made.removeAllBut(p.used...))...)
 }
 
 func routeStatic(routes []Route, management link) error {
@@ -178,8 +178,8 @@ func routeStatic(routes []Route, management link) error {
 	var want []netlink.Route
 	for _, r := range routes {
 		route := netlink.Route{LinkIndex: management.index, Dst: ipNetOf(r.To), Gw: r.Via.AsSlice()}
-		if i := slices.IndexFunc(addresses,
-			func(a netlink.Addr) bool { return prefixOf(a.IPNet).Contains(r.Via) }); r.Via.Is4() || !r.Via.IsLinkLocalUnicast() {
+		if r.Via.Is4() || !r.Via.IsLinkLocalUnicast() {
+			i := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a.IPNet).Contains(r.Via) })
 			if i < 0 {
 				err = errors.Join(err, fmt.Errorf("the route to %s: no link's subnet has its router, %s", r.To, r.Via))
 				continue

@@ -158,7 +158,11 @@ func TestReloadedDriverGetsTheAddressAgain(t *testing.T) {
 }
 
 func TestKeepBeforeUpDoesNothing(t *testing.T) {
-	if isolated(t) {
-		newNode(t).agent(static).Keep(t.Context())
+	if !isolated(t) {
+		return
 	}
+	n := newNode(t)
+	n.port(0)
+	n.agent(static).Keep(t.Context())
+	assert.Empty(t, n.addresses("eth0"))
 }

@@ -77,7 +77,7 @@ func (m *Manager) onVLAN(port link) (l link, err error) {
 	if l, err = m.boot.Made.onVLAN(port, m.Settings.VLAN); err != nil {
 		return l, err
 	}
-	return l, m.boot.Made.keepOnly(l.index)
+	return l, m.boot.Made.removeAllBut(l.index)
 }
 
 func (m *Manager) dhcpClient(l link) dhcpClient {
@@ -127,12 +127,12 @@ func (m *Manager) apply(l link) error {
 // moveTo adds the new address before it removes the old, because a link with no address loses all of its routes. It
 // records its claim first, so that a killed agent leaves no address that nothing owns.
 func (m *Manager) moveTo(l link, state State) error {
-	var keep []claim
+	var wanted []claim
 	if state.Address.IsValid() {
-		keep = []claim{{Link: l.index, Address: state.Address}}
+		wanted = []claim{{Link: l.index, Address: state.Address}}
 	}
-	stale := slices.DeleteFunc(slices.Clone(m.boot.Claims), func(c claim) bool { return slices.Contains(keep, c) })
-	m.boot.Claims = slices.Concat(keep, stale)
+	stale := slices.DeleteFunc(slices.Clone(m.boot.Claims), func(c claim) bool { return slices.Contains(wanted, c) })
+	m.boot.Claims = slices.Concat(wanted, stale)
 	m.saveBoot()
 
 	if state.Address.IsValid() {
@@ -151,7 +151,7 @@ func (m *Manager) moveTo(l link, state State) error {
 			return err
 		}
 	}
-	m.boot.Claims = keep
+	m.boot.Claims = wanted
 	m.saveBoot()
 	return nil
 }

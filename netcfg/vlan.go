@@ -56,7 +56,7 @@ func portOf(l link) (link, error) {
 	return linkOf(port), nil
 }
 
-func (made *vlans) keepOnly(wanted ...int) (err error) {
+func (made *vlans) removeAllBut(wanted ...int) (err error) {
 	*made = slices.DeleteFunc(*made, func(index int) bool {
 		if slices.Contains(wanted, index) {
 			return false

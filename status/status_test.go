@@ -18,7 +18,10 @@ import (
 var sample = Report{
 	Node: "gw1", Version: "v1.36.3-r1", Kubernetes: "v1.36.3", Board: "qemu-aarch64",
 	Slot: "B", SlotA: "v1.36.3", SlotB: "v1.36.3-r1", Trial: true, Phase: Booting,
-	Network: Network{Hostname: "gw1", Iface: "eth0", Address: "192.0.2.10/24", Gateway: "192.0.2.1", Nameservers: []string{"192.0.2.1"}, DHCP: true},
+	Network: Network{
+		Hostname: "gw1", Iface: "eth0", Address: "192.0.2.10/24", Gateway: "192.0.2.1",
+		Nameservers: []string{"192.0.2.1"}, DHCP: true,
+	},
 	Steps: []Step{
 		{Name: "LoadConfig", State: Done, Took: 120 * time.Millisecond, Attempts: 1},
 		{Name: "StartServices", State: Retrying, Took: 3 * time.Second, Attempts: 2, Error: "first\nsecond"},

@@ -98,8 +98,8 @@ func (r record) owns(group []process) bool {
 // environment returns a process's environment. It retries, because the environment is empty during an exec.
 func (p process) environment() []string {
 	var data []byte
-	patient := retry.Backoff{First: groupPoll.First, Max: groupPoll.Max, Attempts: 6}
-	_ = patient.Do(context.Background(), func() (err error) {
+	backoff := retry.Backoff{First: groupPoll.First, Max: groupPoll.Max, Attempts: 6}
+	_ = backoff.Do(context.Background(), func() (err error) {
 		if data, err = os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)); err == nil && len(data) == 0 {
 			return io.EOF
 		}

@@ -16,8 +16,10 @@ func TestASlowProcessGetsLongerThanAHungOne(t *testing.T) {
 		"frozen":                      {func(uint64) Activity { return Activity{} }, time.Minute},
 		"frozen on a busy machine":    {func(uint64) Activity { return Activity{MachineBusy: true} }, time.Minute},
 		"spinning on an idle machine": {func(n uint64) Activity { return Activity{Work: n, Waiting: true} }, time.Minute},
-		"starved of CPU":              {func(uint64) Activity { return Activity{Waiting: true, MachineBusy: true} }, 5 * time.Minute},
-		"working on a busy machine":   {func(n uint64) Activity { return Activity{Work: n, MachineBusy: true} }, 260 * time.Second},
+		"starved of CPU": {
+			func(uint64) Activity { return Activity{Waiting: true, MachineBusy: true} }, 5 * time.Minute,
+		},
+		"working on a busy machine": {func(n uint64) Activity { return Activity{Work: n, MachineBusy: true} }, 260 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var silence Silence

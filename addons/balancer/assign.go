@@ -131,7 +131,8 @@ func (a *assigner) fromPool(service *corev1.Service) assignment {
 	for _, family := range service.Spec.IPFamilies {
 		ipv4 := family == corev1.IPv4Protocol
 		candidates := append(addressesOf(service), asked)
-		if i := slices.IndexFunc(candidates, func(c netip.Addr) bool { return a.holders[c] == service && c.Is4() == ipv4 }); i >= 0 {
+		isOwn := func(c netip.Addr) bool { return a.holders[c] == service && c.Is4() == ipv4 }
+		if i := slices.IndexFunc(candidates, isOwn); i >= 0 {
 			given.addresses = append(given.addresses, candidates[i])
 		} else if a.inUse < maxHeld {
 			if free, found := a.Pool.FirstFree(ipv4, func(c netip.Addr) bool { return !a.isFree(c) }); found {

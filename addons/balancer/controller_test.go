@@ -125,19 +125,24 @@ func TestANodeIsLeftOutWhileItCanNotServe(t *testing.T) {
 	proxy.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{Protocol: corev1.ProtocolTCP, HostPort: 80}}}}
 	local := func(s *corev1.Service) { s.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal }
 	down := []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	excluded := map[string]string{corev1.LabelNodeExcludeBalancers: ""}
+	const onlyB = "[192.0.2.12]"
 	for name, c := range map[string]struct {
 		change func(*site)
 		want   string
 	}{
-		"a program listens":    {func(s *site) { s.report(0, []Port{tcp(80)}) }, "[192.0.2.12]"},
-		"a pod has the port":   {func(s *site) { s.report(0, nil, proxy) }, "[192.0.2.12]"},
-		"that pod is its own":  {func(s *site) { s.report(0, nil, proxy); s.addEndpoint("web", "a", "10.244.0.2", 80) }, bothNodes},
-		"its own pod listens":  {func(s *site) { s.report(0, []Port{tcp(80)}); s.addEndpoint("web", "a", "192.0.2.11", 80) }, bothNodes},
-		"an older release":     {func(s *site) { s.nodes[0].Annotations = nil }, "[192.0.2.12]"},
-		"it is excluded":       {func(s *site) { s.nodes[0].Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""} }, "[192.0.2.12]"},
-		"it is down":           {func(s *site) { s.nodes[0].Status.Conditions = down }, "[192.0.2.12]"},
+		"a program listens":   {func(s *site) { s.report(0, []Port{tcp(80)}) }, onlyB},
+		"a pod has the port":  {func(s *site) { s.report(0, nil, proxy) }, onlyB},
+		"that pod is its own": {func(s *site) { s.report(0, nil, proxy); s.addEndpoint("web", "a", "10.244.0.2", 80) }, bothNodes},
+		"its own pod listens": {func(s *site) {
+			s.report(0, []Port{tcp(80)})
+			s.addEndpoint("web", "a", "192.0.2.11", 80)
+		}, bothNodes},
+		"an older release":     {func(s *site) { s.nodes[0].Annotations = nil }, onlyB},
+		"it is excluded":       {func(s *site) { s.nodes[0].Labels = excluded }, onlyB},
+		"it is down":           {func(s *site) { s.nodes[0].Status.Conditions = down }, onlyB},
 		"all are down":         {func(s *site) { s.nodes[0].Status.Conditions, s.nodes[1].Status.Conditions = down, down }, bothNodes},
-		"it has no local pod":  {func(s *site) { s.put("web", 80, local); s.addEndpoint("web", "b", "10.244.1.2", 80) }, "[192.0.2.12]"},
+		"it has no local pod":  {func(s *site) { s.put("web", 80, local); s.addEndpoint("web", "b", "10.244.1.2", 80) }, onlyB},
 		"none has a local pod": {func(s *site) { s.put("web", 80, local) }, bothNodes},
 	} {
 		s := newSite(t)

@@ -85,7 +85,8 @@ func (s Server) Handler() http.Handler {
 		reply(w, http.StatusOK, metav1.APIResourceList{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: groupVersion,
 			APIResources: []metav1.APIResource{
-				{Name: "nodes", Kind: "NodeMetrics", Verbs: verbs}, {Name: "pods", Kind: "PodMetrics", Verbs: verbs, Namespaced: true},
+				{Name: "nodes", Kind: "NodeMetrics", Verbs: verbs},
+				{Name: "pods", Kind: "PodMetrics", Verbs: verbs, Namespaced: true},
 			},
 		})
 	})

@@ -162,7 +162,7 @@ func (c *compiler) rule(
 	return rules
 }
 
-// matchBlock reads subnets as the API server once did, with leading zeros and with bits after the prefix.
+// matchBlock accepts leading zeros and bits after the prefix, which a stored policy may have.
 func matchBlock(block *networkingv1.IPBlock, field string) (match string, valid bool) {
 	var parts []string
 	for i, text := range append([]string{block.CIDR}, block.Except...) {

@@ -47,7 +47,8 @@ func (w World) sideAllows(pod *Pod, kind networkingv1.PolicyType, other netip.Ad
 	isolated := false
 	for _, policy := range w.Policies {
 		spec := policy.Spec
-		if policy.Namespace != pod.Namespace || !matches(&spec.PodSelector, pod.Labels) || !slices.Contains(spec.PolicyTypes, kind) {
+		if policy.Namespace != pod.Namespace || !matches(&spec.PodSelector, pod.Labels) ||
+			!slices.Contains(spec.PolicyTypes, kind) {
 			continue
 		}
 		isolated = true
@@ -125,7 +126,8 @@ var (
 
 	anySelector = rapid.Custom(func(t *rapid.T) metav1.LabelSelector {
 		selector := metav1.LabelSelector{MatchLabels: rapid.MapOfN(anyKey, anyValue, 0, 1).Draw(t, "labels")}
-		operator := rapid.SampledFrom([]metav1.LabelSelectorOperator{"", "", "", "In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator")
+		operator := rapid.SampledFrom([]metav1.LabelSelectorOperator{"", "", "", "In", "NotIn", "Exists", "DoesNotExist"}).
+			Draw(t, "operator")
 		rule := metav1.LabelSelectorRequirement{Key: anyKey.Draw(t, "key"), Operator: operator}
 		if operator == "In" || operator == "NotIn" {
 			rule.Values = rapid.SliceOfN(anyValue, 1, 2).Draw(t, "values")
@@ -170,7 +172,8 @@ var (
 	anyPolicy = rapid.Custom(func(t *rapid.T) *networkingv1.NetworkPolicy {
 		policy := new(networkingv1.NetworkPolicy)
 		policy.Namespace, policy.Spec.PodSelector = anyNamespace.Draw(t, "namespace"), anySelector.Draw(t, "selects")
-		policy.Spec.PolicyTypes = rapid.SampledFrom([][]networkingv1.PolicyType{{"Ingress"}, {"Egress"}, {"Ingress", "Egress"}}).Draw(t, "types")
+		policy.Spec.PolicyTypes = rapid.SampledFrom([][]networkingv1.PolicyType{{"Ingress"}, {"Egress"}, {"Ingress", "Egress"}}).
+			Draw(t, "types")
 		peers, ports := rapid.SliceOfN(anyPeer, 0, 2), rapid.SliceOfN(anyPort, 0, 2)
 		for range rapid.IntRange(0, 2).Draw(t, "rules") {
 			policy.Spec.Ingress = append(policy.Spec.Ingress,
@@ -194,7 +197,10 @@ func drawWorld(t *rapid.T) World {
 			Namespace: anyNamespace.Draw(t, "namespace"), Labels: anyLabels.Draw(t, "labels"), Local: node == 0,
 			Addresses: []netip.Addr{addr(fmt.Sprintf("10.244.%d.%d", node, i+2)), addr(fmt.Sprintf("fd00:%d::%d", node, i+2))},
 			Ports: []corev1.ContainerPort{
-				{Name: anyPortName.Draw(t, "name"), Protocol: anyProtocol.Draw(t, "protocol"), ContainerPort: anyNumber.Draw(t, "port")},
+				{
+					Name: anyPortName.Draw(t, "name"), Protocol: anyProtocol.Draw(t, "protocol"),
+					ContainerPort: anyNumber.Draw(t, "port"),
+				},
 			},
 		})
 	}

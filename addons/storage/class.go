@@ -45,9 +45,9 @@ func ReadClasses(ctx context.Context, client *kube.Client) (c Classes, err error
 // NameIsTaken reports whether the user has a class of the built-in one's name.
 func (c Classes) NameIsTaken() bool { return c.Local != nil && c.Local.Provisioner != ProvisionerName }
 
-// KeepClass makes the built-in class exist or not. It is the default while no other is, unless an admin has set its
+// SyncClass makes the built-in class exist or not. It is the default while no other is, unless an admin has set its
 // annotation to false.
-func KeepClass(ctx context.Context, client *kube.Client, wanted bool) error {
+func SyncClass(ctx context.Context, client *kube.Client, wanted bool) error {
 	classes, err := ReadClasses(ctx, client)
 	switch {
 	case err != nil || classes.NameIsTaken() || classes.Local == nil && !wanted:

@@ -50,7 +50,7 @@ func (f Folders) Sync(volumes []*corev1.PersistentVolume) (outcome Outcome) {
 				outcome.Report.Deleted = append(outcome.Report.Deleted, volume.Name)
 			}
 		default:
-			if err = f.keep(volume); errors.Is(err, errors.ErrUnsupported) {
+			if err = f.ensure(volume); errors.Is(err, errors.ErrUnsupported) {
 				outcome.Unlimited, err = append(outcome.Unlimited, volume), nil
 			}
 			if err == nil && !HasHadFolder(volume) {
@@ -79,7 +79,8 @@ func (f Folders) check(volume *corev1.PersistentVolume) error {
 	return nil
 }
 
-func (f Folders) keep(volume *corev1.PersistentVolume) error {
+// ensure makes a volume's folder, unless it has had one, and sets its limit.
+func (f Folders) ensure(volume *corev1.PersistentVolume) error {
 	dir, size := f.dirOf(volume), volume.Spec.Capacity.Storage().Value()
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return f.Limit(dir, size)

@@ -44,7 +44,7 @@ func (p Provisioner) Sync(
 	}
 	for _, volume := range volumes {
 		if volumeNamed[volume.Name] = volume; NodeOf(volume) != "" {
-			if failure := p.follow(ctx, volume, nodeNamed[NodeOf(volume)]); !apierrors.IsNotFound(failure) {
+			if failure := p.syncVolume(ctx, volume, nodeNamed[NodeOf(volume)]); !apierrors.IsNotFound(failure) {
 				note(Describe(volume), failure)
 			}
 		}
@@ -156,8 +156,8 @@ func storageOf(size resource.Quantity) corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceStorage: size}
 }
 
-// follow brings a volume's object up to date with what its node has done. node is nil if there is no such Node.
-func (p Provisioner) follow(ctx context.Context, volume *corev1.PersistentVolume, node *corev1.Node) error {
+// syncVolume brings a volume's object up to date with what its node has done. node is nil if there is no such Node.
+func (p Provisioner) syncVolume(ctx context.Context, volume *corev1.PersistentVolume, node *corev1.Node) error {
 	report, next := reportOf(node), volume.DeepCopy()
 	deleted := IsDue(volume) && slices.Contains(report.Deleted, volume.Name)
 	if deleted && volume.DeletionTimestamp == nil {

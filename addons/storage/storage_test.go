@@ -35,7 +35,7 @@ func newSite(t *testing.T) *site {
 	api := fakeapi.New()
 	s := &site{t: t, api: api, client: api.Client(), node: new(corev1.Node), root: t.TempDir(), limits: map[string]int64{}}
 	s.node.Name = "box"
-	require.NoError(t, KeepClass(t.Context(), s.client, true))
+	require.NoError(t, SyncClass(t.Context(), s.client, true))
 	return s
 }
 
@@ -60,7 +60,8 @@ func (s *site) claims() []*corev1.PersistentVolumeClaim {
 
 // settle lets the control plane and the node take turns, and returns their last errors.
 func (s *site) settle() (err error) {
-	provisioner := Provisioner{Client: s.client, FolderOn: func(context.Context, string) (string, error) { return "/var/volumes", nil }}
+	folderOn := func(context.Context, string) (string, error) { return "/var/volumes", nil }
+	provisioner := Provisioner{Client: s.client, FolderOn: folderOn}
 	folders := Folders{Root: s.root, Limit: func(dir string, size int64) error {
 		s.limits[strings.TrimSuffix(dir, ".new")] = size
 		return nil
@@ -182,8 +183,8 @@ func TestAClaimThatAFolderCanNotSatisfyIsToldWhy(t *testing.T) {
 
 func TestTheClassIsTheDefaultOnlyWhileNoOtherIs(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
-	keep := func(wanted bool) *kube.StorageClass {
-		require.NoError(t, KeepClass(ctx, s.client, wanted))
+	sync := func(wanted bool) *kube.StorageClass {
+		require.NoError(t, SyncClass(ctx, s.client, wanted))
 		classes, err := ReadClasses(ctx, s.client)
 		require.NoError(t, err)
 		return classes.Local
@@ -192,16 +193,16 @@ func TestTheClassIsTheDefaultOnlyWhileNoOtherIs(t *testing.T) {
 		require.NoError(t, s.client.Apply(ctx, fmt.Appendf(nil, `{apiVersion: storage.k8s.io/v1, kind: StorageClass,
   metadata: {name: %s, annotations: {%s: %q}}, provisioner: example.com/own}`, name, isDefault, isDefaultValue)))
 	}
-	assert.Equal(t, "true", keep(true).Annotations[isDefault])
+	assert.Equal(t, "true", sync(true).Annotations[isDefault])
 	own("fast", "true")
-	assert.Empty(t, keep(true).Annotations)
+	assert.Empty(t, sync(true).Annotations)
 	own("fast", "false")
-	assert.Equal(t, "true", keep(true).Annotations[isDefault])
-	assert.Nil(t, keep(false))
+	assert.Equal(t, "true", sync(true).Annotations[isDefault])
+	assert.Nil(t, sync(false))
 
 	own(ClassName, "false")
-	assert.Equal(t, "example.com/own", keep(true).Provisioner)
-	assert.NotNil(t, keep(false))
+	assert.Equal(t, "example.com/own", sync(true).Provisioner)
+	assert.NotNil(t, sync(false))
 }
 
 func TestAClaimThatIsLargerThanItsDiskCanNotFillIt(t *testing.T) {

@@ -16,10 +16,15 @@ import (
 func healthy() Facts {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	return Facts{
-		Now: now, GatewayAnswers: true, Nameservers: []Probe{{Name: "192.0.2.1"}}, NTP: &Probe{Name: "192.0.2.1"}, Disk: Disk{Space: hardware.Space{Size: 1 << 30, Free: 1 << 29}},
-		Report:       status.Report{Network: status.Network{Iface: "eth0", Address: "192.0.2.10/24", Gateway: "192.0.2.1"}, Steps: []status.Step{{State: status.Done}}},
+		Now: now, GatewayAnswers: true, Nameservers: []Probe{{Name: "192.0.2.1"}}, NTP: &Probe{Name: "192.0.2.1"},
+		Disk: Disk{Space: hardware.Space{Size: 1 << 30, Free: 1 << 29}},
+		Report: status.Report{
+			Network: status.Network{Iface: "eth0", Address: "192.0.2.10/24", Gateway: "192.0.2.1"},
+			Steps:   []status.Step{{State: status.Done}},
+		},
 		Certificates: []Certificate{{Name: "apiserver.crt", NotBefore: now, NotAfter: now.Add(200 * day)}},
-		Runtime:      &Probe{Name: "crio"}, Etcd: &Probe{}, API: &Probe{}, Members: []v1alpha1.EtcdMember{{Name: "a", Healthy: true}, {Name: "b", Healthy: true}, {Name: "c", Healthy: true}},
+		Runtime:      &Probe{Name: "crio"}, Etcd: &Probe{}, API: &Probe{},
+		Members: []v1alpha1.EtcdMember{{Name: "a", Healthy: true}, {Name: "b", Healthy: true}, {Name: "c", Healthy: true}},
 	}
 }
 
@@ -27,11 +32,15 @@ func healthy() Facts {
 func TestTheFirstComplaintIsTheCause(t *testing.T) {
 	down := errors.New("down")
 	for want, spoil := range map[string]func(*Facts){
-		"":                                func(*Facts) {},
-		"fail link: eth0 has no carrier":  func(f *Facts) { f.Report.Network.NoCarrier, f.GatewayAnswers, f.API.Err = true, false, down },
+		"": func(*Facts) {},
+		"fail link: eth0 has no carrier": func(f *Facts) {
+			f.Report.Network.NoCarrier, f.GatewayAnswers, f.API.Err = true, false, down
+		},
 		"fail disk: the data partition i": func(f *Facts) { f.Disk.Inodes, f.Etcd.Err = 100, down },
 		"ca.crt expires on": func(f *Facts) {
-			f.Certificates = []Certificate{{Name: "leaf.crt", NotAfter: f.Now.Add(150 * day)}, {Name: "ca.crt", IsCA: true, NotAfter: f.Now.Add(170 * day)}}
+			f.Certificates = []Certificate{
+				{Name: "leaf.crt", NotAfter: f.Now.Add(150 * day)}, {Name: "ca.crt", IsCA: true, NotAfter: f.Now.Add(170 * day)},
+			}
 		},
 		"warn keys":                func(f *Facts) { f.KeysOnBootPartition = true },
 		"warn backup: no good one": func(f *Facts) { f.Report.Backup = &status.Backup{Interval: day} },
