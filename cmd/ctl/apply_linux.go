@@ -69,15 +69,23 @@ func addTrialFlags(cmd *cobra.Command, order *upgrade.Order) *local.TrialOptions
 		"how long the release has to prove healthy")
 	cmd.Flags().BoolVar(&options.Force, "force", false,
 		"don't wait for a turn: skip the drain, and the checks of etcd's quorum and of other nodes' versions")
-	cmd.Flags().Func("workload-health", "`Require` (default) or Ignore: whether a broken workload fails the trial",
-		func(value string) error {
-			options.WorkloadHealth = v1alpha1.WorkloadHealth(value)
-			if options.WorkloadHealth != v1alpha1.WorkloadsRequired && options.WorkloadHealth != v1alpha1.WorkloadsIgnored {
-				return errors.New("write Require or Ignore")
-			}
-			return nil
-		})
+	cmd.Flags().Var((*workloadHealthFlag)(&options.WorkloadHealth), "workload-health",
+		"`Require` (default) or Ignore: whether a broken workload fails the trial")
 	return options
+}
+
+// workloadHealthFlag can print its value, which planRemote needs to pass the flag on. One from pflag's Func can't.
+type workloadHealthFlag v1alpha1.WorkloadHealth
+
+func (f *workloadHealthFlag) Type() string   { return "string" }
+func (f *workloadHealthFlag) String() string { return string(*f) }
+
+func (f *workloadHealthFlag) Set(value string) error {
+	if health := v1alpha1.WorkloadHealth(value); health != v1alpha1.WorkloadsRequired && health != v1alpha1.WorkloadsIgnored {
+		return errors.New("write Require or Ignore")
+	}
+	*f = workloadHealthFlag(value)
+	return nil
 }
 
 // usageOfOrder turns an error that another flag would fix into a usage error.

@@ -24,7 +24,8 @@ func TestTheNodeKnowsWhichWordsAreFiles(t *testing.T) {
 		"support -o json": {
 			Args: strings.Fields("support --output=json -- support.tar.gz"), Writes: []int{3},
 		},
-		"support --help": {Args: strings.Fields("support --help=true -- support.tar.gz")},
+		"rollback --workload-health Ignore": {Args: strings.Fields("rollback --workload-health=Ignore --")},
+		"support --help":                    {Args: strings.Fields("support --help=true -- support.tar.gz")},
 	} {
 		plan, err := planRemote(strings.Fields(line))
 		require.NoError(t, err, line)

@@ -62,7 +62,7 @@ func (c Client) Run(ctx context.Context, args []string) (int, error) {
 	var reads, writes []string
 	for n, i := range slices.Concat(plan.Reads, plan.Writes) {
 		read := n < len(plan.Reads)
-		if i < 0 || i >= len(plan.Args) || !slices.Contains(args[1:], plan.Args[i]) && (read || plan.Args[i] != c.Default) {
+		if i < 0 || i >= len(plan.Args) || !namesFile(args, plan.Args[i]) && (read || plan.Args[i] != c.Default) {
 			return 0, errors.New("the node asks for a file that the command line doesn't name")
 		} else if read {
 			reads = append(reads, plan.Args[i])
@@ -84,6 +84,14 @@ func (c Client) Run(ctx context.Context, args []string) (int, error) {
 	}
 	defer answer.Close()
 	return c.follow(json.NewDecoder(answer), writes)
+}
+
+// namesFile reports whether a command line has a file as an argument, or as the value of a flag.
+func namesFile(args []string, file string) bool {
+	return slices.ContainsFunc(args[1:], func(arg string) bool {
+		flag, value, hasValue := strings.Cut(arg, "=")
+		return arg == file || hasValue && strings.HasPrefix(flag, "--") && value == file
+	})
 }
 
 func (c Client) upload(ctx context.Context, line []byte, names []string) (io.ReadCloser, error) {

@@ -96,6 +96,19 @@ func TestFilesGoBothWaysAndAFailureKeepsTheOldOne(t *testing.T) {
 	}
 }
 
+func TestAFileMayFollowAFlagAndAnEqualsSign(t *testing.T) {
+	f, key := serve(t), filepath.Join(t.TempDir(), "key.txt")
+	require.NoError(t, os.WriteFile(key, []byte("the key"), 0o600))
+	f.server.Plan = func([]string) (Plan, error) { return Plan{Args: []string{"-c", `cat "$0"`, key}, Reads: []int{2}}, nil }
+
+	_, err := f.Run(t.Context(), []string{"verify", "--key=" + key})
+	require.NoError(t, err)
+	assert.Equal(t, "the key", f.stdout.String())
+
+	_, err = f.Run(t.Context(), []string{"verify", "name=" + key})
+	assert.ErrorContains(t, err, "doesn't name")
+}
+
 func TestOnlyTheClustersAdminsGetIn(t *testing.T) {
 	f := serve(t)
 	ran := filepath.Join(t.TempDir(), "ran")
