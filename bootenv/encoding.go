@@ -32,6 +32,14 @@ var variables = []string{
 // shellSafe matches the values that U-Boot's shell leaves unchanged.
 var shellSafe = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.,:_-]{0,127})?$`)
 
+// orEmpty returns the value that a stored word stands for.
+func orEmpty(stored string) string {
+	if stored == none {
+		return ""
+	}
+	return stored
+}
+
 func storable(text string) bool { return shellSafe.MatchString(text) && text != none }
 
 // check returns an error if the state is not valid. The boot script applies the same rule.
@@ -102,17 +110,12 @@ func decode(block []byte) (State, error) {
 			return State{}, fmt.Errorf("%s is missing", name)
 		}
 	}
-	text := func(name string) string {
-		if env[name] == none {
-			return ""
-		}
-		return env[name]
-	}
+
 	s := State{
-		Committed: Slot(text("mks_committed")),
-		Trial:     Slot(text("mks_trial")),
-		Reason:    Reason(text("mks_reason")),
-		Memo:      text("mks_memo"),
+		Committed: Slot(orEmpty(env["mks_committed"])),
+		Trial:     Slot(orEmpty(env["mks_trial"])),
+		Reason:    Reason(orEmpty(env["mks_reason"])),
+		Memo:      orEmpty(env["mks_memo"]),
 	}
 	// The boot script accepts any text in these two, such as a value set by hand. A value that encode would refuse
 	// must not block the next write.

@@ -94,10 +94,3 @@ func decodeFromGRUB(block []byte) (State, error) {
 	}
 	return s, nil
 }
-
-func orEmpty(stored string) string {
-	if stored == none {
-		return ""
-	}
-	return stored
-}

@@ -185,14 +185,9 @@ func (c copies) allHold(state State) bool {
 	return err == nil && !slices.ContainsFunc(c.all, differs)
 }
 
-type device interface {
-	io.WriterAt
-	Sync() error
-}
-
 // replace writes the older copies first, so that a torn write loses nothing. Then it writes the newest copy, so that
 // later corruption of one copy can't bring back an old state.
-func (c copies) replace(d device, state State) error {
+func (c copies) replace(d durable.Device, state State) error {
 	newest := c.newest()
 	state.Sequence = newest.state.Sequence + 1
 	block, err := c.format().encode(state)

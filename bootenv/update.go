@@ -19,8 +19,10 @@ const (
 	scriptOffset       = scriptStatusOffset + 64<<10
 	scriptRoom         = 32 << 10
 
-	// updatedScript is the value of monok8s.script after a boot through the updated script. The installed script
-	// passes its scriptID, and one from before scripts could be updated passes nothing.
+	// scriptArg is the kernel argument that says which script has booted the node.
+	scriptArg = "monok8s.script"
+	// updatedScript is the value of scriptArg after a boot through the updated script. The installed script
+	// passes its scriptID, or nothing if it takes no updates.
 	updatedScript = "updated"
 )
 
@@ -88,30 +90,58 @@ func nextStatus(status scriptStatus, ranIt bool) (scriptStatus, ScriptState) {
 	return status, ScriptFailed
 }
 
+// scriptPlan is what UpdateScript does with a release's script.
+type scriptPlan struct {
+	state ScriptState
+	// status is the one to set. store is true if the script must be written first.
+	status scriptStatus
+	store  bool
+}
+
+// planScript writes nothing. booted is the value of scriptArg.
+func (s Store) planScript(f *os.File, script []byte, booted string) (scriptPlan, error) {
+	if booted == scriptID(script) {
+		return scriptPlan{state: ScriptInUse, status: noScript}, nil
+	}
+	stored, err := s.statusOf(f, script)
+	status, state := nextStatus(stored, booted == updatedScript)
+	if state == ScriptPending && s.readCopies(f).newest().state.Trial != NoSlot {
+		status = noScript // See postponeScript.
+	}
+	return scriptPlan{state: state, status: status, store: stored == noScript}, err
+}
+
+// ScriptState reports what UpdateScript would return, and writes nothing.
+func (s Store) ScriptState(script []byte, commandLine string) (state ScriptState, err error) {
+	booted := KernelArg(commandLine, scriptArg)
+	if booted == "" {
+		return ScriptFixed, nil
+	}
+	err = s.locked(os.O_RDONLY, unix.LOCK_SH, func(f *os.File) error {
+		plan, err := s.planScript(f, script, booted)
+		state = plan.state
+		return err
+	})
+	return state, err
+}
+
 // UpdateScript makes script the one that later boots use. Call it only once this boot has proved to work, on a
 // committed slot. commandLine is the kernel's.
 func (s Store) UpdateScript(script []byte, commandLine string) (state ScriptState, err error) {
-	booted := KernelArg(commandLine, "monok8s.script")
+	booted := KernelArg(commandLine, scriptArg)
 	if booted == "" {
 		return ScriptFixed, nil
 	}
 	err = s.locked(os.O_RDWR, unix.LOCK_EX, func(f *os.File) error {
-		if booted == scriptID(script) {
-			state = ScriptInUse
-			return s.setScriptStatus(f, noScript)
-		}
-		status, err := s.statusOf(f, script)
-		if err == nil && status == noScript {
+		plan, err := s.planScript(f, script, booted)
+		if err == nil && plan.store {
 			err = s.storeScript(f, script)
 		}
 		if err != nil {
 			return err
 		}
-		status, state = nextStatus(status, booted == updatedScript)
-		if state == ScriptPending && s.readCopies(f).newest().state.Trial != NoSlot {
-			status = noScript // See postponeScript.
-		}
-		return s.setScriptStatus(f, status)
+		state = plan.state
+		return s.setScriptStatus(f, plan.status)
 	})
 	if err != nil {
 		return "", fmt.Errorf("update the boot script: %w", err)
@@ -128,23 +158,6 @@ func (s Store) postponeScript(f *os.File) error {
 		}
 	}
 	return nil
-}
-
-// ScriptState reports what UpdateScript would return, and writes nothing.
-func (s Store) ScriptState(script []byte, commandLine string) (state ScriptState, err error) {
-	booted := KernelArg(commandLine, "monok8s.script")
-	switch booted {
-	case "":
-		return ScriptFixed, nil
-	case scriptID(script):
-		return ScriptInUse, nil
-	}
-	err = s.locked(os.O_RDONLY, unix.LOCK_SH, func(f *os.File) error {
-		status, err := s.statusOf(f, script)
-		_, state = nextStatus(status, booted == updatedScript)
-		return err
-	})
-	return state, err
 }
 
 // DiscardScript makes later boots use the installed script, until a release brings another than the stored one.

@@ -28,10 +28,7 @@ func (p *installPlan) writeBackup(ctx context.Context, t *target, backup *io.Sec
 // BackupSize returns the size of the backup that the install left, or 0.
 func (l Layout) BackupSize() (size int64) {
 	mark := make([]byte, sectorSize)
-	err := l.view(l.BootState, func(r *io.SectionReader) error {
-		_, err := r.ReadAt(mark, backupMarkOffset)
-		return err
-	})
+	err := l.readAt(l.BootState, backupMarkOffset, mark)
 	_, unmarked := fmt.Fscanf(bytes.NewReader(mark), backupMark, &size)
 	if err != nil || unmarked != nil || size < 0 || size > l.SlotB.Size-blockSize {
 		return 0

@@ -74,7 +74,8 @@ type contents struct {
 
 func inspect(device string) (found contents, err error) {
 	f, size, err := openSized(device, os.O_RDONLY|unix.O_EXCL)
-	if found.busy = errors.Is(err, unix.EBUSY); found.busy {
+	found.busy = errors.Is(err, unix.EBUSY)
+	if found.busy {
 		f, size, err = openSized(device, os.O_RDONLY)
 	}
 	if err != nil {

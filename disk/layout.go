@@ -120,6 +120,14 @@ func (l Layout) view(p Partition, use func(*io.SectionReader) error) error {
 	return use(io.NewSectionReader(f, offset, p.Size))
 }
 
+// readAt fills data from an offset in a partition.
+func (l Layout) readAt(p Partition, at int64, data []byte) error {
+	return l.view(p, func(r *io.SectionReader) error {
+		_, err := r.ReadAt(data, at)
+		return err
+	})
+}
+
 // write puts data at an offset in a partition, and flushes it.
 func (l Layout) write(p Partition, at int64, data []byte) error {
 	path, offset := l.Extent(p)

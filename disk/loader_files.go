@@ -88,11 +88,7 @@ func (l Layout) repairStateFAT() error {
 		return err
 	}
 	found := make([]byte, len(want))
-	err = l.view(l.BootState, func(r *io.SectionReader) error {
-		_, err := r.ReadAt(found, 0)
-		return err
-	})
-	if err == nil && bytes.Equal(found, want) {
+	if l.readAt(l.BootState, 0, found) == nil && bytes.Equal(found, want) {
 		return nil
 	}
 	return l.write(l.BootState, 0, want)

@@ -1,15 +1,9 @@
 package disk
 
-import "io"
-
 // hasMark reports whether the bootstate partition has a text at an offset. An unreadable mark counts as absent.
 func (l Layout) hasMark(offset int64, text string) bool {
 	found := make([]byte, len(text))
-	err := l.view(l.BootState, func(r *io.SectionReader) error {
-		_, err := r.ReadAt(found, offset)
-		return err
-	})
-	return err == nil && string(found) == text
+	return l.readAt(l.BootState, offset, found) == nil && string(found) == text
 }
 
 // setMark writes a mark. An empty text clears it.

@@ -7,7 +7,7 @@ import (
 	"monok8s.io/monok8s/internal/command"
 )
 
-// withQuotas are the arguments of mke2fs for that.
+// withQuotas are the arguments with which mke2fs makes a file system that has project quotas.
 var withQuotas = []string{"-I", "256", "-O", "quota,project", "-E", "quotatype=prjquota"}
 
 // addQuotas carries out OrderQuotas. tune2fs has no journal, so the mark stays until the file system has passed a full

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/retry"
 )
 
@@ -87,11 +87,7 @@ func readRecord(dir string) (*VM, error) {
 }
 
 func (vm *VM) save() error {
-	data, err := json.MarshalIndent(record{recordFormat, *vm}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(vm.path(recordFile), append(data, '\n'), 0o644)
+	return jsonfile.Write(vm.path(recordFile), record{recordFormat, *vm}, 0o644)
 }
 
 func (vm *VM) path(name string) string { return filepath.Join(vm.Dir, name) }

@@ -5,11 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // norPart is a NOR chip, or a partition of one. Their numbers and labels change with the firmware's version, so they
@@ -22,19 +21,10 @@ type norPart struct {
 // norParts lists the NOR chips and their partitions, smallest first.
 func norParts(root string) []norPart {
 	var parts []norPart
-	folder := filepath.Join(root, "/sys/class/mtd")
-	entries, _ := os.ReadDir(folder) // A missing folder means that there is no flash.
-	for _, e := range entries {
-		text := func(name string) string {
-			data, _ := os.ReadFile(filepath.Join(folder, e.Name(), name)) // A whole chip has no offset.
-			return strings.TrimSpace(string(data))
-		}
-		number := func(name string) int64 {
-			n, _ := strconv.ParseInt(text(name), 10, 64) // A missing attribute counts as 0.
-			return n
-		}
-		if text("type") == "nor" && number("erasesize") > 0 {
-			parts = append(parts, norPart{e.Name(), number("offset"), number("size"), number("erasesize")})
+	for _, dir := range sysfs.Glob(root, "/sys/class/mtd/*") {
+		if eraseSize := sysfs.Number(dir, "erasesize"); sysfs.Text(dir, "type") == "nor" && eraseSize > 0 {
+			// A whole chip has no offset, which reads as 0.
+			parts = append(parts, norPart{filepath.Base(dir), sysfs.Number(dir, "offset"), sysfs.Number(dir, "size"), eraseSize})
 		}
 	}
 	slices.SortStableFunc(parts, func(a, b norPart) int { return cmp.Compare(a.size, b.size) })

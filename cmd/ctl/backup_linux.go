@@ -40,7 +40,7 @@ func newBackupRestore() *cobra.Command {
 		Use: "restore [DESTINATION] --key FILE --volume NAME", Short: "Bring back one volume or folder",
 		Args: cobra.MaximumNArgs(1),
 		Long: "Bring back one volume on this node, while no pod uses it. What the volume held is kept beside\n" +
-			"it until the next restore. With --to, unpack a volume or a folder anywhere, on any machine.\n" +
+			"it until the next restore. With --to, unpack a volume or a folder anywhere, on any Linux machine.\n" +
 			"For a whole node there is ctl install --restore." + destinationHelp,
 		Example: "  ctl --node 192.0.2.11 backup restore --key key.txt --volume shop/data-db-0",
 	}
@@ -56,7 +56,8 @@ func newBackupRestore() *cobra.Command {
 		}
 		kind := repository.Volume
 		if strings.HasPrefix(*name, "/") {
-			if kind = repository.Folder; *to == "" {
+			kind = repository.Folder
+			if *to == "" {
 				return usagef("a folder of the node may be in use, so it needs --to")
 			}
 		}

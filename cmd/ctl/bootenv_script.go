@@ -28,7 +28,7 @@ func newBootenvScript() *cobra.Command {
 		Long: `Say whether this node boots with its release's boot script.
 
 A node takes a release's script by itself, after the commit, and keeps the installed
-script to fall back on. An installed script from before that takes no updates.
+script to fall back on. A script that an older ctl installed takes no updates.
 --reinstall replaces it, with no fallback. That rewrites three sectors of the boot
 partition. If a power cut destroys one of them, the disk must be installed again.`,
 		Args: cobra.NoArgs,

@@ -13,10 +13,7 @@ import (
 )
 
 func init() {
-	register("catalog", newCatalogAdd)
-	register("catalog", newCatalogPromote)
-	register("catalog", newCatalogBlock)
-	register("catalog", newCatalogSign)
+	register("catalog", newCatalogAdd, newCatalogPromote, newCatalogBlock, newCatalogSign)
 }
 
 // catalogFlags are those of every command that changes a catalog.

@@ -12,10 +12,7 @@ import (
 	"monok8s.io/monok8s/api/v1alpha1"
 )
 
-const (
-	sampleNodeYAML = "../../config/testdata/control-plane.yaml"
-	sampleNodeEnv  = "../../config/testdata/cluster.env"
-)
+const sampleNodeYAML = "../../config/testdata/control-plane.yaml"
 
 func savedConfig(t *testing.T, name, text string) string {
 	t.Helper()

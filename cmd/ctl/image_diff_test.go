@@ -20,21 +20,16 @@ func TestPatchIsMadeServedAndApplied(t *testing.T) {
 	_, _ = rand.Read(old)
 	require.NoError(t, os.WriteFile("old", old, 0o644))
 	require.NoError(t, os.WriteFile("new", slices.Concat([]byte("new"), old), 0o644))
-	succeeds := func(args string) string {
-		got := ctl(t, strings.Fields(args)...)
-		require.Equal(t, 0, got.code, got.stderr)
-		return got.stdout
-	}
-	succeeds("image pack old --quick --out old.img.zst --version v1.36.3-r1")
-	succeeds("image pack new --quick --out new.img.zst --version v1.36.3-r2")
-	assert.Contains(t, succeeds("image diff old.img.zst new.img.zst --out p"), "from v1.36.3-r1 to v1.36.3-r2")
-	assert.Contains(t, succeeds("image diff old.img.zst new.img.zst"), "Wrote new.img.zst.from-")
+	succeeds(t, "image pack old --quick --out old.img.zst --version v1.36.3-r1")
+	succeeds(t, "image pack new --quick --out new.img.zst --version v1.36.3-r2")
+	assert.Contains(t, succeeds(t, "image diff old.img.zst new.img.zst --out p"), "from v1.36.3-r1 to v1.36.3-r2")
+	assert.Contains(t, succeeds(t, "image diff old.img.zst new.img.zst"), "Wrote new.img.zst.from-")
 
 	add := "catalog add catalog.yaml new.img.zst -o json --url r2.img.zst?v=2 --patch-from "
 	assert.Equal(t, 1, ctl(t, strings.Fields(add+"old")...).code)
 	assert.NoFileExists(t, "catalog.yaml")
 	var added addition
-	require.NoError(t, json.Unmarshal([]byte(succeeds(add+"old.img.zst")), &added))
+	require.NoError(t, json.Unmarshal([]byte(succeeds(t, add+"old.img.zst")), &added))
 	require.Len(t, added.Patches, 1)
 	assert.Regexp(t, `^r2\.img\.zst\.from-[0-9a-f]{16}\.patch$`, added.Patches[0].File)
 	list, err := os.ReadFile("catalog.yaml")
@@ -46,7 +41,7 @@ func TestPatchIsMadeServedAndApplied(t *testing.T) {
 	assert.Equal(t, 2, ctl(t, strings.Fields(flash+"p")...).code)
 	for _, patch := range []string{"p", url + added.Patches[0].File} {
 		var done image.Progress
-		require.NoError(t, json.Unmarshal([]byte(succeeds(flash+patch+" --reuse old")), &done))
+		require.NoError(t, json.Unmarshal([]byte(succeeds(t, flash+patch+" --reuse old")), &done))
 		assert.Less(t, done.Fetched, int64(2<<10))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,36 +40,31 @@ func TestImageIsSignedServedAndFlashed(t *testing.T) {
 	t.Chdir(t.TempDir())
 	raw := bytes.Repeat([]byte("a block image "), 200_000)
 	require.NoError(t, os.WriteFile("raw", raw, 0o644))
-	succeeds := func(args string) string {
-		got := ctl(t, strings.Fields(args)...)
-		require.Equal(t, 0, got.code, got.stderr)
-		return got.stdout
-	}
 	fails := func(args string) string {
 		got := ctl(t, strings.Fields(args)...)
 		assert.Equal(t, 1, got.code, args)
 		assert.Empty(t, got.stdout)
 		return got.stderr
 	}
-	succeeds("image keygen ours")
-	succeeds("image keygen theirs")
+	succeeds(t, "image keygen ours")
+	succeeds(t, "image keygen theirs")
 	assert.Contains(t, fails("image keygen ours"), "already exists")
 	assert.Contains(t, fails("image pack raw --out r.img.zst --version v1.36.3 --key="), "--key")
-	assert.Contains(t, succeeds("image pack raw --out r.img.zst --version v1.36.3-r1 --key ours.key"), "good, by key")
-	assert.Contains(t, succeeds("image inspect r.img.zst"), "not checked")
+	assert.Contains(t, succeeds(t, "image pack raw --out r.img.zst --version v1.36.3-r1 --key ours.key"), "good, by key")
+	assert.Contains(t, succeeds(t, "image inspect r.img.zst"), "not checked")
 	assert.Contains(t, fails("image inspect r.img.zst --pubkey theirs.pub"), "not trusted")
 	var info image.Info
-	require.NoError(t, json.Unmarshal([]byte(succeeds("image inspect r.img.zst --pubkey ours.pub -o json")), &info))
+	require.NoError(t, json.Unmarshal([]byte(succeeds(t, "image inspect r.img.zst --pubkey ours.pub -o json")), &info))
 	assert.Equal(t, "v1.36.3-r1", info.Version.String())
 
 	flash := "image flash " + startServe(t, ".") + "r.img.zst slot "
 	assert.Contains(t, fails(flash), "give --checksum")
 	assert.Contains(t, fails(flash+"--pubkey theirs.pub"), "not trusted")
 	assert.NoFileExists(t, "slot")
-	assert.Contains(t, succeeds(flash+"--profile safe --checksum "+info.Checksum), "0 B reused")
+	assert.Contains(t, succeeds(t, flash+"--profile safe --checksum "+info.Checksum), "0 B reused")
 	require.NoError(t, os.Remove("slot"))
 	var progress image.Progress
-	require.NoError(t, json.Unmarshal([]byte(succeeds(flash+"--reuse raw -o json --index-checksum "+info.IndexChecksum)),
+	require.NoError(t, json.Unmarshal([]byte(succeeds(t, flash+"--reuse raw -o json --index-checksum "+info.IndexChecksum)),
 		&progress))
 	assert.Equal(t, info.Size, progress.Reused)
 	slot, err := os.ReadFile("slot")
@@ -107,12 +101,8 @@ func TestServeKeepsKeysAndOtherFoldersToItself(t *testing.T) {
 		"": "catalog.yaml\n", "catalog.yaml": "content",
 		"site.key": notFound, ".unfinished": notFound, "link": notFound, "absent": notFound,
 	} {
-		response, err := http.Get(url + name)
-		require.NoError(t, err)
-		body, err := io.ReadAll(response.Body)
-		response.Body.Close()
-		require.NoError(t, err)
-		assert.Equal(t, want, string(body), name)
+		_, body := httpGet(t, url+name)
+		assert.Equal(t, want, body, name)
 	}
 }
 

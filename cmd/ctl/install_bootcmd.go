@@ -23,7 +23,8 @@ type bootcmdStep struct {
 
 // plan prepares the change. It prints the old value now, so that it is on the screen whatever happens later.
 func (s *bootcmdStep) plan(w io.Writer, b board.Board, disk string) error {
-	if s.board = b; !s.set {
+	s.board = b
+	if !s.set {
 		return nil
 	}
 	opts := bootcmd.Options{Board: b, Disk: disk, Place: s.place}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // outcome is what a user sees of one run.
@@ -24,6 +25,14 @@ func ctlWithInput(t *testing.T, stdin string, args ...string) outcome {
 	var stdout, stderr bytes.Buffer
 	code := run(t.Context(), append([]string{}, args...), strings.NewReader(stdin), &stdout, &stderr)
 	return outcome{code, stdout.String(), stderr.String()}
+}
+
+// succeeds runs a command line that must succeed, and returns its output.
+func succeeds(t *testing.T, line string) string {
+	t.Helper()
+	got := ctl(t, strings.Fields(line)...)
+	require.Equal(t, 0, got.code, got.stderr)
+	return got.stdout
 }
 
 func TestWrongUsageExitsWithTwo(t *testing.T) {

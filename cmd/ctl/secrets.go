@@ -85,7 +85,8 @@ func newKeyChange(cmd *cobra.Command, change func(*encryption.Record) error) *co
 			if now.Message != said {
 				cmd.PrintErrln(now.Message)
 			}
-			if said = now.Message; !now.Encrypted {
+			said = now.Message
+			if !now.Encrypted {
 				return fmt.Errorf("%s; `ctl status` on the control planes says more", said)
 			}
 			return nil

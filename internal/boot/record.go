@@ -11,7 +11,7 @@ import (
 	"monok8s.io/monok8s/bootenv"
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/image/manifest"
-	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/jsonfile"
 	"monok8s.io/monok8s/internal/paths"
 )
 
@@ -64,11 +64,7 @@ func ReadFile(path string) (*Record, error) {
 
 // WriteFile stores the record. PID 1 does so at paths.BootRecord.
 func (r Record) WriteFile(path string) error {
-	data, err := json.MarshalIndent(storedRecord{recordFormat, r}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, append(data, '\n'), 0o644)
+	return jsonfile.Write(path, storedRecord{recordFormat, r}, 0o644)
 }
 
 // Env returns the content of paths.BootStateEnv, for users' scripts.

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // Group is the folder of a cgroup.
@@ -59,14 +61,9 @@ func (g Group) Words(file string) []string {
 	return strings.Fields(string(data))
 }
 
-// Set writes one of the group's files. Unlike os.WriteFile, it fails with fs.ErrNotExist if the kernel has no such file.
+// Set writes one of the group's files. It fails with fs.ErrNotExist if the kernel has no such file.
 func (g Group) Set(file, value string) error {
-	f, err := os.OpenFile(filepath.Join(string(g), file), os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(value)
-	return errors.Join(err, f.Close())
+	return sysfs.Write(filepath.Join(string(g), file), value)
 }
 
 // Protect keeps the kernel from taking the group's memory while it has no more than size bytes.

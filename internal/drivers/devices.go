@@ -10,8 +10,6 @@ import (
 	"monok8s.io/monok8s/internal/sysfs"
 )
 
-// read returns a file of sysfs, or "" if the device lacks it or has gone away.
-
 func exists(path ...string) bool {
 	_, err := os.Lstat(filepath.Join(path...))
 	return err == nil

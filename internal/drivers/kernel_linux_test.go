@@ -2,39 +2,18 @@ package drivers
 
 import (
 	"context"
-	"os"
-	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"monok8s.io/monok8s/internal/testkit/isolate"
 )
 
-// inOwnNamespace reports whether the test has a network namespace of its own, where its uevents reach nobody else. If
-// not, it runs the test again in one.
-func inOwnNamespace(t *testing.T) bool {
-	const name = "in-own-namespace"
-	if os.Args[0] == name {
-		return true
-	}
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
-	cmd.Args[0] = name
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-	}
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return false
-}
-
 func TestTheSocketReportsAnOverflowAndThenWorksAgain(t *testing.T) {
-	if !inOwnNamespace(t) {
+	if !isolate.Test(t) { // The uevents must reach nobody else.
 		return
 	}
 	events, err := Listen()

@@ -107,7 +107,7 @@ func (f Fan) temperature() (float64, error) {
 // outputs returns the controller's pwm files. A monitor's number differs from boot to boot.
 func (f Fan) outputs() (files []string, err error) {
 	for _, monitor := range sysfs.Glob(f.Root, "/sys/class/hwmon/*") {
-		if name, _ := os.ReadFile(filepath.Join(monitor, "name")); strings.TrimSpace(string(name)) == f.Controller {
+		if sysfs.Text(monitor, "name") == f.Controller {
 			files = append(files, sysfs.Glob(monitor, "pwm[1-9]")...)
 		}
 	}
@@ -142,12 +142,4 @@ func readNumber(file string) (int, error) {
 	return number, nil
 }
 
-// writeNumber doesn't create the file, so that a missing attribute gives fs.ErrNotExist.
-func writeNumber(file string, number int) error {
-	f, err := os.OpenFile(file, os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(f, number)
-	return errors.Join(err, f.Close())
-}
+func writeNumber(file string, number int) error { return sysfs.Write(file, fmt.Sprintln(number)) }

@@ -63,7 +63,8 @@ func Read(file string) (*Setting, error) {
 	if err == nil {
 		return &s, nil
 	}
-	if err = fmt.Errorf("%s: %w", file, err); s.Controller == "" {
+	err = fmt.Errorf("%s: %w", file, err)
+	if s.Controller == "" {
 		return nil, err
 	}
 	return &Setting{Controller: s.Controller, MinPWM: FullSpeed, FullCelsius: 1}, err

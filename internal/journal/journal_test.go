@@ -93,7 +93,7 @@ func TestOneDamagedCopyIsSurvivedAndTwoAreReported(t *testing.T) {
 	}
 }
 
-func TestTruncatedFileIsReadIfItCanBeAndMendedBySave(t *testing.T) {
+func TestTruncatedFileIsReadIfItCanBeAndRepairedBySave(t *testing.T) {
 	whole := read(t, goldenPath)
 	for _, size := range []int{0, 3, headerSize, copySize - 1, copySize, copySize + 1, 2*copySize - 1} {
 		f := holding(t, whole[:size])

@@ -156,7 +156,9 @@ func (c *Client) Upgrades(namespace string) *gentype.ClientWithList[*v1alpha1.OS
 }
 
 // Progresses returns the client for a namespace's OSUpgradeProgresses.
-func (c *Client) Progresses(namespace string) *gentype.ClientWithList[*v1alpha1.OSUpgradeProgress, *v1alpha1.OSUpgradeProgressList] {
+func (c *Client) Progresses(
+	namespace string,
+) *gentype.ClientWithList[*v1alpha1.OSUpgradeProgress, *v1alpha1.OSUpgradeProgressList] {
 	return gentype.NewClientWithList("osupgradeprogresses", c.own, c.parameters, namespace,
 		empty[v1alpha1.OSUpgradeProgress], empty[v1alpha1.OSUpgradeProgressList])
 }

@@ -29,7 +29,6 @@ type StorageClass struct {
 	Provisioner       string                               `json:"provisioner"`
 	ReclaimPolicy     corev1.PersistentVolumeReclaimPolicy `json:"reclaimPolicy"`
 	MountOptions      []string                             `json:"mountOptions"`
-	VolumeBindingMode string                               `json:"volumeBindingMode"`
 }
 
 // StorageClasses lists them all.

@@ -40,7 +40,8 @@ func Replace(ctx context.Context, table, body string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
-	if _, err := (command.Command{Name: "nft", Args: []string{"-f", "-"}, Stdin: strings.NewReader(Script(table, body))}).Run(ctx); err != nil {
+	load := command.Command{Name: "nft", Args: []string{"-f", "-"}, Stdin: strings.NewReader(Script(table, body))}
+	if _, err := load.Run(ctx); err != nil {
 		return fmt.Errorf("loading the table %s: %s", table, text.Truncate(err.Error(), 500))
 	}
 	if body == "" {

@@ -36,7 +36,8 @@ type Node struct {
 // ParseNode reads NAME or NAME=ADDRESS/PREFIX.
 func ParseNode(text string) (n Node, err error) {
 	name, address, static := strings.Cut(text, "=")
-	if n.Name = name; static {
+	n.Name = name
+	if static {
 		n.Address, err = netip.ParsePrefix(address)
 	}
 	if err != nil || name == "" {
@@ -104,10 +105,14 @@ func (p Plan) files() ([]config.File, error) {
 	for i, node := range slices.Concat(p.ControlPlanes, p.Workers) {
 		c := shared.DeepCopy()
 		spec := &c.Spec
-		if spec.InitControlPlane = new(i == 0); i >= len(p.ControlPlanes) {
+		spec.InitControlPlane = new(i == 0)
+		if i >= len(p.ControlPlanes) {
 			spec.ClusterRole, spec.VirtualIP, spec.ControlPlaneAddresses = v1alpha1.RoleWorker, "", nil
 			spec.APIServerEndpoint, spec.BootstrapToken, spec.DiscoveryTokenCACertHash = endpoint, s.BootstrapToken, hash
-		} else if spec.ClusterRole, spec.ClusterKeys = v1alpha1.RoleControlPlane, s.ClusterKeys; i == 0 {
+		} else {
+			spec.ClusterRole, spec.ClusterKeys = v1alpha1.RoleControlPlane, s.ClusterKeys
+		}
+		if i == 0 {
 			spec.BootstrapToken, spec.KeepBootstrapToken = s.BootstrapToken, true
 		}
 		text, err := render(c, node, p.Gateway)
@@ -129,7 +134,7 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 		return nil, err
 	}
 	spec := &c.Spec
-	if spec.NodeName+spec.Network.Hostname+spec.Network.ManagementCIDR+spec.Network.ManagementMAC+spec.APIServerAdvertiseAddress != "" {
+	if n := spec.Network; spec.NodeName+n.Hostname+n.ManagementCIDR+n.ManagementMAC+spec.APIServerAdvertiseAddress != "" {
 		return nil, errors.New("the shared config has a node's own name or address; give those with each node")
 	}
 	if spec.Network.ManagementIPv6CIDR != "" {
@@ -154,14 +159,16 @@ func (p *Plan) shared() (*v1alpha1.MonoKSConfig, error) {
 		if taken["="+node.Name] != "" || node.Name == SecretsFile || node.Name == KubeconfigFile {
 			return nil, fmt.Errorf("the name %s is taken; give each node its own", node.Name)
 		}
-		if taken["="+node.Name] = node.Name; !node.Address.IsValid() {
+		taken["="+node.Name] = node.Name
+		if !node.Address.IsValid() {
 			continue
 		}
 		address := node.Address.Addr().String()
 		if other := taken[address]; other != "" {
 			return nil, fmt.Errorf("%s and %s both have the address %s", other, node.Name, address)
 		}
-		if taken[address] = node.Name; i < len(p.ControlPlanes) && !slices.Contains(spec.ControlPlaneAddresses, address) {
+		taken[address] = node.Name
+		if i < len(p.ControlPlanes) && !slices.Contains(spec.ControlPlaneAddresses, address) {
 			spec.ControlPlaneAddresses = append(spec.ControlPlaneAddresses, address)
 		}
 	}

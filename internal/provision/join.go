@@ -76,7 +76,8 @@ func configLike(model *v1alpha1.MonoKSConfig, role v1alpha1.ClusterRole) *v1alph
 	if role == v1alpha1.RoleControlPlane {
 		c.Spec.VirtualIP, c.Spec.AllowSchedulingOnControlPlane = model.Spec.VirtualIP, model.Spec.AllowSchedulingOnControlPlane
 		// A restore on that node installs the add-ons from its own config.
-		c.Spec.DisableKubeProxy, c.Spec.KubeProxyNodePortAddresses = model.Spec.DisableKubeProxy, model.Spec.KubeProxyNodePortAddresses
+		c.Spec.DisableKubeProxy = model.Spec.DisableKubeProxy
+		c.Spec.KubeProxyNodePortAddresses = model.Spec.KubeProxyNodePortAddresses
 	}
 	return c
 }

@@ -36,7 +36,8 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 		return r, err
 	}
 	node, err := admin.Nodes().Get(ctx, name, metav1.GetOptions{})
-	if r.Node = err == nil; err != nil && !apierrors.IsNotFound(err) {
+	r.Node = err == nil
+	if err != nil && !apierrors.IsNotFound(err) {
 		return r, err
 	}
 	if r.Node && !kube.IsDown(node) && !force {
@@ -51,8 +52,8 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 		return seenDownBy(others, a.node.Name) - seenDownBy(others, b.node.Name)
 	})
 	members := others[0].mirror.Status.ControlPlane.EtcdMembers
-	if r.EtcdMember = slices.ContainsFunc(members,
-		func(m v1alpha1.EtcdMember) bool { return m.Name == name }); r.EtcdMember || r.Node && kube.IsControlPlane(node) {
+	r.EtcdMember = slices.ContainsFunc(members, func(m v1alpha1.EtcdMember) bool { return m.Name == name })
+	if r.EtcdMember || r.Node && kube.IsControlPlane(node) {
 		if err := removeMember(ctx, admin, others[0].node.Name, name); err != nil {
 			return r, fmt.Errorf("taking %s out of etcd: %w", name, err)
 		}
@@ -61,7 +62,8 @@ func Remove(ctx context.Context, admin *kube.Client, name string, force bool) (r
 	if err != nil {
 		return r, err
 	}
-	if r.Config = len(mirrors) > 0; r == (Removed{}) {
+	r.Config = len(mirrors) > 0
+	if r == (Removed{}) {
 		return r, fmt.Errorf("the cluster has no node and no etcd member named %s", name)
 	}
 	if r.Node {

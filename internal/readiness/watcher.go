@@ -82,7 +82,8 @@ func (w *Watcher) CheckMatching(ctx context.Context, matches func(*corev1.Pod) b
 		if !matches(pod) || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
 			continue
 		}
-		if found = true; !w.works(pod) && pod.Status.Phase != corev1.PodSucceeded {
+		found = true
+		if !w.works(pod) && pod.Status.Phase != corev1.PodSucceeded {
 			return true, errors.New(Describe(ctx, pod, w.Logs))
 		}
 	}

@@ -124,7 +124,8 @@ func (c Client) upload(ctx context.Context, line []byte, names []string) (io.Rea
 	var done int64
 	return c.post(ctx, runPath, form.FormDataContentType(),
 		io.TeeReader(io.MultiReader(pieces...), writerFunc(func(data []byte) {
-			if done += int64(len(data)); c.Sent != nil && size > smallUpload {
+			done += int64(len(data))
+			if c.Sent != nil && size > smallUpload {
 				c.Sent(done, size)
 			}
 		})), size)

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"monok8s.io/monok8s/internal/durable"
+	"monok8s.io/monok8s/internal/sysfs"
 )
 
 // Keep sets the wanted parameters under root. record is a file for one boot, which holds their original values.
@@ -24,7 +25,7 @@ func Keep(root, record string, wanted map[string]string) (err error) {
 	}
 	for name, value := range before {
 		if _, ok := wanted[name]; !ok {
-			_ = write(fileOf(root, name), value) // It may have gone with its link, or be one that can't go back.
+			_ = sysfs.Write(fileOf(root, name), value) // It may have gone with its link, or be one that can't go back.
 			delete(before, name)
 		}
 	}
@@ -32,7 +33,7 @@ func Keep(root, record string, wanted map[string]string) (err error) {
 		if old, unread := os.ReadFile(fileOf(root, name)); unread == nil && before[name] == "" {
 			before[name] = string(old)
 		}
-		if failure := write(fileOf(root, name), wanted[name]); errors.Is(failure, fs.ErrNotExist) {
+		if failure := sysfs.Write(fileOf(root, name), wanted[name]); errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, fmt.Errorf("the kernel has no %s; if a module brings it, add that to kernelModules", name))
 		} else if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s doesn't accept %q: %w", name, wanted[name], errors.Unwrap(failure)))
@@ -53,7 +54,7 @@ func Raise(root, name string, least int64) error {
 	if now, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err != nil || now >= least {
 		return err
 	}
-	return write(fileOf(root, name), strconv.FormatInt(least, 10))
+	return sysfs.Write(fileOf(root, name), strconv.FormatInt(least, 10))
 }
 
 // fileOf returns a parameter's file. As in sysctl, if the name's first separator is a dot, a slash stands for a dot in
@@ -63,14 +64,4 @@ func fileOf(root, name string) string {
 		name = strings.NewReplacer(".", "/", "/", ".").Replace(name)
 	}
 	return filepath.Join(root, name)
-}
-
-func write(file, value string) error {
-	f, err := os.OpenFile(file, os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	_, err = f.WriteString(value)
-	return err
 }

@@ -1,8 +1,9 @@
-// Package sysfs reads the kernel's files about devices. A device may go at any moment, and an older kernel lacks some
-// attributes, so a file that can't be read counts as empty.
+// Package sysfs reads and writes the kernel's attribute files. A device may go at any moment, and an older kernel lacks
+// some attributes, so a file that can't be read counts as empty.
 package sysfs
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,4 +26,14 @@ func Number(path ...string) int64 {
 func Glob(dir, pattern string) []string {
 	matches, _ := filepath.Glob(filepath.Join(dir, pattern))
 	return matches
+}
+
+// Write sets an attribute. Unlike os.WriteFile, it fails with fs.ErrNotExist if the kernel has no such file.
+func Write(file, value string) error {
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(value)
+	return cmp.Or(err, f.Close())
 }

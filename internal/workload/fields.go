@@ -95,7 +95,8 @@ func (s fieldSet) pickItem(key string, item any) (part any, matches bool) {
 	}
 	picked := s.pickFields(fields)
 	for name, value := range keys {
-		if picked[name] = value; !reflect.DeepEqual(fields[name], value) {
+		picked[name] = value
+		if !reflect.DeepEqual(fields[name], value) {
 			return nil, false
 		}
 	}

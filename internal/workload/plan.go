@@ -47,7 +47,7 @@ func (r *run) plan(ctx context.Context) (p plan, err error) {
 			err = r.planChange(ctx, &p, o.Object, live)
 		}
 		// A dry run goes by the old CRD, so an object that needs the new one waits for the commit.
-		if err != nil && !r.excuses(o.Ref, err) && !includes(p.Changed, r.definitionOf(o.Ref)) {
+		if err != nil && !r.tolerates(o.Ref, err) && !includes(p.Changed, r.definitionOf(o.Ref)) {
 			return p, refusal(o, err)
 		}
 	}
@@ -139,9 +139,9 @@ func (r *run) stopped(ctx context.Context, ref kube.Ref) (*kube.Object, error) {
 	return &kube.Object{Ref: ref, JSON: text}, cmp.Or(err, encodeErr)
 }
 
-// excuses reports whether the server's refusal of an object must not fail a release: the last release's object was
+// tolerates reports whether the server's refusal of an object must not fail a release: the last release's object was
 // refused too, or the obstacle may be one that this release removes after its commit.
-func (r *run) excuses(ref kube.Ref, err error) bool {
+func (r *run) tolerates(ref kube.Ref, err error) bool {
 	dropped := r.old.toward(r.objects).Dropped
 	last := r.old
 	if last.Trial != nil {

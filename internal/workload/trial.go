@@ -139,7 +139,7 @@ func (r *run) change(ctx context.Context) (trial Trial, err error) {
 		if !includes(trial.Added, o.Ref) && !includes(trial.Changed, o.Ref) {
 			continue
 		}
-		if _, err := update(ctx, r.client, &o.Object); err != nil && r.excuses(o.Ref, err) {
+		if _, err := update(ctx, r.client, &o.Object); err != nil && r.tolerates(o.Ref, err) {
 			trial.Added = slices.DeleteFunc(slices.Clone(trial.Added), func(ref kube.Ref) bool { return same(ref, o.Ref) })
 		} else if err != nil {
 			errs = append(errs, refusal(o, err)) // It may need a webhook that comes later in the set.
@@ -162,7 +162,7 @@ func (m Manifests) Preflight(ctx context.Context) error {
 		o := r.objects[i]
 		// The set may change the CRD, and a claim's change waits for the commit.
 		unsure := r.definitionOf(o.Ref) != kube.Ref{} || isVolume(o.Ref)
-		if verdict.cause != nil && !unsure && !r.excuses(o.Ref, verdict.cause) {
+		if verdict.cause != nil && !unsure && !r.tolerates(o.Ref, verdict.cause) {
 			return refusal(o, verdict.cause)
 		}
 	}

@@ -104,7 +104,8 @@ func (r *run) undo(ctx context.Context) error {
 		err := r.restore(ctx, ref)
 		if i := previous.index(ref); refusesAField(err) && i >= 0 {
 			// The change was one-way. The old release's Apply reports that, and so does the failure if that release is gone.
-			if previous.Objects[i].Applied = false; trial.Failure != nil {
+			previous.Objects[i].Applied = false
+			if trial.Failure != nil {
 				trial.Failure.Reason = fmt.Sprintf("%s can't be restored; %s", ref, trial.Failure.Reason)
 			}
 		} else if err != nil {
