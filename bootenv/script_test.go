@@ -221,10 +221,12 @@ func TestScriptTakesWhatTheReleaseBrings(t *testing.T) {
 	})
 	t.Run("a device tree", func(t *testing.T) {
 		// A header, no reserved memory, and a root node with nothing in it.
-		tree, err := binary.Append(nil, binary.BigEndian, []uint32{0xd00dfeed, 72, 56, 72, 40, 17, 16, 0, 0, 16, 0, 0, 0, 0, 1, 0, 2, 9})
+		tree, err := binary.Append(nil, binary.BigEndian,
+			[]uint32{0xd00dfeed, 72, 56, 72, 40, 17, 16, 0, 0, 16, 0, 0, 0, 0, 1, 0, 2, 9})
 		require.NoError(t, err)
 		withTree.KernelArgs, withTree.UBoot.DeviceTreeAddress = []string{"from=A"}, 0x46000000
-		m.flashFiles(t, a, whole, disk.File{Name: paths.KernelArgs, Data: bootenv.KernelArgs(withTree)}, disk.File{Name: paths.DeviceTree, Data: tree})
+		m.flashFiles(t, a, whole, disk.File{Name: paths.KernelArgs, Data: bootenv.KernelArgs(withTree)},
+			disk.File{Name: paths.DeviceTree, Data: tree})
 		assertBooted(t, m.boot(t, "tree.scr"), a)
 		assert.Contains(t, m.lastBoot, "Device Tree blob at 46000000")
 		m.boot(t, "no-run.scr")

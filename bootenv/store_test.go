@@ -44,7 +44,8 @@ func TestUBootToolsReadAndWriteTheState(t *testing.T) {
 
 	out, err := command.Run(t.Context(), "fw_printenv", "-c", config)
 	require.NoError(t, err)
-	assert.Equal(t, strings.Fields("mks_committed=A mks_format=1 mks_memo=v1.36.3 mks_reason=none mks_sequence=1 mks_trial=B mks_tries=3"),
+	assert.Equal(t,
+		strings.Fields("mks_committed=A mks_format=1 mks_memo=v1.36.3 mks_reason=none mks_sequence=1 mks_trial=B mks_tries=3"),
 		strings.Fields(string(out)))
 
 	_, err = command.Run(t.Context(), "fw_setenv", "-c", config, "mks_sequence", "1a")
@@ -136,7 +137,9 @@ func TestStateThatTheScriptCantReadIsNeverWritten(t *testing.T) {
 }
 
 func TestTrialBootsThreeTimesAndAGuessAlternates(t *testing.T) {
-	for want, s := range map[string]State{"BBBAA": armed, "AAAAA": armed.Fail(ReasonUnhealthy), "BBBBB": armed.Commit(), "ABABA": {}} {
+	for want, s := range map[string]State{
+		"BBBAA": armed, "AAAAA": armed.Fail(ReasonUnhealthy), "BBBBB": armed.Commit(), "ABABA": {},
+	} {
 		var got, slot Slot
 		for range want {
 			slot, s = s.Next()

@@ -55,7 +55,8 @@ func newMachine(t *testing.T, driveOptions string, scripts ...disk.File) *machin
 	require.NoError(t, err)
 
 	qemu := exec.CommandContext(t.Context(), "qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", "-m", "256",
-		"-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio", "-bios", "/usr/lib/u-boot/qemu_arm64/u-boot.bin",
+		"-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio",
+		"-bios", "/usr/lib/u-boot/qemu_arm64/u-boot.bin",
 		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file="+path+driveOptions, "-device", "virtio-blk-pci,drive=disk")
 	keys, err := qemu.StdinPipe()
 	require.NoError(t, err)
@@ -163,7 +164,9 @@ func (m *machine) flash(t *testing.T, slot bootenv.Slot, d damage) {
 
 // flashFiles fills a slot with a kernel, an initramfs and more.
 func (m *machine) flashFiles(t *testing.T, slot bootenv.Slot, d damage, more ...disk.File) {
-	files := append([]disk.File{{Name: paths.Initramfs, Data: []byte("initramfs")}, {Name: paths.Kernel, Data: echoKernel()}}, more...)
+	files := append([]disk.File{
+		{Name: paths.Initramfs, Data: []byte("initramfs")}, {Name: paths.Kernel, Data: echoKernel()},
+	}, more...)
 	switch d {
 	case notAKernel:
 		files[1].Data = make([]byte, 4096)

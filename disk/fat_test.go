@@ -44,7 +44,9 @@ func TestOtherToolsReadTheBootPartition(t *testing.T) {
 }
 
 func TestFilesSavedOnALaptopAreRead(t *testing.T) {
-	l := install(t, disk.InstallOptions{Config: []disk.File{{Name: "deleted", Data: []byte("a hole")}, {Name: "kept", Data: []byte("kept")}}})
+	l := install(t, disk.InstallOptions{Config: []disk.File{
+		{Name: "deleted", Data: []byte("a hole")}, {Name: "kept", Data: []byte("kept")},
+	}})
 	mtools(t, l, "mdel", "::deleted")
 	mtools(t, l, "mmd", "::System Volume Information")
 	want := []disk.File{{Name: "kept", Data: []byte("kept")}}

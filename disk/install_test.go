@@ -146,7 +146,8 @@ func TestRefusedInstallChangesNothing(t *testing.T) {
 		"too small":            {Image: good, Size: 2 << 30},
 		"two files named":      {Image: good, Config: []disk.File{{Name: "BOOT.SCR"}}},
 		"the release itself":   {Image: l.Path},
-		"declined":             {Image: good, Size: 4 << 30, Confirm: func(manifest.Manifest, int64) error { return errors.New("declined") }},
+		"declined": {Image: good, Size: 4 << 30,
+			Confirm: func(manifest.Manifest, int64) error { return errors.New("declined") }},
 	} {
 		opts.Disk = l.Path
 		assert.ErrorContains(t, disk.Install(t.Context(), opts), cause)

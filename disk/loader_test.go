@@ -88,7 +88,8 @@ func TestNodeInstallsTheReleaseThatItRuns(t *testing.T) {
 	internal, err := disk.Read(opts.Disk)
 	require.NoError(t, err)
 	assertBootsUEFI(t, internal)
-	assert.True(t, bytes.Equal(readAt(t, stick.Path, stick.SlotA.Offset, 4*mib), readAt(t, opts.Disk, internal.SlotA.Offset, 4*mib)))
+	assert.True(t, bytes.Equal(readAt(t, stick.Path, stick.SlotA.Offset, 4*mib),
+		readAt(t, opts.Disk, internal.SlotA.Offset, 4*mib)))
 
 	opts.Disk = t.TempDir() + "/second"
 	for cause, at := range map[string]int64{"its verity tree is damaged": mib + 100, "its verity root hash": mib - 100} {
@@ -113,5 +114,6 @@ func TestScriptIsReplacedAndNothingElse(t *testing.T) {
 	writeAt(t, l.Path, l.Boot.Offset+root, before[root:root+512])
 	assert.Equal(t, old, mtools(t, l, "mtype", "::boot.scr"))
 
-	assert.ErrorContains(t, installUEFI(t, disk.InstallOptions{}).ReplaceBootFile(disk.File{Name: bootenv.ScriptName, Data: script}), "no such file")
+	withGRUB := installUEFI(t, disk.InstallOptions{})
+	assert.ErrorContains(t, withGRUB.ReplaceBootFile(disk.File{Name: bootenv.ScriptName, Data: script}), "no such file")
 }

@@ -86,11 +86,15 @@ func TestAFlashWorksOutMostOfTheTreeThatItWouldFetch(t *testing.T) {
 	require.NoError(t, image.Pack(t.Context(), slot, slot+".zst", m, image.PackOptions{Quick: true}))
 	info, err := image.Inspect(t.Context(), slot+".zst", nil)
 	require.NoError(t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, slot+".zst") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, slot+".zst")
+	}))
 	defer server.Close()
 
 	dest := filepath.Join(t.TempDir(), "blank")
-	done, err := image.Flash(t.Context(), image.FlashOptions{Source: server.URL, Dest: dest, IndexChecksum: info.IndexChecksum, Reuse: []image.Extent{{Path: dest}}})
+	done, err := image.Flash(t.Context(), image.FlashOptions{
+		Source: server.URL, Dest: dest, IndexChecksum: info.IndexChecksum, Reuse: []image.Extent{{Path: dest}},
+	})
 	require.NoError(t, err)
 	assert.Less(t, done.Fetched, info.FileSize-image.TreeSize(m.Verity.DataSize)/2)
 	_, err = command.Run(t.Context(), "cmp", slot, dest)

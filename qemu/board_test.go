@@ -33,8 +33,10 @@ const gatewayMemoryMiB = 2048
 // markedDeviceTree returns QEMU's device tree, renamed so that it differs from the one that U-Boot would pass on.
 func markedDeviceTree(t *testing.T) string {
 	path := t.TempDir() + "/dtb"
-	_, err := command.Run(t.Context(), "qemu-system-aarch64", "-machine", "virt,gic-version=max,dumpdtb="+path, "-cpu", "cortex-a72",
-		"-smp", fmt.Sprint(qemu.DefaultCPUs), "-m", fmt.Sprint(gatewayMemoryMiB), "-nodefaults", "-display", "none", "-bios", "/dev/null")
+	_, err := command.Run(t.Context(), "qemu-system-aarch64",
+		"-machine", "virt,gic-version=max,dumpdtb="+path, "-cpu", "cortex-a72",
+		"-smp", fmt.Sprint(qemu.DefaultCPUs), "-m", fmt.Sprint(gatewayMemoryMiB),
+		"-nodefaults", "-display", "none", "-bios", "/dev/null")
 	require.NoError(t, err)
 	tree, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -58,13 +60,18 @@ func installGateway(t *testing.T, path string) {
 	require.NoError(t, err)
 
 	disktest.StockGateway(t, path, "bootcmd=run emmc || run recovery\nrecovery=echo the vendor takes over\n")
-	_, err = command.Run(t.Context(), qemutest.Ctl(t), "install", "--disk", path, "--image", disktest.GatewayRelease(t), "--set-bootcmd", "--yes")
+	_, err = command.Run(t.Context(), qemutest.Ctl(t),
+		"install", "--disk", path, "--image", disktest.GatewayRelease(t), "--set-bootcmd", "--yes")
 	require.NoError(t, err)
 
-	require.NoError(t, disk.ReplaceConfig(path, []disk.File{{Name: "monok8s.yaml", Data: []byte(header)}, {Name: "qemu.scr", Data: script}}))
+	require.NoError(t, disk.ReplaceConfig(path, []disk.File{
+		{Name: "monok8s.yaml", Data: []byte(header)}, {Name: "qemu.scr", Data: script},
+	}))
 	layout, err := disk.Read(path)
 	require.NoError(t, err)
-	_, err = image.Flash(t.Context(), image.FlashOptions{Source: release.File(t), Dest: path, Offset: layout.SlotA.Offset, Room: layout.SlotA.Size})
+	_, err = image.Flash(t.Context(), image.FlashOptions{
+		Source: release.File(t), Dest: path, Offset: layout.SlotA.Offset, Room: layout.SlotA.Size,
+	})
 	require.NoError(t, err)
 }
 

@@ -95,7 +95,8 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 	})
 
 	vm.Case("thousands of orphans leave no zombie and take no exit status", func(t *testing.T) {
-		vm.Shell(`(for i in $(busybox seq 100); do (for j in $(busybox seq 20); do : & done); done; : >/run/done) >/dev/null 2>&1 & : >/run/quit`)
+		vm.Shell(`(for i in $(busybox seq 100); do (for j in $(busybox seq 20); do : & done); done; : >/run/done) ` +
+			`>/dev/null 2>&1 & : >/run/quit`)
 		for done := false; !done; {
 			output, exitStatus := vm.Try("shell [ -e /run/done ] && echo done; exit 42")
 			require.Equal(t, 42, exitStatus)
@@ -159,7 +160,8 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 // addressOnTheWire has the node fetch a page, and returns the address that it uses for that.
 func addressOnTheWire(vm *qemutest.VM) string {
 	url := vm.ServeHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
-	return vm.Shell(`busybox wget -qO /dev/null ` + url + ` && busybox ip route get 10.0.2.100 | busybox sed -n 's/.*src \([0-9.]*\).*/\1/p'`)
+	return vm.Shell(`busybox wget -qO /dev/null ` + url +
+		` && busybox ip route get 10.0.2.100 | busybox sed -n 's/.*src \([0-9.]*\).*/\1/p'`)
 }
 
 func service(t *testing.T, vm *qemutest.VM, name string) supervise.State {
@@ -193,6 +195,7 @@ func dataNeedsRecovery(t *testing.T, vm *qemutest.VM) bool {
 	require.NoError(t, err)
 	defer f.Close()
 	var features uint32
-	require.NoError(t, binary.Read(io.NewSectionReader(f, vm.Disk().Data.Offset+incompatibleFeatures, 4), binary.LittleEndian, &features))
+	field := io.NewSectionReader(f, vm.Disk().Data.Offset+incompatibleFeatures, 4)
+	require.NoError(t, binary.Read(field, binary.LittleEndian, &features))
 	return features&recovery != 0
 }

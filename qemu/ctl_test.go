@@ -38,7 +38,10 @@ func TestBootWithCtlVMUpConsoleAndDown(t *testing.T) {
 	}
 	config := filepath.Join(t.TempDir(), "any name.yml")
 	require.NoError(t, os.WriteFile(config, []byte(qemu.DefaultConfig), 0o644))
-	up := []string{"up", "--image", first.File(t), "--config", config, "--memory", "1024", "--timeout", "3m", "--kubeconfig", filepath.Join(dir, "kubeconfig")}
+	up := []string{
+		"up", "--image", first.File(t), "--config", config, "--memory", "1024", "--timeout", "3m",
+		"--kubeconfig", filepath.Join(dir, "kubeconfig"),
+	}
 	const ready = "monok8s-vm is Ready, with v1.36.3 on slot A"
 
 	output := ctl(up...)
@@ -54,7 +57,9 @@ func TestBootWithCtlVMUpConsoleAndDown(t *testing.T) {
 	screen, err := console.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, console.Start())
-	for _, step := range [][2]string{{"", "monok8s> "}, {"shell\r", "# "}, {"echo $((6*7)) | busybox tee /var/answer\r", "42"}, {"half a", "half a"}} {
+	for _, step := range [][2]string{
+		{"", "monok8s> "}, {"shell\r", "# "}, {"echo $((6*7)) | busybox tee /var/answer\r", "42"}, {"half a", "half a"},
+	} {
 		_, err := io.WriteString(keys, step[0])
 		require.NoError(t, err)
 		readUntil(t, screen, step[1])

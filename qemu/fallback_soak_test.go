@@ -20,7 +20,9 @@ const hang = "#!/bin/sh\necho this program hangs >&2\nexec busybox sleep 86400\n
 
 func TestSoakAgentThatHangsIsStoppedByInitAndLeavesItsLog(t *testing.T) {
 	t.Parallel()
-	agentHangs := qemutest.Release{Version: "v1.36.3-r6", Files: map[string]string{"/usr/local/bin/hang": hang, "/usr/local/sbin/modprobe": modprobeThatSwapsCtl, "/etc/modules": "virtio_net\n"}}
+	agentHangs := qemutest.Release{Version: "v1.36.3-r6", Files: map[string]string{
+		"/usr/local/bin/hang": hang, "/usr/local/sbin/modprobe": modprobeThatSwapsCtl, "/etc/modules": "virtio_net\n",
+	}}
 	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans two boots and a deadline.
 	assert.Equal(t, "armed", vm.Status().Watchdog)
 

@@ -71,7 +71,8 @@ func TestBootAgentUnderAnotherInit(t *testing.T) {
 		vm.Shell("for name in containerd containerd-shim-runc-v2 crun; do isolated cp /usr/bin/kubelet /usr/local/sbin/$name; done")
 		report := start("")
 		assert.Equal(t, []string{"guest", "v1.36.3", ""}, []string{report.Node, report.Kubernetes, report.Slot})
-		assert.Equal(t, []string{"fixed", "10.0.2.42/24", "10.0.2.2"}, []string{report.Network.Hostname, report.Network.Address, report.Network.Gateway})
+		assert.Equal(t, []string{"fixed", "10.0.2.42/24", "10.0.2.2"},
+			[]string{report.Network.Hostname, report.Network.Address, report.Network.Gateway})
 		assert.Contains(t, report.Upgrade, "upgrades are off")
 		assert.Contains(t, refused("isolated ctl upgrade apply /etc/other.yaml"), "upgrades are off")
 		assert.Contains(t, refused("isolated ctl reboot"), "not this machine's init")

@@ -27,6 +27,7 @@ func TestKubeconfigFromTheConsoleLeadsToTheHostsPort(t *testing.T) {
 	assert.Contains(t, string(kubeconfig), "server: https://127.0.0.1:40001")
 	assert.Contains(t, string(kubeconfig), "tls-server-name: kubernetes")
 
-	_, err = vm.forHost(strings.Replace(string(printed), "client-key-data: LS0t", "client-key-data: LS0t[ 9.1] a kernel message\n", 1))
+	const keyStart = "client-key-data: LS0t"
+	_, err = vm.forHost(strings.Replace(string(printed), keyStart, keyStart+"[ 9.1] a kernel message\n", 1))
 	assert.Equal(t, errGarbled, err)
 }

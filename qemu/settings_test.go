@@ -23,7 +23,10 @@ const trunk = `set -e; ip link add v0 type veth; ip link add link veth0 name tag
 func TestBootClockKernelAndVLANSettings(t *testing.T) {
 	t.Parallel()
 	ntpd := filepath.Join(t.TempDir(), "ntpd")
-	_, err := command.Command{Name: "go", Args: []string{"build", "-o", ntpd, "./testdata/ntpd"}, Env: []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=arm64"}}.Run(t.Context())
+	_, err := command.Command{
+		Name: "go", Args: []string{"build", "-o", ntpd, "./testdata/ntpd"},
+		Env: []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=arm64"},
+	}.Run(t.Context())
 	require.NoError(t, err)
 	vm := qemutest.Boot(t, first, qemutest.Config("monok8s.yaml", header))
 	apply := func(fields string) {
@@ -72,7 +75,8 @@ func TestBootClockKernelAndVLANSettings(t *testing.T) {
 
 	vm.Case("the management link moves to a VLAN and back, and gets its lease there", func(t *testing.T) {
 		vm.Shell(trunk)
-		apply("network: {managementIface: v0, managementVLAN: 7, managementMTU: 1400, links: [{name: v0, vlan: 8, addresses: [2001:db8::8/64]}]}")
+		apply("network: {managementIface: v0, managementVLAN: 7, managementMTU: 1400, " +
+			"links: [{name: v0, vlan: 8, addresses: [2001:db8::8/64]}]}")
 		await("v0.7 (DHCP)", "ctl status")
 		assert.Equal(t, vm.Status().Network.Address, addressOnTheWire(vm)+"/24")
 		await("2001:db8::8/64", "ip addr show v0.8")

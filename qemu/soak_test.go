@@ -14,14 +14,18 @@ import (
 	"monok8s.io/monok8s/qemu/qemutest"
 )
 
-var noNetwork = qemutest.Release{Version: "v1.36.3-r7", Files: map[string]string{"/etc/modules": "# No driver for the network.\n", paths.Drivers: "{}"}}
+var noNetwork = qemutest.Release{Version: "v1.36.3-r7", Files: map[string]string{
+	"/etc/modules": "# No driver for the network.\n", paths.Drivers: "{}",
+}}
 
 func TestSoakReleasesThatExitOrHang(t *testing.T) {
 	t.Parallel()
 	shortWatchdog := qemutest.Board(t)
 	shortWatchdog.KernelArgs = append(shortWatchdog.KernelArgs, "monok8s.watchdog=20s")
 	initExits := qemutest.Release{Version: "v1.36.3-r4", Files: map[string]string{paths.Ctl: "#!/bin/sh\nexit 1\n"}}
-	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(shortWatchdog))}}
+	initHangs := qemutest.Release{Version: "v1.36.3-r5", Files: map[string]string{
+		paths.Ctl: hang, paths.KernelArgs: string(bootenv.KernelArgs(shortWatchdog)),
+	}}
 	vm := qemutest.Boot(t, first, qemutest.Timeout(6*time.Minute)) // One wait spans four boots.
 
 	vm.Case("an init that exits falls back", func(t *testing.T) {

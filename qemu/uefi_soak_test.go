@@ -34,7 +34,9 @@ func TestSoakPCBootsFromEachDiskWithEachNIC(t *testing.T) {
 		t.Run(fmt.Sprint(c.bus, " and ", c.nic), func(t *testing.T) {
 			t.Parallel()
 			vm := qemutest.Blank(t, forPC, qemutest.Hardware(c.bus, c.nic))
-			require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: vm.DiskPath(), Image: forPC.File(t), InPlace: true}))
+			require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{
+				Disk: vm.DiskPath(), Image: forPC.File(t), InPlace: true,
+			}))
 			vm.PowerOn()
 			vm.WaitForReady()
 			report := vm.Status()
@@ -77,7 +79,9 @@ func TestSoakPCInstallsItselfFromAStick(t *testing.T) {
 	vm := qemutest.Blank(t, forPC, qemutest.Hardware(qemu.NVMe, ""))
 	stick := filepath.Join(t.TempDir(), "stick")
 	config := []disk.File{{Name: "monok8s.yaml", Data: []byte(header + "  network: {hostname: from-the-stick}\n")}}
-	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{Disk: stick, Image: forPC.File(t), Config: config, Size: 7 << 30}))
+	require.NoError(t, disk.Install(t.Context(), disk.InstallOptions{
+		Disk: stick, Image: forPC.File(t), Config: config, Size: 7 << 30,
+	}))
 	copyDisk(t, stick, vm.DiskPath())
 	require.NoError(t, os.Truncate(vm.DiskPath(), 16<<30))
 

@@ -52,7 +52,8 @@ func (r recovery) read(name string) []byte {
 // store has U-Boot's own tool make the environment.
 func (r recovery) store(device string, offset int, variables string, flags ...string) {
 	r.write("text", variables)
-	_, err := command.Run(r.t.Context(), "mkenvimage", append(flags, "-s", fmt.Sprint(size), "-o", r.Root+"/env", r.Root+"/text")...)
+	_, err := command.Run(r.t.Context(), "mkenvimage",
+		append(flags, "-s", fmt.Sprint(size), "-o", r.Root+"/env", r.Root+"/text")...)
 	require.NoError(r.t, err)
 	r.write(device, strings.Repeat("<", offset)+string(r.read("env"))+strings.Repeat(">", 64<<10))
 }
@@ -118,21 +119,27 @@ func TestThePlaceInUseIsFoundAndNeverGuessed(t *testing.T) {
 		"the kernel says eMMC": {commandLine: "boot_medium=emmc", want: "/dev/mmcblk0 at 0x300000"},
 		"the kernel says both": {commandLine: "boot_medium=emmc boot_medium=qspi", refusal: "more than one"},
 		"only the file tells":  {config: "# flash\n\n/dev/mtd2 0 2000 0x10000\n", refusal: "more than one is valid"},
-		"both say eMMC":        {commandLine: "boot_medium=emmc", config: "/dev/mmcblk0\t0x300000 0x2000", want: "/dev/mmcblk0 at 0x300000"},
-		"they agree":           {commandLine: "boot_medium=qspi", config: "/dev/mtdblock2 0 0x2000", want: "/dev/mtd2 at 0x0"},
-		"they disagree":        {commandLine: "boot_medium=emmc", config: "/dev/mtd2 0 0x2000", refusal: "says emmc, and /etc/fw_env.config says nor"},
-		"another's offset":     {config: "/dev/mtd1 0 0x2000", refusal: "not a place where"},
-		"another's size":       {config: "/dev/mtd2 0 0x4000", refusal: "not a place where"},
-		"another's disk":       {config: "/dev/sda 0x300000 0x2000", refusal: "not a place where"},
-		"two copies":           {config: "/dev/mtd2 0 0x2000\n/dev/mtd2 0x10000 0x2000\n", refusal: "single copy"},
-		"nothing tells":        {config: "# none\n", refusal: "more than one is valid"},
-		"only NOR is valid":    {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0") }, want: "/dev/mtd2 at 0x0"},
-		"neither is valid":     {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0"); r.corrupt("/dev/mtd2") }, refusal: "each has a wrong CRC"},
-		"NOR can't be seen":    {prepare: func(r *recovery) { r.write("/sys/class/mtd/mtd2/type", "nand") }, refusal: "nor can't be read"},
-		"the user knows":       {commandLine: "boot_medium=emmc", prepare: func(r *recovery) { r.Place = "nor" }, want: "/dev/mtd2 at 0x0"},
-		"the user mistypes":    {prepare: func(r *recovery) { r.Place = "qspi" }, refusal: "only nor or emmc"},
-		"an image file":        {commandLine: "boot_medium=qspi", prepare: func(r *recovery) { r.Root = "" }, want: "/dev/mmcblk0 at 0x300000"},
-		"an image file's NOR":  {prepare: func(r *recovery) { r.Root, r.Place = "", "nor" }, refusal: "image file"},
+		"both say eMMC": {commandLine: "boot_medium=emmc", config: "/dev/mmcblk0\t0x300000 0x2000",
+			want: "/dev/mmcblk0 at 0x300000"},
+		"they agree": {commandLine: "boot_medium=qspi", config: "/dev/mtdblock2 0 0x2000", want: "/dev/mtd2 at 0x0"},
+		"they disagree": {commandLine: "boot_medium=emmc", config: "/dev/mtd2 0 0x2000",
+			refusal: "says emmc, and /etc/fw_env.config says nor"},
+		"another's offset":  {config: "/dev/mtd1 0 0x2000", refusal: "not a place where"},
+		"another's size":    {config: "/dev/mtd2 0 0x4000", refusal: "not a place where"},
+		"another's disk":    {config: "/dev/sda 0x300000 0x2000", refusal: "not a place where"},
+		"two copies":        {config: "/dev/mtd2 0 0x2000\n/dev/mtd2 0x10000 0x2000\n", refusal: "single copy"},
+		"nothing tells":     {config: "# none\n", refusal: "more than one is valid"},
+		"only NOR is valid": {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0") }, want: "/dev/mtd2 at 0x0"},
+		"neither is valid": {prepare: func(r *recovery) { r.corrupt("/dev/mmcblk0"); r.corrupt("/dev/mtd2") },
+			refusal: "each has a wrong CRC"},
+		"NOR can't be seen": {prepare: func(r *recovery) { r.write("/sys/class/mtd/mtd2/type", "nand") },
+			refusal: "nor can't be read"},
+		"the user knows": {commandLine: "boot_medium=emmc", prepare: func(r *recovery) { r.Place = "nor" },
+			want: "/dev/mtd2 at 0x0"},
+		"the user mistypes": {prepare: func(r *recovery) { r.Place = "qspi" }, refusal: "only nor or emmc"},
+		"an image file": {commandLine: "boot_medium=qspi", prepare: func(r *recovery) { r.Root = "" },
+			want: "/dev/mmcblk0 at 0x300000"},
+		"an image file's NOR": {prepare: func(r *recovery) { r.Root, r.Place = "", "nor" }, refusal: "image file"},
 		"the chip is shown too": {commandLine: "boot_medium=qspi", want: "/dev/mtd2 at 0x0",
 			prepare: func(r *recovery) { r.flash("mtd0", 0, 64<<20, stock) }},
 		"only the chip is shown": {commandLine: "boot_medium=qspi", want: "/dev/mtd2 at 0x300000",

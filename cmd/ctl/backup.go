@@ -121,7 +121,10 @@ func printBackups(cmd *cobra.Command, out *output, all []repository.Summary) err
 		if s.Cluster != "" {
 			etcd = "yes"
 		}
-		row := []string{string(s.ID), s.Created.Format(time.RFC3339), etcd, fmt.Sprint(s.Files), text.Bytes(s.Bytes).String(), text.Bytes(s.Sent).String(), state}
+		row := []string{
+			string(s.ID), s.Created.Format(time.RFC3339), etcd,
+			fmt.Sprint(s.Files), text.Bytes(s.Bytes).String(), text.Bytes(s.Sent).String(), state,
+		}
 		if s.Damage != "" {
 			row = []string{string(s.ID), "", "", "", "", "", "its summary " + s.Damage}
 		}

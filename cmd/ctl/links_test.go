@@ -15,8 +15,8 @@ import (
 
 // unwanted matches packages that one careless import brings in. A slot holds ctl twice, and a node runs it three times.
 var unwanted = map[string]string{
-	`^k8s\.io/client-go/(kubernetes|informers|discovery|tools/leaderelection|tools/record)`: "it links every API group; use internal/kube",
-	`^k8s\.io/(kubernetes|kubectl|apiserver|apiextensions-apiserver|component-base)/`:       "the payload has Kubernetes' own programs",
+	`^k8s\.io/client-go/(kubernetes|informers|discovery|tools/(leaderelection|record))`: "it links all APIs; use internal/kube",
+	`^k8s\.io/(kubernetes|kubectl|apiserver|apiextensions-apiserver|component-base)/`:   "the payload has those programs",
 	`^sigs\.k8s\.io/controller-`:                                    "it is for generating code only",
 	`^go\.etcd\.io/(etcd/(client|server)|bbolt)`:                    "etcd's API is enough, with etcdutl for its files",
 	`^github\.com/(docker/|containerd/containerd|google/cel-go)`:    "it is several megabytes",

@@ -24,11 +24,10 @@ import (
 
 var update = flag.Bool("update", false, "write the manual's generated pages")
 
-const referenceHead = `# Commands
-
-Made from ` + "`ctl`" + `'s own help by ` + "`make generate`" + `. The exit status is 0 for success, 1 for failure and 2 for wrong usage. Results go to
-standard output, and progress and errors to standard error. A command marked * is for a node, and runs from a workstation [with ` + "`--node`" + `](../how-to/remote.md).
-`
+const referenceHead = "# Commands\n\nMade from `ctl`'s own help by `make generate`. " +
+	"The exit status is 0 for success, 1 for failure and 2 for wrong usage. Results go to\n" +
+	"standard output, and progress and errors to standard error. " +
+	"A command marked * is for a node, and runs from a workstation [with `--node`](../how-to/remote.md).\n"
 
 var cell = strings.NewReplacer("|", `\|`, "<", `\<`, "\n", " ").Replace
 
@@ -139,7 +138,8 @@ func (s schema) rows(path string) (text string) {
 }
 
 func TestTheReferenceOfKindsIsUpToDate(t *testing.T) {
-	want := "# Kinds\n\nMade from the CRDs by `make generate`. All three are `monok8s.io/v1alpha1`, and namespaced. [config.md](config.md) has a `MonoKSConfig`'s spec.\n"
+	want := "# Kinds\n\nMade from the CRDs by `make generate`. All three are `monok8s.io/v1alpha1`, and namespaced. " +
+		"[config.md](config.md) has a `MonoKSConfig`'s spec.\n"
 	files, err := filepath.Glob("../../api/v1alpha1/manifests/crds/*.yaml")
 	require.NoError(t, err)
 	require.Len(t, files, 3)

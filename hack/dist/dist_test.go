@@ -33,9 +33,13 @@ func planOf(t *testing.T, args ...string) []release {
 func TestStockReleaseTakesNoneOfAnothersInputs(t *testing.T) {
 	for args, want := range map[string][]string{
 		"--board qemu-aarch64 --base debian --kube 1.35 --mirror m": {": --board qemu-aarch64 --kube 1.35 --mirror m"},
-		"--board mono-gateway-dk --kernel k --mirror m --key s":     {": --board mono-gateway-dk --kernel k --mirror m --key s", ": --board qemu-aarch64 --mirror m --key s"},
-		"--base alpine --mirror m --version v1.36.3-r2":             {"-alpine: --base alpine --mirror m --version v1.36.3-r2", ": --board qemu-aarch64 --version v1.36.3-r2"},
-		"--rootfs r --tools a --tools b":                            {"-custom: --rootfs r --tools a --tools b", ": --board qemu-aarch64"},
+		"--board mono-gateway-dk --kernel k --mirror m --key s": {
+			": --board mono-gateway-dk --kernel k --mirror m --key s", ": --board qemu-aarch64 --mirror m --key s",
+		},
+		"--base alpine --mirror m --version v1.36.3-r2": {
+			"-alpine: --base alpine --mirror m --version v1.36.3-r2", ": --board qemu-aarch64 --version v1.36.3-r2",
+		},
+		"--rootfs r --tools a --tools b": {"-custom: --rootfs r --tools a --tools b", ": --board qemu-aarch64"},
 	} {
 		var got []string
 		for _, r := range planOf(t, strings.Fields(args)...) {
@@ -97,9 +101,12 @@ func TestFolderOfDownloads(t *testing.T) {
 	require.NoError(t, durable.WriteFile(filepath.Join(overlay, "etc/motd"), []byte("mine"), 0o644))
 	require.NoError(t, write("--overlay", overlay))
 
-	checked, err := command.Command{Name: "sha256sum", Args: []string{"--strict", "-c", "SHA256SUMS"}, Dir: d.out, Env: []string{"LC_ALL=C"}}.Run(t.Context())
+	checked, err := command.Command{
+		Name: "sha256sum", Args: []string{"--strict", "-c", "SHA256SUMS"}, Dir: d.out, Env: []string{"LC_ALL=C"},
+	}.Run(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, []string{"catalog-custom.yaml", "catalog.yaml", "ctl-linux-arm64", custom, stock, "monok8s.openrc", ""}, strings.Split(string(checked), ": OK\n"))
+	assert.Equal(t, []string{"catalog-custom.yaml", "catalog.yaml", "ctl-linux-arm64", custom, stock, "monok8s.openrc", ""},
+		strings.Split(string(checked), ": OK\n"))
 	assert.False(t, bytes.Equal(read(stock), read(custom)), "the two releases are one")
 	assert.True(t, bytes.Contains(read("ctl-linux-arm64"), []byte("v1.36.3-r4\x00")), "ctl isn't stamped")
 	for name, file := range map[string]string{"catalog.yaml": stock, "catalog-custom.yaml": custom} {

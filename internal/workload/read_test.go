@@ -66,7 +66,8 @@ func TestHowAFileIsSavedDoesntChangeTheSet(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(windows)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	asJSON := jsonPod("a") + `{"metadata": {"name": "b"}, "kind": "ConfigMap", "apiVersion": "v1", "data": {"rule": "\u00e9 {{ .Values.x }}\n---\n"}}`
+	asJSON := jsonPod("a") + `{"metadata": {"name": "b"}, "kind": "ConfigMap", "apiVersion": "v1", ` +
+		`"data": {"rule": "\u00e9 {{ .Values.x }}\n---\n"}}`
 	want := inventory{}.toward(files{"a.yaml": text}.objects(t))
 	require.Len(t, want.Objects, 2)
 	for _, saved := range []string{windows, string(wide), "# Why.\n\n" + text, asJSON} {

@@ -45,7 +45,8 @@ func kubectlThatPrints(t *testing.T, polls ...string) (kubectl, *strings.Builder
 	dir, screen := t.TempDir(), new(strings.Builder)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(scripted), 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "looks"), []byte(strings.Join(polls, "\n")+"\n"), 0o644))
-	return kubectl{Options: Options{Kubectl: filepath.Join(dir, "kubectl"), Out: screen, Progress: screen}, interval: time.Millisecond}, screen
+	options := Options{Kubectl: filepath.Join(dir, "kubectl"), Out: screen, Progress: screen}
+	return kubectl{Options: options, interval: time.Millisecond}, screen
 }
 
 func TestEachPhaseIsShownOnceAcrossTheReboot(t *testing.T) {
