@@ -77,3 +77,26 @@ func TestThePromptOffersOnlyANodesCommands(t *testing.T) {
 	assert.Contains(t, choicesAfter([]string{"logs", "kubelet"}), "--previous")
 	assert.Empty(t, choicesAfter([]string{"nonsense"}))
 }
+
+// FuzzPlannedCommandIsTheOneThatRuns checks that the node's ctl reads a plan's arguments as the plan has read them.
+func FuzzPlannedCommandIsTheOneThatRuns(f *testing.F) {
+	for _, line := range []string{
+		"logs -fn 5 audit", "config apply a.yaml --try 1m node:b.env", "backup verify --key=k -o json", "support",
+		"upgrade apply r --workload-health Ignore --force", "config get -- --secrets",
+	} {
+		f.Add(line)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		plan, err := planRemote(strings.Split(line, " "))
+		if err != nil {
+			return
+		}
+		for _, i := range slices.Concat(plan.Reads, plan.Writes) {
+			require.Less(t, i, len(plan.Args))
+		}
+		again, err := planRemote(plan.Args)
+		require.NoError(t, err)
+		require.Equal(t, plan.Args, again.Args)
+		require.Equal(t, plan.ForViewers, again.ForViewers)
+	})
+}

@@ -27,7 +27,7 @@ const (
 // connection leads to a node that has accepted the client. It is not an http.Client, because that may send a request
 // over another connection than the one that was checked.
 type connection struct {
-	io.WriteCloser
+	io.Writer
 	answers       *bufio.Reader
 	authorization string
 	// name is what the node calls itself.
@@ -53,7 +53,7 @@ func (c *Client) connect(ctx context.Context, address string) (*connection, erro
 		return nil, err
 	}
 	conn := &connection{
-		WriteCloser: secure, answers: bufio.NewReader(io.LimitReader(secure, maxMessage)),
+		Writer: secure, answers: bufio.NewReader(io.LimitReader(secure, maxMessage)),
 		authorization: c.authorization(binding),
 	}
 	var greeting hello

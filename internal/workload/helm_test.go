@@ -99,3 +99,25 @@ func TestOnlyHooksOfAnInstallOrAnUpgradeAreKept(t *testing.T) {
 		"Pod default/both",
 	}, renderedNames(t, chart, HelmOptions{}))
 }
+
+func FuzzNodeReadsWhatAChartRenders(f *testing.F) {
+	const source = "---\n# Source: app/templates/a.yaml\n"
+	f.Add([]byte(source + pod("a") + source + hook("b", "test") + source + crd("Wide", "Cluster")))
+	f.Add([]byte(source + "kind: List\nitems: [{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: b}}]\n"))
+	f.Fuzz(func(t *testing.T, output []byte) {
+		objects, err := chartObjects(output)
+		if err == nil {
+			objects, err = inNamespace(objects, "shop")
+		}
+		if err != nil {
+			return
+		}
+		set, err := setOf(objects, "helm.json")
+		if err != nil || strings.Contains(string(set.Files["helm.json"]), `\ufffd`) { // That character has two spellings.
+			return
+		}
+		onNode := Set{Files: map[string][]byte{}}
+		require.NoError(t, onNode.addFile("helm.json", "helm.json", set.Files["helm.json"]))
+		require.Equal(t, manifestsOf(set), manifestsOf(onNode))
+	})
+}
