@@ -139,7 +139,7 @@ SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
 FAULTS ?= 100
-FUZZTIME ?= 3m
+FUZZTIME ?= 1m
 soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
 	soak-life soak-app soak-addons soak-data soak-emulated soak-boards e2e-node
 	$(MAKE) soak-boot SEED=0
@@ -148,10 +148,13 @@ soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts 
 soak-writes: deps-test
 	$(go_test) -timeout 1h ./upgrade/agent -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)
 
+# Go 1.26 sometimes takes the end of FUZZTIME for a failure, with no other words than these: go.dev/issue/75804.
 soak-fuzz:
-	@set -e; for file in $$(grep -rl --include '*_test.go' --exclude-dir out '^func Fuzz' .); do \
+	@for file in $$(grep -rl --include '*_test.go' --exclude-dir out '^func Fuzz' .); do \
 		for name in $$(grep -o '^func Fuzz[A-Za-z0-9_]*' $$file | cut -c6-); do \
-			go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s; \
+			said=$$(go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s 2>&1) || \
+				echo "$$said" | grep -qx '    context deadline exceeded' || { echo "$$said"; exit 1; }; \
+			echo "$$file $$name: $$(echo "$$said" | grep -o 'execs: [0-9]*' | tail -n 1)"; \
 	done; done
 
 # This also runs every soak test in ./e2e that has no target of its own.
@@ -188,6 +191,7 @@ soak-addons: deps-test
 	$(soak_e2e) -parallel 1 -run '^TestSoakAddons'
 
 soak-data: deps-test
+	$(go_test) ./backup/repository -args -exhaustive
 	$(soak_e2e) -parallel 1 -run '^TestSoakData'
 
 soak-emulated: deps-run

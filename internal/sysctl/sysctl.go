@@ -17,8 +17,8 @@ import (
 	"monok8s.io/monok8s/internal/sysfs"
 )
 
-// Keep sets the wanted parameters under root. record is a file for one boot, which holds their original values.
-func Keep(root, record string, wanted map[string]string) (err error) {
+// Sync sets the wanted parameters under root. record is a file for one boot, which holds their original values.
+func Sync(root, record string, wanted map[string]string) (err error) {
 	before := map[string]string{}
 	if data, unread := os.ReadFile(record); unread == nil {
 		_ = json.Unmarshal(data, &before) // Without it, a reboot puts them back.

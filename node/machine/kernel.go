@@ -59,7 +59,7 @@ func (k *Kernel) Tune(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("spec.kernelModules: %s: %w", module, err))
 		}
 	}
-	if err := sysctl.Keep(k.Host.Path("/proc/sys"), k.Host.Path(paths.Run+"/sysctls.json"), spec.Sysctls); err != nil {
+	if err := sysctl.Sync(k.Host.Path("/proc/sys"), k.Host.Path(paths.Run+"/sysctls.json"), spec.Sysctls); err != nil {
 		errs = append(errs, fmt.Errorf("spec.sysctls: %w", err))
 	}
 	// A sysctl that has left the config gets its old value back, which may be from before pods needed it.
