@@ -55,7 +55,7 @@ func TestManifestEditedAfterSigningIsRefused(t *testing.T) {
 	golden := readFile(t, "testdata/manifest-v1.bin")
 	opened, err := manifestEnvelope.open(bytes.NewReader(golden))
 	require.NoError(t, err)
-	edited := bytes.Replace(golden[:opened.size-sha256.Size], []byte("-r1"), []byte("-r2"), 1)
+	edited := bytes.Replace(golden[:len(opened.whole)-sha256.Size], []byte("-r1"), []byte("-r2"), 1)
 	hash := sha256.Sum256(edited)
 	opened, err = manifestEnvelope.open(bytes.NewReader(append(edited, hash[:]...)))
 	require.NoError(t, err)
