@@ -12,13 +12,23 @@ import (
 
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/internal/text"
 )
 
 const (
 	askEvery   = 2 * time.Second
 	askTimeout = 5 * time.Second
+	// listTimeout is how long a download waits for the first list of neighbours.
+	listTimeout = 30 * time.Second
 	// maxAsked limits the questions in a large cluster.
 	maxAsked = 32
+	// siteLimit is how long a node waits for and copies from its neighbours in all, because a faulty one can show
+	// progress without end.
+	siteLimit = 6 * time.Hour
+	// outageLimit is how long a download that has begun keeps its claim while its server is away. It is well within
+	// stallLimit.
+	outageLimit = 5 * time.Minute
+	outagePause = 10 * time.Second
 )
 
 // Source is where a flash takes the release from. The zero value is the release's own server.
@@ -41,7 +51,7 @@ type Download struct {
 // Fetch flashes the release from a neighbour that has it or is downloading it, and otherwise from its server. A fault
 // of a neighbour is no error.
 func (s *Site) Fetch(ctx context.Context, d Download) error {
-	neighbours, _ := s.state()
+	neighbours := s.awaitNeighbours(ctx)
 	f := fetch{site: s, Download: d, neighbours: neighbours[:min(len(neighbours), maxAsked)]}
 	for _, n := range f.neighbours {
 		client := s.clientFor(n)
@@ -62,12 +72,29 @@ type fetch struct {
 }
 
 func (f *fetch) run(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, siteLimit)
+	defer cancel()
+	switch copied := f.copyOrClaim(limited); {
+	case copied:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case limited.Err() != nil:
+		f.Note(fmt.Sprintf("from its server, because its neighbours have not supplied it in %s", siteLimit))
+	default:
+		f.Note(f.whyNoCopy())
+	}
+	return f.download(ctx)
+}
+
+// copyOrClaim returns once the release has been copied, this node holds the only claim, or ctx ends.
+func (f *fetch) copyOrClaim(ctx context.Context) (copied bool) {
 	claimed := false
 	for round := int64(0); ctx.Err() == nil; round++ {
 		f.askAll(ctx)
 		next := choose(f.site.NodeName(), f.standings, time.Now())
 		if claimed && next == (choice{claim: true}) {
-			return f.download(ctx)
+			return false
 		}
 		claimed = next.claim
 		if claimed {
@@ -76,28 +103,44 @@ func (f *fetch) run(ctx context.Context) error {
 			f.site.setClaim(claim{})
 		}
 		if next.copyFrom != "" && f.copyFrom(ctx, next.copyFrom) {
-			return nil
+			return true
 		} else if next.waitFor != "" {
 			f.Note("waiting for " + next.waitFor + ", which gets it for this site")
 			_ = retry.Sleep(ctx, askEvery) // The loop ends with ctx.
 		}
 	}
-	return ctx.Err()
+	return false
 }
 
-func (f *fetch) download(ctx context.Context) error {
-	note := ""
+// whyNoCopy returns the note for a download. It is empty if no neighbour had the release or a claim.
+func (f *fetch) whyNoCopy() (note string) {
 	for _, n := range f.standings {
 		if n.failure != nil {
-			note = fmt.Sprintf("from its server, because the copy from %s failed: %v", n.name, n.failure)
+			note = fmt.Sprintf("from its server, because the copy from %s failed: %s", n.name, text.Printable(n.failure.Error()))
 		} else if n.last.Has || n.last.Claims {
 			note = fmt.Sprintf("from its server, because %s has made no progress for %s", n.name, stallLimit)
 		}
 	}
-	f.Note(note)
-	return f.Flash(ctx, Source{}, func(p image.Progress) {
-		f.site.setClaim(claim{f.IndexChecksum, p.Done + p.Verified})
-	})
+	return note
+}
+
+// download flashes from the server. It keeps the claim through a short outage, because a neighbour that took over
+// would fetch everything again.
+func (f *fetch) download(ctx context.Context) error {
+	var furthest int64
+	var advanced time.Time
+	for {
+		err := f.Flash(ctx, Source{}, func(p image.Progress) {
+			f.site.setClaim(claim{f.IndexChecksum, p.Done + p.Verified})
+			if p.Done > furthest {
+				furthest, advanced = p.Done, time.Now()
+			}
+		})
+		outage := image.IsUnserved(err) && !retry.IsPermanent(err)
+		if !outage || len(f.neighbours) == 0 || time.Since(advanced) >= outageLimit || retry.Sleep(ctx, outagePause) != nil {
+			return err
+		}
+	}
 }
 
 // copyFrom reports whether the copy has succeeded.

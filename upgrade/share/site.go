@@ -10,9 +10,11 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"monok8s.io/monok8s/image"
 	"monok8s.io/monok8s/internal/clustertls"
+	"monok8s.io/monok8s/internal/retry"
 )
 
 // Port is the TCP port at which a node serves its neighbours.
@@ -43,7 +45,9 @@ type Site struct {
 
 	mu         sync.Mutex
 	neighbours []Neighbour
-	claim      claim
+	// listed is true once SetNeighbours has been called.
+	listed bool
+	claim  claim
 }
 
 // claim tells the neighbours that this node is downloading a release for them, or is about to.
@@ -56,7 +60,21 @@ type claim struct {
 func (s *Site) SetNeighbours(neighbours []Neighbour) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.neighbours = neighbours
+	s.neighbours, s.listed = neighbours, true
+}
+
+// awaitNeighbours returns the neighbours. After a restart, a download may go on before they have been listed.
+func (s *Site) awaitNeighbours(ctx context.Context) []Neighbour {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	for {
+		s.mu.Lock()
+		neighbours, listed := s.neighbours, s.listed
+		s.mu.Unlock()
+		if listed || retry.Sleep(ctx, 100*time.Millisecond) != nil {
+			return neighbours
+		}
+	}
 }
 
 func (s *Site) setClaim(c claim) {
@@ -84,6 +102,8 @@ func (s *Site) clientFor(n Neighbour) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
 			DialContext: s.Dial, TLSClientConfig: s.tlsConfig(func(name string) bool { return name == n.Name }),
+			// A handshake outlives its request, so each question to a frozen neighbour would leave a connection open.
+			TLSHandshakeTimeout: 2 * askTimeout,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

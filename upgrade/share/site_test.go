@@ -74,6 +74,7 @@ func newLAN(t *testing.T, ca keys.Set, count int) *lan {
 				n.neighbours = append(n.neighbours, Neighbour{fmt.Sprint("node-", other), fmt.Sprint("lan:", other)})
 			}
 		}
+		n.listed = true
 		server := &http.Server{ErrorLog: log.New(io.Discard, "", 0)}
 		server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if n.off.Load() {
@@ -173,6 +174,21 @@ func TestANodeTurnsToTheServerWhenItsNeighbourIsOfNoUse(t *testing.T) {
 			func(n *node) { n.setClaim(claim{index, 5}) }, succeed,
 			"from its server, because node-0 has made no progress for 10m0s", 12 * time.Minute,
 		},
+		"its download never ends": {
+			func(n *node) {
+				n.Slots = func() []Slot {
+					time.Sleep(askTimeout - time.Second) // Fewer questions keep the test short.
+					n.setClaim(claim{index, time.Now().Unix()})
+					return nil
+				}
+				n.setClaim(claim{index, 5})
+			}, succeed,
+			"from its server, because its neighbours have not supplied it in 6h0m0s", siteLimit + 2*time.Minute,
+		},
+		"its error would control a terminal": {
+			func(n *node) { n.has.Store(true) }, failCopies(errors.New("\x1b[2J")),
+			`from its server, because the copy from node-0 failed: \x1b[2J`, 2 * time.Minute,
+		},
 		"its copy is damaged": {
 			func(n *node) { n.has.Store(true) }, failCopies(errors.New("rot")),
 			"from its server, because the copy from node-0 failed: rot", 2 * time.Minute,
@@ -193,6 +209,80 @@ func TestANodeTurnsToTheServerWhenItsNeighbourIsOfNoUse(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADownloadWaitsBrieflyForTheListOfNeighbours(t *testing.T) {
+	for delay, downloads := range map[time.Duration]int{5 * time.Second: 0, time.Hour: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLAN(t, newCA(t), 2)
+			l.nodes[0].has.Store(true)
+			restarted, neighbours := l.nodes[1], l.nodes[1].neighbours
+			restarted.neighbours, restarted.listed = nil, false
+			defer time.AfterFunc(delay, func() { restarted.SetNeighbours(neighbours) }).Stop()
+			require.NoError(t, l.fetch(t.Context(), restarted, succeed))
+			assert.EqualValues(t, downloads, l.downloads.Load())
+		})
+	}
+}
+
+func TestACopyThatNeverEndsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLAN(t, newCA(t), 2)
+		l.nodes[0].has.Store(true)
+		require.NoError(t, l.nodes[1].Fetch(t.Context(), Download{
+			IndexChecksum: index, Note: func(string) {},
+			Flash: func(ctx context.Context, from Source, _ func(image.Progress)) error {
+				if from.Client != nil {
+					<-ctx.Done()
+				}
+				return ctx.Err()
+			},
+		}))
+	})
+}
+
+func TestADownloadKeepsItsClaimOnlyThroughAShortOutage(t *testing.T) {
+	for outage, kept := range map[time.Duration]bool{3 * time.Minute: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			l, start := newLAN(t, newCA(t), 2), time.Now()
+			var first sync.WaitGroup
+			first.Go(func() {
+				err := l.fetch(t.Context(), l.nodes[1], func(Source) error {
+					if time.Since(start) < outage {
+						return image.Unserved(syscall.ENETUNREACH)
+					}
+					return nil
+				})
+				assert.Equal(t, kept, err == nil, "%v", err)
+			})
+			time.Sleep(time.Second)
+			require.NoError(t, l.fetch(t.Context(), l.nodes[0], succeed))
+			first.Wait()
+			assert.Equal(t, kept, l.nodes[0].note == "from node-1", l.nodes[0].note)
+			assert.Less(t, time.Since(start), stallLimit)
+		})
+	}
+}
+
+func TestQuestionsToAFrozenNeighbourLeaveNoConnectionsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLAN(t, newCA(t), 3)
+		l.nodes[0].setClaim(claim{index, 5})
+		var open atomic.Int32
+		l.nodes[1].Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address != "lan:2" {
+				return l.dial(ctx, network, address)
+			}
+			assert.Less(t, open.Add(1), int32(5))
+			near, far := net.Pipe()
+			go func() {
+				_, _ = io.Copy(io.Discard, far)
+				open.Add(-1)
+			}()
+			return near, nil
+		}
+		require.NoError(t, l.fetch(t.Context(), l.nodes[1], succeed))
+	})
 }
 
 func TestOnlyNeighboursTalkToEachOther(t *testing.T) {
