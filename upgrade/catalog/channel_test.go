@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +127,26 @@ func TestDamagedLinesOfCtlAreRefusedAndLaterFieldsAreNot(t *testing.T) {
 			assert.ErrorContains(t, err, want)
 		}
 	}
+}
+
+func FuzzLinesOfCtlAreRefusedOrKept(f *testing.F) {
+	f.Add("format: 1\nchannels:\n  beta:\n    - {version: v1.36.3, percent: 10}\nserial: 7")
+	f.Add("channels: {stable: [], \"no\": [{version: 1.36.3-r0, percent: 100}]}\nexpires: 2027-01-01T00:00:00Z\nsignature: AAAA")
+	f.Fuzz(func(t *testing.T, lines string) {
+		images := "images:\n" + entry("v1.36.3", "")
+		c, err := Parse("c", []byte(images+linePrefix+strings.ReplaceAll(lines, "\n", "\n"+linePrefix)+"\n"))
+		if err != nil {
+			return
+		}
+		again := parsed(t, string(c.appendTo([]byte(images), nil)))
+		require.Equal(t, c.Serial, again.Serial)
+		require.True(t, maps.EqualFunc(c.Channels, again.Channels, slices.Equal))
+		for name := range c.Channels {
+			if v, err := c.Resolve(name, "a cluster"); err == nil {
+				require.True(t, c.Offers(v))
+			}
+		}
+	})
 }
 
 func TestACatalogIsSentAgainOnlyWhenItHasChanged(t *testing.T) {
