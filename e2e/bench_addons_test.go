@@ -29,7 +29,8 @@ import (
 func (b *bench) addonMemory(t *testing.T) {
 	release := loneRelease(t, "")
 	with, without := bootLone(t, release), bootLone(t, release)
-	without.Shell(`echo 'spec: {addons: {localStorage: false, loadBalancer: false, networkPolicy: false, metrics: false}}' > /tmp/off.yaml
+	without.Shell(`echo 'spec: {addons: {localStorage: false, loadBalancer: false, networkPolicy: false, ` +
+		`metrics: false}}' > /tmp/off.yaml
 		ctl config patch /tmp/off.yaml`)
 	// After a reboot, neither has memory that is left over from its first boot.
 	for _, c := range []*lone{with, without} {

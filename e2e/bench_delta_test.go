@@ -77,7 +77,8 @@ func copyOfCheckout(t *testing.T) string {
 
 func (b *bench) unpackForPeers(t *testing.T, dir, name string, release qemutest.Release) {
 	bash(t, dir, `rm -rf %[1]s*; zstd -qd %[2]s -o %[1]s; mkdir %[1]s.files; debugfs -R 'rdump / %[1]s.files' %[1]s
-		%[3]s make --store %[1]s.castr %[1]s.caibx %[1]s; %[4]s -o %[1]s.zck %[1]s`, name, release.File(t), b.peer(t, "casync"), b.peer(t, "zck"))
+		%[3]s make --store %[1]s.castr %[1]s.caibx %[1]s; %[4]s -o %[1]s.zck %[1]s`,
+		name, release.File(t), b.peer(t, "casync"), b.peer(t, "zck"))
 }
 
 func (b *bench) delta(t *testing.T, dir, name string, next qemutest.Release, limit float64) {
@@ -91,17 +92,22 @@ func (b *bench) delta(t *testing.T, dir, name string, next qemutest.Release, lim
 	info, err := image.Inspect(t.Context(), next.File(t), nil)
 	require.NoError(t, err)
 	var done image.Progress
-	report := bash(t, dir, ": >slot; %s image flash -o json --reuse old --index-checksum %s %s slot; cmp slot new", qemutest.Ctl(t), info.IndexChecksum, server.URL)
+	report := bash(t, dir, ": >slot; %s image flash -o json --reuse old --index-checksum %s %s slot; cmp slot new",
+		qemutest.Ctl(t), info.IndexChecksum, server.URL)
 	require.NoError(t, json.Unmarshal([]byte(report), &done))
 	ours := once(name, "MB", float64(done.Fetched)/1e6)
 	size := func(script string, args ...any) float64 {
 		return float64(number(t, bash(t, dir, script, args...))) / 1e6
 	}
 
-	changed := size(`cd new.files; find . -type f | while read -r f; do cmp -s "$f" "../old.files/$f" || zstd -qc "$f"; done | wc -c`)
+	changed := size(`cd new.files
+		find . -type f | while read -r f; do cmp -s "$f" "../old.files/$f" || zstd -qc "$f"; done | wc -c`)
 	b.beside(ours, once("1.15 times the changed files, and 1% of the slot", "MB", 1.15*changed+float64(info.Size)/1e8), limit)
-	b.beside(ours, once("casync", "MB", size(`cd new.castr; { cat ../new.caibx; find . -type f | while read -r f; do test -e ../old.castr/$f || cat $f; done; } | wc -c`)), limit)
-	said := regexp.MustCompile(`Would download (?:in total )?(\d+)`).FindStringSubmatch(bash(t, dir, "%s old.zck new.zck", b.peer(t, "zck_delta_size")))
+	casync := size(`cd new.castr
+		{ cat ../new.caibx; find . -type f | while read -r f; do test -e ../old.castr/$f || cat $f; done; } | wc -c`)
+	b.beside(ours, once("casync", "MB", casync), limit)
+	zchunk := bash(t, dir, "%s old.zck new.zck", b.peer(t, "zck_delta_size"))
+	said := regexp.MustCompile(`Would download (?:in total )?(\d+)`).FindStringSubmatch(zchunk)
 	require.NotNil(t, said)
 	b.beside(ours, once("zchunk", "MB", float64(number(t, said[1]))/1e6), limit)
 	b.alone(once("Its requests", "requests", float64(requests.Load())), 0)

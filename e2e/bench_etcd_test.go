@@ -58,7 +58,8 @@ func (b *bench) etcdLatency(t *testing.T) {
 		}
 	}
 	for _, load := range loads[1:] {
-		b.beside(figure{"etcd's p99 sync during " + load.name, "ms", load.p99.runs}, figure{loads[0].name, "ms", loads[0].p99.runs}, load.limit)
+		b.beside(figure{"etcd's p99 sync during " + load.name, "ms", load.p99.runs},
+			figure{loads[0].name, "ms", loads[0].p99.runs}, load.limit)
 		b.alone(figure{"Its time", "s", load.took.runs}, 0)
 	}
 }
@@ -84,11 +85,13 @@ func startEtcd(t *testing.T) realEtcd {
 }
 
 func (e realEtcd) put(ctx context.Context, lease int64) error {
-	_, err := etcdserverpb.NewKVClient(e.connection).Put(ctx, &etcdserverpb.PutRequest{Key: []byte("key"), Value: make([]byte, 1024), Lease: lease})
+	request := &etcdserverpb.PutRequest{Key: []byte("key"), Value: make([]byte, 1024), Lease: lease}
+	_, err := etcdserverpb.NewKVClient(e.connection).Put(ctx, request)
 	return err
 }
 
-// syncsDuring writes while work runs, and returns each sync's milliseconds. The writes are on etcd's shortest lease, and fail if that is lost.
+// syncsDuring writes while work runs, and returns each sync's milliseconds. The writes are on etcd's shortest
+// lease, and fail if that is lost.
 func (e realEtcd) syncsDuring(t *testing.T, work func()) (syncs []float64) {
 	ctx := t.Context()
 	leases := etcdserverpb.NewLeaseClient(e.connection)
@@ -104,7 +107,8 @@ func (e realEtcd) syncsDuring(t *testing.T, work func()) (syncs []float64) {
 		last, err := e.syncTotals(ctx)
 		for err == nil && retry.Sleep(working, 10*time.Millisecond) == nil {
 			var now syncTotals
-			if err = errors.Join(e.put(ctx, lease.ID), renewals.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: lease.ID})); err == nil {
+			err = errors.Join(e.put(ctx, lease.ID), renewals.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: lease.ID}))
+			if err == nil {
 				_, err = renewals.Recv()
 			}
 			if err == nil {

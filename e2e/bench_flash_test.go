@@ -42,7 +42,8 @@ func newFlashRig(t *testing.T) flashRig {
 	server := httptest.NewServer(http.FileServer(http.Dir(r.dir)))
 	t.Cleanup(server.Close)
 	r.url = server.URL
-	bash(t, r.dir, "cp %s release; zstd -qd release -o raw; cp --sparse=never --reflink=never raw slot; sync raw slot release", release.File(t))
+	bash(t, r.dir, "cp %s release; zstd -qd release -o raw; cp --sparse=never --reflink=never raw slot; sync raw slot release",
+		release.File(t))
 	return r
 }
 
@@ -63,9 +64,11 @@ func (r flashRig) timed(t *testing.T, script string) float64 {
 func (b *bench) flashTime(t *testing.T) {
 	r := newFlashRig(t)
 	swupdate := b.swupdate(t, r)
-	pipeline := "curl -fsS " + r.url + "/release | tee >(openssl dgst -sha256 >sum) | zstd -d | dd of=slot bs=4M iflag=fullblock conv=notrunc,fsync status=none\n" +
+	pipeline := "curl -fsS " + r.url + "/release | tee >(openssl dgst -sha256 >sum) | zstd -d | " +
+		"dd of=slot bs=4M iflag=fullblock conv=notrunc,fsync status=none\n" +
 		"dd if=slot bs=4M iflag=direct status=none | openssl dgst -sha256"
-	ours, piped, other := figure{name: "Flash with `fast`", unit: "s"}, figure{name: "The pipeline", unit: "s"}, figure{name: "SWUpdate", unit: "s"}
+	ours := figure{name: "Flash with `fast`", unit: "s"}
+	piped, other := figure{name: "The pipeline", unit: "s"}, figure{name: "SWUpdate", unit: "s"}
 	for range *benchRuns {
 		ours.add(r.timed(t, r.flash(t, "fast")))
 		piped.add(r.timed(t, pipeline))
@@ -79,14 +82,17 @@ func (b *bench) flashTime(t *testing.T) {
 func (b *bench) swupdate(t *testing.T, r flashRig) string {
 	description := fmt.Sprintf(`software = {
 	version = "1"; hardware-compatibility = ["1"];
-	images: ({filename = "release"; type = "raw"; device = "%[1]s/slot"; compressed = "zstd"; installed-directly = true; sha256 = "%[2]s";});
+	images: ({filename = "release"; type = "raw"; device = "%[1]s/slot"; compressed = "zstd";
+		installed-directly = true; sha256 = "%[2]s";});
 	scripts: ({type = "readback"; device = "%[1]s/slot"; properties: {sha256 = "%[3]s"; size = "%[4]s"; offset = "0";};});
 }`, r.dir, strings.TrimPrefix(r.checksum, "sha256:"), bash(t, r.dir, "sha256sum <raw")[:64], bash(t, r.dir, "stat -c %%s raw"))
 	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "sw-description"), []byte(description), 0o644))
-	bash(t, r.dir, `openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=bench -addext extendedKeyUsage=emailProtection -addext keyUsage=digitalSignature
+	bash(t, r.dir, `openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=bench \
+			-addext extendedKeyUsage=emailProtection -addext keyUsage=digitalSignature
 		openssl cms -sign -in sw-description -out sw-description.sig -signer cert -inkey key -outform DER -nosmimecap -binary
 		printf '%%s\n' sw-description sw-description.sig release | %s -o -H crc >update.swu; sync update.swu`, b.peer(t, "cpio"))
-	return fmt.Sprintf("mkdir -p work; TMPDIR=$PWD/work RUNTIME_DIRECTORY=$PWD/work %s -B none -M -m -H bench:1 -k cert -d '-u %s/update.swu'; sync slot", b.peer(t, "swupdate"), r.url)
+	return fmt.Sprintf("mkdir -p work; TMPDIR=$PWD/work RUNTIME_DIRECTORY=$PWD/work "+
+		"%s -B none -M -m -H bench:1 -k cert -d '-u %s/update.swu'; sync slot", b.peer(t, "swupdate"), r.url)
 }
 
 func (b *bench) flashMemory(t *testing.T) {
@@ -94,12 +100,14 @@ func (b *bench) flashMemory(t *testing.T) {
 	peak := func(name string) figure {
 		f := figure{name: name, unit: "MiB"}
 		for range 3 {
-			f.add(float64(number(t, bash(t, r.dir, "command time -o peak -f %%M %s >/dev/null; cat peak", r.flash(t, "fast")))) / 1024)
+			kib := bash(t, r.dir, "command time -o peak -f %%M %s >/dev/null; cat peak", r.flash(t, "fast"))
+			f.add(float64(number(t, kib)) / 1024)
 		}
 		return f
 	}
 	b.alone(peak("Peak memory of a flash"), 64)
-	bash(t, r.dir, "for i in {1..10}; do cat raw; done >large; %s image pack --quick large --out release --version v1.36.3; rm large", qemutest.Ctl(t))
+	bash(t, r.dir, "for i in {1..10}; do cat raw; done >large; "+
+		"%s image pack --quick large --out release --version v1.36.3; rm large", qemutest.Ctl(t))
 	r.checksum = bash(t, r.dir, "sha256sum <release")[:64]
 	b.alone(peak("The same at ten times the size"), 64)
 }

@@ -35,10 +35,12 @@ func loneRelease(t *testing.T, revision string) qemutest.Release {
 func (b *bench) outage(t *testing.T) {
 	releases := []qemutest.Release{loneRelease(t, "-r1"), loneRelease(t, "-r2"), loneRelease(t, "-r3")}
 	c := bootLone(t, loneRelease(t, ""))
-	upgrade, reboot := figure{name: "A lone node without its API, in an OS-only upgrade", unit: "s"}, figure{name: "A reboot", unit: "s"}
+	upgrade := figure{name: "A lone node without its API, in an OS-only upgrade", unit: "s"}
+	reboot := figure{name: "A reboot", unit: "s"}
 	for i, release := range releases {
 		upgrade.add(c.longestGap(func() {
-			require.Equal(t, "Completed", c.k.upgrade(t, fmt.Sprint("next-", i), release.Version, c.network.Serve(release.File(t)), release.Checksum(t)))
+			url := c.network.Serve(release.File(t))
+			require.Equal(t, "Completed", c.k.upgrade(t, fmt.Sprint("next-", i), release.Version, url, release.Checksum(t)))
 		}))
 		reboot.add(c.longestGap(func() {
 			c.Reboot("ctl reboot")
@@ -73,7 +75,8 @@ func (b *bench) idleNode(t *testing.T) {
 	c := bootLone(t, loneRelease(t, ""))
 	time.Sleep(settling)
 	const parts = 6
-	memory, written := figure{name: "PSS of init, agent and console on an idle control plane", unit: "MiB"}, figure{name: "What those write to the disk", unit: "MB an hour"}
+	memory := figure{name: "PSS of init, agent and console on an idle control plane", unit: "MiB"}
+	written := figure{name: "What those write to the disk", unit: "MB an hour"}
 	// The rest is pages of ctl's file, which come and go with the host's need for memory.
 	own := figure{name: "Of that, the processes' own", unit: "MiB"}
 	last := c.sumOverCtl(t, "io", "write_bytes")
@@ -95,7 +98,8 @@ func (b *bench) idleNode(t *testing.T) {
 	b.alone(memory, 60)
 	b.alone(own, 0)
 	for _, f := range []figure{memory, own} {
-		b.beside(once(fmt.Sprintf("%s, in the last sixth of %s", f.name, *benchIdle), "MiB", f.runs[parts-1]), once("The first", "MiB", f.runs[0]), 1.02)
+		b.beside(once(fmt.Sprintf("%s, in the last sixth of %s", f.name, *benchIdle), "MiB", f.runs[parts-1]),
+			once("The first", "MiB", f.runs[0]), 1.02)
 	}
 	b.alone(written, 1)
 }
@@ -107,7 +111,8 @@ func (c *lone) sumOverCtl(t *testing.T, file, field string) (sum float64) {
 	found := 0
 	for _, path := range lines {
 		dir := filepath.Dir(path)
-		if line, _ := os.ReadFile(path); filepath.Base(dir) != "1" && !strings.HasPrefix(string(line), "ctl\x00") { // It may have ended.
+		line, _ := os.ReadFile(path) // It may have ended.
+		if filepath.Base(dir) != "1" && !strings.HasPrefix(string(line), "ctl\x00") {
 			continue
 		}
 		text, err := os.ReadFile(filepath.Join(dir, file))

@@ -89,7 +89,8 @@ func measureRollout(t *testing.T, count int) (cost rolloutCost) {
 	return cost
 }
 
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:nodes|events|pods|os\w+|monoksconfigs)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:nodes|events|pods|os\w+|monoksconfigs)"` +
+	`.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
 
 // writes is the API server's own count, with those that it refused. Leases are not among them.
 func (c *apiCluster) writes(t *testing.T) (sum int64) {
@@ -128,13 +129,17 @@ func newFleet(t *testing.T, c *apiCluster, count int) *fleet {
 
 // register makes a Node of about a real one's size, which is mostly its list of images.
 func (f *fleet) register(ctx context.Context, i int) error {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("node-%04d", i), Labels: map[string]string{v1alpha1.LabelControlAgent: "true"}}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: fmt.Sprintf("node-%04d", i), Labels: map[string]string{v1alpha1.LabelControlAgent: "true"},
+	}}
 	if i < 3 {
 		node.Labels[kube.LabelControlPlane] = ""
 	}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	for image := range 30 {
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("registry.example.test/shop/image@sha256:%064d", image), "registry.example.test/shop/image:1"}})
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{
+			fmt.Sprintf("registry.example.test/shop/image@sha256:%064d", image), "registry.example.test/shop/image:1",
+		}})
 	}
 	node, err := f.Nodes().Create(ctx, node, metav1.CreateOptions{})
 	if err != nil {
@@ -157,7 +162,8 @@ func (f *fleet) register(ctx context.Context, i int) error {
 
 func (f *fleet) commit(ctx context.Context, name, version string) error {
 	f.writes.Add(1)
-	_, err := f.Configs(metav1.NamespaceSystem).Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"status": {"version": %q}}`, version), metav1.PatchOptions{}, "status")
+	patch := fmt.Appendf(nil, `{"status": {"version": %q}}`, version)
+	_, err := f.Configs(metav1.NamespaceSystem).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err
 }
 
@@ -191,10 +197,12 @@ func (f *fleet) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) (err er
 	case phase == v1alpha1.ProgressDownloading:
 		next.Status.Phase = v1alpha1.ProgressStaged
 	case phase == v1alpha1.ProgressRebooting:
-		next.Status.Phase, err = v1alpha1.ProgressCompleted, errors.Join(f.commit(ctx, p.Spec.NodeName, p.Spec.Release.Version), tell(""))
+		next.Status.Phase = v1alpha1.ProgressCompleted
+		err = errors.Join(f.commit(ctx, p.Spec.NodeName, p.Spec.Release.Version), tell(""))
 	case p.Spec.Turn:
 		// The cache may be behind, and nothing would take the mark off a node that is done.
-		if live, err := f.Progresses(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{}); err != nil || live.ResourceVersion != p.ResourceVersion {
+		if live, err := f.Progresses(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{}); err != nil ||
+			live.ResourceVersion != p.ResourceVersion {
 			return err
 		}
 		next.Status.Phase, err = v1alpha1.ProgressRebooting, tell("true")

@@ -84,7 +84,8 @@ func digits(value float64) string {
 // beside adds a row whose target is a ratio to a peer. A limit of 0 is no target.
 func (b *bench) beside(ours, peer figure, limit float64) {
 	ratio := ours.median() / peer.median()
-	b.rows = append(b.rows, fmt.Sprintf("| %s | %s | %s: %s | %.2f | %s |", ours.name, ours, peer.name, peer, ratio, verdict(ratio, limit, "")))
+	b.rows = append(b.rows, fmt.Sprintf("| %s | %s | %s: %s | %.2f | %s |",
+		ours.name, ours, peer.name, peer, ratio, verdict(ratio, limit, "")))
 }
 
 // alone adds a row whose target is in its own unit.
@@ -106,7 +107,8 @@ func verdict(value, limit float64, unit string) string {
 func (b *bench) peer(t *testing.T, name string) string {
 	libraries := filepath.Join(b.peers, "usr/lib/x86_64-linux-gnu")
 	if _, err := os.Stat(libraries); err != nil {
-		_, err := command.Run(t.Context(), "tar", "-xf", debianPackages(t, "amd64", "bsdiff,casync,cpio,swupdate,zchunk"), "-C", b.peers)
+		packages := debianPackages(t, "amd64", "bsdiff,casync,cpio,swupdate,zchunk")
+		_, err := command.Run(t.Context(), "tar", "-xf", packages, "-C", b.peers)
 		require.NoError(t, err)
 	}
 	return fmt.Sprintf("%s/ld-linux-x86-64.so.2 --library-path %[1]s %s/usr/bin/%s", libraries, b.peers, name)
@@ -115,7 +117,9 @@ func (b *bench) peer(t *testing.T, name string) string {
 // debianPackages returns a tar of packages and all that they need.
 func debianPackages(t *testing.T, arch, packages string) string {
 	path := filepath.Join(t.TempDir(), "debian.tar")
-	args := []string{"--variant=extract", "--skip=output/dev", "--architectures=" + arch, "--include=" + packages, "--", "trixie", path}
+	args := []string{
+		"--variant=extract", "--skip=output/dev", "--architectures=" + arch, "--include=" + packages, "--", "trixie", path,
+	}
 	_, err := command.Run(t.Context(), "mmdebstrap", append(args, strings.Fields(os.Getenv("MONOK8S_MIRROR"))...)...)
 	require.NoError(t, err)
 	return path

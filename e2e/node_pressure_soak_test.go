@@ -65,7 +65,8 @@ func TestSoakEmulatedBadPodsLeaveTheNodeAnswering(t *testing.T) {
 					actions := n.Status().Actions
 					t.Log(actions)
 					assert.Empty(t, slices.DeleteFunc(actions, func(a status.Action) bool {
-						return a.Reason == status.ContainerKilled && strings.HasPrefix(a.Subject, "default/") && !strings.Contains(a.Subject, "web")
+						return a.Reason == status.ContainerKilled && strings.HasPrefix(a.Subject, "default/") &&
+							!strings.Contains(a.Subject, "web")
 					}))
 				})
 			}

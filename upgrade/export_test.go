@@ -10,7 +10,7 @@ import (
 
 const HandOverAttempts = handOverAttempts
 
-var CheckSpare, NeedsHandOver = checkSlotUnused, needsHandOver
+var CheckSlotUnused, NeedsHandOver = checkSlotUnused, needsHandOver
 
 func (u Updater) Journal() journal.File[Attempt] { return u.journal() }
 

@@ -31,7 +31,8 @@ func TestReleaseThatOnlyLostPowerGetsOneMoreTrial(t *testing.T) {
 	require.NoError(t, m.Stage(t.Context(), order, nil))
 	require.NoError(t, m.BeginTrial(t.Context(), order, true))
 	burnTries(t, m)
-	assert.Equal(t, "v1.36.3-r1 gets a second trial in slot B: the first trial seems to have been cut short by a power loss", m.LastAttempt().String())
+	assert.Equal(t, "v1.36.3-r1 gets a second trial in slot B: the first trial seems to have been cut short by a power loss",
+		m.LastAttempt().String())
 	for _, want := range []bool{true, false} {
 		reboot, err := m.ArmSecondTrial(t.Context())
 		require.NoError(t, err)

@@ -68,7 +68,8 @@ func newSite(t *testing.T, count int) ([]sharer, *atomic.Int32) {
 		server.Listener = tls.NewListener(server.Listener, order.Site.ServerTLS())
 		server.Start()
 		t.Cleanup(server.Close)
-		nodes, all = append(nodes, sharer{m, order}), append(all, share.Neighbour{Name: name, Address: server.Listener.Addr().String()})
+		nodes = append(nodes, sharer{m, order})
+		all = append(all, share.Neighbour{Name: name, Address: server.Listener.Addr().String()})
 	}
 	for i, n := range nodes {
 		n.order.Site.SetNeighbours(slices.Concat(all[:i], all[i+1:]))

@@ -151,8 +151,8 @@ func TestTheFallbackIsNeverOverwritten(t *testing.T) {
 	assert.Equal(t, OnTrial, m.LastAttempt().Phase)
 
 	stale := []bootenv.State{{Committed: bootenv.B}, {Committed: bootenv.A, Trial: bootenv.B}}
-	assert.Error(t, CheckSpare(bootenv.B, stale), "the older copy counts too")
-	assert.Error(t, CheckSpare(bootenv.B, []bootenv.State{{Committed: bootenv.A}}))
+	assert.Error(t, CheckSlotUnused(bootenv.B, stale), "the older copy counts too")
+	assert.Error(t, CheckSlotUnused(bootenv.B, []bootenv.State{{Committed: bootenv.A}}))
 }
 
 func TestOneFlashAtATime(t *testing.T) {

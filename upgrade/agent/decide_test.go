@@ -85,8 +85,8 @@ func progressObject(uid string, created int64) *v1alpha1.OSUpgradeProgress {
 }
 
 func TestTheOldestOrderGoesFirstUnlessAnotherHasBegun(t *testing.T) {
-	idle, over, older, newer := progressObject("a", 1), progressObject("b", 2), progressObject("c",
-		3), progressObject("d", 4)
+	idle, over := progressObject("a", 1), progressObject("b", 2)
+	older, newer := progressObject("c", 3), progressObject("d", 4)
 	idle.Spec.Release, over.Status.Phase = nil, v1alpha1.ProgressFailed
 	all := []*v1alpha1.OSUpgradeProgress{newer, idle, older, over}
 	assert.Same(t, older, pick(all, upgrade.Attempt{Order: keyOf(over)}))

@@ -133,7 +133,8 @@ func TestOnlySoManyDownloadAtOnce(t *testing.T) {
 func TestWorkersAloneDoNotPassTheControlPlane(t *testing.T) {
 	w := newWorld(t, "cp=v1.36.3", "w=v1.36.3")
 	u := w.apply("workers", "latest", only("w"))
-	assert.Equal(t, "Pending: w can't go to v1.37.2, which is past the API server's v1.36.3 on cp; upgrade the control planes first", state(u))
+	assert.Equal(t, "Pending: w can't go to v1.37.2, which is past the API server's v1.36.3 on cp; "+
+		"upgrade the control planes first", state(u))
 	assert.Empty(t, w.orders())
 
 	// The older one is not in the way of what it waits for.
@@ -150,7 +151,8 @@ func TestAControlPlaneThatFellBackCountsAsItsAPIServerDoes(t *testing.T) {
 
 func TestAWorkersWordOnItsRoleCountsForNothing(t *testing.T) {
 	w := newWorld(t, "cp=v1.36.3", "w=v1.36.3")
-	w.mirrors["w"].Spec.ClusterRole, w.mirrors["w"].Status.ControlPlane = v1alpha1.RoleControlPlane, v1alpha1.ControlPlaneStatus{Version: "v1.37.2", UpgradedTo: "v1.36.3"}
+	w.mirrors["w"].Spec.ClusterRole = v1alpha1.RoleControlPlane
+	w.mirrors["w"].Status.ControlPlane = v1alpha1.ControlPlaneStatus{Version: "v1.37.2", UpgradedTo: "v1.36.3"}
 	u := w.apply("up", "stable")
 	w.report(u, "w", v1alpha1.ProgressStaged)
 	assert.Empty(t, w.turns())

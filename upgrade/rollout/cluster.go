@@ -61,7 +61,8 @@ func newCluster(f facts, owners map[types.UID]*v1alpha1.OSUpgrade) *cluster {
 		if mark, ok := turn.Marked.Get(object); ok {
 			n.mark = &mark
 		}
-		if named[n.Name] = n; n.controlPlane() {
+		named[n.Name] = n
+		if n.controlPlane() {
 			c.controlPlanes = append(c.controlPlanes, n)
 		} else {
 			workers = append(workers, n)

@@ -120,7 +120,8 @@ func newController(client *kube.Client, namespace string, m metrics) *controller
 		progresses: kube.NewInformer(client.Progresses(""), &v1alpha1.OSUpgradeProgress{}, ""),
 		nodes:      client.NewNodeInformer(),
 		mirrors:    kube.NewInformer(client.Configs(namespace), &v1alpha1.MonoKSConfig{}, ""),
-		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](250*time.Millisecond, time.Minute)),
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[task](250*time.Millisecond, time.Minute)),
 	}
 }
 

@@ -89,7 +89,8 @@ func (c *controller) drain(ctx context.Context, name string) error {
 func (c *controller) noteDrain(name string, d drain) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.drains[name] = d; !d.known {
+	c.drains[name] = d
+	if !d.known {
 		delete(c.drains, name)
 	}
 }

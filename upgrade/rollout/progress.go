@@ -90,7 +90,8 @@ func (r *rollout) step(p *part, c *cluster) (write, bool) {
 			s.LastUpdatedAt, s.CompletedAt = &r.now, &r.now
 			return r.change(updateStatus, p, next, event{}), true
 		case state.ready:
-			if next.Spec.Turn = true; r.workloads != nil {
+			next.Spec.Turn = true
+			if r.workloads != nil {
 				next.Spec.ReadyWorkloads = r.workloads.Ready
 			}
 			return spec(event{

@@ -36,14 +36,16 @@ func TestADrainLeavesAPodThatIsTiedToItsNode(t *testing.T) {
 	verdict := func() string { return fmt.Sprint(c.mustStay(t.Context(), pod)) }
 	assert.Equal(t, "false <nil>", verdict(), "any node can use the volume")
 
-	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+	onlyA := []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: "In", Values: []string{"a"}}},
-	}}}}
+	}}
+	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: onlyA}}
 	api.Put(volume)
 	assert.Equal(t, "true <nil>", verdict())
 
 	allow := func(count int) {
-		require.NoError(t, api.Client().Apply(t.Context(), fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+		require.NoError(t, api.Client().Apply(t.Context(), fmt.Appendf(nil, `{
+			"apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
 			"metadata": {"namespace": "shop", "name": "db"}, "spec": {"selector": {"matchLabels": {"app": "db"}}},
 			"status": {"disruptionsAllowed": %d}}`, count)))
 	}

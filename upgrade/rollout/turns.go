@@ -59,7 +59,8 @@ func (c *cluster) advanceTurn(n *node, wanted claim) turnState {
 		if left.waitsFor != "" && c.now.Sub(n.mark.Since.Time) > wanted.drainTimeout && left.known {
 			return turnState{failure: fmt.Sprintf("its drain had not finished after %s: %s", wanted.drainTimeout, left.cause)}
 		}
-		if n.keepsTurn = true; left.waitsFor != "" {
+		n.keepsTurn = true
+		if left.waitsFor != "" {
 			return turnState{drain: left.waitsFor}
 		} else if wanted.unready != nil {
 			return turnState{blocker: wanted.unready}
@@ -68,7 +69,8 @@ func (c *cluster) advanceTurn(n *node, wanted claim) turnState {
 	// A node that waits for an etcd member keeps its turn, because the member may soon be back. Any other blocked node
 	// gives its turn up, so that workers never wait for each other.
 	b := c.downtimeBlocker(n, wanted)
-	if n.keepsTurn = b == nil || b.reason == reasonWaitingForQuorum; b != nil {
+	n.keepsTurn = b == nil || b.reason == reasonWaitingForQuorum
+	if b != nil {
 		return turnState{blocker: b}
 	}
 	if !n.mark.Drained {

@@ -131,7 +131,8 @@ func (r *rollout) watchWorkloads(c *cluster) {
 	// The trial of the manifests has its own verdict, and its own way back.
 	if i < 0 || r.manifestsVerdict(c) != nil {
 		// What breaks during a long rest is not the release's fault, so the list starts anew after one.
-		if w.UnreadySince = nil; !rests {
+		w.UnreadySince = nil
+		if !rests {
 			r.workloads = w
 		}
 		return

@@ -45,8 +45,8 @@ func (w *world) join(nodes ...string) {
 		if strings.HasPrefix(name, "cp") {
 			n.Labels[kube.LabelControlPlane] = ""
 		}
-		w.nodes, w.mirrors[name] = append(w.nodes,
-			n), &v1alpha1.MonoKSConfig{Status: v1alpha1.MonoKSConfigStatus{Board: "qemu-aarch64", Version: at}}
+		w.nodes = append(w.nodes, n)
+		w.mirrors[name] = &v1alpha1.MonoKSConfig{Status: v1alpha1.MonoKSConfigStatus{Board: "qemu-aarch64", Version: at}}
 	}
 }
 

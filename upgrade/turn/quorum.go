@@ -16,7 +16,8 @@ func KeepsQuorum(members []v1alpha1.EtcdMember, without string) error {
 		if m.Learner {
 			continue
 		}
-		if voters++; m.Name != without && m.Healthy {
+		voters++
+		if m.Name != without && m.Healthy {
 			others++
 		} else if m.Name != without {
 			down = append(down, m.Name)
