@@ -156,7 +156,7 @@ var volume = Source{Kind: Volume, Name: "shop/data", Path: "/var/lib/volumes/pvc
 
 // newKey makes no post-quantum key, because each use of one is slow under the race detector.
 func newKey(t *testing.T) (secret, public string) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateX25519Identity() //nolint:staticcheck // Owners have such keys, and they are much faster.
 	require.NoError(t, err)
 	return identity.String(), identity.Recipient().String()
 }

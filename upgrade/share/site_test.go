@@ -82,7 +82,7 @@ func newLAN(t *testing.T, ca keys.Set, count int) *lan {
 			}
 			n.Handler().ServeHTTP(w, r)
 		})
-		go server.Serve(tls.NewListener(n.listener, n.ServerTLS()))
+		go func() { _ = server.Serve(tls.NewListener(n.listener, n.ServerTLS())) }()
 		t.Cleanup(func() { server.Close() })
 		l.nodes = append(l.nodes, n)
 	}
