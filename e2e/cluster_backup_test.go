@@ -73,7 +73,7 @@ func (o offsite) schedule(node *nstest.Node, paths ...string) {
 // awaitBackup waits for a good backup that began after a time.
 func awaitBackup(node *nstest.Node, after time.Time) {
 	node.WaitUntil(func(r status.Report) bool {
-		return r.Backup != nil && !r.Backup.LastGood.Before(after.Truncate(time.Second))
+		return r.Backup != nil && r.Backup.ID != "" && !r.Backup.LastGood.Before(after.Truncate(time.Second))
 	})
 }
 
