@@ -98,14 +98,16 @@ go_test = go test -count 1 -vet off
 jobs = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 # The race detector needs cgo, but only in the test binaries: -exec turns cgo off again for the programs that they
-# build, and the tags keep the name lookups in Go, as they are in ctl. The compression library is not instrumented,
-# because that would make packing a release many times slower. Leave no package out that uses sync.Map: the linker may
-# keep its copy of that generic code, and the detector then reports races wherever a sync.Map is used.
+# build, and the tags keep the name lookups in Go, as they are in ctl. Compression and deltas are not instrumented,
+# because that would make them many times slower. Leave no package out that uses sync.Map: the linker may keep its copy
+# of that generic code, and the detector then reports races wherever a sync.Map is used.
 race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
-	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false'
+	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false' \
+	-gcflags 'monok8s.io/monok8s/image/delta=-dwarf=false -race=false'
 
+# ./node takes the longest, so it starts first.
 test: deps-unit
-	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./...
+	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./node ./...
 
 # Nodes in namespaces mostly wait, so three tests share two CPUs well.
 e2e      = $(go_test) -tags e2e -timeout 90m -parallel 3 -v ./e2e

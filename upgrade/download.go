@@ -82,7 +82,7 @@ func (d *download) flash(ctx context.Context, from share.Source, progress func(i
 		Dest: dest, Offset: offset, Room: slot.Size, Profile: order.Profile, Accept: d.accept,
 		Reuse: reusable(layout, d.updater.Boot.Slot), Resume: d.attempt.Resume,
 		TempDir:  filepath.Join(d.updater.Root, paths.State),
-		KeepHead: func(head []byte) { d.updater.keepHead(d.attempt.Slot, head) },
+		KeepHead: func(head []byte) { saveHead(d.updater.Root, d.attempt.Slot, head) },
 		Progress: func(p image.Progress) {
 			progress(p)
 			if d.progress != nil {

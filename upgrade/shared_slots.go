@@ -12,13 +12,13 @@ import (
 	"monok8s.io/monok8s/upgrade/share"
 )
 
-func (u Updater) headFile(slot bootenv.Slot) string {
-	return filepath.Join(u.Root, paths.ReleaseHead+"."+string(slot))
+func headFile(root string, slot bootenv.Slot) string {
+	return filepath.Join(root, paths.ReleaseHead+"."+string(slot))
 }
 
-// keepHead saves the head of the file that a slot was written from. Without it, the node only has nothing to share.
-func (u Updater) keepHead(slot bootenv.Slot, head []byte) {
-	if err := durable.WriteFile(u.headFile(slot), head, 0o600); err != nil {
+// saveHead saves the head of the file that a slot was written from. Without it, the node only has nothing to share.
+func saveHead(root string, slot bootenv.Slot, head []byte) {
+	if err := durable.WriteFile(headFile(root, slot), head, 0o600); err != nil {
 		slog.Warn("upgrade: the neighbours can't copy this release", "cause", err)
 	}
 }
@@ -27,7 +27,7 @@ func (u Updater) keepHead(slot bootenv.Slot, head []byte) {
 func (u Updater) SharedSlots() (slots []share.Slot) {
 	layout := u.Boot.Disk
 	for _, slot := range []bootenv.Slot{u.Boot.Slot, u.Boot.Slot.Other()} {
-		head, err := os.ReadFile(u.headFile(slot))
+		head, err := os.ReadFile(headFile(u.Root, slot))
 		if err != nil {
 			continue
 		}
