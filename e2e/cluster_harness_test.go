@@ -120,10 +120,18 @@ func (k kubectl) clusterID(t *testing.T) string {
 	return k.get(t, "namespace/kube-system", ".metadata.uid")
 }
 
+// pidsScript returns a shell command that prints the process IDs of some programs. Unlike pidof, it leaves out a child
+// that has been forked and has yet to run another program.
+func pidsScript(programs string) string {
+	return `(all=$(busybox pidof ` + programs + `) || exit; for pid in $all; do ` +
+		`read -r _ _ _ parent _ 2>/dev/null </proc/$pid/stat || continue; ` +
+		`case " $all " in (*" $parent "*) ;; (*) echo $pid;; esac; done)`
+}
+
 // pidOf returns the process ID of a program that must be running once.
 func pidOf(t *testing.T, node *nstest.Node, program string) int64 {
 	t.Helper()
-	return number(t, node.Shell("pidof "+program))
+	return number(t, node.Shell(pidsScript(program)))
 }
 
 // signalAgent sends a signal to the node's agent, which is the kubelet's parent.

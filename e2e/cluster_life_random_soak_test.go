@@ -32,9 +32,9 @@ type fault struct {
 // signal returns a fault that sends a signal to a program, and waits until that process is gone.
 func signal(name, program string) func(*testing.T, *group, *nstest.Node) {
 	return func(t *testing.T, _ *group, node *nstest.Node) {
-		find := "pidof " + program
+		find := pidsScript(program)
 		if program == "agent" {
-			find = "cut -d' ' -f4 /proc/$(pidof kubelet)/stat"
+			find = "cut -d' ' -f4 /proc/$( " + pidsScript("kubelet") + ")/stat"
 		}
 		pid := number(t, node.Shell(find))
 		started := node.Shell(fmt.Sprintf("cut -d' ' -f22 /proc/%d/stat; kill -%s %[1]d", pid, name))
@@ -170,7 +170,7 @@ func TestSoakLifeUnderRandomFaults(t *testing.T) {
 func TestSoakLifeUnderHeavyLoadRestartsNothing(t *testing.T) {
 	c := bootLone(t, firstRelease(t))
 	c.awaitSite("first")
-	const programs = "pidof kubelet containerd etcd kube-apiserver kube-controller-manager kube-scheduler"
+	programs := pidsScript("kubelet containerd etcd kube-apiserver kube-controller-manager kube-scheduler")
 	before := c.Shell(programs)
 
 	c.k.runBusybox(t, "load", "for i in $(seq $((16 * $(nproc)))); do while :; do :; done & done; wait", "", "")

@@ -42,7 +42,7 @@ func TestSoakEmulatedBadPodsLeaveTheNodeAnswering(t *testing.T) {
 			n := bootEmulatedNode(t, "", qemutest.Memory(mib))
 			n.awaitPage("/edition", "first")
 			remote, kubeconfig := n.Forward(10280), n.Kubeconfig()
-			const programs = "pidof kubelet containerd etcd kube-apiserver kube-controller-manager kube-scheduler"
+			programs := pidsScript("kubelet containerd etcd kube-apiserver kube-controller-manager kube-scheduler")
 			before := n.Shell(programs)
 			t.Log(n.Shell("grep MemAvailable /proc/meminfo"))
 

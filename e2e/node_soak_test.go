@@ -17,7 +17,7 @@ func TestSoakNodeThroughAKilledAgentAnUpgradeAndAPowerCut(t *testing.T) {
 	n.checkFirstBoot()
 
 	n.Case("pods don't notice that the agent is killed", func(t *testing.T) {
-		pids := func(name string) string { return n.Shell("busybox pidof " + name) }
+		pids := func(name string) string { return n.Shell(pidsScript(name)) }
 		etcd, kubelet := pids("etcd"), pids("kubelet")
 		n.Enter("shell kill -KILL $(busybox cut -d' ' -f4 /proc/" + kubelet + "/stat)") // The kubelet's parent.
 		n.WaitFor("edge-1 is Ready")
