@@ -61,7 +61,10 @@ func (b *bench) appStart(t *testing.T) {
 }
 
 func powerOff(node *nstest.Node) {
-	node.AwaitReboot(func() { node.Shell("ctl poweroff") })
+	node.Shell("ctl poweroff")
+	for end := time.Now().Add(5 * time.Minute); node.IsOn() && time.Now().Before(end); {
+		time.Sleep(time.Second)
+	}
 	node.PowerCut()
 }
 
