@@ -5,10 +5,8 @@ package addons
 import (
 	"cmp"
 	"context"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +15,7 @@ import (
 	"monok8s.io/monok8s/addons/balancer"
 	"monok8s.io/monok8s/addons/balancer/pool"
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/internal/kube"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
@@ -153,11 +152,8 @@ func ownPorts(spec v1alpha1.MonoKSConfigSpec) (ports []balancer.Port) {
 	if spec.ClusterRole != v1alpha1.RoleWorker {
 		tcp = append(tcp, 6443, 2379, 2380)
 	}
-	for _, address := range []string{spec.RemoteControlAddress, spec.MetricsAddress} {
-		_, port, _ := net.SplitHostPort(address) // It may be off.
-		if number, err := strconv.ParseUint(port, 10, 16); err == nil {
-			tcp = append(tcp, int32(number))
-		}
+	for _, port := range config.ListenPorts(spec) {
+		tcp = append(tcp, int32(port))
 	}
 	for _, number := range tcp {
 		ports = append(ports, balancer.Port{Protocol: corev1.ProtocolTCP, Number: number})

@@ -31,7 +31,10 @@ type head struct {
 func (h *head) indexChecksum() checksum { return sha256.Sum256(h.sealed.signed) }
 
 // frame returns the bytes that the head was read from.
-func (h *head) frame() []byte { return appendField(le.AppendUint32(nil, headMagic), h.sealed.whole) }
+func (h *head) frame() []byte { return headFrame(h.sealed.whole) }
+
+// headFrame puts a sealed index in a skippable frame.
+func headFrame(sealed []byte) []byte { return appendField(le.AppendUint32(nil, headMagic), sealed) }
 
 // IsRelease reports whether r starts as a release file does. It verifies nothing.
 func IsRelease(r io.Reader) bool {
@@ -49,7 +52,7 @@ func encodeHead(x index, key *PrivateKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return appendField(le.AppendUint32(nil, headMagic), sealed), nil
+	return headFrame(sealed), nil
 }
 
 // readHead returns a release's head. For plain zstd it returns nil, and the bytes that it has read to find that out.

@@ -103,21 +103,25 @@ func (a Attempt) AwaitsTurn() bool { return a.Phase == Staged && a.Queued }
 // AwaitsServer reports whether the download stopped because its server didn't deliver the file.
 func (a Attempt) AwaitsServer() bool { return a.Phase == Interrupted && a.Reason != "" }
 
+// OriginSuffix returns the Origin in brackets, for the end of a message, or nothing.
+func (a Attempt) OriginSuffix() string {
+	if a.Origin == "" {
+		return ""
+	}
+	return " (" + a.Origin + ")"
+}
+
 // String describes the attempt in one line. It is empty if there has been no attempt.
 func (a Attempt) String() string {
 	name := "a release"
 	if !a.Version.IsZero() {
 		name = a.Version.String()
 	}
-	origin := ""
-	if a.Origin != "" {
-		origin = " (" + a.Origin + ")"
-	}
 	switch a.Phase {
 	case "":
 		return ""
 	case Staging:
-		return fmt.Sprintf("writing %s to slot %s%s", name, a.Slot, origin)
+		return fmt.Sprintf("writing %s to slot %s%s", name, a.Slot, a.OriginSuffix())
 	case Interrupted:
 		if a.Reason != "" {
 			return fmt.Sprintf("writing %s to slot %s was interrupted: %s", name, a.Slot, a.Reason)
@@ -130,7 +134,7 @@ func (a Attempt) String() string {
 		if a.Queued {
 			return fmt.Sprintf("%s is staged in slot %s, and %s", name, a.Slot, cmp.Or(a.Reason, "waits for its turn"))
 		}
-		return fmt.Sprintf("%s is staged in slot %s%s", name, a.Slot, origin)
+		return fmt.Sprintf("%s is staged in slot %s%s", name, a.Slot, a.OriginSuffix())
 	case Upgrading:
 		return fmt.Sprintf("moving the control plane to %s, attempt %d of %d", name, max(a.HandOvers, 1), handOverAttempts)
 	case OnTrial:
@@ -139,7 +143,7 @@ func (a Attempt) String() string {
 		}
 		return fmt.Sprintf("%s is on trial in slot %s", name, a.Slot)
 	case Committed:
-		return fmt.Sprintf("%s is committed in slot %s%s", name, a.Slot, origin)
+		return fmt.Sprintf("%s is committed in slot %s%s", name, a.Slot, a.OriginSuffix())
 	case RolledBack:
 		return fmt.Sprintf("%s rolled back: %s", name, a.Reason)
 	case Rejected:

@@ -4,13 +4,12 @@ package network
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"monok8s.io/monok8s/api/v1alpha1"
+	"monok8s.io/monok8s/config"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/netcfg/allow"
 	"monok8s.io/monok8s/upgrade/share"
@@ -84,11 +83,8 @@ func firewallRules(spec v1alpha1.MonoKSConfigSpec, own netip.Prefix) (rules []al
 			rules = append(rules, rule)
 		}
 	}
-	for _, address := range []string{spec.RemoteControlAddress, spec.MetricsAddress} {
-		_, port, _ := net.SplitHostPort(address)
-		if number, err := strconv.ParseUint(port, 10, 16); err == nil {
-			rules = append(rules, allow.TCP(uint16(number)))
-		}
+	for _, port := range config.ListenPorts(spec) {
+		rules = append(rules, allow.TCP(port))
 	}
 	for _, text := range spec.Network.FirewallAllow {
 		if rule, err := allow.Parse(text); err == nil {

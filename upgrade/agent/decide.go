@@ -104,9 +104,7 @@ func downloading(order upgrade.Order, a upgrade.Attempt, p image.Progress) strin
 	if p.Size > 0 {
 		message += fmt.Sprintf(": %d%%", 100*p.Done/p.Size)
 	}
-	if a.Origin != "" {
-		message += " (" + a.Origin + ")"
-	}
+	message += a.OriginSuffix()
 	if a.Reason != "" {
 		message += "; the last try failed: " + a.Reason
 	}
