@@ -36,6 +36,18 @@ type node struct {
 	listener *bufconn.Listener
 	has, off atomic.Bool
 	note     string
+	logged   lines
+}
+
+// lines takes a server's log. It drops what doesn't fit.
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
 }
 
 type lan struct {
@@ -61,7 +73,7 @@ func newCA(t *testing.T) keys.Set {
 func newLAN(t *testing.T, ca keys.Set, count int) *lan {
 	l := &lan{}
 	for i := range count {
-		name, n := fmt.Sprint("node-", i), &node{listener: bufconn.Listen(64 << 10)}
+		name, n := fmt.Sprint("node-", i), &node{listener: bufconn.Listen(64 << 10), logged: make(lines, 1)}
 		n.NodeName, n.Credential, n.Dial = func() string { return name }, credentialOf(t, ca, keys.Node(name)), l.dial
 		n.Slots = func() []Slot {
 			if !n.has.Load() {
@@ -75,7 +87,7 @@ func newLAN(t *testing.T, ca keys.Set, count int) *lan {
 			}
 		}
 		n.listed = true
-		server := &http.Server{ErrorLog: log.New(io.Discard, "", 0)}
+		server := &http.Server{ErrorLog: log.New(n.logged, "", 0)}
 		server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if n.off.Load() {
 				panic(http.ErrAbortHandler)
@@ -300,14 +312,15 @@ func TestOnlyNeighboursTalkToEachOther(t *testing.T) {
 	assert.True(t, a.Has)
 
 	_, foreign, _ := credentialOf(t, newCA(t), keys.Node("node-1"))()
-	for name, credential := range map[string]func() ([]byte, tls.Certificate, error){
-		"a node that was removed": credentialOf(t, ca, keys.Node("node-9")),
-		"a user":                  credentialOf(t, ca, pkix.Name{CommonName: "system:node:node-1"}),
-		"another cluster's node":  func() ([]byte, tls.Certificate, error) { return ca.CA(), foreign, nil },
+	for reason, credential := range map[string]func() ([]byte, tls.Certificate, error){
+		`the node "node-9" is not expected here`: credentialOf(t, ca, keys.Node("node-9")),
+		"its certificate is not a node's":        credentialOf(t, ca, pkix.Name{CommonName: "system:node:node-1"}),
+		"signed by unknown authority":            func() ([]byte, tls.Certificate, error) { return ca.CA(), foreign, nil },
 	} {
-		// A client may write its request before it reads the refusal, so the error's words vary.
+		// A client may write its request before it reads the refusal, so only the server knows the reason for sure.
 		_, err := askAs(credential, holder)
-		assert.Error(t, err, name)
+		require.Error(t, err, reason)
+		assert.Contains(t, <-l.nodes[0].logged, reason)
 	}
 	_, err = askAs(l.nodes[1].Credential, Neighbour{"node-2", holder.Address})
 	assert.ErrorContains(t, err, `the node "node-0" is not expected here`)
