@@ -44,7 +44,7 @@ func (b *bench) etcdLatency(t *testing.T) {
 		{name: "`fast`", script: r.flash(t, "fast")},
 		{name: "plain `dd`", script: "dd if=raw of=slot bs=4M conv=notrunc,fsync status=none"},
 	}
-	for range *benchRuns {
+	for range slowRuns() {
 		for i := range loads {
 			load := &loads[i]
 			time.Sleep(diskSettles)

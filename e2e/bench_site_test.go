@@ -36,14 +36,17 @@ func (b *bench) appStart(t *testing.T) {
 		g.k.run(t, "", "create", "service", "nodeport", "outside", "--tcp=80:8080", "--node-port=30080")
 		g.k.run(t, "", "set", "selector", "service/outside", "app=web")
 		g.awaitOutside(t)
-		powerOff(g.nodes[0])
+		g.nodes[0].PowerOff()
 	}
 	for _, stop := range []struct {
 		name string
 		do   func(*nstest.Node)
-	}{{"Power-on to an app that answers", powerOff}, {"The same after a power cut", (*nstest.Node).PowerCut}} {
+	}{
+		{"Power-on to an app that answers", (*nstest.Node).PowerOff},
+		{"The same after a power cut", (*nstest.Node).PowerCut},
+	} {
 		times := []figure{{name: stop.name, unit: "s"}, {name: released.Commit[:7], unit: "s"}}
-		for run := range 1 + *benchRuns {
+		for run := range 1 + slowRuns() {
 			for i, g := range groups {
 				start := time.Now()
 				g.nodes[0].PowerOn()
@@ -58,14 +61,6 @@ func (b *bench) appStart(t *testing.T) {
 		}
 		b.beside(times[0], times[1], 0.7)
 	}
-}
-
-func powerOff(node *nstest.Node) {
-	node.Shell("ctl poweroff")
-	for end := time.Now().Add(5 * time.Minute); node.IsOn() && time.Now().Before(end); {
-		time.Sleep(time.Second)
-	}
-	node.PowerCut()
 }
 
 // awaitOutside asks the site at its node port, ten times a second.

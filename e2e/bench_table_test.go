@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,10 @@ import (
 	"monok8s.io/monok8s/internal/command"
 )
 
-var benchRuns = flag.Int("runs", 5, "how often each timed row is measured; rows that boot a node take three runs")
+var benchRuns = flag.Int("runs", 5, "how often each timed row is measured; the slow ones take three runs at most")
+
+// slowRuns is for rows that take minutes for each run.
+func slowRuns() int { return min(3, *benchRuns) }
 
 // TestBenchPeers prints one table. It fails if work goes wrong, and never for a missed target.
 func TestBenchPeers(t *testing.T) {
@@ -26,22 +30,32 @@ func TestBenchPeers(t *testing.T) {
 	defer func() {
 		fmt.Println("| Work | monok8s | Beside | Ratio | Target | |\n|---|---|---|---|---|---|\n" + strings.Join(b.rows, "\n"))
 	}()
-	t.Run("size", b.sizes)
-	t.Run("flash", b.flashTime)
-	t.Run("memory", b.flashMemory)
-	t.Run("delta", b.deltas)
-	t.Run("backup", b.backups)
-	t.Run("patch", b.patches)
+	b.inBackground(t, "idle", (*bench).idleNode, func() {
+		t.Run("size", b.sizes)
+		t.Run("flash", b.flashTime)
+		t.Run("memory", b.flashMemory)
+		t.Run("delta", b.deltas)
+		t.Run("patch", b.patches)
+		t.Run("backup", b.backups)
+		t.Run("addon-size", b.addonSize)
+	})
 	t.Run("uplink", b.uplink)
 	t.Run("etcd", b.etcdLatency)
 	t.Run("boot", b.bootTime)
 	t.Run("app-start", b.appStart)
 	t.Run("outage", b.outage)
-	t.Run("idle", b.idleNode)
-	t.Run("whole-node", b.wholeNode)
-	t.Run("addon-size", b.addonSize)
+	b.inBackground(t, "addon-footprint", (*bench).addonMemory, func() { t.Run("whole-node", b.wholeNode) })
 	t.Run("addon-policy", b.policyChanges)
-	t.Run("addon-footprint", b.addonMemory)
+}
+
+// inBackground measures a row that only watches idle nodes, while others are measured.
+func (b *bench) inBackground(t *testing.T, name string, row func(*bench, *testing.T), others func()) {
+	var own bench
+	var watching sync.WaitGroup
+	watching.Go(func() { t.Run(name, func(t *testing.T) { row(&own, t) }) })
+	others()
+	watching.Wait()
+	b.rows = append(b.rows, own.rows...)
 }
 
 type bench struct {

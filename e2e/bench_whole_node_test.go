@@ -34,8 +34,9 @@ func (b *bench) wholeNode(t *testing.T) {
 	anonymous := pair("Of that, anonymous memory", "MiB")
 	written, flushes := pair("Written to its disk", "GB a day"), pair("Flushes of its disk", "a second")
 	cpu := pair("Its CPU", "% of a core")
-	const parts = 6
-	part, before := *benchIdle/parts, [2]nodeCounters{nodes[0].counters(t), nodes[1].counters(t)}
+	// Together, the parts hold three of etcd's compactions.
+	const parts, part = 6, 150 * time.Second
+	before := [2]nodeCounters{nodes[0].counters(t), nodes[1].counters(t)}
 	for range parts {
 		time.Sleep(part)
 		for i, c := range nodes {

@@ -124,6 +124,20 @@ func (n *Node) PowerCut() {
 	require.Empty(n.t, n.state().Failure, "%s had failed", n.Name)
 }
 
+// PowerOff runs `ctl poweroff`, and returns once the node is off.
+func (n *Node) PowerOff() {
+	n.t.Helper()
+	n.switchedOn = false
+	_, asked := n.Try("ctl poweroff") // The shutdown may kill the command before it has exited.
+	n.Eventually(func() error {
+		if n.IsOn() {
+			return errors.Join(errors.New("the node is still on"), asked)
+		}
+		return nil
+	})
+	require.Empty(n.t, n.state().Failure, "%s had failed", n.Name)
+}
+
 // Partition drops the node's traffic, also across reboots. Its link keeps its carrier.
 func (n *Node) Partition() (heal func()) {
 	n.t.Helper()
