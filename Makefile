@@ -37,7 +37,7 @@ sudo    = $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: out/ctl out/kubectl deps-image deps-run deps-test deps-unit deps-bench image run demo sandbox dist lint \
 	generate bench test e2e e2e-node host-payload guest-payload tier-Boot tier-API tier-Cluster tier-Node \
-	soak soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
+	soak soak-races soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance \
 	soak-boot soak-released soak-life soak-app soak-addons soak-data soak-emulated soak-boards demo-fallback
 .NOTPARALLEL:
 
@@ -105,9 +105,12 @@ race = -race -tags netgo,osusergo -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_m
 	-gcflags 'github.com/klauspost/compress/...=-dwarf=false -race=false' \
 	-gcflags 'monok8s.io/monok8s/image/delta=-dwarf=false -race=false'
 
-# ./node takes the longest, so it starts first.
+race_test = env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m
+
+# Only ./node has tests that -short leaves out. It takes the longest, so it starts first.
 test: deps-unit
-	@$(phase) 'Unit tests' env CGO_ENABLED=1 $(go_test) $(race) -timeout 30m -p $(jobs) ./node ./...
+	@$(phase) 'Unit tests' $(race_test) -short -p $(jobs) ./node ./...
+	@$(phase) 'Stories of the agent' $(go_test) -timeout 30m -parallel $$((2 * $(jobs))) ./node
 
 # Nodes in namespaces mostly wait, so three tests share two CPUs well.
 e2e      = $(go_test) -tags e2e -timeout 90m -parallel 3 -v ./e2e
@@ -136,16 +139,19 @@ guest-payload:
 e2e-node: deps-run
 	$(soak_e2e) -run '^TestSoakNode' -args -board $(BOARD) -kube $(KUBE) -- $(strip $(system))
 
-# Each part also runs alone. docs/concepts/promise.md says what they do.
+# Each part also runs alone. docs/reference/tested.md says what they do.
 SEED ?= 0
 CUTS ?= 250
 CLUSTER_CUTS ?= 50
 FAULTS ?= 100
 FUZZTIME ?= 1m
-soak: soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
+soak: soak-races soak-writes soak-fuzz soak-faults soak-cluster soak-members soak-rollouts soak-conformance soak-released \
 	soak-life soak-app soak-addons soak-data soak-emulated soak-boards e2e-node
 	$(MAKE) soak-boot SEED=0
 	$(MAKE) soak-boot SEED=250
+
+soak-races:
+	$(race_test) ./node
 
 soak-writes: deps-test
 	$(go_test) -timeout 1h ./upgrade/agent -run 'PowerCutAfter|AnyRunOfCuts' -args -seed $(SEED) -seeds $(CUTS)

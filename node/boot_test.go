@@ -38,7 +38,7 @@ var controlPlaneSteps = strings.Fields(`
 	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups SendBackups`)
 
 func TestAFirstBootFormsACluster(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{Spec: "nodeLabels: {site: north}"})
 
 		assert.Equal(t, controlPlaneSteps, b.stepNames())
@@ -62,7 +62,7 @@ func (b *box) backups() []string {
 }
 
 func TestABootWithoutKubernetesRunsOnlyTheMachinesSteps(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{WithoutKubernetes: true, Spec: "services: [{name: fan, command: [/bin/fan]}]"})
 		assert.Equal(t, controlPlaneSteps[:12], b.stepNames())
 		assert.Equal(t, []string{"start fan"}, b.Take("start "))
@@ -70,7 +70,7 @@ func TestABootWithoutKubernetesRunsOnlyTheMachinesSteps(t *testing.T) {
 }
 
 func TestALaterBootKeepsTheClusterAndItsName(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		ca, uid := b.ReadFile(paths.Kubernetes+"/pki/ca.key"), b.node().UID
 		b.cutPower()
@@ -88,7 +88,7 @@ func TestALaterBootKeepsTheClusterAndItsName(t *testing.T) {
 }
 
 func TestAFailingStepHoldsBackOnlyThoseThatNeedIt(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{Spec: "kernelModules: [absent]"})
 		b.Fail("modprobe absent", errors.New("not found"))
 		b.Fail("link up", errors.New("no carrier"))
@@ -109,7 +109,7 @@ func TestAFailingStepHoldsBackOnlyThoseThatNeedIt(t *testing.T) {
 }
 
 func TestAStepWithinItsGraceIsNoProblem(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{})
 		b.Fail("ask runtime", errors.New("starting"))
 		b.switchOn()
@@ -120,7 +120,7 @@ func TestAStepWithinItsGraceIsNoProblem(t *testing.T) {
 }
 
 func TestAServiceThatKeepsStoppingDegradesTheNode(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{WithoutKubernetes: true, Spec: "services: [{name: fan, command: [/bin/fan]}]"})
 		b.Supervisor.Crash("fan", "exit status 1")
 		b.awaitProblem("fan is not running: exit status 1; see `ctl logs fan`")
@@ -128,7 +128,7 @@ func TestAServiceThatKeepsStoppingDegradesTheNode(t *testing.T) {
 }
 
 func TestAShutdownStopsTheKubeletThenThePodsThenTheRuntime(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		require.NoError(t, os.Remove(b.Path(paths.Clock)))
 		b.Take()
@@ -141,7 +141,7 @@ func TestAShutdownStopsTheKubeletThenThePodsThenTheRuntime(t *testing.T) {
 }
 
 func TestAShutdownGoesOnPastPodsThatDoNotStop(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.Fail("stop pods", errors.New("app hangs"))
 		b.shutDown()
@@ -153,7 +153,7 @@ func TestAShutdownGoesOnPastPodsThatDoNotStop(t *testing.T) {
 func TestAShutdownAtAnyMomentOfAFirstBootLeavesANodeThatBoots(t *testing.T) {
 	for _, stuck := range []string{"link up", "ask runtime", "pull ", "start kubelet", "pod network"} {
 		t.Run(stuck, func(t *testing.T) {
-			story(t, func(t *testing.T) {
+			shortStory(t, func(t *testing.T) {
 				b := install(t, nodetest.Options{})
 				b.Fail(stuck, errors.New("not yet"))
 				b.switchOn()
@@ -171,7 +171,7 @@ func TestAShutdownAtAnyMomentOfAFirstBootLeavesANodeThatBoots(t *testing.T) {
 }
 
 func TestABootRepairsFilesThatAPowerCutHasEmptied(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.cutPower()
 		good := map[string]string{}
@@ -193,7 +193,7 @@ func TestABootRepairsFilesThatAPowerCutHasEmptied(t *testing.T) {
 }
 
 func TestEtcdDoesNotStartOnDataThatHasGone(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.cutPower()
 		require.NoError(t, os.RemoveAll(b.Path("/var/lib/etcd")))
@@ -206,7 +206,7 @@ func TestEtcdDoesNotStartOnDataThatHasGone(t *testing.T) {
 }
 
 func TestAControlPlaneWhoseNodeWasDeletedComesBackAsOne(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.cutPower()
 		require.NoError(t, b.Cluster.API.Client().Nodes().Delete(t.Context(), "box", metav1.DeleteOptions{}))
@@ -217,7 +217,7 @@ func TestAControlPlaneWhoseNodeWasDeletedComesBackAsOne(t *testing.T) {
 }
 
 func TestANodeRefusesAnotherKubernetesThanItsConfigNames(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{Spec: "kubernetesVersion: v1.37.2"})
 		b.switchOn()
 		b.awaitProblem("spec.kubernetesVersion: the config asks for v1.37.2, and the release has v1.36.3")

@@ -34,8 +34,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// story runs a test on the clock of testing/synctest. That starts at the real time, which files are stamped with.
+// story is a shortStory that -short leaves out. The race detector makes a story five times as slow, so `make test` gives
+// it only the short ones, and `make soak-races` all.
 func story(t *testing.T, test func(t *testing.T)) {
+	if testing.Short() {
+		t.Skip("it runs without -short")
+	}
+	shortStory(t, test)
+}
+
+// shortStory runs a test on the clock of testing/synctest. That starts at the real time, which files are stamped with.
+func shortStory(t *testing.T, test func(t *testing.T)) {
 	t.Parallel()
 	now := time.Now()
 	synctest.Test(t, func(t *testing.T) {

@@ -40,7 +40,7 @@ func (b *box) events() (events []string) {
 }
 
 func TestAProblemReachesTheNodeAsAConditionAndOneEvent(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		assert.Equal(t, corev1.ConditionFalse, b.problemCondition().Status)
 		assert.Empty(t, b.events())
@@ -64,7 +64,7 @@ func TestAProblemReachesTheNodeAsAConditionAndOneEvent(t *testing.T) {
 }
 
 func TestAFillingDiskIsReportedWithThePodThatFillsIt(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{WithoutKubernetes: true})
 		b.WriteFile("/data/var/lib/kubelet/pods/1234/volumes/kubernetes.io~empty-dir/cache/f", strings.Repeat("x", 1<<20))
 		b.WriteFile("/data/var/log/pods/shop_web-0_1234/web/0.log", "")
@@ -88,7 +88,7 @@ func TestAFillingDiskIsReportedWithThePodThatFillsIt(t *testing.T) {
 }
 
 func TestWornFlashIsReported(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{WithoutKubernetes: true})
 		b.WriteFile("/sys/block/mmcblk0/stat", "0 0 0 0 0 0 0 0")
 		b.WriteFile("/sys/block/mmcblk0/device/life_time", "0x01 0x09")
@@ -98,7 +98,7 @@ func TestWornFlashIsReported(t *testing.T) {
 }
 
 func TestKernelLimitsFitManyPodsUnlessTheConfigSetsThem(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		const inotify = "/proc/sys/fs/inotify/max_user_"
 		b := install(t, nodetest.Options{Spec: "sysctls: {fs.inotify.max_user_watches: 1000}"})
 		b.WriteFile(inotify+"instances", "128\n")
@@ -116,7 +116,7 @@ func TestKernelLimitsFitManyPodsUnlessTheConfigSetsThem(t *testing.T) {
 }
 
 func TestAFullEtcdIsReportedAndIsReclaimedOnceObjectsAreDeleted(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.Kubernetes.FillEtcd(75)
 		b.awaitProblem("etcd holds 75 B of its quota of 100 B; delete objects")

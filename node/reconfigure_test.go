@@ -16,7 +16,7 @@ import (
 )
 
 func TestAChangeRunsOnlyItsOwnStepsAgain(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		for spec, want := range map[string][]string{
 			"nodeLabels: {site: north}":                                  nil,
@@ -35,7 +35,7 @@ func TestAChangeRunsOnlyItsOwnStepsAgain(t *testing.T) {
 }
 
 func TestAChangeThatNoStepCanTakeRestartsTheAgentAndNotThePods(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.Apply("skipImageCheck: true")
 		b.awaitSaid("The agent starts again, as spec.skipImageCheck needs that")
@@ -47,7 +47,7 @@ func TestAChangeThatNoStepCanTakeRestartsTheAgentAndNotThePods(t *testing.T) {
 }
 
 func TestAConfigThatIsAppliedDuringABootStillEndsInReady(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{})
 		b.Fail("pull ", errors.New("not yet"))
 		b.switchOn()
@@ -65,7 +65,7 @@ func TestAConfigThatIsAppliedDuringABootStillEndsInReady(t *testing.T) {
 }
 
 func TestAConfigCuresANodeThatHasNone(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := install(t, nodetest.Options{WithoutKubernetes: true})
 		b.WriteFile("/broken.yaml", "spec: [")
 		b.configPaths = []string{b.Path("/broken.yaml")}
@@ -77,7 +77,7 @@ func TestAConfigCuresANodeThatHasNone(t *testing.T) {
 }
 
 func TestATriedConfigIsUndoneUnlessItIsConfirmed(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{WithoutKubernetes: true})
 		try := func() {
 			files := []config.File{nodetest.ConfigFile("network: {firewall: true}")}
@@ -101,7 +101,7 @@ func TestATriedConfigIsUndoneUnlessItIsConfirmed(t *testing.T) {
 }
 
 func TestANewAddressAndANewConfigAtTheSameMomentBothTakeEffect(t *testing.T) {
-	story(t, func(t *testing.T) {
+	shortStory(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.Apply("nodeLabels: {site: north}")
 		time.Sleep(time.Second)
