@@ -71,13 +71,11 @@ func (o *Objects) syncMetrics(ctx context.Context, admin *kube.Client, wanted bo
 // registered and doesn't answer keeps Namespaces from being deleted.
 func (o *Objects) PrepareShutdown() error {
 	h := o.Host
-	if !o.Agreement.Settings().Metrics || h.IsWorker() || h.Hosted() {
+	if !o.Agreement.Settings().Metrics || h.IsWorker() {
 		return nil
 	}
-	bootState, _ := h.Boot.Disk.State().Read() // Without a state, the next slot is unknown.
-	slot, _ := bootState.Next()
-	if next, err := h.Boot.Disk.Manifest(slot); err != nil || next.Formats.Addons > 0 {
-		return nil //nolint:nilerr // As above.
+	if next, known := h.NextRelease(); !known || next.Formats.Addons > 0 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), o.Agreement.Cluster().Timeout(5*time.Second))
 	defer cancel()

@@ -51,11 +51,15 @@ func (b *bench) appStart(t *testing.T) {
 				start := time.Now()
 				g.nodes[0].PowerOn()
 				g.awaitOutside(t)
+				took := time.Since(start).Seconds()
 				if run > 0 { // The first boot follows the other kind of stop.
-					times[i].add(time.Since(start).Seconds())
+					times[i].add(took)
 				}
 				g.nodes[0].WaitForReady()
-				time.Sleep(30 * time.Second) // The pods' states reach the API.
+				// The Service gets the pod's address once a controller manager leads, which may take a Lease's 15 s.
+				time.Sleep(25 * time.Second)
+				// A pod that gets its old address answers before the controller manager has updated its Service.
+				t.Logf("%s: %.1f s, at %s", times[i].name, took, g.k.get(t, "pods --selector=app=web", ".items[*].status.podIP"))
 				stop.do(g.nodes[0])
 			}
 		}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,9 +11,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"monok8s.io/monok8s/disk"
 	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/qemu/qemutest"
 	"monok8s.io/monok8s/status"
 )
@@ -58,6 +61,18 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 	}
 	configure(t, first, configs[first], "")
 	takeKubeconfig(t)
+	// A leader's name is that of its host, an underscore and a random ID.
+	awaitLeaders := func(prefix string) {
+		for _, lease := range kubeadm.ElectedPods {
+			awaitObject(g.k, "--namespace=kube-system lease/"+lease, func(l coordinationv1.Lease) error {
+				if holder := l.Spec.HolderIdentity; holder == nil || !strings.HasPrefix(*holder, prefix) {
+					return fmt.Errorf("the Lease %s is %s", lease, l.Spec.String())
+				}
+				return nil
+			})
+		}
+	}
+	awaitLeaders("monok8s-without-election_node-1")
 
 	g.network.Case("a second control plane joins a cluster with no endpoint, once its hash is right", func(t *testing.T) {
 		configs[second] = g.invite(t, second, "control-plane")
@@ -66,6 +81,8 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 		configure(t, second, configs[second], "")
 		g.awaitReady(first, second)
 		g.awaitMembers(second, first, second)
+		awaitLeaders("node-")
+		assert.NotContains(t, first.Shell("cat /proc/$(pidof kube-controller-manager)/cmdline"), "--leader-elect=false")
 	})
 
 	g.network.Case("the cluster takes a virtual IP, and a third joins through it", func(t *testing.T) {

@@ -8,7 +8,8 @@ var (
 	// etcd syncs its log before it answers a write. Its database only spares it the replay of that log, and by default
 	// takes ten times the bytes, in a commit after each write.
 	rareCommits = arg{"backend-batch-interval", "30s"}
-	// A leader renews its Lease once in each retry period, which is 2 s by default.
+	// A leader renews its Lease once in each retry period, which is 2 s by default. These flags also mark a pod whose
+	// Election the node may turn off.
 	loneLeaderElection = []arg{
 		{"leader-elect-lease-duration", "30s"}, {"leader-elect-renew-deadline", "20s"}, {"leader-elect-retry-period", "5s"},
 	}

@@ -169,7 +169,8 @@ func (s SettingsChange) runner(record state.Record) runner {
 	return runner{cluster: s.cluster, elects: record.Joins || len(record.Peers) > 0}
 }
 
-// manifests has kubeadm make the four manifests. etcd keeps its version, and its place in its cluster.
+// manifests has kubeadm make the four manifests. etcd keeps its version, and its place in its cluster. An election
+// that is off stays off.
 func (s SettingsChange) manifests(ctx context.Context, record state.Record, etcd []byte) (state.FileSet, error) {
 	kubeadm := s.runner(record)
 	kubeadm.cluster.Log = io.Discard // A dry run prints the manifests, and a flag may hold a secret.
@@ -188,7 +189,7 @@ func (s SettingsChange) manifests(ctx context.Context, record state.Record, etcd
 	}
 	manifests := state.FileSet{}
 	for _, pod := range state.StaticPods {
-		manifests[state.Manifest(pod)] = files[pod+".yaml"]
+		manifests[state.Manifest(pod)] = withElection(files[pod+".yaml"], s.cluster.Election(pod))
 		if _, err := state.ImageIn(files[pod+".yaml"]); err != nil {
 			return nil, fmt.Errorf("kubeadm's manifest of %s: %w", pod, err)
 		}

@@ -93,6 +93,9 @@ func (a *agent) stop() {
 		if err := a.addonObjects.PrepareShutdown(); err != nil {
 			a.host.Say("The metrics API could not be withdrawn: %s", err)
 		}
+		if err := a.leases.PrepareShutdown(); err != nil {
+			a.host.Say("Leader election could not be turned on for the next release: %s", err)
+		}
 		a.host.Say("Stopping pods")
 		a.kubelet.Stop()
 		if err := a.shutdown.StopPods(); err != nil {

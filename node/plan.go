@@ -117,6 +117,7 @@ func (a *agent) plan() []*step {
 			Grace: 2 * time.Minute})
 		files := add(step{Name: "WriteControlPlaneFiles", Run: a.formation.WriteFiles, After: all(decided), Skip: isWorker})
 		files = add(step{Name: "WriteWorkerFiles", Run: a.formation.WriteFiles, After: all(files), Skip: not(isWorker)})
+		files = add(step{Name: "PrepareLeaderElection", Run: a.leases.Prepare, After: all(files), Skip: isWorker})
 		etcd := add(step{Name: "CheckEtcdData", Run: a.repair.CheckEtcdData, After: all(files), Skip: isWorker})
 		etcd = add(step{Name: "JoinEtcd", Run: a.formation.JoinEtcd, After: all(etcd, images),
 			Skip: not(a.formation.JoinsEtcd), Grace: time.Minute})
@@ -150,6 +151,7 @@ func (a *agent) plan() []*step {
 		add(step{Name: stepMetrics, Run: a.metrics.Start, After: all(agreed, nodes), Skip: isWorker})
 		add(step{Name: "ShareReleases", Run: a.sharing.Start, After: all(nodes)})
 		members := add(step{Name: "WatchEtcd", Run: a.etcd.Watch, After: all(formed), Skip: isWorker})
+		add(step{Name: "FollowControlPlanes", Run: a.leases.Follow, After: all(members), Skip: isWorker})
 		published := add(step{Name: "ApplyLocalNodeMetadata", Run: a.publisher.Start, After: all(crds, members),
 			Grace: time.Minute})
 		add(step{Name: "StartUpgrades", Run: a.upgrades.Start, After: all(published, bootState),

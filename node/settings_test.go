@@ -243,12 +243,12 @@ func TestASettingThatFailsOnlyInTheLeaderOrUnderTheKubeletsProbesIsUndone(t *tes
 			Spec:       coordinationv1.LeaseSpec{AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(15))},
 		},
 		"kube-apiserver fails the kubelet's probes": &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.APIServerPod + "-box"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.APIServerPod + "-node-1"},
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			story(t, func(t *testing.T) {
-				b := ready(t, nodetest.Options{})
+				b := newSite(t).controlPlane(1) // With its virtual IP, it elects.
 				b.Cluster.API.Put(object)
 				require.NoError(t, b.tryPatch(apiServerFlag("event-ttl")))
 				b.awaitProblem(reason)

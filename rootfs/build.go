@@ -110,6 +110,7 @@ func Build(ctx context.Context, o Options) (Result, error) {
 		Formats: manifest.Formats{
 			Release: image.Format, Disk: disk.Format, BootState: bootenv.FormatOf(b.board), Journal: journal.Format,
 			HandOver: formats.HandOver, Backup: formats.Backup, Cluster: formats.Cluster, Addons: formats.Addons,
+			Elections: formats.Elections,
 		},
 	}
 	if m.Revision, m.BuildTime, err = origin(ctx, b.Source); err != nil {

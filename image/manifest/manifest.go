@@ -62,6 +62,8 @@ type Formats struct {
 	Cluster int `json:"cluster,omitempty"`
 	// Addons is 0 for a release without the built-in services.
 	Addons int `json:"addons,omitempty"`
+	// Elections is 0 for a release that doesn't turn leader election on when a second control plane joins.
+	Elections int `json:"elections,omitempty"`
 }
 
 // Kubernetes is the Kubernetes inside a release.

@@ -13,4 +13,6 @@ const (
 	Cluster = 1
 	// Addons is the version of the settings of the built-in services.
 	Addons = 1
+	// Elections is the version of how a lone control plane does without leader election.
+	Elections = 1
 )

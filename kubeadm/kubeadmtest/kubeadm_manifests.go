@@ -3,6 +3,7 @@ package kubeadmtest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,10 @@ func (k *invocation) container(name string) corev1.Container {
 	}
 	for _, arg := range settings.ExtraArgs {
 		command = append(command, "--"+arg.Name+"="+arg.Value)
+	}
+	elected := name == state.ControllerManagerPod || name == state.SchedulerPod
+	if elected && !slices.Contains(command, "--leader-elect=false") {
+		command = append(command, "--leader-elect=true")
 	}
 	return corev1.Container{Name: name, Image: k.ImageRepository + "/" + name + ":" + tag, Command: command}
 }

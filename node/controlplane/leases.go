@@ -4,39 +4,215 @@ package controlplane
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/internal/retry"
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
+	"monok8s.io/monok8s/node/tasks"
 )
 
-// Leases spares a lone node's controller manager and scheduler the wait for the Leases of the last boot.
+// While a pod runs without an election, the node reserves the pod's Lease, so that the pod of a control plane that joins
+// doesn't act beside it. A candidate waits for a Lease's whole duration from when it first sees it, so a reservation
+// needs no renewal.
+const (
+	reservationPrefix = "monok8s-without-election_"
+	reservationTime   = 10 * time.Minute
+)
+
+// Leases runs the controller manager and the scheduler of a cluster's only control plane without elections, and with
+// them once there is another.
 type Leases struct {
-	Host *host.Host
-	API  *kubeapi.Connection
+	Host    *host.Host
+	Cluster func() kubeadm.Cluster
+	API     *kubeapi.Connection
+	Etcd    *Etcd
+	Kubelet *Kubelet
+	Lock    Lock
+
+	// synced has the pods' elections when their Leases were last brought in line with them.
+	synced []kubeadm.Election
 }
 
-// Release is the step that frees them. It ignores a failure, because a Lease also expires by itself.
+// Prepare is the step that turns the elections off for a new cluster, before its pods first start.
+func (l *Leases) Prepare(ctx context.Context) error {
+	record, err := l.Host.State().Journal().Load()
+	if err != nil || record.Joins || record.EtcdHasData() {
+		return err
+	}
+	return l.Cluster().SetElections(ctx, kubeadm.ElectionOff)
+}
+
+// Release is the step that spares a lone node's pods that do elect the wait for the Leases of the last boot. It ignores
+// a failure, because a Lease also expires by itself.
 func (l *Leases) Release(ctx context.Context) error {
 	if l.Host.State().Journal().HasOthers() {
 		return nil
 	}
+	for _, pod := range kubeadm.ElectedPods {
+		if l.Cluster().Election(pod) == kubeadm.ElectionOff {
+			continue
+		}
+		_ = l.free(ctx, pod, func(lease coordinationv1.LeaseSpec) bool {
+			if lease.RenewTime == nil {
+				return false
+			}
+			// After a power cut, the clock may be behind. If it misleads, a leader that runs takes its Lease again.
+			age := time.Since(lease.RenewTime.Time)
+			return age > l.Host.Uptime() || age < 0
+		})
+	}
+	return nil
+}
+
+// Follow is the step that starts following etcd's members. A control plane is one before its other pods can work.
+func (l *Leases) Follow(context.Context) error {
+	l.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "turning leader election on or off", Run: l.follow, Every: 10 * time.Second, StartNow: true,
+		Retry: retry.Backoff{First: 2 * time.Second, Max: time.Minute},
+		Grace: l.Cluster().Timeout(2 * time.Minute), Downtime: l.Host.UpgradeUnderWay,
+	})
+	return nil
+}
+
+func (l *Leases) follow(ctx context.Context) error {
+	if _, due := l.due(); due {
+		if err := l.Lock.Do(ctx, func() error { return l.change(ctx) }); err != nil {
+			return err
+		}
+	}
+	// This takes no lock, because an upgrade or a change of settings may be waiting for a leader.
+	return l.sync(ctx, l.elections())
+}
+
+func (l *Leases) alone() bool { return len(l.Etcd.Members()) == 1 }
+
+func (l *Leases) elections() (elections []kubeadm.Election) {
+	cluster := l.Cluster()
+	for _, pod := range kubeadm.ElectedPods {
+		elections = append(elections, cluster.Election(pod))
+	}
+	return elections
+}
+
+// due returns what the elections should be, and whether they must change now.
+func (l *Leases) due() (to kubeadm.Election, due bool) {
+	if !l.alone() {
+		return kubeadm.ElectionOn, slices.Contains(l.elections(), kubeadm.ElectionOff)
+	}
+	// The release that a trial falls back to may not know how to turn them on again.
+	return kubeadm.ElectionOff,
+		slices.Contains(l.elections(), kubeadm.ElectionOn) && !l.Host.UpgradeUnderWay() && !l.Host.Updater().Trial()
+}
+
+func (l *Leases) change(ctx context.Context) error {
+	to, due := l.due()
+	if !due {
+		return nil
+	}
+	if to == kubeadm.ElectionOff {
+		// The reservations come first. If the pods then keep their elections, the next sync takes them back.
+		next := l.elections()
+		for i := range next {
+			if next[i] == kubeadm.ElectionOn {
+				next[i] = kubeadm.ElectionOff
+			}
+		}
+		if err := l.sync(ctx, next); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(l.set(ctx, to), l.Kubelet.Start()); err != nil {
+		return errors.Join(err, l.sync(ctx, l.elections()))
+	}
+	if to == kubeadm.ElectionOn {
+		l.Host.Say("The cluster has another control plane, so this one now takes part in leader election")
+	}
+	return nil
+}
+
+func (l *Leases) set(ctx context.Context, to kubeadm.Election) error {
+	if err := l.Cluster().SetElections(ctx, to); err != nil {
+		return err
+	}
+	return l.Cluster().Repair().SaveGoodFiles()
+}
+
+// PrepareShutdown turns the elections on if the next boot is of a release that never would.
+func (l *Leases) PrepareShutdown() error {
+	next, known := l.Host.NextRelease()
+	if !known || next.Formats.Elections > 0 || !slices.Contains(l.elections(), kubeadm.ElectionOff) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), l.Cluster().Timeout(30*time.Second))
+	defer cancel()
+	if err := l.set(ctx, kubeadm.ElectionOn); err != nil || l.API.Admin() == nil {
+		return err
+	}
+	return l.sync(ctx, l.elections())
+}
+
+// sync reserves the Lease of each pod without an election, and frees the reservations of the others.
+func (l *Leases) sync(ctx context.Context, elections []kubeadm.Election) (err error) {
+	if slices.Equal(elections, l.synced) {
+		return nil
+	}
+	own := reservationPrefix + l.API.NodeName()
+	for i, pod := range kubeadm.ElectedPods {
+		if elections[i] == kubeadm.ElectionOff {
+			err = errors.Join(err, l.reserve(ctx, pod, own))
+			continue
+		}
+		err = errors.Join(err, l.free(ctx, pod, func(lease coordinationv1.LeaseSpec) bool {
+			// A restored backup may have the reservation of a node with another name.
+			return *lease.HolderIdentity == own || l.alone() && strings.HasPrefix(*lease.HolderIdentity, reservationPrefix)
+		}))
+	}
+	if err != nil {
+		elections = nil
+	}
+	l.synced = elections
+	return err
+}
+
+func (l *Leases) reserve(ctx context.Context, name, holder string) error {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	leases, now := l.API.Admin().Leases(metav1.NamespaceSystem), metav1.NowMicro()
+	spec := coordinationv1.LeaseSpec{
+		HolderIdentity: &holder, LeaseDurationSeconds: new(int32(reservationTime.Seconds())), AcquireTime: &now, RenewTime: &now,
+	}
+	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec},
+			metav1.CreateOptions{})
+	} else if err == nil && (lease.Spec.HolderIdentity == nil || *lease.Spec.HolderIdentity != holder) {
+		lease.Spec = spec
+		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// free takes a Lease from its holder, if it has one and stale says so.
+func (l *Leases) free(ctx context.Context, name string, stale func(coordinationv1.LeaseSpec) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	leases := l.API.Admin().Leases(metav1.NamespaceSystem)
-	for _, name := range []string{state.ControllerManagerPod, state.SchedulerPod} {
-		lease, err := leases.Get(ctx, name, metav1.GetOptions{})
-		if err != nil || lease.Spec.RenewTime == nil || lease.Spec.HolderIdentity == nil {
-			continue
-		}
-		// After a power cut, the clock may be behind. If it misleads, a leader that runs takes its Lease again.
-		if age := time.Since(lease.Spec.RenewTime.Time); age > l.Host.Uptime() || age < 0 {
-			lease.Spec.HolderIdentity = nil
-			_, _ = leases.Update(ctx, lease, metav1.UpdateOptions{})
-		}
+	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil || lease.Spec.HolderIdentity == nil || !stale(lease.Spec) {
+		return err
 	}
-	return nil
+	lease.Spec.HolderIdentity = nil
+	_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	return err
 }

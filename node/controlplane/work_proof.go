@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/internal/kube"
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/host"
 )
@@ -30,7 +31,7 @@ type workProof struct {
 func (w *workProof) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
-	for _, pod := range []string{state.ControllerManagerPod, state.SchedulerPod} {
+	for _, pod := range kubeadm.ElectedPods {
 		if err := w.hasLeader(ctx, pod); err != nil {
 			return err
 		}

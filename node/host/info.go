@@ -143,6 +143,17 @@ func (i Info) Cluster(spec v1alpha1.MonoKSConfigSpec) kubeadm.Cluster {
 	}
 }
 
+// NextRelease returns the manifest of the slot that boots next, if the boot state and the slot can be read.
+func (i Info) NextRelease() (next manifest.Manifest, known bool) {
+	if i.Hosted() {
+		return next, false
+	}
+	bootState, _ := i.Boot.Disk.State().Read() // Without a state, no slot has a manifest.
+	slot, _ := bootState.Next()
+	next, err := i.Boot.Disk.Manifest(slot)
+	return next, err == nil
+}
+
 // UpgradePhase returns the phase of the latest upgrade. It is empty if there was none, or its journal can't be read.
 func (i Info) UpgradePhase() upgrade.Phase {
 	attempt, _ := i.Updater().Attempt() // The node's status reports a journal that can't be read.

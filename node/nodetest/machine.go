@@ -80,6 +80,7 @@ func Release(version, etcd string) manifest.Manifest {
 	m := disktest.Manifest(version)
 	m.Formats.Journal, m.Formats.HandOver = journal.Format, formats.HandOver
 	m.Formats.Backup, m.Formats.Cluster, m.Formats.Addons = formats.Backup, formats.Cluster, formats.Addons
+	m.Formats.Elections = formats.Elections
 	m.Kubernetes = new(kubeadmtest.Release(m.Version.Kubernetes().String(), etcd))
 	return m
 }

@@ -1,0 +1,161 @@
+//go:build linux
+
+package node
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
+	"monok8s.io/monok8s/node/local"
+	"monok8s.io/monok8s/node/nodetest"
+	"monok8s.io/monok8s/upgrade"
+)
+
+// elections says for each pod whether it elects, and who holds its Lease.
+func (b *box) elections() (said []string) {
+	for _, pod := range kubeadm.ElectedPods {
+		holder := ""
+		lease, err := b.Cluster.API.Client().Leases("kube-system").Get(b.t.Context(), pod, metav1.GetOptions{})
+		if err == nil && lease.Spec.HolderIdentity != nil {
+			holder = *lease.Spec.HolderIdentity
+		}
+		said = append(said, fmt.Sprintf("%t %s", strings.Contains(b.manifest(pod), "--leader-elect=true"), holder))
+	}
+	return said
+}
+
+// electing is a pod that elects, and whose Lease is free.
+const electing = "true "
+
+// withoutElection is a pod that doesn't elect, and whose Lease a node has reserved.
+func withoutElection(node string) string { return "false monok8s-without-election_" + node }
+
+func (b *box) awaitElections(both string) {
+	b.t.Helper()
+	b.await("the elections "+both, func() bool { return assert.ObjectsAreEqual([]string{both, both}, b.elections()) })
+}
+
+func TestALoneControlPlaneElectsOnlyDuringAnUpgradeOfKubernetes(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		assert.Contains(t, b.manifest(state.EtcdPod), "--backend-batch-interval=30s")
+		b.awaitElections(withoutElection("box"))
+		assert.Empty(t, b.Take("stop kubelet"), "the pods start without elections")
+
+		b.Cluster.API.Writes()
+		b.cutPower()
+		b.switchOn()
+		b.awaitReady()
+		b.changeSettings(apiServerFlag("event-ttl"))
+		time.Sleep(time.Minute)
+		assert.NotContains(t, strings.Join(b.Cluster.API.Writes(), "\n"), "leases/kube-")
+		b.awaitElections(withoutElection("box"))
+
+		b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
+		b.awaitUpgrade(upgrade.OnTrial)
+		time.Sleep(40 * time.Second)
+		assert.Equal(t, []string{electing, electing}, b.elections())
+		b.awaitUpgrade(upgrade.Committed)
+		b.awaitElections(withoutElection("box"))
+		b.awaitReady()
+		assert.NoError(t, b.Kubernetes.Healthy())
+	})
+}
+
+func TestAControlPlaneThatJoinsWaitsUntilTheFirstElects(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		options := func(n int, spec string) nodetest.Options {
+			return nodetest.Options{
+				Cluster: site.cluster, Hostname: fmt.Sprint("node-", n), Address: fmt.Sprintf("192.0.2.1%d/24", n),
+				Spec: "bootstrapToken: " + token + "\nclusterKeys: " + site.keys.Text() + "\n" + spec,
+			}
+		}
+		first := ready(t, options(1, ""))
+		first.awaitElections(withoutElection("node-1"))
+
+		resume := make(chan struct{})
+		first.atBoot = func() { <-resume }
+		require.NoError(t, first.tryPatch("skipImageCheck: true")) // This ends the agent, and leaves the pods.
+		time.Sleep(30 * time.Second)
+		second := ready(t, options(2, "apiServerEndpoint: 192.0.2.11:6443\ninitControlPlane: false"))
+		time.Sleep(time.Minute)
+		const fenced = "true monok8s-without-election_node-1"
+		assert.Equal(t, []string{fenced, fenced}, second.elections())
+
+		close(resume)
+		first.awaitElections(electing)
+		first.awaitReady()
+		assert.NoError(t, first.Kubernetes.Healthy())
+		good, err := state.Root(first.Path("")).LoadSet(state.GoodSet)
+		require.NoError(t, err)
+		assert.Contains(t, string(good[state.Manifest(state.SchedulerPod)]), "--leader-elect=true")
+	})
+}
+
+func TestAReleaseThatWouldNeverElectAgainStartsWithElections(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.awaitElections(withoutElection("box"))
+		older := nodetest.Release(revision, nodetest.EtcdVersion)
+		older.Formats.Elections = 0
+		_, err := b.Local().Upgrade(t.Context(), orderFor(t, older), local.TrialOptions{}, nil)
+		require.NoError(t, err)
+		atBoot := make(chan []string, 1)
+		b.atBoot = func() {
+			select {
+			case atBoot <- b.elections():
+			default:
+			}
+		}
+		assert.Equal(t, []string{electing, electing}, <-atBoot)
+	})
+}
+
+func TestAPodWithTheUsersOwnElectionFlagsElectsAndGetsItsLeaseAtABoot(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.awaitElections(withoutElection("box"))
+		require.NoError(t, b.tryPatch("kubeadmPatch: '{kind: ClusterConfiguration, "+
+			"scheduler: {extraArgs: [{name: leader-elect-retry-period, value: 3s}]}}'"))
+		b.await("the scheduler's Lease", func() bool { return b.elections()[1] == electing })
+		// The change waits for a leader if there is a Lease, and the stand-in for the scheduler takes none.
+		leases := b.Cluster.API.Client().Leases("kube-system")
+		require.NoError(t, leases.Delete(t.Context(), state.SchedulerPod, metav1.DeleteOptions{}))
+		b.awaitSaid(settingsChanged)
+
+		b.Cluster.API.Put(&coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.SchedulerPod},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("box_1"), RenewTime: new(metav1.NowMicro())},
+		})
+		agents := b.agents.Load()
+		require.NoError(t, b.tryPatch("bootstrapToken: "+token))
+		b.await("a new agent", func() bool { return b.agents.Load() > agents })
+		b.awaitReady()
+		require.Equal(t, "true box_1", b.elections()[1], "that scheduler still runs")
+
+		b.cutPower()
+		time.Sleep(time.Second)
+		b.switchOn()
+		b.awaitReady()
+		assert.Equal(t, []string{withoutElection("box"), electing}, b.elections())
+	})
+}
+
+func TestControlPlanesWithAVirtualIPKeepKubernetesOwnElections(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := newSite(t).controlPlane(1)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{electing, electing}, b.elections())
+		assert.NotContains(t, b.manifest(state.SchedulerPod), "leader-elect-")
+	})
+}
