@@ -65,3 +65,14 @@ func (c Cluster) SetElections(ctx context.Context, to Election) error {
 	}
 	return c.Repair().replace(ctx, manifests)
 }
+
+// stopAPIServer also stops a controller manager without an election. One with an election exits when it loses its Lease.
+// If it ran on, it would take the API server's absence for that of every node, and mark all pods as not ready.
+func (c Cluster) stopAPIServer(ctx context.Context) error {
+	if c.Election(state.ControllerManagerPod) == ElectionOff {
+		if err := c.StopPod(ctx, state.ControllerManagerPod); err != nil {
+			return err
+		}
+	}
+	return c.StopPod(ctx, state.APIServerPod)
+}

@@ -32,10 +32,9 @@ var controlPlaneSteps = strings.Fields(`
 	WatchCertificates RemoveFuturePods
 	WaitForExistingClusterIfNeeded WriteControlPlaneFiles PrepareLeaderElection CheckEtcdData StartKubelet
 	MaintainEtcd FollowEncryption
-	FollowUpgradeJournal WaitForAPIServer ReleaseLeases RunKubeadmInit KeepRegistered FollowUsers ApplyCRDs
+	FollowUpgradeJournal WaitForAPIServer FollowLeaderElection RunKubeadmInit KeepRegistered FollowUsers ApplyCRDs
 	ReadAddonSettings KeepAddonObjects EnforceNetworkPolicy
 	ConfigurePodNetwork WatchNodes ServeVolumes ServeLoadBalancers ServeResourceMetrics ShareReleases WatchEtcd
-	FollowControlPlanes
 	ApplyLocalNodeMetadata StartUpgrades WaitForNodeReady ApplyManifests AssistUpgrades AllowLoadBalancers FinishUpgrade
 	ServeCluster PruneImages ApplyClusterSettings WatchFiles SignServingCertificates CheckPods StartBackups SendBackups`)
 

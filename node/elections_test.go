@@ -3,7 +3,10 @@
 package node
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/kubeadmtest"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
@@ -64,6 +68,14 @@ func TestALoneControlPlaneElectsOnlyDuringAnUpgradeOfKubernetes(t *testing.T) {
 		b.awaitUpgrade(upgrade.OnTrial)
 		time.Sleep(40 * time.Second)
 		assert.Equal(t, []string{electing, electing}, b.elections())
+		b.Kubernetes.Fail(func(call string) error {
+			if call == "stop "+state.SchedulerPod { // The real one empties its Lease when it stops.
+				b.Cluster.API.Put(&coordinationv1.Lease{
+					ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: state.SchedulerPod},
+				})
+			}
+			return nil
+		})
 		b.awaitUpgrade(upgrade.Committed)
 		b.awaitElections(withoutElection("box"))
 		b.awaitReady()
@@ -102,22 +114,53 @@ func TestAControlPlaneThatJoinsWaitsUntilTheFirstElects(t *testing.T) {
 	})
 }
 
-func TestAReleaseThatWouldNeverElectAgainStartsWithElections(t *testing.T) {
+func TestAReleaseThatWouldNeverElectAgainGetsElectionsOnlyWithFreeLeases(t *testing.T) {
+	for want, refusal := range map[string]error{electing: nil, withoutElection("box"): errors.New("etcd is full")} {
+		t.Run(want, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := ready(t, nodetest.Options{})
+				b.awaitElections(withoutElection("box"))
+				b.Cluster.API.Fail(func(r *http.Request) error {
+					if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "leases/kube-") {
+						return refusal
+					}
+					return nil
+				})
+				atBoot := make(chan []string, 10)
+				b.atBoot = func() { atBoot <- b.elections() }
+				older := nodetest.Release(revision, nodetest.EtcdVersion)
+				older.Formats.Elections = 0
+				_, err := b.Local().Upgrade(t.Context(), orderFor(t, older), local.TrialOptions{}, nil)
+				require.NoError(t, err)
+				assert.Equal(t, []string{want, want}, <-atBoot)
+			})
+		})
+	}
+}
+
+func TestAControllerManagerWithoutAnElectionStartsAnewWithTheAPIServer(t *testing.T) {
 	story(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
-		b.awaitElections(withoutElection("box"))
-		older := nodetest.Release(revision, nodetest.EtcdVersion)
-		older.Formats.Elections = 0
-		_, err := b.Local().Upgrade(t.Context(), orderFor(t, older), local.TrialOptions{}, nil)
-		require.NoError(t, err)
-		atBoot := make(chan []string, 1)
-		b.atBoot = func() {
-			select {
-			case atBoot <- b.elections():
-			default:
+		stopped := make(chan string, 100)
+		b.Kubernetes.Fail(func(call string) error {
+			if pod, found := strings.CutPrefix(call, "stop "); found {
+				stopped <- pod
 			}
-		}
-		assert.Equal(t, []string{electing, electing}, <-atBoot)
+			return nil
+		})
+		b.changeSettings(apiServerFlag("event-ttl"))
+		require.Len(t, stopped, 2)
+		assert.Equal(t, []string{state.ControllerManagerPod, state.APIServerPod}, []string{<-stopped, <-stopped})
+
+		b.WriteFile("/policy", "all")
+		b.changeSettings("kubeadmPatch: '{kind: ClusterConfiguration, controllerManager: " +
+			"{extraArgs: [{name: " + kubeadmtest.FileFlag + ", value: /policy}]}}'")
+		b.cutPower()
+		require.NoError(t, os.Remove(b.Path("/policy"))) // So it is crashing when the API server gets ready.
+		b.Take()
+		b.switchOn()
+		time.Sleep(10 * time.Minute)
+		assert.Equal(t, []string{"start kubelet", "stop kubelet", "start kubelet"}, b.Take("start kubelet", "stop kubelet"))
 	})
 }
 

@@ -131,7 +131,7 @@ func (a *agent) plan() []*step {
 		// The cluster.
 		api := add(step{Name: "WaitForAPIServer", Run: a.repair.AwaitAPIServer, After: all(kubelet), Skip: isWorker,
 			Grace: 5 * time.Minute})
-		add(step{Name: "ReleaseLeases", Run: a.leases.Release, After: all(api), Skip: isWorker})
+		add(step{Name: "FollowLeaderElection", Run: a.leases.Start, After: all(api), Skip: isWorker})
 		api = add(step{Name: "ShareVirtualIP", Run: a.virtualIP.Share, After: all(api), Skip: not(a.virtualIP.Wanted)})
 		formed := add(step{Name: "RunKubeadmInit", Run: a.formation.Finish, After: all(api), Skip: a.formation.Joins})
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})
@@ -151,7 +151,6 @@ func (a *agent) plan() []*step {
 		add(step{Name: stepMetrics, Run: a.metrics.Start, After: all(agreed, nodes), Skip: isWorker})
 		add(step{Name: "ShareReleases", Run: a.sharing.Start, After: all(nodes)})
 		members := add(step{Name: "WatchEtcd", Run: a.etcd.Watch, After: all(formed), Skip: isWorker})
-		add(step{Name: "FollowControlPlanes", Run: a.leases.Follow, After: all(members), Skip: isWorker})
 		published := add(step{Name: "ApplyLocalNodeMetadata", Run: a.publisher.Start, After: all(crds, members),
 			Grace: time.Minute})
 		add(step{Name: "StartUpgrades", Run: a.upgrades.Start, After: all(published, bootState),

@@ -62,8 +62,14 @@ func PodsAndServerReady(ctx context.Context, runtime containers.Client, admin *k
 		if err := runtime.StaticPodRuns(limited, pod); err != nil {
 			return err
 		}
+		// This comes before the pods that may crash for lack of the API.
+		if pod == state.APIServerPod {
+			if err := kubeapi.ServerReady(ctx, admin); err != nil {
+				return err
+			}
+		}
 	}
-	return kubeapi.ServerReady(ctx, admin)
+	return nil
 }
 
 // Await waits until a check passes. It logs each new failure, since a hand-over that is killed leaves no other trace.

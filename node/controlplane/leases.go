@@ -13,8 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
+	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/node/tasks"
@@ -25,7 +27,7 @@ import (
 // needs no renewal.
 const (
 	reservationPrefix = "monok8s-without-election_"
-	reservationTime   = 10 * time.Minute
+	reservationTime   = 3 * time.Minute
 )
 
 // Leases runs the controller manager and the scheduler of a cluster's only control plane without elections, and with
@@ -51,14 +53,23 @@ func (l *Leases) Prepare(ctx context.Context) error {
 	return l.Cluster().SetElections(ctx, kubeadm.ElectionOff)
 }
 
-// Release is the step that spares a lone node's pods that do elect the wait for the Leases of the last boot. It ignores
-// a failure, because a Lease also expires by itself.
-func (l *Leases) Release(ctx context.Context) error {
-	if l.Host.State().Journal().HasOthers() {
-		return nil
-	}
+// Start is the step that gets the two pods to work once the API server is ready, and starts following etcd's members.
+// A control plane is such a member before its other pods can work.
+func (l *Leases) Start(ctx context.Context) error {
+	l.freeFromLastBoot(ctx)
+	l.Host.Tasks.StartLoop(tasks.Loop{
+		Name: "turning leader election on or off", Run: l.follow, Every: 10 * time.Second, StartNow: true,
+		Retry: retry.Backoff{First: 2 * time.Second, Max: time.Minute},
+		Grace: l.Cluster().Timeout(2 * time.Minute), Downtime: l.Host.UpgradeUnderWay,
+	})
+	return l.endCrashBackoff(ctx)
+}
+
+// freeFromLastBoot spares a lone node's pods that do elect the wait for their Leases. It ignores a failure, because a
+// Lease also expires by itself.
+func (l *Leases) freeFromLastBoot(ctx context.Context) {
 	for _, pod := range kubeadm.ElectedPods {
-		if l.Cluster().Election(pod) == kubeadm.ElectionOff {
+		if l.Host.State().Journal().HasOthers() || l.Cluster().Election(pod) == kubeadm.ElectionOff {
 			continue
 		}
 		_ = l.free(ctx, pod, func(lease coordinationv1.LeaseSpec) bool {
@@ -70,31 +81,42 @@ func (l *Leases) Release(ctx context.Context) error {
 			return age > l.Host.Uptime() || age < 0
 		})
 	}
-	return nil
 }
 
-// Follow is the step that starts following etcd's members. A control plane is one before its other pods can work.
-func (l *Leases) Follow(context.Context) error {
-	l.Host.Tasks.StartLoop(tasks.Loop{
-		Name: "turning leader election on or off", Run: l.follow, Every: 10 * time.Second, StartNow: true,
-		Retry: retry.Backoff{First: 2 * time.Second, Max: time.Minute},
-		Grace: l.Cluster().Timeout(2 * time.Minute), Downtime: l.Host.UpgradeUnderWay,
-	})
-	return nil
-}
-
-func (l *Leases) follow(ctx context.Context) error {
-	if _, due := l.due(); due {
-		if err := l.Lock.Do(ctx, func() error { return l.change(ctx) }); err != nil {
-			return err
-		}
+// endCrashBackoff is for an API server that was slow to start. Without an election, the controller manager waits for that
+// only 10 s, and then exits. The kubelet pauses for up to five minutes between its starts, but a new kubelet doesn't.
+func (l *Leases) endCrashBackoff(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
+	defer cancel()
+	const pod = state.ControllerManagerPod
+	if l.Cluster().Election(pod) != kubeadm.ElectionOff ||
+		!errors.Is(l.Kubelet.Runtime.Client().StaticPodRuns(ctx, pod), cri.ErrCrashing) {
+		return nil
 	}
-	// This takes no lock, because an upgrade or a change of settings may be waiting for a leader.
-	return l.sync(ctx, l.elections())
+	return l.Lock.DoIfFree(func() error {
+		l.Kubelet.Stop()
+		return l.Kubelet.Start()
+	})
 }
 
-func (l *Leases) alone() bool { return len(l.Etcd.Members()) == 1 }
+// follow never waits for the lock, because an upgrade or a change of settings that holds it may be waiting for a leader.
+func (l *Leases) follow(ctx context.Context) (err error) {
+	if _, due := l.due(); due {
+		err = l.Lock.DoIfFree(func() error { return l.change(ctx) })
+	}
+	return errors.Join(err, l.sync(ctx, l.elections()))
+}
 
+// alone reports whether the node is etcd's only member. Until etcd has been asked, it goes by the journal.
+func (l *Leases) alone() bool {
+	if members := l.Etcd.Members(); members != nil {
+		return len(members) == 1
+	}
+	record, err := l.Host.State().Journal().Load()
+	return err == nil && !record.Joins && len(record.Peers) == 0
+}
+
+// elections returns what the manifests of kubeadm.ElectedPods say.
 func (l *Leases) elections() (elections []kubeadm.Election) {
 	cluster := l.Cluster()
 	for _, pod := range kubeadm.ElectedPods {
@@ -103,9 +125,23 @@ func (l *Leases) elections() (elections []kubeadm.Election) {
 	return elections
 }
 
+// electionsSetTo returns what the manifests would say after a change.
+func (l *Leases) electionsSetTo(to kubeadm.Election) []kubeadm.Election {
+	elections := l.elections()
+	for i := range elections {
+		if elections[i] != kubeadm.ElectionFixed {
+			elections[i] = to
+		}
+	}
+	return elections
+}
+
 // due returns what the elections should be, and whether they must change now.
 func (l *Leases) due() (to kubeadm.Election, due bool) {
-	if !l.alone() {
+	switch {
+	case l.Etcd.Members() == nil:
+		return to, false
+	case !l.alone():
 		return kubeadm.ElectionOn, slices.Contains(l.elections(), kubeadm.ElectionOff)
 	}
 	// The release that a trial falls back to may not know how to turn them on again.
@@ -119,19 +155,17 @@ func (l *Leases) change(ctx context.Context) error {
 		return nil
 	}
 	if to == kubeadm.ElectionOff {
-		// The reservations come first. If the pods then keep their elections, the next sync takes them back.
-		next := l.elections()
-		for i := range next {
-			if next[i] == kubeadm.ElectionOn {
-				next[i] = kubeadm.ElectionOff
-			}
-		}
-		if err := l.sync(ctx, next); err != nil {
+		// No pod is stopped for a change that a full disk would prevent, or before its Lease is reserved.
+		if err := l.Cluster().Repair().SaveGoodFiles(); err != nil {
 			return err
 		}
+		if err := l.sync(ctx, l.electionsSetTo(to)); err != nil {
+			return err
+		}
+		l.synced = nil // A scheduler that stops empties its Lease, whoever holds that.
 	}
 	if err := errors.Join(l.set(ctx, to), l.Kubelet.Start()); err != nil {
-		return errors.Join(err, l.sync(ctx, l.elections()))
+		return err
 	}
 	if to == kubeadm.ElectionOn {
 		l.Host.Say("The cluster has another control plane, so this one now takes part in leader election")
@@ -146,18 +180,22 @@ func (l *Leases) set(ctx context.Context, to kubeadm.Election) error {
 	return l.Cluster().Repair().SaveGoodFiles()
 }
 
-// PrepareShutdown turns the elections on if the next boot is of a release that never would.
+// PrepareShutdown turns the elections on if the next boot is of a release that never would. That release frees no
+// reservation either, so if that fails here, the pods are better left without elections.
 func (l *Leases) PrepareShutdown() error {
-	next, known := l.Host.NextRelease()
-	if !known || next.Formats.Elections > 0 || !slices.Contains(l.elections(), kubeadm.ElectionOff) {
+	on := l.electionsSetTo(kubeadm.ElectionOn)
+	if next, known := l.Host.NextRelease(); !known || next.Formats.Elections > 0 || !slices.Contains(on, kubeadm.ElectionOn) {
 		return nil
+	}
+	if l.API.Admin() == nil {
+		return errors.New("the API server has not started")
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), l.Cluster().Timeout(30*time.Second))
 	defer cancel()
-	if err := l.set(ctx, kubeadm.ElectionOn); err != nil || l.API.Admin() == nil {
+	if err := l.sync(ctx, on); err != nil {
 		return err
 	}
-	return l.sync(ctx, l.elections())
+	return l.set(ctx, kubeadm.ElectionOn)
 }
 
 // sync reserves the Lease of each pod without an election, and frees the reservations of the others.

@@ -24,3 +24,14 @@ func (l Lock) Do(ctx context.Context, change func() error) error {
 	defer func() { <-l }()
 	return change()
 }
+
+// DoIfFree runs change under the lock, unless someone holds that.
+func (l Lock) DoIfFree(change func() error) error {
+	select {
+	case l <- struct{}{}:
+	default:
+		return nil
+	}
+	defer func() { <-l }()
+	return change()
+}
