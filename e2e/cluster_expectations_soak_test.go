@@ -85,8 +85,7 @@ func TestSoakLifeAsUsersOfKubernetesExpectIt(t *testing.T) {
 	})
 
 	c.Case("a flag that stops the API server is undone", func(t *testing.T) {
-		patchConfig(c.Node, kubeadmPatch("no-such-flag=1"))
-		awaitFault(c.Node, status.AreaAPI, "unknown flag: --no-such-flag")
+		tryWrongFlag(c.Node)
 		assert.NotContains(t, c.kubeadmConfig(t), "no-such-flag")
 		patchConfig(c.Node, "{kubeadmPatch: null}")
 		awaitWell(c.Node)

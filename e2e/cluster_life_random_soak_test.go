@@ -88,8 +88,7 @@ var faults = []fault{
 		changeSettings(fmt.Sprintf("{subjectAltNames: [n%d.example.test]}", time.Now().Unix()), g.nodes...)
 	}},
 	{"its API server gets a wrong flag", 1, func(_ *testing.T, _ *group, node *nstest.Node) {
-		patchConfig(node, kubeadmPatch("no-such-flag=1"))
-		awaitFault(node, status.AreaAPI, "unknown flag")
+		tryWrongFlag(node)
 		patchConfig(node, kubeadmPatch(""))
 	}},
 	{"another pod network leaves its file", 1, func(_ *testing.T, _ *group, node *nstest.Node) {

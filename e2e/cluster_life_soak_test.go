@@ -173,6 +173,12 @@ func awaitFault(node *nstest.Node, area status.Area, text string) {
 	})
 }
 
+// tryWrongFlag returns once the node has undone the flag. Until then, it may report the same crash as another fault.
+func tryWrongFlag(node *nstest.Node) {
+	patchConfig(node, kubeadmPatch("no-such-flag=1"))
+	awaitFault(node, status.AreaAPI, "was undone: kube-apiserver keeps stopping: Error: unknown flag: --no-such-flag")
+}
+
 func (c *lone) awaitEvent(reason status.Reason) {
 	awaitObject(c.k, "events --field-selector=reason="+string(reason), func(events corev1.EventList) error {
 		if len(events.Items) == 0 {
