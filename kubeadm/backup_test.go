@@ -95,7 +95,8 @@ func TestARestoreBringsBackTheDataAndIsReportedOnce(t *testing.T) {
 		n.Calls()
 		assert.Equal(t, "monday", n.booted().EtcdData())
 		assert.Equal(t, []string{
-			"etcdutl snapshot restore", "kubeadm init phase upload-config all", "kubeadm init phase addon all",
+			"etcdutl snapshot status", "etcdutl snapshot restore",
+			"kubeadm init phase upload-config all", "kubeadm init phase addon all",
 		}, n.Calls())
 		assert.False(t, backup.RestorePending(n.Root))
 

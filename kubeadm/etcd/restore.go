@@ -3,7 +3,9 @@ package etcd
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -17,8 +19,8 @@ import (
 
 const (
 	restoreTimeout = 20 * time.Minute
-	// revisionStep is added to the revision for each restore so far, so that no client takes its cache for current.
-	revisionStep = 1_000_000_000
+	// A restore raises the revision by revisionStep or more. No cluster makes revisionsPerSecond.
+	revisionStep, revisionsPerSecond = 1_000_000_000, 10_000_000
 	// Etcdutl is the path of etcdutl in etcd's image.
 	Etcdutl = "/usr/local/bin/etcdutl"
 )
@@ -67,11 +69,7 @@ func (r Restore) unpack(ctx context.Context, dir string) error {
 	if err := seed.Layout(r.Root.Path(paths.Images)).Extract(r.Image, Etcdutl, etcdutl); err != nil {
 		return err
 	}
-	var restores int
-	err := r.Root.Journal().Update(func(record *state.Record) {
-		record.Restores++
-		restores = record.Restores
-	})
+	bump, err := r.revisionBump(ctx, etcdutl)
 	if err != nil {
 		return err
 	}
@@ -82,11 +80,36 @@ func (r Restore) unpack(ctx context.Context, dir string) error {
 		"--initial-cluster", r.Name + "=" + peerURL(r.Address),
 		"--initial-advertise-peer-urls", peerURL(r.Address),
 		"--initial-cluster-token", rand.Text(),
-		"--bump-revision", strconv.Itoa(restores * revisionStep),
+		"--bump-revision", strconv.FormatInt(bump, 10),
 		"--mark-compacted",
 	}})
 	if err != nil {
 		return err
 	}
 	return durable.SyncTree(dir)
+}
+
+// revisionEpoch is when the clock's revision was zero.
+var revisionEpoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// revisionBump returns how much the snapshot's revision must rise to pass every revision that a client has seen. A client
+// with a higher one would take its cache for current. Earlier restores are known from the journal, but those on a disk
+// that is gone only from the clock.
+func (r Restore) revisionBump(ctx context.Context, etcdutl string) (int64, error) {
+	out, err := r.Run(ctx, command.Command{
+		Name: etcdutl, Args: []string{"snapshot", "status", r.Root.Path(r.Snapshot), "--write-out", "json"},
+	})
+	if err != nil {
+		return 0, err
+	}
+	var snapshot struct{ Revision int64 }
+	if err := json.Unmarshal(out, &snapshot); err != nil {
+		return 0, fmt.Errorf("the status of the snapshot: %w", err)
+	}
+	revision := max(snapshot.Revision+revisionStep, int64(time.Since(revisionEpoch).Seconds())*revisionsPerSecond)
+	err = r.Root.Journal().Update(func(record *state.Record) {
+		revision = max(revision, int64(record.Restores+1)*revisionStep)
+		record.Restores = int((revision + revisionStep - 1) / revisionStep)
+	})
+	return revision - snapshot.Revision, err
 }

@@ -107,6 +107,9 @@ func (n *Node) run(ctx context.Context, c command.Command) ([]byte, error) {
 	case "kubeadm":
 		return nil, runKubeadm(ctx, n, words, c)
 	case "etcdutl":
+		if c.Args[1] == "status" {
+			return []byte(`{"revision": 500}`), nil
+		}
 		return nil, n.cluster.restoreSnapshot(c.Args)
 	}
 	return nil, fmt.Errorf("kubeadmtest has no program %s", program)

@@ -53,7 +53,7 @@ type Record struct {
 	Change Change `json:"change,omitzero"`
 	// Undone is the last change of the control plane's settings, if the control plane didn't work with it.
 	Undone UndoneChange `json:"undone,omitzero"`
-	// Restores counts the restores of etcd.
+	// Restores is etcd's revision after its last restore, in billions and rounded up. It rises with each restore.
 	Restores int `json:"restores,omitempty"`
 	// Restored is set by a restore of a backup, and cleared by Journal.AfterRestore.
 	Restored bool `json:"restored,omitempty"`
