@@ -58,6 +58,9 @@ func newLAN(t *testing.T, count int) *lan {
 func (n *lanNode) start(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
+	for len(n.inbox) > 0 { // A new socket doesn't get what was sent before it was opened.
+		<-n.inbox
+	}
 	n.closed, n.plans, n.stop = make(chan struct{}), make(chan Plan), func() { cancel(); <-done }
 	go func() {
 		defer close(done)
