@@ -66,7 +66,7 @@ type goTest struct {
 	packages        []string
 	tags            string
 	run, skip, fuzz string
-	race            bool
+	race, short     bool
 }
 
 // goTests returns the runs of `go test` in a recording of a command that succeeded.
@@ -91,6 +91,7 @@ func parseGoTest(t *testing.T, args []string) goTest {
 	flags.StringVar(&g.skip, "skip", "", "")
 	flags.StringVar(&g.fuzz, "fuzz", "", "")
 	flags.BoolVar(&g.race, "race", false, "")
+	flags.BoolVar(&g.short, "short", false, "")
 	flags.Bool("v", false, "")
 	flags.Bool("update", false, "")
 	const others = "count exec fuzzminimizetime fuzztime gcflags p parallel rapid.checks timeout vet"

@@ -14,7 +14,13 @@ func TestEveryTestIsRunByItsTier(t *testing.T) {
 	ci := record(t, "", ".ci/run").goTests(t)
 	soak := record(t, "", "make", "soak").goTests(t)
 	bench := record(t, "", "make", "bench").goTests(t)
-	withRace := slices.DeleteFunc(slices.Clone(ci), func(g goTest) bool { return !g.race })
+	raced := func(runs []goTest) []goTest {
+		return slices.DeleteFunc(slices.Clone(runs), func(g goTest) bool { return !g.race })
+	}
+	whole := func(runs []goTest) []goTest {
+		return slices.DeleteFunc(slices.Clone(runs), func(g goTest) bool { return g.short })
+	}
+	withRace := raced(ci)
 
 	for _, f := range testFuncs(t) {
 		runBy := func(runs []goTest) bool {
@@ -29,6 +35,9 @@ func TestEveryTestIsRunByItsTier(t *testing.T) {
 		case strings.HasPrefix(f.name, "Fuzz"):
 			assert.True(t, runBy(soak), "make soak doesn't fuzz %s", f)
 			assert.True(t, runBy(ci), "CI doesn't run the seeds of %s", f)
+		case f.dir == "node": // -short leaves out most of its stories.
+			assert.True(t, runBy(withRace) && runBy(whole(ci)), "CI doesn't run %s whole, and with the race detector", f)
+			assert.True(t, runBy(whole(raced(soak))), "make soak doesn't run %s whole with the race detector", f)
 		case f.compilesWith(t):
 			assert.True(t, runBy(withRace), "CI doesn't run %s with the race detector", f)
 		default:
@@ -63,14 +72,16 @@ func summary(t *testing.T, r recording) (phases []string) {
 	return phases
 }
 
+const stories = "Stories of the agent: ok"
+
 func TestCITimesEachPhase(t *testing.T) {
 	r := record(t, "", ".ci/run")
 	require.NoError(t, r.err, r.output)
 	phases := summary(t, r)
-	require.Len(t, phases, 10)
+	require.Len(t, phases, 11)
 	assert.Equal(t, []string{"Install packages: ok", "Lint: ok", "Kubernetes for this machine: ok"}, phases[:3])
-	assert.ElementsMatch(t, []string{"Unit tests: ok", "API tier: ok", "Cluster tier: ok"}, phases[3:6])
-	assert.Equal(t, []string{"Boot tier: ok", "Kubernetes for QEMU: ok", "Node tier: ok", "Total: ok"}, phases[6:])
+	assert.ElementsMatch(t, []string{"Unit tests: ok", stories, "API tier: ok", "Cluster tier: ok"}, phases[3:7])
+	assert.Equal(t, []string{"Boot tier: ok", "Kubernetes for QEMU: ok", "Node tier: ok", "Total: ok"}, phases[7:])
 }
 
 func TestCIStopsAfterAFailureAndStillPrintsItsSummary(t *testing.T) {
@@ -80,9 +91,9 @@ func TestCIStopsAfterAFailureAndStillPrintsItsSummary(t *testing.T) {
 		"hack/deps":     {"Install packages: FAILED"},
 		"golangci-lint": {"Install packages: ok", "Lint: FAILED"},
 		"-race":         afterBuild("Unit tests: FAILED", "API tier: ok", "Cluster tier: ok"),
-		"TestAPI":       afterBuild("Unit tests: ok", "API tier: FAILED", "Cluster tier: ok"),
-		"TestCluster":   afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: FAILED"),
-		"TestBoot":      afterBuild("Unit tests: ok", "API tier: ok", "Cluster tier: ok", "Boot tier: FAILED"),
+		"TestAPI":       afterBuild("Unit tests: ok", stories, "API tier: FAILED", "Cluster tier: ok"),
+		"TestCluster":   afterBuild("Unit tests: ok", stories, "API tier: ok", "Cluster tier: FAILED"),
+		"TestBoot":      afterBuild("Unit tests: ok", stories, "API tier: ok", "Cluster tier: ok", "Boot tier: FAILED"),
 	} {
 		r := record(t, failOn, ".ci/run")
 		assert.Error(t, r.err, failOn)
