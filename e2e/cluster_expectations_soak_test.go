@@ -124,7 +124,12 @@ func TestSoakLifeAsUsersOfKubernetesExpectIt(t *testing.T) {
 		c.PowerCycle()
 		c.WaitForReady()
 		c.k.run(t, "", "create", "configmap", "while-full")
-		patchConfig(c.Node, "{nodeLabels: {disk: full}}")
+		// The pod may start again and take the released room. On a host without CAP_SYS_RESOURCE, ctl then can't use the
+		// reserved blocks either, and needs the next piece.
+		c.Within(5*time.Minute, func() error {
+			_, err := c.Try(patchLine("{nodeLabels: {disk: full}}"))
+			return err
+		})
 		assert.Regexp(t, `PATH\n.* /var/hoarder\n`, c.Shell("ctl data usage /var"))
 
 		c.k.run(t, "", "delete", "pod/hoarder", "--now")

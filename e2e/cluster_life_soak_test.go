@@ -133,10 +133,12 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 	})
 }
 
-func patchConfig(node *nstest.Node, spec string) {
-	node.Shell("echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
-		"ctl config patch /tmp/patch.yaml")
+func patchLine(spec string) string {
+	return "echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
+		"ctl config patch /tmp/patch.yaml"
 }
+
+func patchConfig(node *nstest.Node, spec string) { node.Shell(patchLine(spec)) }
 
 const podOnExtraDisk = `apiVersion: v1
 kind: Pod
