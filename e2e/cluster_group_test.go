@@ -262,8 +262,14 @@ func (g *group) checkRuns(t *testing.T, kubernetes string) {
 	assert.Contains(t, g.proxyImage(t), kubernetes)
 	g.k.run(t, "", "rollout", "status", "-n", "kube-system", "daemonset/kube-proxy", "--timeout=10m",
 		"--request-timeout=10m")
-	images := g.systemImages(t, "tier=control-plane,component!=etcd")
-	require.Len(t, images, 3*controlPlanes)
+	// A lone control plane replaces two of its pods after a rollout, to turn their elections off.
+	var images []string
+	g.k.machine.Eventually(func() error {
+		if images = g.systemImages(t, "tier=control-plane,component!=etcd"); len(images) != 3*controlPlanes {
+			return fmt.Errorf("the control planes run %s", images)
+		}
+		return nil
+	})
 	for _, image := range images {
 		assert.True(t, strings.HasSuffix(image, ":"+kubernetes), image)
 	}

@@ -29,7 +29,7 @@ func (a addressChange) updateFiles(ctx context.Context) error {
 	}
 	err = a.reissueCertificates(record.MovedFrom)
 	for _, pod := range state.StaticPods {
-		err = errors.Join(err, c.StopPod(ctx, pod))
+		err = errors.Join(err, c.stopPod(ctx, pod))
 	}
 	live, readErr := c.Root.ReadFiles(
 		state.Manifest(state.EtcdPod), state.Manifest(state.APIServerPod), state.Kubeconfigs)

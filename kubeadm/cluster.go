@@ -125,7 +125,7 @@ func (c Cluster) RenewCertificates(ctx context.Context, now time.Time) (names []
 	for _, cert := range renewed {
 		names = append(names, cert.Name())
 		if pod := "kube-" + strings.TrimSuffix(cert.Name(), ".conf"); slices.Contains(state.StaticPods, pod) {
-			err = errors.Join(err, c.StopPod(ctx, pod))
+			err = errors.Join(err, c.stopPod(ctx, pod))
 		}
 	}
 	return names, err

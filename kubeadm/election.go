@@ -56,7 +56,11 @@ func withElection(manifest []byte, to Election) []byte {
 
 // SetElections turns the elections on or off. It stops a pod before it changes the pod's manifest.
 func (c Cluster) SetElections(ctx context.Context, to Election) error {
-	manifests, err := c.Root.ReadFiles(state.Manifest(state.ControllerManagerPod), state.Manifest(state.SchedulerPod))
+	var names []string
+	for _, pod := range ElectedPods {
+		names = append(names, state.Manifest(pod))
+	}
+	manifests, err := c.Root.ReadFiles(names...)
 	if err != nil {
 		return err
 	}
@@ -66,13 +70,14 @@ func (c Cluster) SetElections(ctx context.Context, to Election) error {
 	return c.Repair().replace(ctx, manifests)
 }
 
-// stopAPIServer also stops a controller manager without an election. One with an election exits when it loses its Lease.
-// If it ran on, it would take the API server's absence for that of every node, and mark all pods as not ready.
-func (c Cluster) stopAPIServer(ctx context.Context) error {
-	if c.Election(state.ControllerManagerPod) == ElectionOff {
+// stopPod is how this package calls StopPod. A controller manager without an election stops before the API server. If it
+// ran on, it would take the API server's absence for that of every node, and mark all pods as not ready. One with an
+// election exits when it loses its Lease.
+func (c Cluster) stopPod(ctx context.Context, pod string) error {
+	if pod == state.APIServerPod && c.Election(state.ControllerManagerPod) == ElectionOff {
 		if err := c.StopPod(ctx, state.ControllerManagerPod); err != nil {
 			return err
 		}
 	}
-	return c.StopPod(ctx, state.APIServerPod)
+	return c.StopPod(ctx, pod)
 }

@@ -46,7 +46,7 @@ func (j Join) startLearner(ctx context.Context, startKubelet func() error) error
 		return err
 	}
 	if c.Root.Exists(manifest) {
-		if err := c.StopPod(ctx, state.EtcdPod); err != nil {
+		if err := c.stopPod(ctx, state.EtcdPod); err != nil {
 			return err
 		}
 	}

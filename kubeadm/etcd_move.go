@@ -47,7 +47,7 @@ func (m etcdMove) run(ctx context.Context) error {
 	err = inOrder(
 		c.Repair().SaveGoodFiles,
 		func() error { return c.Root.Remove(state.Manifest(state.APIServerPod)) },
-		func() error { return c.stopAPIServer(ctx) },
+		func() error { return c.stopPod(ctx, state.APIServerPod) },
 		func() error { return m.saveUndoFiles(ctx, len(members) == 1) },
 		func() error { return c.runner().initPhase(ctx, "etcd local") },
 		// The new etcd may change the data's format. From here on, no repair may bring back the old manifest.
@@ -155,7 +155,7 @@ func (m etcdMove) undoLone(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.StopPod(ctx, state.EtcdPod); err != nil {
+	if err := c.stopPod(ctx, state.EtcdPod); err != nil {
 		return err
 	}
 	err = etcd.Restore{

@@ -94,15 +94,11 @@ func (r Repair) replace(ctx context.Context, files state.FileSet) error {
 		return ok && !bytes.Equal(live, next)
 	}
 	for _, pod := range state.StaticPods {
-		var err error
 		// Without etcd an API server hangs, and a new kubelet then waits minutes for it before it mounts etcd's volumes.
-		if pod == state.APIServerPod && (changes(pod) || changes(state.EtcdPod)) {
-			err = r.cluster.stopAPIServer(ctx)
-		} else if changes(pod) {
-			err = r.cluster.StopPod(ctx, pod)
-		}
-		if err != nil {
-			return err
+		if changes(pod) || pod == state.APIServerPod && changes(state.EtcdPod) {
+			if err := r.cluster.stopPod(ctx, pod); err != nil {
+				return err
+			}
 		}
 	}
 	return root.WriteFiles(files)

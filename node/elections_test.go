@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -14,14 +15,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/kubeadmtest"
 	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/local"
 	"monok8s.io/monok8s/node/nodetest"
 	"monok8s.io/monok8s/upgrade"
+	"monok8s.io/monok8s/upgrade/turn"
 )
 
 // elections says for each pod whether it elects, and who holds its Lease.
@@ -80,6 +84,48 @@ func TestALoneControlPlaneElectsOnlyDuringAnUpgradeOfKubernetes(t *testing.T) {
 		b.awaitElections(withoutElection("box"))
 		b.awaitReady()
 		assert.NoError(t, b.Kubernetes.Healthy())
+	})
+}
+
+func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
+		b.awaitUpgrade(upgrade.OnTrial)
+		b.Cluster.API.Fail(func(r *http.Request) error {
+			if r.Method != http.MethodGet && regexp.MustCompile("osupgrades/next|nodes/worker").MatchString(r.URL.Path) {
+				return errors.New("the test stands in for the controller")
+			}
+			return nil
+		})
+		rollout := &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "next"}}
+		rollout.Status.Phase = v1alpha1.UpgradeRollingOut
+		b.Cluster.API.Put(rollout)
+		b.awaitUpgrade(upgrade.Committed)
+		b.Take()
+		checkUndisturbed := func(why string) {
+			time.Sleep(time.Minute)
+			require.Equal(t, []string{electing, electing}, b.elections(), why)
+			require.Empty(t, b.Take("stop kubelet"), why)
+		}
+		checkUndisturbed("a rollout")
+
+		worker := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}}
+		turn.Marked.Set(worker, turn.Mark{For: "by hand"})
+		b.Cluster.API.Put(worker)
+		rollout.Status.Phase = v1alpha1.UpgradeCompleted
+		b.Cluster.API.Put(rollout)
+		checkUndisturbed("a turn")
+
+		good := b.Path(state.GoodSet)
+		require.NoError(t, errors.Join(os.Remove(good), os.MkdirAll(good+"/in-the-way", 0o700)))
+		worker.Annotations = nil
+		b.Cluster.API.Put(worker)
+		checkUndisturbed("files that can't be written")
+		b.awaitProblem("turning leader election on or off")
+
+		require.NoError(t, os.RemoveAll(good))
+		b.awaitElections(withoutElection("box"))
 	})
 }
 

@@ -93,7 +93,7 @@ func (a *agent) stop() {
 		if err := a.addonObjects.PrepareShutdown(); err != nil {
 			a.host.Say("The metrics API could not be withdrawn: %s", err)
 		}
-		if err := a.leases.PrepareShutdown(); err != nil {
+		if err := a.elections.PrepareShutdown(); err != nil {
 			a.host.Say("Leader election could not be turned on for the next release: %s", err)
 		}
 		a.host.Say("Stopping pods")

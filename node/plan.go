@@ -117,7 +117,7 @@ func (a *agent) plan() []*step {
 			Grace: 2 * time.Minute})
 		files := add(step{Name: "WriteControlPlaneFiles", Run: a.formation.WriteFiles, After: all(decided), Skip: isWorker})
 		files = add(step{Name: "WriteWorkerFiles", Run: a.formation.WriteFiles, After: all(files), Skip: not(isWorker)})
-		files = add(step{Name: "PrepareLeaderElection", Run: a.leases.Prepare, After: all(files), Skip: isWorker})
+		files = add(step{Name: "PrepareLeaderElection", Run: a.elections.Prepare, After: all(files), Skip: isWorker})
 		etcd := add(step{Name: "CheckEtcdData", Run: a.repair.CheckEtcdData, After: all(files), Skip: isWorker})
 		etcd = add(step{Name: "JoinEtcd", Run: a.formation.JoinEtcd, After: all(etcd, images),
 			Skip: not(a.formation.JoinsEtcd), Grace: time.Minute})
@@ -131,7 +131,7 @@ func (a *agent) plan() []*step {
 		// The cluster.
 		api := add(step{Name: "WaitForAPIServer", Run: a.repair.AwaitAPIServer, After: all(kubelet), Skip: isWorker,
 			Grace: 5 * time.Minute})
-		add(step{Name: "FollowLeaderElection", Run: a.leases.Start, After: all(api), Skip: isWorker})
+		add(step{Name: "FollowLeaderElection", Run: a.elections.Start, After: all(api), Skip: isWorker})
 		api = add(step{Name: "ShareVirtualIP", Run: a.virtualIP.Share, After: all(api), Skip: not(a.virtualIP.Wanted)})
 		formed := add(step{Name: "RunKubeadmInit", Run: a.formation.Finish, After: all(api), Skip: a.formation.Joins})
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})

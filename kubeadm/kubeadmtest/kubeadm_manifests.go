@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/kubeadm/patch"
 	"monok8s.io/monok8s/kubeadm/state"
 )
@@ -42,8 +43,7 @@ func (k *invocation) container(name string) corev1.Container {
 	for _, arg := range settings.ExtraArgs {
 		command = append(command, "--"+arg.Name+"="+arg.Value)
 	}
-	elected := name == state.ControllerManagerPod || name == state.SchedulerPod
-	if elected && !slices.Contains(command, "--leader-elect=false") {
+	if slices.Contains(kubeadm.ElectedPods, name) && !slices.Contains(command, "--leader-elect=false") {
 		command = append(command, "--leader-elect=true")
 	}
 	return corev1.Container{Name: name, Image: k.ImageRepository + "/" + name + ":" + tag, Command: command}
