@@ -26,7 +26,7 @@ const checkout = "../.."
 // apart. It fails if the call contains $FAIL_ON.
 const fakeGo = `#!/bin/sh
 printf '%s\n' "$(printf '%s\t' "$@")" >>"$CALLS"
-case "$*" in *"${FAIL_ON:-nothing fails}"*) exit 3 ;; esac
+case "$*" in *"${FAIL_ON:-nothing fails}"*) printf 'Error Trace: a.go\nError: wrong\nTest: TestA\nlogs\n'; exit 3 ;; esac
 `
 
 // recording is the outcome of a command that ran with fakeGo in place of the go command.

@@ -100,3 +100,9 @@ func TestCIStopsAfterAFailureAndStillPrintsItsSummary(t *testing.T) {
 		assert.ElementsMatch(t, append(want, "Total: FAILED"), summary(t, r), failOn)
 	}
 }
+
+func TestAPhaseThatFailsEndsWithItsFirstFailedAssertion(t *testing.T) {
+	r := record(t, "test", ".ci/phase", "Tests", "sh", "-c", "go test; go test")
+	assert.EqualError(t, r.err, "exit status 3")
+	assert.Contains(t, r.output, "logs\n  Error Trace: a.go\n  Error: wrong\n  Test: TestA\n<== Tests")
+}
