@@ -44,7 +44,6 @@ func TestClusterOfTwoUpgradesToTheNextMinorWhileItServes(t *testing.T) {
 		checkCalls(t)
 		checkWrites(t)
 		assert.Regexp(t, `(?s)Draining .*TurnGiven .*NodeUpgraded `, g.k.run(t, "", "describe", "osu", "next"))
-		awaitShell(g.nodes[0], "--leader-elect=false", "cat /proc/$(pidof kube-controller-manager)/cmdline")
 	})
 
 	g.network.Case("the release's manifests follow, and pods reach each other by name", func(*testing.T) {

@@ -67,4 +67,9 @@ func TestSoakClusterOfOneMovesToTheNextMinor(t *testing.T) {
 		_, err := c.Try("ctl rollback")
 		assert.ErrorContains(t, err, "by a minor")
 	})
+
+	c.Case("the control plane does without elections again", func(*testing.T) {
+		awaitShell(c.Node, "--leader-elect=false", "cat /proc/$(pidof kube-controller-manager)/cmdline")
+		awaitWell(c.Node)
+	})
 }

@@ -44,6 +44,12 @@ func (u Upgrade) Run(ctx context.Context, admin *kube.Client, awaitHealth func()
 	if err != nil {
 		return err
 	}
+	// kubeadm restarts the API server without stopPod. Its new manifests have the elections on anyway.
+	if c.Election(state.ControllerManagerPod) == ElectionOff {
+		if err := inOrder(func() error { return c.SetElections(ctx, ElectionOn) }, awaitHealth); err != nil {
+			return err
+		}
+	}
 	kubeadm := func(args string) func() error {
 		return func() error { return u.kubeadm(ctx, args) }
 	}

@@ -68,8 +68,17 @@ func TestALoneControlPlaneElectsOnlyDuringAnUpgradeOfKubernetes(t *testing.T) {
 		assert.NotContains(t, strings.Join(b.Cluster.API.Writes(), "\n"), "leases/kube-")
 		b.awaitElections(withoutElection("box"))
 
+		var duringKubeadm []string
+		b.Kubernetes.Fail(func(call string) error {
+			if strings.Contains(call, "apply phase control-plane") {
+				duringKubeadm = append(duringKubeadm, b.manifest(state.ControllerManagerPod))
+			}
+			return nil
+		})
 		b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
 		b.awaitUpgrade(upgrade.OnTrial)
+		require.Len(t, duringKubeadm, 1)
+		assert.Contains(t, duringKubeadm[0], "--leader-elect=true", "when kubeadm restarts the API server")
 		time.Sleep(40 * time.Second)
 		assert.Equal(t, []string{electing, electing}, b.elections())
 		b.Kubernetes.Fail(func(call string) error {
@@ -81,6 +90,8 @@ func TestALoneControlPlaneElectsOnlyDuringAnUpgradeOfKubernetes(t *testing.T) {
 			return nil
 		})
 		b.awaitUpgrade(upgrade.Committed)
+		time.Sleep(100 * time.Second)
+		assert.Equal(t, []string{electing, electing}, b.elections(), "the next node may yet be upgraded by hand")
 		b.awaitElections(withoutElection("box"))
 		b.awaitReady()
 		assert.NoError(t, b.Kubernetes.Healthy())
@@ -104,7 +115,7 @@ func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
 		b.awaitUpgrade(upgrade.Committed)
 		b.Take()
 		checkUndisturbed := func(why string) {
-			time.Sleep(time.Minute)
+			time.Sleep(3 * time.Minute)
 			require.Equal(t, []string{electing, electing}, b.elections(), why)
 			require.Empty(t, b.Take("stop kubelet"), why)
 		}
@@ -125,6 +136,28 @@ func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
 		b.awaitProblem("turning leader election on or off")
 
 		require.NoError(t, os.RemoveAll(good))
+		b.awaitElections(withoutElection("box"))
+	})
+}
+
+func TestARestoredClusterStartsWithoutElections(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		_, err := b.Local().Snapshot(t.Context(), b.Path("backup"))
+		require.NoError(t, err)
+		b.cutPower()
+		for _, pod := range kubeadm.ElectedPods { // These are the manifests that kubeadm writes on a blank disk.
+			b.WriteFile(state.Manifest(pod), strings.Replace(b.manifest(pod), "--leader-elect=false", "--leader-elect=true", 1))
+		}
+		b.switchOn()
+		b.awaitReady()
+		b.awaitElections(electing)
+
+		_, err = b.Local().Restore(t.Context(), b.Path("backup"))
+		require.NoError(t, err)
+		b.awaitSaid("ok    RestoreBackup")
+		b.awaitReady()
+		assert.NotContains(t, b.manifest(state.ControllerManagerPod), "--leader-elect=true")
 		b.awaitElections(withoutElection("box"))
 	})
 }

@@ -22,6 +22,10 @@ import (
 	"monok8s.io/monok8s/upgrade/turn"
 )
 
+// quietTime is how long no node must have been upgraded before the elections are turned off. While the controller manager
+// restarts, Services still lead to the pods that a drain stops. And one drain often follows another.
+const quietTime = 2 * time.Minute
+
 // Elections runs the controller manager and the scheduler of a cluster's only control plane without elections, and with
 // them once there is another.
 type Elections struct {
@@ -34,12 +38,15 @@ type Elections struct {
 
 	// synced has the pods' elections when their Leases were last brought in line with them.
 	synced []kubeadm.Election
+	// quietSince is since when the elections could have been turned off. It is zero while they can't.
+	quietSince time.Time
 }
 
-// Prepare is the step that turns the elections off for a new cluster, before its pods first start.
+// Prepare is the step that turns the elections off for a new or restored cluster, before its pods first start.
 func (e *Elections) Prepare(ctx context.Context) error {
 	record, err := e.Host.State().Journal().Load()
-	if err != nil || record.Joins || record.EtcdHasData() {
+	restored := record.Restored && !e.Host.PodsMayRun() && !e.Host.Updater().Trial()
+	if err != nil || record.Joins || record.EtcdHasData() && !restored {
 		return err
 	}
 	return e.Cluster().SetElections(ctx, kubeadm.ElectionOff)
@@ -79,6 +86,8 @@ func (e *Elections) follow(ctx context.Context) (err error) {
 	if _, due := e.due(elections); due {
 		err = e.Lock.DoIfFree(func() error { return e.change(ctx) })
 		elections = e.current()
+	} else {
+		e.quietSince = time.Time{}
 	}
 	return errors.Join(err, e.sync(ctx, elections))
 }
@@ -130,7 +139,11 @@ func (e *Elections) change(ctx context.Context) error {
 		return nil
 	}
 	if to == kubeadm.ElectionOff {
-		if busy, err := e.nodesAreUpgrading(ctx); busy || err != nil {
+		upgrading, err := e.nodesAreUpgrading(ctx)
+		if upgrading || err != nil || e.quietSince.IsZero() {
+			e.quietSince = time.Now()
+		}
+		if time.Since(e.quietSince) < quietTime {
 			return err
 		}
 		// No pod is stopped for a change that a full disk would prevent, or before its Lease is reserved.
@@ -151,8 +164,7 @@ func (e *Elections) change(ctx context.Context) error {
 	return nil
 }
 
-// nodesAreUpgrading reports whether a node is being drained, or soon may be. While the controller manager restarts,
-// Services still lead to the pods that a drain stops.
+// nodesAreUpgrading reports whether a node is being drained, or soon may be.
 func (e *Elections) nodesAreUpgrading(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
@@ -165,10 +177,9 @@ func (e *Elections) nodesAreUpgrading(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
-		_, hasTurn := turn.Marked.Get(&node)
-		return hasTurn
+		return node.Annotations[string(turn.Marked)] != "" || node.Annotations[string(turn.Requested)] != ""
 	}) || slices.ContainsFunc(upgrades.Items, func(upgrade v1alpha1.OSUpgrade) bool {
-		return upgrade.Status.Phase == v1alpha1.UpgradeRollingOut
+		return upgrade.Status.Phase == v1alpha1.UpgradeAccepted || upgrade.Status.Phase == v1alpha1.UpgradeRollingOut
 	}), nil
 }
 
