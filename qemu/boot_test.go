@@ -155,6 +155,13 @@ func TestBootWithFourConfigsOnOneDisk(t *testing.T) {
 		assert.Contains(t, vm.Run("ctl status"), "monok8s.yaml:6")
 		assert.Equal(t, "10.0.2.42", addressOnTheWire(vm))
 	})
+
+	vm.Case("root in a container can't take the blocks that the host's programs need", func(t *testing.T) {
+		// In a user namespace, root has the same ID as in a container, and lacks CAP_SYS_RESOURCE too.
+		assert.Contains(t, vm.Shell("busybox unshare -r busybox fallocate -l 100G /var/hoard 2>&1 || true"), "No space left")
+		// This is half of the reserved blocks.
+		vm.Shell(fmt.Sprintf("busybox fallocate -l %dM /var/needed", dataMiB(t, vm)/200))
+	})
 }
 
 // addressOnTheWire has the node fetch a page, and returns the address that it uses for that.
