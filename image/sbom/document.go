@@ -54,7 +54,8 @@ const (
 	library          = "library"
 )
 
-func (c Component) isModule() bool { return strings.HasPrefix(c.PURL, "pkg:golang/") }
+// isModule goes by the reference, so that no package can have the same one as a module.
+func (c Component) isModule() bool { return strings.HasPrefix(c.Ref, "pkg:golang/") }
 
 func (c Component) isPackage() bool { return c.Type == library && !c.isModule() }
 

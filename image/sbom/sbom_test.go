@@ -93,6 +93,7 @@ func FuzzDocument(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(seed)
 	f.Add([]byte(`{"bomFormat": "CycloneDX", "components": [null, {"type": "library", "licenses": [{}]}]}`))
+	f.Add([]byte(`{"bomFormat": "CycloneDX", "components": [{"type": "library", "bom-ref": "pkg:golang/stdlib@v1.26.8"}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := Parse(data); err == nil {
 			once := rebuild(t, data, programs)
