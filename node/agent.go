@@ -216,7 +216,9 @@ func (a *agent) wireControlPlane() {
 	a.settings = controlplane.Settings{
 		Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Turn: &a.recovery.Turn, Lock: lock,
 	}
-	a.elections = controlplane.Elections{Host: h, Cluster: a.cluster, API: &a.api, Etcd: &a.etcd, Kubelet: &a.kubelet, Lock: lock}
+	a.elections = controlplane.Elections{
+		Host: h, Cluster: a.cluster, API: &a.api, Etcd: &a.etcd, Kubelet: &a.kubelet, Turn: &a.recovery.Turn, Lock: lock,
+	}
 	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
 	a.registration = publish.Registration{Host: h, API: &a.api}
 	a.publisher = publish.Publisher{

@@ -120,6 +120,9 @@ func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
 			require.Empty(t, b.Take("stop kubelet"), why)
 		}
 		checkUndisturbed("a rollout")
+		rollout.Status.Phase = v1alpha1.UpgradeAccepted
+		b.Cluster.API.Put(rollout)
+		checkUndisturbed("a rollout that is about to begin")
 
 		worker := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}}
 		turn.Marked.Set(worker, turn.Mark{For: "by hand"})
@@ -128,9 +131,14 @@ func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
 		b.Cluster.API.Put(rollout)
 		checkUndisturbed("a turn")
 
+		worker.Annotations = nil
+		turn.Requested.Set(worker, turn.Request{Key: "by hand"})
+		b.Cluster.API.Put(worker)
+		checkUndisturbed("a request for a turn")
+
 		good := b.Path(state.GoodSet)
 		require.NoError(t, errors.Join(os.Remove(good), os.MkdirAll(good+"/in-the-way", 0o700)))
-		worker.Annotations = nil
+		worker.Annotations = map[string]string{string(turn.Marked): "damaged", string(turn.Requested): "damaged"}
 		b.Cluster.API.Put(worker)
 		checkUndisturbed("files that can't be written")
 		b.awaitProblem("turning leader election on or off")
@@ -138,6 +146,41 @@ func TestElectionsStayOnWhileNodesAreDrainedOrTheDiskIsFull(t *testing.T) {
 		require.NoError(t, os.RemoveAll(good))
 		b.awaitElections(withoutElection("box"))
 	})
+}
+
+func TestAControlPlaneWithWorkersHoldsATurnWhileItStopsElecting(t *testing.T) {
+	for name, meanwhile := range map[string]func(*box){
+		"undisturbed": func(*box) {},
+		"a power cut": func(b *box) { b.cutPower(); b.switchOn(); b.awaitReady() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			story(t, func(t *testing.T) {
+				b := ready(t, nodetest.Options{})
+				b.upgradeTo(nodetest.Release(nextMinor, nodetest.EtcdVersion))
+				b.awaitUpgrade(upgrade.Committed)
+				b.Cluster.API.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}})
+				inTurn := func() bool {
+					_, claims := turn.Rebooting.Get(b.node())
+					return claims
+				}
+				atStop := make(chan bool, 100)
+				b.Kubernetes.Fail(func(call string) error {
+					if call == "stop "+state.ControllerManagerPod {
+						atStop <- inTurn()
+					}
+					return nil
+				})
+				b.awaitElections(withoutElection("box"))
+				assert.True(t, <-atStop, "when the controller manager stops")
+				time.Sleep(30 * time.Second)
+				assert.True(t, inTurn(), "while the new one starts")
+
+				meanwhile(b)
+				time.Sleep(90 * time.Second)
+				assert.False(t, inTurn())
+			})
+		})
+	}
 }
 
 func TestARestoredClusterStartsWithoutElections(t *testing.T) {

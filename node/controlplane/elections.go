@@ -26,6 +26,10 @@ import (
 // restarts, Services still lead to the pods that a drain stops. And one drain often follows another.
 const quietTime = 2 * time.Minute
 
+// restartTime is how long the node keeps its turn after it has turned the elections off, so that no drain begins before
+// the new controller manager works.
+const restartTime = time.Minute
+
 // Elections runs the controller manager and the scheduler of a cluster's only control plane without elections, and with
 // them once there is another.
 type Elections struct {
@@ -34,12 +38,15 @@ type Elections struct {
 	API     *kubeapi.Connection
 	Etcd    *Etcd
 	Kubelet *Kubelet
+	Turn    Turn
 	Lock    Lock
 
 	// synced has the pods' elections when their Leases were last brought in line with them.
 	synced []kubeadm.Election
 	// quietSince is since when the elections could have been turned off. It is zero while they can't.
 	quietSince time.Time
+	// turnEnds is when the node releases its turn. It is zero while the node has none.
+	turnEnds time.Time
 }
 
 // Prepare is the step that turns the elections off for a new or restored cluster, before its pods first start.
@@ -56,6 +63,9 @@ func (e *Elections) Prepare(ctx context.Context) error {
 // A control plane is such a member before its other pods can work.
 func (e *Elections) Start(ctx context.Context) error {
 	e.freeFromLastBoot(ctx)
+	if e.alone() && e.Host.State().Journal().HasOthers() {
+		e.keepTurn() // The last agent may have ended in its turn.
+	}
 	e.Host.Tasks.StartLoop(tasks.Loop{
 		Name: "turning leader election on or off", Run: e.follow, Every: 10 * time.Second, StartNow: true,
 		Retry: retry.Backoff{First: 2 * time.Second, Max: time.Minute},
@@ -89,7 +99,23 @@ func (e *Elections) follow(ctx context.Context) (err error) {
 	} else {
 		e.quietSince = time.Time{}
 	}
-	return errors.Join(err, e.sync(ctx, elections))
+	return errors.Join(err, e.sync(ctx, elections), e.endTurn(ctx))
+}
+
+func (e *Elections) keepTurn() { e.turnEnds = time.Now().Add(e.Cluster().Timeout(restartTime)) }
+
+// endTurn leaves the turn to a change of settings that holds the lock, because a node has only one claim.
+func (e *Elections) endTurn(ctx context.Context) error {
+	if e.turnEnds.IsZero() || time.Now().Before(e.turnEnds) {
+		return nil
+	}
+	return e.Lock.DoIfFree(func() error {
+		err := e.Turn.Release(ctx)
+		if err == nil {
+			e.turnEnds = time.Time{}
+		}
+		return err
+	})
 }
 
 // alone reports whether the node is etcd's only member. Until etcd has been asked, it goes by the journal.
@@ -139,29 +165,36 @@ func (e *Elections) change(ctx context.Context) error {
 		return nil
 	}
 	if to == kubeadm.ElectionOff {
-		upgrading, err := e.nodesAreUpgrading(ctx)
-		if upgrading || err != nil || e.quietSince.IsZero() {
-			e.quietSince = time.Now()
-		}
-		if time.Since(e.quietSince) < quietTime {
-			return err
-		}
-		// No pod is stopped for a change that a full disk would prevent, or before its Lease is reserved.
-		if err := e.Cluster().Repair().SaveGoodFiles(); err != nil {
-			return err
-		}
-		if err := e.sync(ctx, e.afterChange(to)); err != nil {
-			return err
-		}
-		e.synced = nil // A scheduler that stops empties its Lease, whoever holds that.
+		return e.turnOffIfQuiet(ctx)
 	}
 	if err := errors.Join(e.set(ctx, to), e.Kubelet.Start()); err != nil {
 		return err
 	}
-	if to == kubeadm.ElectionOn {
-		e.Host.Say("The cluster has another control plane, so this one now takes part in leader election")
-	}
+	e.Host.Say("The cluster has another control plane, so this one now takes part in leader election")
 	return nil
+}
+
+func (e *Elections) turnOffIfQuiet(ctx context.Context) error {
+	upgrading, err := e.nodesAreUpgrading(ctx)
+	if upgrading || err != nil || e.quietSince.IsZero() {
+		e.quietSince = time.Now()
+	}
+	if time.Since(e.quietSince) < quietTime {
+		return err
+	}
+	// No pod is stopped for a change that a full disk would prevent, or before its Lease is reserved.
+	if err := e.Cluster().Repair().SaveGoodFiles(); err != nil {
+		return err
+	}
+	if err := e.Turn.Take(ctx); err != nil {
+		return err
+	}
+	defer e.keepTurn()
+	if err := e.sync(ctx, e.afterChange(kubeadm.ElectionOff)); err != nil {
+		return err
+	}
+	e.synced = nil // A scheduler that stops empties its Lease, whoever holds that.
+	return errors.Join(e.set(ctx, kubeadm.ElectionOff), e.Kubelet.Start())
 }
 
 // nodesAreUpgrading reports whether a node is being drained, or soon may be.
@@ -177,7 +210,9 @@ func (e *Elections) nodesAreUpgrading(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
-		return node.Annotations[string(turn.Marked)] != "" || node.Annotations[string(turn.Requested)] != ""
+		_, marked := turn.Marked.Get(&node)
+		_, requested := turn.Requested.Get(&node)
+		return marked || requested
 	}) || slices.ContainsFunc(upgrades.Items, func(upgrade v1alpha1.OSUpgrade) bool {
 		return upgrade.Status.Phase == v1alpha1.UpgradeAccepted || upgrade.Status.Phase == v1alpha1.UpgradeRollingOut
 	}), nil

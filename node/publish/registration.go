@@ -123,7 +123,8 @@ func copyOf(old *corev1.Node) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: old.Name, Labels: maps.Clone(old.Labels)}}
 	node.Status.Capacity, node.Status.Allocatable = old.Status.Capacity, old.Status.Allocatable
 	// Nobody would lift the cordon of a turn, which ends with the Node.
-	node.Spec.Unschedulable = old.Spec.Unschedulable && old.Annotations[string(turn.Marked)] == ""
+	_, inTurn := turn.Marked.Get(old)
+	node.Spec.Unschedulable = old.Spec.Unschedulable && !inTurn
 	node.Spec.Taints = slices.DeleteFunc(slices.Clone(old.Spec.Taints), func(t corev1.Taint) bool {
 		return strings.HasPrefix(t.Key, "node.kubernetes.io/") // These follow the Node's conditions.
 	})

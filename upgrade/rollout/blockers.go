@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"monok8s.io/monok8s/api/v1alpha1"
 	"monok8s.io/monok8s/internal/version"
@@ -14,6 +15,8 @@ const (
 	defaultMaxDownloads = 5
 	// Kubernetes' skew policy, in minors below the newest API server.
 	kubeletSkew, apiServerSkew = 3, 1
+	// restartTime is the longest that turns wait for a control plane that restarts. One that stays broken may need the release.
+	restartTime = 3 * time.Minute
 )
 
 // blocker is what something waits for: a status.reason and a message.
@@ -51,6 +54,12 @@ func (c *cluster) turnBlocker(n *node, wanted claim) *blocker {
 		return other == n || n.controlPlane() || other.controlPlane()
 	}); i >= 0 {
 		return newBlocker(reasonWaitingForTurn, "%s waits for the turn of %s to end", n.Name, c.inTurn[i].Name)
+	}
+	// Without a controller manager, Services would still lead to the pods that a drain stops.
+	for _, other := range c.controlPlanes {
+		if restart, ok := turn.Rebooting.Get(other.Node); ok && c.now.Sub(restart.Since.Time).Abs() < restartTime {
+			return newBlocker(reasonWaitingForTurn, "%s waits because the control plane of %s is restarting", n.Name, other.Name)
+		}
 	}
 	if n.controlPlane() && c.addons != nil && wanted.to.Minor > n.version.Minor {
 		return c.addons

@@ -75,6 +75,26 @@ func TestAMemberThatGoesDownDuringADrainHoldsTheTurnBack(t *testing.T) {
 	assert.Equal(t, []string{"cp1"}, w.turns())
 }
 
+func TestNoDrainBeginsWhileAControlPlaneRestarts(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"it is back":      func(w *world) { delete(w.node("cp1").Annotations, string(turn.Rebooting)) },
+		"it stays broken": func(w *world) { w.now.Time = w.now.Add(3 * time.Minute) },
+	} {
+		w := newWorld(t, "cp1=v1.36.3-r1", "w0=v1.36.3", "w1=v1.36.3")
+		turn.Rebooting.Set(w.node("cp1"), turn.Claim{Since: w.now})
+		turn.Rebooting.Set(w.node("w1"), turn.Claim{Since: w.now}) // A worker counts only once it is down.
+		u := w.apply("up", "stable", only("w0"))
+		w.stage(u)
+		assert.Empty(t, append(w.turns(), w.cordoned()...), name)
+		assert.Equal(t, reasonWaitingForTurn, u.Status.Reason, name)
+		assert.Contains(t, u.Status.Message, "w0 waits because the control plane of cp1 is restarting", name)
+
+		end(w)
+		w.settle()
+		assert.Equal(t, []string{"w0"}, w.turns(), name)
+	}
+}
+
 func TestADrainThatNeverEndsHaltsTheRolloutAndLiftsTheCordon(t *testing.T) {
 	w := newWorld(t, someWorkers(2)...)
 	w.stuck["w0"] = "pod shop/db-0 can't be evicted: budget db"

@@ -28,7 +28,8 @@ const (
 	// Upgrading is set just before an upgrade can no longer be cancelled, and removed when it ends. The controller
 	// never withdraws the turn of such a node.
 	Upgrading = "monok8s.io/upgrading"
-	// Rebooting claims the right to reboot, for a node that nothing else has cured. Only one node has it at a time.
+	// Rebooting claims the right to reboot a node that nothing else has cured, or to restart its control plane. Only one
+	// node has it at a time.
 	Rebooting Key[Claim] = "monok8s.io/rebooting"
 	// AddonsDone is the last AddonsOrdered that the node has carried out.
 	AddonsDone = "monok8s.io/addons-done"
