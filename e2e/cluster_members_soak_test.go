@@ -61,18 +61,7 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 	}
 	configure(t, first, configs[first], "")
 	takeKubeconfig(t)
-	// A leader's name is that of its host, an underscore and a random ID.
-	awaitLeaders := func(prefix string) {
-		for _, lease := range kubeadm.ElectedPods {
-			awaitObject(g.k, "--namespace=kube-system lease/"+lease, func(l coordinationv1.Lease) error {
-				if holder := l.Spec.HolderIdentity; holder == nil || !strings.HasPrefix(*holder, prefix) {
-					return fmt.Errorf("the Lease %s is %s", lease, l.Spec.String())
-				}
-				return nil
-			})
-		}
-	}
-	awaitLeaders("monok8s-without-election_node-1")
+	g.awaitLeaders("monok8s-without-election_node-1")
 
 	g.network.Case("a second control plane joins a cluster with no endpoint, once its hash is right", func(t *testing.T) {
 		configs[second] = g.invite(t, second, "control-plane")
@@ -81,7 +70,7 @@ func TestSoakMembersOneGrowsToThree(t *testing.T) {
 		configure(t, second, configs[second], "")
 		g.awaitReady(first, second)
 		g.awaitMembers(second, first, second)
-		awaitLeaders("node-")
+		g.awaitLeaders("node-")
 		assert.NotContains(t, first.Shell("cat /proc/$(pidof kube-controller-manager)/cmdline"), "--leader-elect=false")
 	})
 
@@ -178,4 +167,17 @@ func TestSoakMembersComeAndGo(t *testing.T) {
 		assert.Equal(t, formed, g.k.clusterID(t))
 		checkWrites(t)
 	})
+}
+
+// awaitLeaders waits until the holders of the controller manager's and the scheduler's Leases start with a prefix. A
+// leader's name is that of its host, an underscore and a random ID.
+func (g *group) awaitLeaders(prefix string) {
+	for _, lease := range kubeadm.ElectedPods {
+		awaitObject(g.k, "--namespace=kube-system lease/"+lease, func(l coordinationv1.Lease) error {
+			if holder := l.Spec.HolderIdentity; holder == nil || !strings.HasPrefix(*holder, prefix) {
+				return fmt.Errorf("the Lease %s is %s", lease, l.Spec.String())
+			}
+			return nil
+		})
+	}
 }

@@ -135,3 +135,30 @@ func TestSoakReleasedClusterUpgradesGoesBackAndIsRestored(t *testing.T) {
 		checkRestored(t)
 	})
 }
+
+func TestSoakReleasedNodeThatGoesBackElectsAgain(t *testing.T) {
+	last, lastVersion := buildLastRelease(t), kubeRelease(t, payload.DefaultMinor, "").Version
+	lastFile, next := last.buildWithSite(t, lastVersion), withSite(t, kubeRelease(t, payload.DefaultMinor, "-r1"), "next")
+	t.Parallel()
+
+	g := newGroup(t, 1)
+	node := g.nodes[0]
+	last.install(t, g, lastFile)
+
+	g.network.Case("a cluster of the last release stops electing after an upgrade and a change of its settings", func(t *testing.T) {
+		g.awaitReady(node)
+		require.Equal(t, "Completed", g.upgrade(t, "next", next))
+		g.k.run(t, "", "delete", "osu/next")
+		changeSettings(kubeadmPatch("event-ttl=2h"), node)
+		g.awaitLeaders("monok8s-without-election_")
+		awaitShell(node, "--leader-elect=false", "cat /proc/$(pidof kube-controller-manager)/cmdline")
+	})
+
+	g.network.Case("back on the last release, both pods lead", func(t *testing.T) {
+		last.on(t, g, node, "rollback")
+		awaitCommitted(node, lastVersion, "A")
+		assert.NotContains(t, g.k.run(t, "", "get", "--namespace=kube-system", "leases"), "monok8s-without-election_")
+		g.awaitLeaders(node.Name + "_")
+		g.k.awaitPage("first", "web")
+	})
+}
