@@ -2,6 +2,10 @@ package main
 
 import (
 	"bytes"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,4 +58,19 @@ func TestVersionAsJSON(t *testing.T) {
 	got := ctl(t, "version", "-o", "json")
 	assert.Equal(t, 0, got.code)
 	assert.Contains(t, got.stdout, `"kubernetesVersion": "v1.36.3"`)
+}
+
+// Init, the agent and the console each keep what any package of ctl sets up at its start.
+func TestNoPackageAllocatesAMegabyteAtTheStart(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^$")
+	cmd.Env = append(os.Environ(), "GODEBUG=inittrace=1")
+	trace, err := cmd.CombinedOutput()
+	require.NoError(t, err)
+	packages := regexp.MustCompile(`(?m)^init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(string(trace), -1)
+	require.NotEmpty(t, packages)
+	for _, match := range packages {
+		allocated, err := strconv.Atoi(match[2])
+		require.NoError(t, err)
+		assert.Less(t, allocated, 1_000_000, match[1])
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -32,8 +33,9 @@ const (
 	maxCredentials = 2000
 )
 
-// A name has no colon, so it can't be one that Kubernetes gives rights to.
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM._@+-]{0,63}$`)
+// A name has no colon, so it can't be one that Kubernetes gives rights to. The pattern has no limit on the length,
+// because that would take 2.5 MB in each process.
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM._@+-]*$`)
 
 // Request asks for a credential.
 type Request struct {
@@ -45,7 +47,7 @@ type Request struct {
 // Check names the first fault of a request.
 func (r Request) Check() error {
 	switch {
-	case !validName.MatchString(r.Name):
+	case utf8.RuneCountInString(r.Name) > 64 || !validName.MatchString(r.Name):
 		return fmt.Errorf("%.80q is no name for a user; use up to 64 letters, digits and . _ @ + -", r.Name)
 	case r.Name == Shared || r.Name == kubeletClient:
 		return fmt.Errorf("%s is a name that kubeadm uses; choose another", r.Name)

@@ -75,7 +75,7 @@ func TestNoRevocationLeavesAClusterWithoutAnAdmin(t *testing.T) {
 }
 
 func TestARequestIsChecked(t *testing.T) {
-	for _, name := range []string{"josé", "a.b@example.com", "店長"} {
+	for _, name := range []string{"josé", "a.b@example.com", strings.Repeat("店長", 32)} {
 		assert.NoError(t, Request{name, View, time.Hour}.Check())
 	}
 	for _, name := range []string{"", "system:kube-scheduler", "a b", "a\n", "\x1b[2J", "-x", Shared, strings.Repeat("a", 65)} {
