@@ -2,7 +2,6 @@ package main
 
 import (
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -32,7 +31,7 @@ func newAgentCommand() *cobra.Command {
 			}
 			options.ConfigPaths = append(options.ConfigPaths, path)
 		}
-		debug.SetGCPercent(50) // It lives long and allocates little.
+		keepHeapSmall()
 		return node.Run(cmd.Context(), options)
 	}
 	return cmd

@@ -32,6 +32,7 @@ func newConsole() *cobra.Command {
 			// Ctrl-C ends the command's own context, and must not end the console.
 			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), syscall.SIGTERM)
 			defer stop()
+			keepHeapSmall()
 			return console.Console{
 				In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell, Summary: summary, Choices: choicesAfter,
 			}.Run(ctx)

@@ -11,6 +11,7 @@ import (
 // takeOtherRole doesn't return if this process is a node's init, or the CNI plugin.
 func takeOtherRole() {
 	if pid1.IsInit() {
+		keepHeapSmall()
 		pid1.Main()
 	}
 	if filepath.Base(os.Args[0]) == policy.PluginName {

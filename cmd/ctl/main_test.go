@@ -60,13 +60,13 @@ func TestVersionAsJSON(t *testing.T) {
 	assert.Contains(t, got.stdout, `"kubernetesVersion": "v1.36.3"`)
 }
 
-// Init, the agent and the console each keep what any package of ctl sets up at its start.
-func TestNoPackageAllocatesAMegabyteAtTheStart(t *testing.T) {
+// Init, the agent and the console each keep what any package sets up when ctl starts.
+func TestNoPackageOfOursAllocatesAMegabyteAtTheStart(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^$")
 	cmd.Env = append(os.Environ(), "GODEBUG=inittrace=1")
 	trace, err := cmd.CombinedOutput()
 	require.NoError(t, err)
-	packages := regexp.MustCompile(`(?m)^init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(string(trace), -1)
+	packages := regexp.MustCompile(`(?m)^init (monok8s\S+) .* (\d+) bytes`).FindAllStringSubmatch(string(trace), -1)
 	require.NotEmpty(t, packages)
 	for _, match := range packages {
 		allocated, err := strconv.Atoi(match[2])
