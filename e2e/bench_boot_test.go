@@ -39,7 +39,9 @@ func (b *bench) bootTime(t *testing.T) {
 		vm.PowerOff()
 		vm.PowerOn()
 		t.Log(vm.WaitFor("ok    StartKubelet"))
-		ours.add(float64(number(t, vm.Shell(". /var/bench/started"))) / ticks)
+		// The agent is still printing its steps on the same console.
+		started := regexp.MustCompile(`(?m)^\d+$`).FindString(vm.Shell(". /var/bench/started"))
+		ours.add(float64(number(t, started)) / ticks)
 	}
 
 	shared := figure{name: "Of both, the kernel and the initramfs", unit: "s"}
