@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -58,6 +59,7 @@ func Pack(ctx context.Context, rawPath, outPath string, m manifest.Manifest, o P
 	case x.imageSize() > maxImageSize:
 		return fmt.Errorf("%s is larger than a release can be, %s", rawPath, text.Bytes(maxImageSize))
 	}
+	x.cutAroundTree()
 
 	// The head's size depends only on the number of chunks, so a draft gives the offset of the first frame.
 	draft, err := encodeHead(x, o.Key)
@@ -74,6 +76,21 @@ func Pack(ctx context.Context, rawPath, outPath string, m manifest.Manifest, o P
 		}
 		return err
 	})
+}
+
+// cutAroundTree splits the chunks in which the verity tree starts and ends, because a flash computes only those that lie
+// wholly in the tree. A tree that is shorter than a chunk would save too little.
+func (x *index) cutAroundTree() {
+	tree := newVerityTree(*x)
+	if tree == nil || len(tree.hashes) < shortestCut {
+		return
+	}
+	for _, at := range []int64{tree.offset, tree.end()} {
+		if i := slices.IndexFunc(x.chunks, func(c chunk) bool { return c.offset < at && at < c.end() }); i >= 0 {
+			x.chunks = slices.Insert(x.chunks, i+1, chunk{span: span{offset: at, size: x.chunks[i].end() - at}})
+			x.chunks[i].size = at - x.chunks[i].offset
+		}
+	}
 }
 
 // compress writes a frame for each chunk, and fills in its hash and frame fields.

@@ -170,3 +170,14 @@ func TestNearRangesShareARequest(t *testing.T) {
 		assert.Equal(t, want, requests.Load(), "the head takes two")
 	}
 }
+
+func TestNoPartOfAVerityTreeIsFetched(t *testing.T) {
+	// One block is new. It follows zeros, so the rest of its chunk takes no room.
+	files, zeros := noise(1, 12<<20), make([]byte, 2*longestCut)
+	base, next := packSlot(t, nil, files, zeros), packSlot(t, nil, files, zeros, noise(2, blockSize))
+	o, _ := patching(t, base, next, static(diff(t, base, next)))
+	flashed(t, o, next.raw)
+
+	o.Patch, o.Dest = "", ""
+	assert.Less(t, flashed(t, o, next.raw).Fetched, int64(4*blockSize))
+}
