@@ -31,10 +31,11 @@ func TestBenchPeers(t *testing.T) {
 		fmt.Println("| Work | monok8s | Beside | Ratio | Target | |\n|---|---|---|---|---|---|\n" + strings.Join(b.rows, "\n"))
 	}()
 	b.inBackground(t, "idle", (*bench).idleNode, func() {
+		// The rows that are not timed come first, while the idle node still boots and upgrades.
 		t.Run("size", b.sizes)
-		t.Run("flash", b.flashTime)
 		t.Run("memory", b.flashMemory)
 		t.Run("delta", b.deltas)
+		t.Run("flash", b.flashTime)
 		t.Run("patch", b.patches)
 		t.Run("backup", b.backups)
 		t.Run("addon-size", b.addonSize)
