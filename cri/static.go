@@ -32,7 +32,7 @@ func (c *Client) containersOf(ctx context.Context, name string) ([]*runtime.Cont
 	return own, err
 }
 
-// StopStaticPod stops a pod of the control plane. Its manifest must be gone, or the kubelet stopped.
+// StopStaticPod stops a pod of the control plane. If its manifest is there, a kubelet that runs starts it again.
 func (c *Client) StopStaticPod(ctx context.Context, name string) error {
 	// An API server would wait a minute for its watches.
 	const graceSeconds = 5

@@ -133,6 +133,25 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 	})
 }
 
+// The outage is longer than the 50 s for which the controller manager waits for a node's heartbeat.
+func TestSoakLifeWithoutTheAPIServerForAMinuteLeavesPodsReady(t *testing.T) {
+	first := firstRelease(t)
+	t.Parallel()
+	c := bootLone(t, first)
+	c.awaitSite("first")
+
+	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+	c.Shell(fmt.Sprintf("mv %s /tmp/away; kill -KILL %d", manifest, pidOf(t, c.Node, "kube-apiserver")))
+	time.Sleep(time.Minute)
+	c.Shell("cp /tmp/away " + manifest)
+
+	c.k.awaitOutput("deployment.apps/client scaled", "scale", "deploy/client", "--replicas=2")
+	c.k.awaitOutput("2", "get", "deploy/client", "-o", "jsonpath={.status.readyReplicas}")
+	// A pod's status keeps no trace, because the kubelet puts back its own.
+	assert.Empty(t, c.k.run(t, "", "get", "events", "--all-namespaces", "--field-selector=reason=NodeNotReady", "-o", "name"))
+	c.WaitForReady()
+}
+
 func patchLine(spec string) string {
 	return "echo '{apiVersion: monok8s.io/v1alpha1, kind: MonoKSConfig, spec: " + spec + "}' >/tmp/patch.yaml; " +
 		"ctl config patch /tmp/patch.yaml"

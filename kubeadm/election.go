@@ -34,10 +34,8 @@ func (c Cluster) Election(pod string) Election {
 }
 
 func electionIn(manifest []byte) Election {
-	for _, flag := range loneLeaderElection {
-		if !bytes.Contains(manifest, []byte("--"+flag.Name+"="+flag.Value+"\n")) {
-			return ElectionFixed
-		}
+	if !bytes.Contains(manifest, []byte("--"+loneLeaderElection.Name+"="+loneLeaderElection.Value+"\n")) {
+		return ElectionFixed
 	}
 	if bytes.Contains(manifest, electionFlags[ElectionOff]) {
 		return ElectionOff

@@ -8,16 +8,14 @@ var (
 	// etcd syncs its log before it answers a write. Its database only spares it the replay of that log, and by default
 	// takes ten times the bytes, in a commit after each write.
 	rareCommits = arg{"backend-batch-interval", "30s"}
-	// A leader renews its Lease once in each retry period, which is 2 s by default. These flags also mark a pod whose
-	// Election the node may turn off.
-	loneLeaderElection = []arg{
-		{"leader-elect-lease-duration", "30s"}, {"leader-elect-renew-deadline", "20s"}, {"leader-elect-retry-period", "5s"},
-	}
+	// loneLeaderElection marks a pod whose Election the node may turn off. The default is 2 s. The election must not get
+	// much slower than that: a controller manager that outlasts a restart of the API server marks all pods as not ready.
+	loneLeaderElection = arg{"leader-elect-retry-period", "2001ms"}
 	// kubeadm asks every second. No Service depends on these pods' readiness, and the agent asks the servers itself.
 	rareReadiness = probe{PeriodSeconds: 10, TimeoutSeconds: 15}
 )
 
-// spare adds the flags. A cluster that is formed with one control plane keeps its longer Leases when it grows.
+// spare adds the flags.
 func (r runner) spare(config *clusterConfiguration) {
 	spec := r.cluster.Spec
 	if spec.SlowHardware { // That has its own values.
@@ -25,8 +23,8 @@ func (r runner) spare(config *clusterConfiguration) {
 	}
 	r.addFlags(&config.Etcd.Local, "etcd's "+rareCommits.Name, rareCommits)
 	if !r.elects && spec.VirtualIP == "" && len(spec.ControlPlaneAddresses) < 2 {
-		r.addFlags(&config.ControllerManager, "controllerManager's leader-elect", loneLeaderElection...)
-		r.addFlags(&config.Scheduler, "scheduler's leader-elect", loneLeaderElection...)
+		r.addFlags(&config.ControllerManager, "controllerManager's leader-elect", loneLeaderElection)
+		r.addFlags(&config.Scheduler, "scheduler's leader-elect", loneLeaderElection)
 	}
 }
 

@@ -79,6 +79,7 @@ type agent struct {
 	serving      controlplane.Serving
 	settings     controlplane.Settings
 	elections    controlplane.Elections
+	controllers  controlplane.ControllerManager
 
 	crds         publish.CRDs
 	registration publish.Registration
@@ -219,6 +220,7 @@ func (a *agent) wireControlPlane() {
 	a.elections = controlplane.Elections{
 		Host: h, Cluster: a.cluster, API: &a.api, Etcd: &a.etcd, Kubelet: &a.kubelet, Turn: &a.recovery.Turn, Lock: lock,
 	}
+	a.controllers = controlplane.ControllerManager{Host: h, Cluster: a.cluster, API: &a.api, Kubelet: &a.kubelet, Lock: lock}
 	a.crds = publish.CRDs{Host: h, Cluster: a.cluster, API: &a.api}
 	a.registration = publish.Registration{Host: h, API: &a.api}
 	a.publisher = publish.Publisher{

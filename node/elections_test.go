@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -286,12 +287,46 @@ func TestAControllerManagerWithoutAnElectionStartsAnewWithTheAPIServer(t *testin
 	})
 }
 
+func TestAControllerManagerWithoutAnElectionStartsAnewOnceInEachOutageOfTheAPI(t *testing.T) {
+	story(t, func(t *testing.T) {
+		b := ready(t, nodetest.Options{})
+		var stops atomic.Int32
+		b.Kubernetes.Fail(func(call string) error {
+			if call == "stop "+state.ControllerManagerPod {
+				stops.Add(1)
+			}
+			return nil
+		})
+		outage := func(lasts time.Duration) {
+			b.Cluster.API.Fail(func(*http.Request) error { return errors.New("etcd doesn't answer") })
+			time.Sleep(lasts)
+			b.Cluster.API.Fail(nil)
+			time.Sleep(time.Minute)
+		}
+		outage(4 * time.Second)
+		assert.Zero(t, stops.Load(), "a moment")
+		outage(11 * time.Second)
+		assert.EqualValues(t, 1, stops.Load())
+		assert.Empty(t, b.Take("stop kubelet"))
+
+		b.WriteFile("/policy", "all")
+		b.changeSettings("kubeadmPatch: '{kind: ClusterConfiguration, controllerManager: " +
+			"{extraArgs: [{name: " + kubeadmtest.FileFlag + ", value: /policy}]}}'")
+		require.NoError(t, os.Remove(b.Path("/policy"))) // So it is crashing when the API server returns.
+		b.Take()
+		stops.Store(0)
+		outage(time.Minute)
+		assert.EqualValues(t, 1, stops.Load())
+		assert.Equal(t, []string{"stop kubelet", "start kubelet"}, b.Take("start kubelet", "stop kubelet"))
+	})
+}
+
 func TestAPodWithTheUsersOwnElectionFlagsElectsAndGetsItsLeaseAtABoot(t *testing.T) {
 	story(t, func(t *testing.T) {
 		b := ready(t, nodetest.Options{})
 		b.awaitElections(withoutElection("box"))
 		require.NoError(t, b.tryPatch("kubeadmPatch: '{kind: ClusterConfiguration, "+
-			"scheduler: {extraArgs: [{name: leader-elect-retry-period, value: 3s}]}}'"))
+			"scheduler: {extraArgs: [{name: leader-elect, value: \"true\"}]}}'"))
 		b.await("the scheduler's Lease", func() bool { return b.elections()[1] == electing })
 		// The change waits for a leader if there is a Lease, and the stand-in for the scheduler takes none.
 		leases := b.Cluster.API.Client().Leases("kube-system")

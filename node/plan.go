@@ -132,6 +132,7 @@ func (a *agent) plan() []*step {
 		api := add(step{Name: "WaitForAPIServer", Run: a.repair.AwaitAPIServer, After: all(kubelet), Skip: isWorker,
 			Grace: 5 * time.Minute})
 		add(step{Name: "FollowLeaderElection", Run: a.elections.Start, After: all(api), Skip: isWorker})
+		add(step{Name: "WatchControllerManager", Run: a.controllers.Start, After: all(api), Skip: isWorker})
 		api = add(step{Name: "ShareVirtualIP", Run: a.virtualIP.Share, After: all(api), Skip: not(a.virtualIP.Wanted)})
 		formed := add(step{Name: "RunKubeadmInit", Run: a.formation.Finish, After: all(api), Skip: a.formation.Joins})
 		formed = add(step{Name: "RunKubeadmJoin", Run: a.formation.Finish, After: all(formed), Skip: not(a.formation.Joins)})

@@ -12,10 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"monok8s.io/monok8s/api/v1alpha1"
-	"monok8s.io/monok8s/cri"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/kubeadm"
-	"monok8s.io/monok8s/kubeadm/state"
 	"monok8s.io/monok8s/node/host"
 	"monok8s.io/monok8s/node/kubeapi"
 	"monok8s.io/monok8s/node/tasks"
@@ -59,7 +57,7 @@ func (e *Elections) Prepare(ctx context.Context) error {
 	return e.Cluster().SetElections(ctx, kubeadm.ElectionOff)
 }
 
-// Start is the step that gets the two pods to work once the API server is ready, and starts following etcd's members.
+// Start is the step that frees the two pods' Leases once the API server is ready, and starts following etcd's members.
 // A control plane is such a member before its other pods can work.
 func (e *Elections) Start(ctx context.Context) error {
 	e.freeFromLastBoot(ctx)
@@ -71,23 +69,7 @@ func (e *Elections) Start(ctx context.Context) error {
 		Retry: retry.Backoff{First: 2 * time.Second, Max: time.Minute},
 		Grace: e.Cluster().Timeout(2 * time.Minute), Downtime: e.Host.UpgradeUnderWay,
 	})
-	return e.endCrashBackoff(ctx)
-}
-
-// endCrashBackoff is for an API server that was slow to start. Without an election, the controller manager waits for that
-// only 10 s, and then exits. The kubelet pauses for up to five minutes between its starts, but a new kubelet doesn't.
-func (e *Elections) endCrashBackoff(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
-	defer cancel()
-	const pod = state.ControllerManagerPod
-	if e.Cluster().Election(pod) != kubeadm.ElectionOff ||
-		!errors.Is(e.Kubelet.Runtime.Client().StaticPodRuns(ctx, pod), cri.ErrCrashing) {
-		return nil
-	}
-	return e.Lock.DoIfFree(func() error {
-		e.Kubelet.Stop()
-		return e.Kubelet.Start()
-	})
+	return nil
 }
 
 // follow never waits for the lock, because an upgrade or a change of settings that holds it may be waiting for a leader.

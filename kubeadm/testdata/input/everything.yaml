@@ -36,14 +36,10 @@ dns:
 proxy: {disabled: true}
 controllerManager:
   extraArgs:
-    - {name: leader-elect-lease-duration, value: 30s}
-    - {name: leader-elect-renew-deadline, value: 20s}
-    - {name: leader-elect-retry-period, value: 5s}
+    - {name: leader-elect-retry-period, value: 2001ms}
 scheduler:
   extraArgs:
-    - {name: leader-elect-lease-duration, value: 30s}
-    - {name: leader-elect-renew-deadline, value: 20s}
-    - {name: leader-elect-retry-period, value: 5s}
+    - {name: leader-elect-retry-period, value: 2001ms}
 apiServer:
   extraArgs:
     - {name: shutdown-watch-termination-grace-period, value: 2s}
