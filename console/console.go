@@ -41,6 +41,24 @@ type Console struct {
 	Summary func() string
 	// Choices returns the completions that may follow some arguments of ctl.
 	Choices func(words []string) []string
+	// Prompted is whether AwaitKey has printed the first prompt.
+	Prompted bool
+}
+
+// AwaitKey prints the prompt, and returns once there is input or ctx ends. It leaves the input for a Console to read.
+// Most nodes never get a key, and so need no memory for a console's process.
+func AwaitKey(ctx context.Context, in, out *os.File) {
+	pressed := make(chan struct{})
+	go func() {
+		defer close(pressed)
+		t := &terminal{in: in, out: out}
+		t.showPrompt("")
+		t.keyComesWithin(forever)
+	}()
+	select {
+	case <-ctx.Done():
+	case <-pressed:
+	}
 }
 
 // Run prompts until the input or ctx ends. It handles the signals that a terminal sends, so ctx must not end on those.
@@ -53,16 +71,23 @@ func (c Console) Run(ctx context.Context) error {
 	defer t.setModes(false)
 	ended := make(chan error, 1)
 	go func() {
-		for outcome := ""; ; {
-			prompted := time.Now()
-			line, err := t.readLine(outcome)
+		var prompted time.Time // A prompt from AwaitKey counts as old.
+		if !c.Prompted {
+			prompted = time.Now()
+			t.showPrompt("")
+		}
+		for {
+			line, err := t.readLine()
 			if err != nil {
 				ended <- err
 				return
 			}
-			if outcome = c.do(line, keys); line == "" && !t.editor.dropped && time.Since(prompted) > minTypingDelay {
+			outcome := c.do(line, keys)
+			if line == "" && !t.editor.dropped && time.Since(prompted) > minTypingDelay {
 				outcome = c.Summary()
 			}
+			prompted = time.Now()
+			t.showPrompt(outcome)
 		}
 	}()
 	select {

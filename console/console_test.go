@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,13 +19,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// asUnderInit has the console wait for the first key with AwaitKey.
+const asUnderInit = "--prompted"
+
 // TestMain lets the test binary be the console, on a terminal of its own.
 func TestMain(m *testing.M) {
-	if len(os.Args) == 3 && os.Args[1] == "console" {
-		dir := os.Args[2]
-		_ = Console{In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Summary: func() string {
-			return "the summary\n"
-		}}.Run(context.Background())
+	if len(os.Args) > 2 && os.Args[1] == "console" {
+		dir, prompted := os.Args[2], slices.Contains(os.Args, asUnderInit)
+		if prompted {
+			AwaitKey(context.Background(), os.Stdin, os.Stdout)
+		}
+		_ = Console{
+			In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Prompted: prompted,
+			Summary: func() string { return "the summary\n" },
+		}.Run(context.Background())
 		return
 	}
 	os.Exit(m.Run())
@@ -48,7 +56,7 @@ type line struct {
 	unread    string
 }
 
-func connect(t *testing.T) *line {
+func connect(t *testing.T, flags ...string) *line {
 	l := &line{t: t, dir: t.TempDir()}
 	require.NoError(t, os.WriteFile(filepath.Join(l.dir, "ctl"), []byte(fakeCtl), 0o755))
 	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -60,7 +68,7 @@ func connect(t *testing.T) *line {
 	l.near, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	require.NoError(t, err)
 
-	cmd := exec.Command(os.Args[0], "console", l.dir)
+	cmd := exec.Command(os.Args[0], append([]string{"console", l.dir}, flags...)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = l.near, l.near, l.near
 	cmd.Env = append(os.Environ(), "PS1=sh# ", "ENV=")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
@@ -119,6 +127,16 @@ func TestLineRunsWithOrWithoutCtl(t *testing.T) {
 	l.until("ask\r\n")
 	l.press("yes\r")
 	assert.Equal(t, "yes\ngot yes\n", l.until(prompt))
+}
+
+func TestFirstKeyAtInitsPromptIsKeptAndEchoedOnce(t *testing.T) {
+	l := connect(t, asUnderInit)
+	l.press("s")
+	assert.Empty(t, l.until("s"))
+	l.press("tatus\r")
+	assert.Equal(t, "tatus\n[status]\n", l.until(prompt))
+
+	assert.Equal(t, "the summary\n", connect(t, asUnderInit).run(""))
 }
 
 func TestCtrlCEndsTheLineOrTheCommandAndNeverTheConsole(t *testing.T) {

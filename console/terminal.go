@@ -15,6 +15,9 @@ import (
 // write, so that a line from the agent can't land in the middle.
 const burstMillis = 15
 
+// forever is poll's timeout that never ends.
+const forever = -1
+
 // terminal is the console's input and output. Input that isn't a terminal works too.
 type terminal struct {
 	in, out *os.File
@@ -41,11 +44,14 @@ func (t *terminal) setModes(eachKey bool) {
 	_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes) // If the terminal is gone, the next read says so.
 }
 
-// readLine prints lead and the prompt in one write, and reads a line. It reads one byte at a time, so that any input
-// after the line goes to the command.
-func (t *terminal) readLine(lead string) (string, error) {
+// showPrompt prints lead and the prompt in one write.
+func (t *terminal) showPrompt(lead string) {
 	t.setModes(true)
 	fmt.Fprint(t.out, lead+prompt)
+}
+
+// readLine reads one byte at a time, so that any input after the line goes to the command.
+func (t *terminal) readLine() (string, error) {
 	var echoes strings.Builder
 	for {
 		var key [1]byte
@@ -58,7 +64,7 @@ func (t *terminal) readLine(lead string) (string, error) {
 		if line != "" {
 			t.setModes(false)
 		}
-		if done || !t.keyFollows() {
+		if done || !t.keyComesWithin(burstMillis) {
 			fmt.Fprint(t.out, echoes.String())
 			echoes.Reset()
 		}
@@ -68,9 +74,10 @@ func (t *terminal) readLine(lead string) (string, error) {
 	}
 }
 
-func (t *terminal) keyFollows() bool {
+// keyComesWithin reads nothing. The end of the input counts as a key.
+func (t *terminal) keyComesWithin(millis int) bool {
 	for {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(t.in.Fd()), Events: unix.POLLIN}}, burstMillis)
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(t.in.Fd()), Events: unix.POLLIN}}, millis)
 		if err != unix.EINTR {
 			return ready > 0
 		}

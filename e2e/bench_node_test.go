@@ -104,7 +104,7 @@ func (b *bench) idleNode(t *testing.T) {
 	b.alone(written, 1)
 }
 
-// sumOverCtl adds up a field of a file in /proc, for the node's three own processes.
+// sumOverCtl adds up a field of a file in /proc, for init and the agent. Nobody has typed, so no console runs.
 func (c *lone) sumOverCtl(t *testing.T, file, field string) (sum float64) {
 	lines, err := filepath.Glob(c.Path("/proc/[0-9]*/cmdline"))
 	require.NoError(t, err)
@@ -120,7 +120,7 @@ func (c *lone) sumOverCtl(t *testing.T, file, field string) (sum float64) {
 		sum += float64(number(t, string(regexp.MustCompile(`(?m)^` + field + `:\s+(\d+)`).FindSubmatch(text)[1])))
 		found++
 	}
-	require.Equal(t, 3, found)
+	require.Equal(t, 2, found)
 	return sum
 }
 

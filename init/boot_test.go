@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,6 +77,14 @@ func TestKilledAgentAndCrashedConsoleReturn(t *testing.T) {
 	n.until("cat "+paths.Logs+"/init.log", func(log string) bool {
 		return strings.Count(log, "the agent's complaint") == 2
 	})
+}
+
+func TestConsoleStartsAtTheFirstKey(t *testing.T) {
+	n := running(t)
+	assert.Never(t, n.runsConsole, time.Second, 100*time.Millisecond)
+	assert.Equal(t, "/run\n", n.ask("readlink /var/run"))
+	assert.True(t, n.runsConsole())
+	assert.Equal(t, 1, strings.Count(n.seen, prompt))
 }
 
 func TestThousandsOfOrphansLeaveNoZombiesAndCostNoExitStatus(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -149,7 +150,18 @@ func (n *node) waitFor(text string) string {
 func (n *node) ask(line string) string {
 	n.t.Helper()
 	fmt.Fprintln(n.keys, line)
-	return strings.TrimSuffix(n.waitFor(endOfAnswer), endOfAnswer+"\n")
+	return strings.NewReplacer(prompt, "", endOfAnswer+"\n", "").Replace(n.waitFor(endOfAnswer))
+}
+
+// runsConsole reports whether one of PID 1's children is a console.
+func (n *node) runsConsole() bool {
+	stats, _ := filepath.Glob("/proc/[0-9]*/status")
+	return slices.ContainsFunc(stats, func(path string) bool {
+		status, _ := os.ReadFile(path) // The process may have ended.
+		args, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline"))
+		return strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", n.cmd.Process.Pid)) &&
+			strings.HasPrefix(string(args), "ctl\x00console\x00")
+	})
 }
 
 // end returns how the kernel reports the namespace's end: HUP for a reboot, and INT for a power-off.

@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package pid1 is a node's init. In the initramfs it opens the slot and hands
-// over to the slot's own ctl. There it mounts the rest, keeps the agent and the
-// console running, reaps orphans, and shuts down.
+// over to the slot's own ctl. There it mounts the rest, keeps the agent
+// running, offers the console, reaps orphans, and shuts down.
 package pid1
 
 import (
@@ -107,10 +107,11 @@ func (m *machine) run() (ending, error) {
 	// The set-up runs commands through os/exec, which waits for them itself. An earlier reaper would take their exit
 	// statuses.
 	m.reaper = startReaper()
-	m.agent = keepRunning("agent", m.reaper, m.screen, agentFiles, m.watchAgent(record))
-	m.consoles = []*restarter{keepRunning("console", m.reaper, m.screen, consoleFiles(os.Stdin, os.Stdout), unwatched)}
+	agent := ctlCommand{name: "agent", setStdio: agentFiles, watch: m.watchAgent(record)}
+	m.agent = keepRunning(agent, m.reaper, m.screen)
+	m.consoles = []*restarter{keepRunning(consoleOn(os.Stdin, os.Stdout), m.reaper, m.screen)}
 	for _, tty := range m.screen.otherTerminals() {
-		m.consoles = append(m.consoles, keepRunning("console", m.reaper, m.screen, consoleFiles(tty, tty), unwatched))
+		m.consoles = append(m.consoles, keepRunning(consoleOn(tty, tty), m.reaper, m.screen))
 	}
 	select {
 	case err := <-watchDeadline(record):

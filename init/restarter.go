@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"monok8s.io/monok8s/console"
 	"monok8s.io/monok8s/internal/paths"
 	"monok8s.io/monok8s/internal/retry"
 	"monok8s.io/monok8s/supervise"
@@ -24,42 +25,59 @@ type restarter struct {
 	done chan struct{}
 }
 
+// ctlCommand is a command that init keeps running.
+type ctlCommand struct {
+	name  string
+	flags []string
+	// await, if set, delays each start.
+	await    func(context.Context)
+	setStdio stdioSetup
+	// watch may be nil.
+	watch watcher
+}
+
 // stdioSetup fills in a child's standard files, and returns the files to close once the child has started.
 type stdioSetup func(*syscall.ProcAttr, *screen) ([]*os.File, error)
 
 // watcher runs beside one run of a command. Its context ends with that run, or when a shutdown begins.
 type watcher func(context.Context, *child)
 
-func unwatched(context.Context, *child) {}
-
-func keepRunning(name string, r *reaper, s *screen, setStdio stdioSetup, watch watcher) *restarter {
+func keepRunning(cmd ctlCommand, r *reaper, s *screen) *restarter {
 	ctx, cancel := context.WithCancel(context.Background())
 	k := &restarter{stop: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(k.done)
 		var pace supervise.Pace
-		for ctx.Err() == nil {
+		for {
+			if cmd.await != nil {
+				cmd.await(ctx)
+			}
+			if ctx.Err() != nil {
+				return
+			}
 			began := time.Now()
-			how := runOnce(ctx, name, r, s, setStdio, watch)
+			how := runOnce(ctx, cmd, r, s)
 			if ctx.Err() != nil {
 				return
 			}
 			pause := pace.Next(time.Since(began))
-			s.say("monok8s: the %s ended (%s); starting it again in %s", name, how, pause)
-			_ = retry.Sleep(ctx, pause) // The loop's condition sees the end of ctx.
+			s.say("monok8s: the %s ended (%s); starting it again in %s", cmd.name, how, pause)
+			if retry.Sleep(ctx, pause) != nil {
+				return
+			}
 		}
 	}()
 	return k
 }
 
-// runOnce runs `ctl NAME` until it exits, and describes how it exited.
-func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio stdioSetup, watch watcher) string {
+// runOnce runs a command until it exits, and describes how it exited.
+func runOnce(ctx context.Context, cmd ctlCommand, r *reaper, s *screen) string {
 	// A separate session keeps the console's Ctrl-C away from the agent.
 	attr := &syscall.ProcAttr{Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
-	spare, err := setStdio(attr, s)
+	spare, err := cmd.setStdio(attr, s)
 	var c *child
 	if err == nil {
-		c, err = r.start(paths.Ctl, []string{"ctl", name}, attr)
+		c, err = r.start(paths.Ctl, append([]string{"ctl", cmd.name}, cmd.flags...), attr)
 	}
 	for _, file := range spare {
 		file.Close()
@@ -73,7 +91,9 @@ func runOnce(ctx context.Context, name string, r *reaper, s *screen, setStdio st
 	})()
 	running, ended := context.WithCancel(ctx)
 	defer ended()
-	begin(func() error { watch(running, c); return nil })
+	if cmd.watch != nil {
+		begin(func() error { cmd.watch(running, c); return nil })
+	}
 	<-c.done
 	if c.status.Signaled() {
 		return "signal: " + c.status.Signal().String()
@@ -118,11 +138,16 @@ func pipeTo(w io.Writer) (*os.File, error) {
 	return file, nil
 }
 
-// consoleFiles makes a terminal the command's controlling one, so that Ctrl-C sends a signal.
-func consoleFiles(in, out *os.File) stdioSetup {
-	return func(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
-		attr.Files = []uintptr{in.Fd(), out.Fd(), out.Fd()}
-		attr.Sys.Setctty = term.IsTerminal(int(in.Fd()))
-		return nil, nil
+// consoleOn is the console of a terminal. It starts at the first key, and controls the terminal, so that Ctrl-C sends
+// a signal.
+func consoleOn(in, out *os.File) ctlCommand {
+	return ctlCommand{
+		name: "console", flags: []string{"--prompted"},
+		await: func(ctx context.Context) { console.AwaitKey(ctx, in, out) },
+		setStdio: func(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
+			attr.Files = []uintptr{in.Fd(), out.Fd(), out.Fd()}
+			attr.Sys.Setctty = term.IsTerminal(int(in.Fd()))
+			return nil, nil
+		},
 	}
 }

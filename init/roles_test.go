@@ -21,7 +21,10 @@ import (
 	"monok8s.io/monok8s/internal/paths"
 )
 
-const endOfAnswer = "(done)"
+const (
+	prompt      = "monok8s> "
+	endOfAnswer = "(done)"
+)
 
 // roles are the ctl commands that the test binary stands in for.
 var roles = map[string]func(){

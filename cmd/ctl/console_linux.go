@@ -20,7 +20,8 @@ import (
 func init() { register("", newConsole) }
 
 func newConsole() *cobra.Command {
-	return &cobra.Command{
+	var prompted bool
+	cmd := &cobra.Command{
 		Use:   "console",
 		Short: "Offer a prompt for ctl's commands, as init does on the serial line",
 		Args:  cobra.NoArgs,
@@ -35,9 +36,13 @@ func newConsole() *cobra.Command {
 			keepHeapSmall()
 			return console.Console{
 				In: os.Stdin, Out: os.Stdout, Ctl: self, ShellSwitch: paths.ConsoleShell, Summary: summary, Choices: choicesAfter,
+				Prompted: prompted,
 			}.Run(ctx)
 		},
 	}
+	cmd.Flags().BoolVar(&prompted, "prompted", false, "init has printed the first prompt")
+	cmd.Flags().Lookup("prompted").Hidden = true
+	return cmd
 }
 
 // choicesAfter returns the completions for the console's prompt: the node's own commands, their flags, and their
