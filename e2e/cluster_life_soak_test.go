@@ -139,6 +139,9 @@ func TestSoakLifeWithoutTheAPIServerForAMinuteLeavesPodsReady(t *testing.T) {
 	t.Parallel()
 	c := bootLone(t, first)
 	c.awaitSite("first")
+	// A pod that was there before the new node was Ready has such an event already.
+	const notReady = "--field-selector=reason=NodeNotReady"
+	c.k.run(t, "", "delete", "events", "--all-namespaces", notReady)
 
 	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 	c.Shell(fmt.Sprintf("mv %s /tmp/away; kill -KILL %d", manifest, pidOf(t, c.Node, "kube-apiserver")))
@@ -148,7 +151,7 @@ func TestSoakLifeWithoutTheAPIServerForAMinuteLeavesPodsReady(t *testing.T) {
 	c.k.awaitOutput("deployment.apps/client scaled", "scale", "deploy/client", "--replicas=2")
 	c.k.awaitOutput("2", "get", "deploy/client", "-o", "jsonpath={.status.readyReplicas}")
 	// A pod's status keeps no trace, because the kubelet puts back its own.
-	assert.Empty(t, c.k.run(t, "", "get", "events", "--all-namespaces", "--field-selector=reason=NodeNotReady", "-o", "name"))
+	assert.Empty(t, c.k.run(t, "", "get", "events", "--all-namespaces", notReady, "-o", "name"))
 	c.WaitForReady()
 }
 
