@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -128,10 +129,10 @@ func (n *Node) PowerCut() {
 func (n *Node) PowerOff() {
 	n.t.Helper()
 	n.switchedOn = false
-	_, asked := n.Try("ctl poweroff") // The shutdown may kill the command before it has exited.
+	n.askToShutDown("ctl poweroff")
 	n.Eventually(func() error {
 		if n.IsOn() {
-			return errors.Join(errors.New("the node is still on"), asked)
+			return errors.New("the node is still on")
 		}
 		return nil
 	})
@@ -241,7 +242,17 @@ func (n *Node) WaitForReady() status.Report {
 // Reboot runs `ctl reboot`, or another line that ends in one, and returns once that boot is over.
 func (n *Node) Reboot(line string) {
 	n.t.Helper()
-	n.AwaitReboot(func() { n.Shell(line) })
+	n.AwaitReboot(func() { n.askToShutDown(line) })
+}
+
+// askToShutDown is Shell for a line that begins a shutdown, which may kill the line before it has exited.
+func (n *Node) askToShutDown(line string) {
+	n.t.Helper()
+	out, err := n.Try(line)
+	// nsenter ends by the signal that has ended its child.
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.Exited() {
+		require.NoError(n.t, err, "%s\n%s", line, out)
+	}
 }
 
 // AwaitReboot calls cause, and returns once the boot that was running has ended.
