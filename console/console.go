@@ -45,20 +45,12 @@ type Console struct {
 	Prompted bool
 }
 
-// AwaitKey prints the prompt, and returns once there is input or ctx ends. It leaves the input for a Console to read.
+// AwaitKey prints the prompt, and returns once there is input. It leaves the input for a Console to read.
 // Most nodes never get a key, and so need no memory for a console's process.
-func AwaitKey(ctx context.Context, in, out *os.File) {
-	pressed := make(chan struct{})
-	go func() {
-		defer close(pressed)
-		t := &terminal{in: in, out: out}
-		t.showPrompt("")
-		t.keyComesWithin(forever)
-	}()
-	select {
-	case <-ctx.Done():
-	case <-pressed:
-	}
+func AwaitKey(in, out *os.File) {
+	t := &terminal{in: in, out: out}
+	t.showPrompt("")
+	t.keyComesWithin(forever)
 }
 
 // Run prompts until the input or ctx ends. It handles the signals that a terminal sends, so ctx must not end on those.

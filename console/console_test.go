@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "console" {
 		dir, prompted := os.Args[2], slices.Contains(os.Args, asUnderInit)
 		if prompted {
-			AwaitKey(context.Background(), os.Stdin, os.Stdout)
+			AwaitKey(os.Stdin, os.Stdout)
 		}
 		_ = Console{
 			In: os.Stdin, Out: os.Stdout, Ctl: dir + "/ctl", ShellSwitch: dir + "/shell", Prompted: prompted,

@@ -143,7 +143,12 @@ func pipeTo(w io.Writer) (*os.File, error) {
 func consoleOn(in, out *os.File) ctlCommand {
 	return ctlCommand{
 		name: "console", flags: []string{"--prompted"},
-		await: func(ctx context.Context) { console.AwaitKey(ctx, in, out) },
+		await: func(ctx context.Context) {
+			select {
+			case <-ctx.Done():
+			case <-begin(func() error { console.AwaitKey(in, out); return nil }): // After a panic, it starts at once.
+			}
+		},
 		setStdio: func(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
 			attr.Files = []uintptr{in.Fd(), out.Fd(), out.Fd()}
 			attr.Sys.Setctty = term.IsTerminal(int(in.Fd()))
