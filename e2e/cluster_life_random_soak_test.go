@@ -105,10 +105,7 @@ var faults = []fault{
 	{"etcd fills", 1, func(t *testing.T, g *group, node *nstest.Node) {
 		fillEtcd(t, g.k, node)
 		awaitFault(node, status.AreaEtcd, "full")
-		node.Eventually(func() error {
-			_, err := g.k.try("", "delete", "configmaps", "--selector=filler", "--wait=false")
-			return err
-		})
+		emptyEtcd(g.k)
 	}},
 }
 

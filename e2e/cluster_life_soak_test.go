@@ -17,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"monok8s.io/monok8s/e2e/nstest"
-	"monok8s.io/monok8s/kubeadm/etcd"
 	"monok8s.io/monok8s/status"
 )
 
@@ -104,10 +103,7 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 		fillEtcd(t, c.k, c.Node)
 		awaitFault(c.Node, status.AreaEtcd, "full")
 		c.Shell("ctl etcd snapshot /tmp/while-full.tar.zst")
-		c.Eventually(func() error {
-			_, err := c.k.try("", "delete", "configmaps", "--selector=filler", "--wait=false")
-			return err
-		})
+		emptyEtcd(c.k)
 		c.Eventually(func() error {
 			_, err := c.k.try("", "create", "configmap", "after-the-alarm")
 			return err
@@ -210,22 +206,6 @@ func (c *lone) awaitEvent(reason status.Reason) {
 		}
 		return nil
 	})
-}
-
-// fillEtcd creates ConfigMaps with the label filler until etcd is so full that a defragmentation can't help.
-func fillEtcd(t *testing.T, k kubectl, node *nstest.Node) {
-	const object = `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": %q},
-		"metadata": {"generateName": "filler-", "labels": {"filler": ""}}}`
-	node.Eventually(func() (err error) {
-		for err == nil {
-			_, err = k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
-		}
-		if db := node.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
-			return nil
-		}
-		return err
-	})
-	require.Contains(t, node.Shell("ctl etcd status || true"), "NOSPACE")
 }
 
 const settingsChanged = "The control plane runs with its new settings"

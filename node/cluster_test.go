@@ -5,6 +5,8 @@ package node
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,6 +90,29 @@ func TestAWorkerWaitsForItsClusterAndJoinsIt(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, attempt.AwaitsTurn(), "a node of several doesn't reboot until the controller lets it")
 		worker.awaitUpgrade(upgrade.Committed)
+	})
+}
+
+func TestEtcdsLeaderAloneHoldsTheVirtualIPWhileEtcdIsFull(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		leader, second, third := site.controlPlane(1), site.controlPlane(2), site.controlPlane(3)
+		refuseLeases := func(r *http.Request) error {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/") {
+				return errors.New("etcdserver: mvcc: database space exceeded")
+			}
+			return nil
+		}
+		require.Equal(t, []string{"hold 192.0.2.100"}, leader.Take("hold", "release"))
+
+		site.cluster.API.Fail(refuseLeases)
+		time.Sleep(30 * time.Second)
+		assert.Equal(t, []string{"release 192.0.2.100"}, leader.Take("hold", "release"), "etcd is not full yet")
+
+		leader.Kubernetes.FillEtcd(100)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{"hold 192.0.2.100"}, leader.Take("hold", "release"))
+		assert.Empty(t, append(second.Take("hold"), third.Take("hold")...))
 	})
 }
 

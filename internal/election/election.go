@@ -41,6 +41,9 @@ type Candidate struct {
 	Rank func() int
 	// Fit, if set, must return true before the candidate takes the Lease or asks for it.
 	Fit func(context.Context) bool
+	// Fallback, if set, is asked when the candidate is due to lead but can't write the Lease. If it returns true, the
+	// candidate leads all the same. It may do so only while nobody can write, and for one candidate at a time.
+	Fallback func(context.Context) bool
 }
 
 // campaign is the state of a running Candidate.
@@ -88,7 +91,9 @@ func (c *campaign) round(ctx context.Context) error {
 		if c.term != nil || c.renewed != "" {
 			c.give(lease, "nobody")
 		}
-		lease, err = c.Leases.Create(call, lease, metav1.CreateOptions{})
+		if lease, err = c.Leases.Create(call, lease, metav1.CreateOptions{}); err != nil && c.fallsBack(call) {
+			c.extendTerm(ctx, start)
+		}
 	}
 	if err != nil {
 		return err
@@ -111,16 +116,23 @@ func (c *campaign) round(ctx context.Context) error {
 	default:
 		c.give(lease, c.Name)
 	}
-	if _, err := c.Leases.Update(call, lease, metav1.UpdateOptions{}); err != nil || move != hold {
-		return err
+	_, err = c.Leases.Update(call, lease, metav1.UpdateOptions{})
+	if move == hold && (err == nil || c.fallsBack(call)) {
+		c.extendTerm(ctx, start)
 	}
+	return err
+}
+
+func (c Candidate) fallsBack(ctx context.Context) bool { return c.Fallback != nil && c.Fallback(ctx) }
+
+// extendTerm starts or prolongs the term. It counts from the start of the round.
+func (c *campaign) extendTerm(ctx context.Context, start time.Time) {
 	left := c.Duration*5/6 - time.Since(start)
 	if c.term == nil {
 		slog.Info("leading", "lease", c.Lease)
 		c.term = startTerm(ctx, left, c.lead)
 	}
 	c.term.expiry.Reset(left)
-	return nil
 }
 
 type move int
@@ -141,9 +153,11 @@ func (c Candidate) decide(lease *coordinationv1.Lease, silent time.Duration) mov
 		duration = time.Duration(*seconds) * time.Second
 	}
 	switch {
+	case holder == "", silent > duration:
+		return hold
 	case holder == c.Name && successor != "" && successor != c.Name:
 		return handOver
-	case holder == c.Name, holder == "", silent > duration:
+	case holder == c.Name:
 		return hold
 	case successor == "" && c.Rank() > rank:
 		return ask

@@ -24,6 +24,8 @@ type server struct {
 	lease   *coordinationv1.Lease
 	version int
 	leader  string
+	// While fallback is set, the server refuses all writes, and the candidate of that name may lead without them.
+	fallback string
 }
 
 // runner is a candidate with a link to the server that can be cut.
@@ -56,6 +58,9 @@ func (r *runner) Update(_ context.Context, lease *coordinationv1.Lease,
 	_ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.fallback != "" {
+		return nil, errors.New("database space exceeded")
+	}
 	if r.lease != nil && r.lease.ResourceVersion != lease.ResourceVersion {
 		return nil, apierrors.NewConflict(schema.GroupResource{}, lease.Name, errors.New("it has changed"))
 	}
@@ -77,6 +82,11 @@ func (s *server) run(name string) *runner {
 	c := Candidate{
 		Leases: r, Name: name, Duration: 6 * time.Second,
 		Rank: func() int { return int(r.rank.Load()) }, Fit: func(context.Context) bool { return !r.unfit.Load() },
+		Fallback: func(context.Context) bool {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return s.fallback == name
+		},
 	}
 	var running sync.WaitGroup
 	s.t.Cleanup(running.Wait) // One that is cut off takes time to resign.
@@ -90,6 +100,12 @@ func (s *server) run(name string) *runner {
 	})
 	time.Sleep(300 * time.Millisecond)
 	return r
+}
+
+func (s *server) change(how func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	how()
 }
 
 func (s *server) leaderAfter(seconds time.Duration) string {
@@ -133,9 +149,32 @@ func TestADeletedLeaseMakesNoSecondLeader(t *testing.T) {
 		s := &server{t: t}
 		a, _ := s.run("a"), s.run("b")
 		a.cut.Store(true)
-		s.mu.Lock()
-		s.lease = nil
-		s.mu.Unlock()
+		s.change(func() { s.lease = nil })
 		assert.Equal(t, "b", s.leaderAfter(10))
 	})
+}
+
+func TestTheFallbackLeadsWhileNobodyCanWrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		fallback string
+		change   func(*server)
+	}{
+		"it is the holder":        {"a", func(*server) {}},
+		"it is another":           {"b", func(*server) {}},
+		"it was due to hand over": {"a", func(s *server) { s.lease.Annotations[successorKey] = "b" }},
+		"the Lease is deleted":    {"a", func(s *server) { s.lease = nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &server{t: t}
+				s.run("a")
+				s.run("b")
+				s.change(func() { s.fallback = c.fallback; c.change(s) })
+				assert.Equal(t, c.fallback, s.leaderAfter(8))
+				for range 60 {
+					assert.Equal(t, c.fallback, s.leaderAfter(1))
+				}
+			})
+		})
+	}
 }

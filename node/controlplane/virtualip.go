@@ -62,6 +62,11 @@ func (v *VirtualIP) Share(context.Context) error {
 			}
 			return 1
 		},
+		// A full etcd refuses every renewal, and users need the address to delete what fills it.
+		Fallback: func(ctx context.Context) bool {
+			usage, err := cluster.Etcd().OwnUsage(ctx)
+			return err == nil && usage.Full() && usage.Leader
+		},
 	}
 	v.Host.Tasks.Start(taskVirtualIP, func(ctx context.Context) error {
 		return candidate.Run(ctx, func(ctx context.Context) error {

@@ -1,0 +1,69 @@
+//go:build e2e && soak
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"monok8s.io/monok8s/e2e/nstest"
+	"monok8s.io/monok8s/internal/sandbox"
+	"monok8s.io/monok8s/kubeadm/etcd"
+	"monok8s.io/monok8s/status"
+)
+
+// fillEtcd creates ConfigMaps with the label filler until etcd is so full that a defragmentation can't help.
+func fillEtcd(t *testing.T, k kubectl, node *nstest.Node) {
+	const object = `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": %q},
+		"metadata": {"generateName": "filler-", "labels": {"filler": ""}}}`
+	node.Eventually(func() (err error) {
+		for err == nil {
+			_, err = k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
+		}
+		if db := node.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
+			return nil
+		}
+		return err
+	})
+	require.Contains(t, node.Shell("ctl etcd status || true"), "NOSPACE")
+}
+
+// emptyEtcd deletes what fillEtcd has made.
+func emptyEtcd(k kubectl) {
+	k.machine.Eventually(func() error {
+		_, err := k.try("", "delete", "configmaps", "--selector=filler", "--wait=false")
+		return err
+	})
+}
+
+func TestSoakLifeOfThreeWithAFullEtcdKeepsTheVirtualIP(t *testing.T) {
+	g := upGroup(t, firstRelease(t), sandbox.Size{ControlPlanes: 3})
+	changeSettings(kubeadmPatch(""), g.nodes...)
+	g.awaitWell()
+
+	g.network.Case("the API answers at the address, though nobody can renew its Lease", func(t *testing.T) {
+		fillEtcd(t, g.k, g.nodes[0])
+		awaitFault(g.nodes[0], status.AreaEtcd, "full")
+		time.Sleep(10 * time.Second) // The last renewal runs out.
+		g.awaitHolder(nil)
+		g.k.awaitOutput("ok", "get", "--raw", "/readyz")
+	})
+
+	g.network.Case("another node takes it when the holder loses power", func(*testing.T) {
+		holder := g.awaitHolder(nil)
+		holder.PowerCut()
+		g.awaitHolder(holder)
+		g.k.awaitOutput("ok", "get", "--raw", "/readyz")
+		holder.PowerOn()
+	})
+
+	g.network.Case("a user deletes the objects through it, and writes work again", func(*testing.T) {
+		emptyEtcd(g.k)
+		g.awaitWell()
+		g.awaitHolder(nil)
+	})
+}
