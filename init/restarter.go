@@ -29,8 +29,8 @@ type restarter struct {
 type ctlCommand struct {
 	name  string
 	flags []string
-	// await, if set, delays each start.
-	await    func(context.Context)
+	// await, if set, delays each start until it returns.
+	await    func()
 	setStdio stdioSetup
 	// watch may be nil.
 	watch watcher
@@ -50,7 +50,11 @@ func keepRunning(cmd ctlCommand, r *reaper, s *screen) *restarter {
 		var pace supervise.Pace
 		for {
 			if cmd.await != nil {
-				cmd.await(ctx)
+				select {
+				case <-ctx.Done():
+				case err := <-begin(func() error { cmd.await(); return nil }):
+					s.warn("waiting to start the "+cmd.name, err)
+				}
 			}
 			if ctx.Err() != nil {
 				return
@@ -143,12 +147,7 @@ func pipeTo(w io.Writer) (*os.File, error) {
 func consoleOn(in, out *os.File) ctlCommand {
 	return ctlCommand{
 		name: "console", flags: []string{"--prompted"},
-		await: func(ctx context.Context) {
-			select {
-			case <-ctx.Done():
-			case <-begin(func() error { console.AwaitKey(in, out); return nil }): // After a panic, it starts at once.
-			}
-		},
+		await: func() { console.AwaitKey(in, out) },
 		setStdio: func(attr *syscall.ProcAttr, _ *screen) ([]*os.File, error) {
 			attr.Files = []uintptr{in.Fd(), out.Fd(), out.Fd()}
 			attr.Sys.Setctty = term.IsTerminal(int(in.Fd()))
