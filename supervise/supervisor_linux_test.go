@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -286,5 +287,10 @@ func TestRestartReplacesAFrozenService(t *testing.T) {
 		return state.Running && state.PID != frozen.pid
 	}, waitLimit, tick)
 	assert.False(t, alive(frozen))
-	assert.True(t, ActivityOf(os.Getpid()).Waiting, "this thread is running")
+}
+
+func TestAProcessWithARunningThreadWaitsForACPU(t *testing.T) {
+	runtime.LockOSThread() // Otherwise each thread might be asleep just when another one reads its state.
+	defer runtime.UnlockOSThread()
+	assert.True(t, ActivityOf(os.Getpid()).Waiting)
 }
