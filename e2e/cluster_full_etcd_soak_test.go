@@ -30,6 +30,7 @@ func fillEtcd(t *testing.T, k kubectl, node *nstest.Node) {
 		return err
 	})
 	require.Contains(t, node.Shell("ctl etcd status || true"), "NOSPACE")
+	awaitFault(node, status.AreaEtcd, "full")
 }
 
 // emptyEtcd deletes what fillEtcd has made.
@@ -47,7 +48,6 @@ func TestSoakLifeOfThreeWithAFullEtcdKeepsTheVirtualIP(t *testing.T) {
 
 	g.network.Case("the API answers at the address, though nobody can renew its Lease", func(t *testing.T) {
 		fillEtcd(t, g.k, g.nodes[0])
-		awaitFault(g.nodes[0], status.AreaEtcd, "full")
 		time.Sleep(10 * time.Second) // The last renewal runs out.
 		g.awaitHolder(nil)
 		g.k.awaitOutput("ok", "get", "--raw", "/readyz")

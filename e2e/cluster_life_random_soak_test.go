@@ -104,7 +104,6 @@ var faults = []fault{
 	}},
 	{"etcd fills", 1, func(t *testing.T, g *group, node *nstest.Node) {
 		fillEtcd(t, g.k, node)
-		awaitFault(node, status.AreaEtcd, "full")
 		emptyEtcd(g.k)
 	}},
 }

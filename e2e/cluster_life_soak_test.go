@@ -101,7 +101,6 @@ func TestSoakLifeOfALoneNode(t *testing.T) {
 
 	c.Case("a full etcd takes writes again once objects are deleted", func(t *testing.T) {
 		fillEtcd(t, c.k, c.Node)
-		awaitFault(c.Node, status.AreaEtcd, "full")
 		c.Shell("ctl etcd snapshot /tmp/while-full.tar.zst")
 		emptyEtcd(c.k)
 		c.Eventually(func() error {
