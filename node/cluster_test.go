@@ -116,6 +116,26 @@ func TestEtcdsLeaderAloneHoldsTheVirtualIPWhileEtcdIsFull(t *testing.T) {
 	})
 }
 
+func TestARuleThatRefusesLeasesIsNamed(t *testing.T) {
+	story(t, func(t *testing.T) {
+		site := newSite(t)
+		b := site.controlPlane(1)
+		site.cluster.API.Fail(func(r *http.Request) error {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/kube-system/leases/") {
+				return errors.New("ValidatingAdmissionPolicy 'labels' denied request")
+			}
+			return nil
+		})
+		b.awaitProblem("refuses this node the Lease of the virtual IP")
+		b.awaitProblem("exempt the user monok8s:virtual-ip from that policy")
+		b.awaitProblem("refuses this node the Lease of the upgrade controller")
+
+		site.cluster.API.Fail(nil)
+		time.Sleep(10 * time.Second)
+		assert.Empty(t, b.status().Problems)
+	})
+}
+
 func TestThreeControlPlanesWithOneConfigFormOneCluster(t *testing.T) {
 	story(t, func(t *testing.T) {
 		site := newSite(t)

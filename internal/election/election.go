@@ -5,6 +5,7 @@ package election
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -20,6 +21,9 @@ import (
 // These annotations of a Lease hold the holder's rank, and the name of a higher-ranked candidate that has asked for
 // it.
 const rankKey, successorKey = "monok8s.io/rank", "monok8s.io/successor"
+
+// reportAfter is how long writes of the Lease must fail before that is reported.
+const reportAfter = 30 * time.Second
 
 // Leases is a client for the Leases of one namespace.
 type Leases interface {
@@ -44,6 +48,9 @@ type Candidate struct {
 	// Fallback, if set, is asked when the candidate is due to lead but can't write the Lease. If it returns true, the
 	// candidate leads all the same. It may do so only while nobody can write, and for one candidate at a time.
 	Fallback func(context.Context) bool
+	// Report, if set, is called after each round. It gets an error while the candidate doesn't lead only because the API
+	// server, which answers reads, keeps refusing its writes.
+	Report func(error)
 }
 
 // campaign is the state of a running Candidate.
@@ -54,7 +61,12 @@ type campaign struct {
 	// renewed identifies the last renewal that was seen, and seenAt is when it was first seen.
 	renewed string
 	seenAt  time.Time
+	// refusedSince is when the current run of refused writes began.
+	refusedSince time.Time
 }
+
+// refusedWrite is the error of a write that failed for another reason than a rival's write.
+type refusedWrite struct{ error }
 
 // Run calls lead whenever the candidate wins, with a context that ends with its term. It returns once ctx ends or lead
 // fails, and releases the Lease.
@@ -63,7 +75,9 @@ func (c Candidate) Run(ctx context.Context, lead func(context.Context) error) er
 	defer run.resign(context.WithoutCancel(ctx))
 	for logged := ""; ; {
 		start := time.Now()
-		if err := run.round(ctx); err == nil {
+		err := run.round(ctx)
+		run.report(err)
+		if err == nil {
 			logged = ""
 		} else if ctx.Err() == nil && !apierrors.IsConflict(err) && logged != err.Error() {
 			logged = err.Error()
@@ -91,8 +105,11 @@ func (c *campaign) round(ctx context.Context) error {
 		if c.term != nil || c.renewed != "" {
 			c.give(lease, "nobody")
 		}
-		if lease, err = c.Leases.Create(call, lease, metav1.CreateOptions{}); err != nil && c.fallsBack(call) {
-			c.extendTerm(ctx, start)
+		if lease, err = c.Leases.Create(call, lease, metav1.CreateOptions{}); isRefusal(err) {
+			if (c.term != nil || time.Since(c.seenAt) > c.Duration && c.fit(call)) && c.fallsBack(call) {
+				c.extendTerm(ctx, start)
+			}
+			return refusedWrite{err}
 		}
 	}
 	if err != nil {
@@ -105,7 +122,7 @@ func (c *campaign) round(ctx context.Context) error {
 	if move != hold {
 		_ = c.endTerm() // It is over either way.
 	}
-	if move == wait || c.term == nil && move != handOver && c.Fit != nil && !c.Fit(call) {
+	if move == wait || c.term == nil && move != handOver && !c.fit(call) {
 		return nil
 	}
 	switch move {
@@ -117,11 +134,35 @@ func (c *campaign) round(ctx context.Context) error {
 		c.give(lease, c.Name)
 	}
 	_, err = c.Leases.Update(call, lease, metav1.UpdateOptions{})
-	if move == hold && (err == nil || c.fallsBack(call)) {
+	if move == hold && (err == nil || isRefusal(err) && c.fallsBack(call)) {
 		c.extendTerm(ctx, start)
+	}
+	if isRefusal(err) {
+		return refusedWrite{err}
 	}
 	return err
 }
+
+func isRefusal(err error) bool {
+	return err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err)
+}
+
+// report passes the result of a round to Report, if it is a refusal that has lasted.
+func (c *campaign) report(result error) {
+	if _, refused := errors.AsType[refusedWrite](result); !refused || c.term != nil {
+		c.refusedSince = time.Time{}
+	} else if c.refusedSince.IsZero() {
+		c.refusedSince = time.Now()
+	}
+	if c.refusedSince.IsZero() || time.Since(c.refusedSince) < reportAfter {
+		result = nil
+	}
+	if c.Report != nil {
+		c.Report(result)
+	}
+}
+
+func (c Candidate) fit(ctx context.Context) bool { return c.Fit == nil || c.Fit(ctx) }
 
 func (c Candidate) fallsBack(ctx context.Context) bool { return c.Fallback != nil && c.Fallback(ctx) }
 

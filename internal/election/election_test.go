@@ -34,6 +34,7 @@ type runner struct {
 	cut, unfit atomic.Bool
 	rank       atomic.Int32
 	stop       context.CancelFunc
+	reported   atomic.Pointer[error]
 }
 
 func (r *runner) Get(ctx context.Context, name string, _ metav1.GetOptions) (*coordinationv1.Lease, error) {
@@ -87,6 +88,7 @@ func (s *server) run(name string) *runner {
 			defer s.mu.Unlock()
 			return s.fallback == name
 		},
+		Report: func(err error) { r.reported.Store(&err) },
 	}
 	var running sync.WaitGroup
 	s.t.Cleanup(running.Wait) // One that is cut off takes time to resign.
@@ -163,6 +165,7 @@ func TestTheFallbackLeadsWhileNobodyCanWrite(t *testing.T) {
 		"it is another":           {"b", func(*server) {}},
 		"it was due to hand over": {"a", func(s *server) { s.lease.Annotations[successorKey] = "b" }},
 		"the Lease is deleted":    {"a", func(s *server) { s.lease = nil }},
+		"deleted, and another":    {"b", func(s *server) { s.lease = nil }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -174,6 +177,47 @@ func TestTheFallbackLeadsWhileNobodyCanWrite(t *testing.T) {
 				for range 60 {
 					assert.Equal(t, c.fallback, s.leaderAfter(1))
 				}
+			})
+		})
+	}
+}
+
+func TestAnUnfitFallbackDoesNotLeadWithoutALease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{t: t}
+		s.run("a")
+		b := s.run("b")
+		b.unfit.Store(true)
+		s.change(func() { s.fallback, s.lease = "b", nil })
+		assert.Empty(t, s.leaderAfter(60))
+		b.unfit.Store(false)
+		assert.Equal(t, "b", s.leaderAfter(2))
+	})
+}
+
+func TestWritesThatStayRefusedAreReported(t *testing.T) {
+	for name, change := range map[string]func(*server){
+		"the Lease exists":     func(*server) {},
+		"the Lease is deleted": func(s *server) { s.lease = nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &server{t: t}
+				a, b, c := s.run("a"), s.run("b"), s.run("c")
+				c.cut.Store(true)
+				s.change(func() { s.fallback = "b"; change(s) })
+				time.Sleep(20 * time.Second)
+				assert.NoError(t, *a.reported.Load(), "too early")
+				time.Sleep(20 * time.Second)
+				assert.ErrorContains(t, *a.reported.Load(), "database space exceeded")
+				assert.NoError(t, *b.reported.Load(), "it leads")
+				assert.NoError(t, *c.reported.Load(), "its API server doesn't answer at all")
+
+				b.stop()
+				time.Sleep(time.Second)
+				s.change(func() { s.fallback = "" })
+				assert.Equal(t, "a", s.leaderAfter(10))
+				assert.NoError(t, *a.reported.Load())
 			})
 		})
 	}

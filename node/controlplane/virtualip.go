@@ -15,11 +15,13 @@ import (
 	"monok8s.io/monok8s/kubeadm"
 	"monok8s.io/monok8s/netcfg"
 	"monok8s.io/monok8s/node/host"
+	"monok8s.io/monok8s/node/kubeapi"
 )
 
 const (
 	taskVirtualIP  = "the virtual IP"
 	virtualIPLease = "monok8s-virtual-ip"
+	virtualIPUser  = "monok8s:virtual-ip"
 	// virtualIPTerm is how long the address stays with a holder that has stopped renewing the Lease.
 	virtualIPTerm = 6 * time.Second
 )
@@ -45,7 +47,7 @@ func (v *VirtualIP) Share(context.Context) error {
 		return fmt.Errorf("spec.virtualIP: %w", err)
 	}
 	// kubeadm needs the address to set up RBAC, and a busy API server lets this group go first.
-	client, err := cluster.API().As("monok8s:virtual-ip", "system:masters")
+	client, err := cluster.API().As(virtualIPUser, "system:masters")
 	if err != nil {
 		return err
 	}
@@ -67,6 +69,7 @@ func (v *VirtualIP) Share(context.Context) error {
 			usage, err := cluster.Etcd().OwnUsage(ctx)
 			return err == nil && usage.Full() && usage.Leader
 		},
+		Report: kubeapi.ReportElection(v.Host, taskVirtualIP, virtualIPUser),
 	}
 	v.Host.Tasks.Start(taskVirtualIP, func(ctx context.Context) error {
 		return candidate.Run(ctx, func(ctx context.Context) error {

@@ -52,11 +52,13 @@ func (u *Upgrades) Start(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		const task = "the upgrade controller"
 		options := rollout.Options{
 			Namespace: u.Host.Config().Namespace, Name: cluster.Spec.NodeName,
 			LeaseDuration: cluster.Timeout(rollout.LeaseDuration),
+			ReportLease:   kubeapi.ReportElection(u.Host, task, v1alpha1.ControllerUser),
 		}
-		u.Host.Tasks.Start("the upgrade controller", func(ctx context.Context) error {
+		u.Host.Tasks.Start(task, func(ctx context.Context) error {
 			return rollout.Run(ctx, client, options)
 		})
 	}

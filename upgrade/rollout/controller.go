@@ -43,6 +43,8 @@ type Options struct {
 	Name string
 	// LeaseDuration, if set, overrides the constant LeaseDuration.
 	LeaseDuration time.Duration
+	// ReportLease, if set, is the election's Report.
+	ReportLease func(error)
 	// Metrics, if set, is where the controller registers its metrics.
 	Metrics prometheus.Registerer
 }
@@ -105,6 +107,7 @@ func Run(ctx context.Context, client *kube.Client, options Options) error {
 	return election.Candidate{
 		Leases: client.Leases(metav1.NamespaceSystem), Lease: Lease, Name: options.Name,
 		Duration: cmp.Or(options.LeaseDuration, LeaseDuration), Rank: func() int { return v1alpha1.SchemaRevision },
+		Report: options.ReportLease,
 	}.Run(ctx, func(ctx context.Context) error {
 		m.leader.Set(1)
 		defer m.leader.Set(0)
