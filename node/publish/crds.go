@@ -65,15 +65,8 @@ func (c *CRDs) apply(ctx context.Context) error {
 	return cmp.Or(explainRule(admin.ApplyAll(ctx, objects)), explainRule(err))
 }
 
-// explainRule turns the refusal of an admission policy or a webhook into a fault. It leaves any other error.
 func explainRule(err error) error {
-	if !kube.RefusedByRule(err) {
-		return err
-	}
-	return status.Fault{
-		Area: status.AreaCluster, Detail: "a rule in the cluster refuses the node's own work: " + err.Error(),
-		Advice: "exempt the user monok8s:agent and the group system:nodes from that policy or webhook, or delete it",
-	}
+	return kubeapi.ExplainRule(err, "the node's own work", "the user monok8s:agent and the group system:nodes")
 }
 
 // isRuleFault reports whether an error came from explainRule. Such a fault must not hold up a boot: it would stop the
