@@ -60,6 +60,10 @@ func TestSoakEmulatedBadPodsLeaveTheNodeAnswering(t *testing.T) {
 						t.Logf("%+v", pod.Status.ContainerStatuses)
 						assert.True(t, pod.Status.Reason == "Evicted" || pod.Status.ContainerStatuses[0].RestartCount > 0)
 					}
+					if bad.name == "tmpfs" {
+						phase := n.k.run(t, "", "get", "pod/"+bad.name, "--ignore-not-found", "-o", "jsonpath={.status.phase}")
+						assert.Contains(t, []string{"", "Failed"}, phase, "it has been deleted or evicted")
+					}
 					n.k.run(t, "", "delete", "pod/"+bad.name, "--ignore-not-found", "--request-timeout=5m")
 					assert.Equal(t, before, n.Shell(programs), "nothing of the node's own has been restarted")
 					actions := n.Status().Actions

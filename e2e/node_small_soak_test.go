@@ -15,7 +15,7 @@ func TestSoakEmulatedNodeWithOneGiBRunsAnAppAndTakesAnUpgrade(t *testing.T) {
 	n := bootEmulatedNode(t, "next", qemutest.Memory(1024))
 	// checkRoom fails if the lack of memory has cost any process or pod its life.
 	checkRoom := func(t *testing.T) {
-		t.Log(n.Shell("echo $(grep -e MemTotal -e MemAvailable /proc/meminfo; cat /proc/pressure/memory)"))
+		t.Log(n.Shell("echo $(grep -e MemTotal -e MemAvailable -e AnonHugePages /proc/meminfo; cat /proc/pressure/memory)"))
 		assert.Equal(t, "oom_kill 0", n.Shell("grep oom_kill /proc/vmstat"))
 		assert.Empty(t, n.k.get(t, "events --field-selector=reason=Evicted", ".items[*].message"))
 		report := n.Status()

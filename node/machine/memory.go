@@ -10,9 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"monok8s.io/monok8s/internal/cgroup"
 	"monok8s.io/monok8s/internal/reserve"
@@ -28,6 +30,9 @@ const (
 	memoryEvery, protectEvery = time.Second, 10 * time.Second
 	// starvedShare is the part of its time that a protected group may wait for memory.
 	starvedShare = 0.2
+	// mostOverdue is how much longer than that share the groups may wait in all, while the system's reserve is still
+	// available. On a small machine, the start of any program makes the others wait a moment.
+	mostOverdue = time.Second
 	// leastExcess keeps the node from killing a container whose memory would not help.
 	leastExcess = 32 << 20
 	// After a kill, the node waits for the kernel to free the memory, and then for the system to read its code again.
@@ -52,8 +57,11 @@ type Memory struct {
 	controlPlane []cgroup.Group
 	protectedAt  time.Time
 	protectErr   error
+	lockOnce     sync.Once
+	lockErr      error
 	stalls       map[cgroup.Group]time.Duration
 	measuredAt   time.Time
+	overdue      time.Duration // the waiting beyond starvedShare, less what calmer times have made up for
 	shortage     status.Fault
 	shortAt      time.Time
 	killedAt     time.Time
@@ -81,16 +89,38 @@ func (m *Memory) check(context.Context) error {
 	}
 	// What is available includes the code of the programs that run, so trouble begins well above zero.
 	if memory.Available > m.Host.Size.SystemMemory()+m.Host.Size.ControlPlaneMemory()/2 {
-		m.stalls = nil
-	} else if m.starved() && time.Since(m.killedAt) >= calmTime {
-		if err := m.relieve(); err != nil {
-			return err
+		m.stalls, m.overdue = nil, 0
+	} else {
+		m.lockOnce.Do(func() { m.lockErr = m.lockProgram() })
+		if m.starved(memory.Available) && time.Since(m.killedAt) >= calmTime {
+			if err := m.relieve(); err != nil {
+				return err
+			}
 		}
 	}
 	if time.Since(m.shortAt) < shortageLasts {
 		return m.shortage
 	}
-	return m.protectErr
+	return errors.Join(m.protectErr, m.lockErr)
+}
+
+// lockProgram keeps all of ctl's code in memory for as long as the agent runs. The kernel drops the code that runs
+// rarely first, and the code that ends a shortage would have to be read again at the worst time.
+func (m *Memory) lockProgram() error {
+	program, err := os.Open(m.Host.Path("/proc/self/exe"))
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	info, err := program.Stat()
+	if err != nil {
+		return err
+	}
+	code, err := unix.Mmap(int(program.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err == nil {
+		err = unix.Mlock(code)
+	}
+	return os.NewSyscallError("locking ctl in memory", err)
 }
 
 // protectControlPlane is repeated, because a pod gets a new cgroup whenever its manifest changes.
@@ -121,51 +151,45 @@ func (m *Memory) protectControlPlane() (err error) {
 
 // starved reports whether a protected group has waited too long for memory since the last call. A pod that only
 // thrashes within its own limit harms nobody else, so the machine's own figure isn't used.
-func (m *Memory) starved() (starved bool) {
-	stalls, allowed := map[cgroup.Group]time.Duration{}, starvedShare*time.Since(m.measuredAt).Seconds()
+func (m *Memory) starved(available int64) bool {
+	stalls, longest := map[cgroup.Group]time.Duration{}, time.Duration(0)
 	for _, group := range append([]cgroup.Group{m.top().Child(cgroup.System)}, m.controlPlane...) {
 		stalls[group] = group.MemoryStall()
-		if before, known := m.stalls[group]; known && (stalls[group]-before).Seconds() > allowed {
-			starved = true
+		if before, known := m.stalls[group]; known {
+			longest = max(longest, stalls[group]-before)
 		}
 	}
-	m.stalls, m.measuredAt = stalls, time.Now()
-	return starved
+	excess := longest - time.Duration(starvedShare*float64(time.Since(m.measuredAt)))
+	m.stalls, m.measuredAt, m.overdue = stalls, time.Now(), min(max(m.overdue+excess, 0), mostOverdue)
+	return excess > 0 && (available < m.Host.Size.SystemMemory() || m.overdue == mostOverdue)
 }
 
 // relieve kills the container that is furthest above its request. The kubelet then treats it as one that has crashed.
 func (m *Memory) relieve() error {
-	m.shortAt = time.Now()
-	m.shortage = status.Fault{
-		Area: status.AreaMemory, Detail: "the node's own programs wait for memory, and no pod takes more than it asked for",
-		Advice: "run fewer pods or services on this node, or give it more memory",
-	}
 	// The user's services count as one container that has asked for nothing. A kill frees none of their files in memory.
 	services := m.top().Child(cgroup.Services)
 	files := services.SharedMemory()
 	used := services.PinnedMemory() - files
-	if files >= leastExcess {
-		m.shortage.Detail = fmt.Sprintf("the node is short of memory, and spec.services has left %s in /tmp or /run",
-			text.Bytes(files))
-		m.shortage.Advice = "have the services write to /var, and reboot"
-	}
-	candidates := append(m.containers(), container{group: services, pinned: used, excess: used})
+	candidates := append(m.containers(), container{groups: []cgroup.Group{services}, pinned: used, excess: used})
 	worst := slices.MaxFunc(candidates, func(a, b container) int { return cmp.Compare(a.excess, b.excess) })
 	if worst.excess < leastExcess {
+		m.shortage, m.shortAt = blamelessShortage(files), time.Now()
 		return nil
 	}
-	if err := worst.group.Set("cgroup.kill", "1"); err != nil {
-		return fmt.Errorf("killing a container that starves the node: %w", err)
+	for _, group := range worst.groups {
+		if err := group.Set("cgroup.kill", "1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("killing a container that starves the node: %w", err)
+		}
 	}
-	m.killedAt = time.Now()
+	m.killedAt, m.shortAt, m.overdue = time.Now(), time.Now(), 0
 	subject := cmp.Or(podNames(m.Host.Root)[worst.podUID], worst.podUID)
 	killed, advice := "a container of "+subject, "give that pod a memory request and a limit"
 	if worst.wholePod {
-		// The kill frees nothing of a volume in memory. Only the end of the pod does.
+		// The kill frees nothing of a volume in memory, and a starved kubelet takes minutes to remove a pod.
 		killed, advice = "the pod "+subject, "give its volumes in memory a sizeLimit"
 		m.killedAt = m.killedAt.Add(deleteTime)
 		m.Host.Tasks.Start("deleting a pod that fills the memory", func(ctx context.Context) error {
-			return m.DeletePod(ctx, worst.podUID)
+			return errors.Join(m.emptyMemoryVolumes(worst.podUID), m.DeletePod(ctx, worst.podUID))
 		})
 	} else if worst.podUID == "" {
 		subject, killed, advice = "spec.services", "the programs of spec.services", "run the one that leaks as a pod with a limit"
@@ -178,46 +202,16 @@ func (m *Memory) relieve() error {
 	return nil
 }
 
-// container is one that the node may kill.
-type container struct {
-	group          cgroup.Group
-	podUID         string
-	pinned, excess int64
-	// wholePod is true if it stands for a pod that has most of its memory in volumes, or shared in another way.
-	wholePod bool
-}
-
-// containers leaves out those that the kubelet guards with a negative OOM score: the critical pods, the pods whose
-// requests equal their limits, and the processes that hold a pod's namespaces.
-func (m *Memory) containers() (found []container) {
-	pods := m.top().Child(cgroup.Pods)
-	for _, pod := range slices.Concat(pods.Child("besteffort").Children(), pods.Child("burstable").Children()) {
-		shared := pod.SharedMemory()
-		whole := container{podUID: strings.TrimPrefix(pod.Name(), "pod"), pinned: shared, excess: shared, wholePod: true}
-		for _, group := range pod.Children() {
-			score := m.oomScore(group)
-			if score <= 0 {
-				continue
-			}
-			// The kubelet takes one point off 1000 for each thousandth of the machine's memory that is requested.
-			requested, own := (1000-score)*m.Host.Size.Memory/1000, group.PinnedMemory()-group.SharedMemory()
-			found = append(found, container{group: group, podUID: whole.podUID, pinned: own, excess: own - requested})
-			whole.group, whole.pinned, whole.excess = group, whole.pinned+own, whole.excess+own-requested
-		}
-		if whole.group != "" && shared > whole.pinned/2 {
-			found = append(found, whole)
+// blamelessShortage explains a shortage that no kill would help. files is what the user's services have left in memory.
+func blamelessShortage(files int64) status.Fault {
+	if files >= leastExcess {
+		return status.Fault{
+			Area: status.AreaMemory, Advice: "have the services write to /var, and reboot",
+			Detail: fmt.Sprintf("the node is short of memory, and spec.services has left %s in /tmp or /run", text.Bytes(files)),
 		}
 	}
-	return found
-}
-
-// oomScore returns the score of a group's first process that is still there, or 0.
-func (m *Memory) oomScore(group cgroup.Group) int64 {
-	for _, pid := range group.Processes() {
-		data, _ := os.ReadFile(m.Host.Path(fmt.Sprintf("/proc/%d/oom_score_adj", pid))) // No text is no number.
-		if score, err := strconv.ParseInt(strings.TrimSpace(string(data)), 10, 64); err == nil {
-			return score
-		}
+	return status.Fault{
+		Area: status.AreaMemory, Detail: "the node's own programs wait for memory, and no pod takes more than it asked for",
+		Advice: "run fewer pods or services on this node, or give it more memory",
 	}
-	return 0
 }

@@ -5,6 +5,9 @@ package machine_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -35,6 +38,8 @@ func newCrowded(t *testing.T) *crowded {
 	for _, group := range []string{"system", "kubepods", "kubepods/burstable"} {
 		c.WriteFile(cgroups+group+"/memory.min", "0")
 	}
+	c.WriteFile("/proc/self/mountinfo", "")
+	c.WriteFile("/proc/self/exe", "code")
 	c.host = c.Host()
 	return c
 }
@@ -64,9 +69,19 @@ func (c *crowded) addPod(class, namespace, name string, mib, oomScore int) (cont
 	return pod + "/main"
 }
 
+// mount adds a file system with one file to a pod's emptyDir volumes, and returns the file's path.
+func (c *crowded) mount(pod, volume, kind string) (file string) {
+	folder := "/var/lib/kubelet/pods/" + pod + "/volumes/kubernetes.io~empty-dir/" + volume
+	c.WriteFile("/proc/self/mountinfo", c.ReadFile("/proc/self/mountinfo")+"2 1 0:1 / "+folder+" rw - "+kind+" none rw\n")
+	c.WriteFile(folder+"/data/file", "text")
+	return folder + "/data/file"
+}
+
 // stall has a group wait for memory for a share of the next three seconds.
-func (c *crowded) stall(group string, share float64) {
-	for range 3 {
+func (c *crowded) stall(group string, share float64) { c.stallFor(3, group, share) }
+
+func (c *crowded) stallFor(seconds int, group string, share float64) {
+	for range seconds {
 		c.stalled += time.Duration(share * float64(time.Second))
 		c.WriteFile(group+"/memory.pressure",
 			fmt.Sprintf("some avg10=0.00 avg60=0.00 avg300=0.00 total=%d\nfull avg10=0.00\n", c.stalled.Microseconds()))
@@ -124,6 +139,34 @@ func TestAPodThatFillsAVolumeInMemoryIsDeleted(t *testing.T) {
 		assert.Equal(t, []string{cache}, c.killed(cache, web))
 		require.Len(t, c.deleted, 1)
 		assert.Equal(t, "cache", <-c.deleted)
+	})
+}
+
+func TestVolumesInMemoryAreEmptiedEvenIfTheKernelHasKilledTheirPodsContainer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		// All that is left of the pod is the process that holds its namespaces.
+		sandbox, web := c.addPod("besteffort", "default", "cache", 1, -998), c.addPod("besteffort", "default", "web", 100, 1000)
+		critical := c.addPod("burstable", "kube-system", "critical", 1, -997)
+		c.WriteFile(sandbox+"/../memory.stat", fmt.Sprint("shmem ", 900<<20))
+		c.WriteFile(critical+"/../memory.stat", fmt.Sprint("shmem ", 950<<20))
+		full := c.mount("cache", "memory", "tmpfs")
+		kept := []string{
+			c.mount("web", "memory", "tmpfs"), c.mount("cache", "disk", "ext4"),
+			c.mount("cache", "shared", "tmpfs"), c.mount("cache", "shared/server", "nfs"),
+		}
+		require.NoError(t, os.Symlink(c.host.Path(path.Dir(kept[0])), c.host.Path(path.Dir(full)+"/link")))
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+
+		assert.Empty(t, c.killed(sandbox, web, critical))
+		require.Len(t, c.deleted, 1)
+		assert.Equal(t, "cache", <-c.deleted)
+		assert.NoDirExists(t, c.host.Path(path.Dir(full)))
+		for _, file := range kept {
+			assert.FileExists(t, c.host.Path(file))
+		}
 	})
 }
 
@@ -186,6 +229,55 @@ func TestANodeThatIsTooSmallSaysSoAndKillsNothing(t *testing.T) {
 		assert.Empty(t, c.killed(modest))
 		require.Len(t, c.host.Health.Faults(), 1)
 		assert.Contains(t, c.host.Health.Faults()[0].Detail, "no pod takes more than it asked for")
+	})
+}
+
+func TestAnAppOnASmallNodeOutlivesBriefStallsButNotAMildOneThatLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		app := c.addPod("besteffort", "default", "app", 100, 1000)
+		c.SetAvailableMemory(300)
+		c.watch()
+		for range 20 {
+			c.stallFor(1, cgroups+"system", 1)
+			c.stallFor(5, cgroups+"system", 0.02)
+		}
+		require.Empty(t, c.killed(app))
+		assert.Empty(t, c.host.Health.Problems())
+
+		c.stallFor(12, cgroups+"system", 0.3)
+		assert.Equal(t, []string{app}, c.killed(app))
+	})
+}
+
+func TestOneStallIsEnoughOnceTheSystemsReserveIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		leak := c.addPod("besteffort", "default", "leak", 900, 1000)
+		c.SetAvailableMemory(200)
+		c.watch()
+		c.stallFor(1, cgroups+"system", 0.25)
+		assert.Equal(t, []string{leak}, c.killed(leak))
+	})
+}
+
+func TestTheAgentsCodeIsLockedInMemoryFromTheFirstShortage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		mappings := func() string {
+			text, err := os.ReadFile("/proc/self/smaps")
+			require.NoError(t, err)
+			return string(text)
+		}
+		program := c.host.Path("/proc/self/exe")
+		c.watch()
+		require.NotContains(t, mappings(), program)
+
+		c.SetAvailableMemory(500)
+		time.Sleep(time.Minute)
+		parts := strings.Split(mappings(), program)
+		require.Len(t, parts, 2, "it is mapped once")
+		assert.Contains(t, regexp.MustCompile("VmFlags:.*").FindString(parts[1]), " lo ")
 	})
 }
 
