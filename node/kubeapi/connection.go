@@ -75,17 +75,21 @@ func (c *Connection) OwnPods(ctx context.Context) ([]corev1.Pod, error) {
 	return c.Own().PodsOn(ctx, c.NodeName())
 }
 
-// DeleteOwnPod deletes the pod of this node that has a UID, if there is one, with a second of grace.
-func (c *Connection) DeleteOwnPod(ctx context.Context, uid string) error {
+// DeleteOwnPod deletes one of this node's pods at once, and reports whether that pod will never run again. A pod that has
+// finished is left, with its logs. The API server doesn't know a static pod by its UID.
+func (c *Connection) DeleteOwnPod(ctx context.Context, uid string) (ended bool, err error) {
 	pods, err := c.OwnPods(ctx)
 	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return string(pod.UID) == uid })
 	if i < 0 {
-		return err
+		return false, err
+	} else if kube.HasEnded(&pods[i]) {
+		return true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(1)), Preconditions: metav1.NewUIDPreconditions(uid)}
-	return c.Own().Pods(pods[i].Namespace).Delete(ctx, pods[i].Name, options)
+	err = c.Own().Pods(pods[i].Namespace).Delete(ctx, pods[i].Name, options)
+	return err == nil, err
 }
 
 // Annotate changes the annotations of this node's Node.

@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,15 +49,14 @@ const (
 type Memory struct {
 	Host     *host.Host
 	NodeName func() string
-	// DeletePod asks the API server to delete one of the node's pods.
-	DeletePod func(ctx context.Context, uid string) error
+	// DeletePod asks the API server to delete one of the node's pods, and reports whether that will never run again.
+	DeletePod func(ctx context.Context, uid string) (ended bool, err error)
 
 	// Only the task uses these.
 	controlPlane []cgroup.Group
 	protectedAt  time.Time
 	protectErr   error
-	lockOnce     sync.Once
-	lockErr      error
+	locked       bool
 	stalls       map[cgroup.Group]time.Duration
 	measuredAt   time.Time
 	overdue      time.Duration // the waiting beyond starvedShare, less what calmer times have made up for
@@ -91,7 +89,9 @@ func (m *Memory) check(context.Context) error {
 	if memory.Available > m.Host.Size.SystemMemory()+m.Host.Size.ControlPlaneMemory()/2 {
 		m.stalls, m.overdue = nil, 0
 	} else {
-		m.lockOnce.Do(func() { m.lockErr = m.lockProgram() })
+		if !m.locked {
+			m.Host.Tasks.Report("locking ctl in memory", m.lockProgram())
+		}
 		if m.starved(memory.Available) && time.Since(m.killedAt) >= calmTime {
 			if err := m.relieve(); err != nil {
 				return err
@@ -101,7 +101,7 @@ func (m *Memory) check(context.Context) error {
 	if time.Since(m.shortAt) < shortageLasts {
 		return m.shortage
 	}
-	return errors.Join(m.protectErr, m.lockErr)
+	return m.protectErr
 }
 
 // lockProgram keeps all of ctl's code in memory for as long as the agent runs. The kernel drops the code that runs
@@ -117,10 +117,14 @@ func (m *Memory) lockProgram() error {
 		return err
 	}
 	code, err := unix.Mmap(int(program.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-	if err == nil {
-		err = unix.Mlock(code)
+	if err != nil {
+		return err
 	}
-	return os.NewSyscallError("locking ctl in memory", err)
+	if err := unix.Mlock(code); err != nil {
+		return errors.Join(err, unix.Munmap(code))
+	}
+	m.locked = true
+	return nil
 }
 
 // protectControlPlane is repeated, because a pod gets a new cgroup whenever its manifest changes.
@@ -177,7 +181,7 @@ func (m *Memory) relieve() error {
 		return nil
 	}
 	for _, group := range worst.groups {
-		if err := group.Set("cgroup.kill", "1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := group.Set("cgroup.kill", "1"); err != nil && group.Has("cgroup.procs") { // Otherwise it has just ended.
 			return fmt.Errorf("killing a container that starves the node: %w", err)
 		}
 	}
@@ -188,8 +192,11 @@ func (m *Memory) relieve() error {
 		// The kill frees nothing of a volume in memory, and a starved kubelet takes minutes to remove a pod.
 		killed, advice = "the pod "+subject, "give its volumes in memory a sizeLimit"
 		m.killedAt = m.killedAt.Add(deleteTime)
-		m.Host.Tasks.Start("deleting a pod that fills the memory", func(ctx context.Context) error {
-			return errors.Join(m.emptyMemoryVolumes(worst.podUID), m.DeletePod(ctx, worst.podUID))
+		m.Host.Tasks.Start("deleting "+subject+", which fills the memory", func(ctx context.Context) error {
+			if ended, err := m.DeletePod(ctx, worst.podUID); !ended {
+				return err // The pod may run again, and needs its files then.
+			}
+			return m.emptyMemoryVolumes(worst.podUID)
 		})
 	} else if worst.podUID == "" {
 		subject, killed, advice = "spec.services", "the programs of spec.services", "run the one that leaks as a pod with a limit"

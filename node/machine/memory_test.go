@@ -4,11 +4,13 @@ package machine_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,6 +33,7 @@ type crowded struct {
 	pids    int
 	stalled time.Duration
 	deleted chan string
+	apiDown atomic.Bool
 }
 
 func newCrowded(t *testing.T) *crowded {
@@ -45,9 +48,12 @@ func newCrowded(t *testing.T) *crowded {
 }
 
 func (c *crowded) watch() {
-	deletePod := func(_ context.Context, uid string) error {
+	deletePod := func(_ context.Context, uid string) (bool, error) {
+		if c.apiDown.Load() {
+			return false, errors.New("connection refused")
+		}
 		c.deleted <- uid
-		return nil
+		return true, nil
 	}
 	(&machine.Memory{Host: c.host, NodeName: func() string { return "box" }, DeletePod: deletePod}).Watch()
 	time.Sleep(1500 * time.Millisecond)
@@ -158,8 +164,14 @@ func TestVolumesInMemoryAreEmptiedEvenIfTheKernelHasKilledTheirPodsContainer(t *
 		require.NoError(t, os.Symlink(c.host.Path(path.Dir(kept[0])), c.host.Path(path.Dir(full)+"/link")))
 		c.watch()
 		c.SetAvailableMemory(200)
+		c.apiDown.Store(true)
 		c.stall(cgroups+"system", 0.9)
+		time.Sleep(time.Minute)
+		require.FileExists(t, c.host.Path(full), "the pod may still run again")
+		assert.Contains(t, strings.Join(c.host.Health.Problems(), ""), "deleting default/cache, which fills the memory")
 
+		c.apiDown.Store(false)
+		time.Sleep(time.Minute)
 		assert.Empty(t, c.killed(sandbox, web, critical))
 		require.Len(t, c.deleted, 1)
 		assert.Equal(t, "cache", <-c.deleted)
@@ -278,6 +290,18 @@ func TestTheAgentsCodeIsLockedInMemoryFromTheFirstShortage(t *testing.T) {
 		parts := strings.Split(mappings(), program)
 		require.Len(t, parts, 2, "it is mapped once")
 		assert.Contains(t, regexp.MustCompile("VmFlags:.*").FindString(parts[1]), " lo ")
+	})
+}
+
+func TestAKernelThatCannotKillAGroupIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		require.NoError(t, os.Remove(c.host.Path(c.addPod("besteffort", "default", "leak", 900, 1000)+"/cgroup.kill")))
+		c.SetAvailableMemory(200)
+		c.watch()
+		c.stall(cgroups+"system", 0.9)
+		assert.Empty(t, c.host.Actions.All())
+		assert.Contains(t, strings.Join(c.host.Health.Problems(), ""), "killing a container that starves the node")
 	})
 }
 
