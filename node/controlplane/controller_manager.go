@@ -32,14 +32,20 @@ type ControllerManager struct {
 	missed bool
 	// stopped is whether the controller manager has been stopped since the API server last passed one.
 	stopped bool
+	// mayBackOff is set from a boot or an outage until endCrashBackoff has done its work, which needs the lock.
+	mayBackOff bool
 }
 
 // Start is the step that gets the controller manager to work once the API server is ready, and starts checking that.
 func (m *ControllerManager) Start(ctx context.Context) error {
+	m.mayBackOff = true
+	if err := m.endCrashBackoff(ctx); err != nil {
+		return err
+	}
 	m.Host.Tasks.StartLoop(tasks.Loop{
 		Name: "restarting the controller manager", Run: m.follow, Every: 5 * time.Second, Grace: time.Minute,
 	})
-	return m.endCrashBackoff(ctx)
+	return nil
 }
 
 func (m *ControllerManager) elects() bool {
@@ -50,9 +56,8 @@ func (m *ControllerManager) elects() bool {
 func (m *ControllerManager) follow(ctx context.Context) error {
 	switch {
 	case m.elects() || m.apiServes(ctx):
-		stopped := m.stopped
 		m.missed, m.stopped = false, false
-		if stopped {
+		if m.mayBackOff {
 			return m.endCrashBackoff(ctx)
 		}
 	case !m.missed:
@@ -62,7 +67,7 @@ func (m *ControllerManager) follow(ctx context.Context) error {
 			if err := StopStaticPod(ctx, m.Kubelet.Runtime.Client(), state.ControllerManagerPod); err != nil {
 				return err
 			}
-			m.stopped = true
+			m.stopped, m.mayBackOff = true, true
 			m.Host.Say("The API server doesn't answer, so the controller manager starts again")
 			return nil
 		})
@@ -84,10 +89,13 @@ func (m *ControllerManager) endCrashBackoff(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, host.CallTimeout)
 	defer cancel()
 	if m.elects() || !errors.Is(m.Kubelet.Runtime.Client().StaticPodRuns(ctx, state.ControllerManagerPod), cri.ErrCrashing) {
+		m.mayBackOff = false
 		return nil
 	}
 	return m.Lock.DoIfFree(func() error {
 		m.Kubelet.Stop()
-		return m.Kubelet.Start()
+		err := m.Kubelet.Start()
+		m.mayBackOff = err != nil
+		return err
 	})
 }

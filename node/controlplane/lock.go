@@ -25,7 +25,7 @@ func (l Lock) Do(ctx context.Context, change func() error) error {
 	return change()
 }
 
-// DoIfFree runs change under the lock, unless someone holds that.
+// DoIfFree runs change under the lock, unless someone holds that. The caller must then try again later.
 func (l Lock) DoIfFree(change func() error) error {
 	select {
 	case l <- struct{}{}:
