@@ -89,19 +89,22 @@ func (m *Memory) check(context.Context) error {
 	if memory.Available > m.Host.Size.SystemMemory()+m.Host.Size.ControlPlaneMemory()/2 {
 		m.stalls, m.overdue = nil, 0
 	} else {
-		if !m.locked {
-			m.Host.Tasks.Report("locking ctl in memory", m.lockProgram())
-		}
-		if m.starved(memory.Available) && time.Since(m.killedAt) >= calmTime {
-			if err := m.relieve(); err != nil {
-				return err
-			}
-		}
+		m.whileShort(memory.Available)
 	}
 	if time.Since(m.shortAt) < shortageLasts {
 		return m.shortage
 	}
 	return m.protectErr
+}
+
+// whileShort is the work of a check that finds little memory available.
+func (m *Memory) whileShort(available int64) {
+	if !m.locked {
+		m.Host.Tasks.Report("locking ctl in memory", m.lockProgram())
+	}
+	if m.starved(available) && time.Since(m.killedAt) >= calmTime {
+		m.shortage, m.shortAt = m.relieve(), time.Now()
+	}
 }
 
 // lockProgram keeps all of ctl's code in memory for as long as the agent runs. The kernel drops the code that runs
@@ -169,7 +172,8 @@ func (m *Memory) starved(available int64) bool {
 }
 
 // relieve kills the container that is furthest above its request. The kubelet then treats it as one that has crashed.
-func (m *Memory) relieve() error {
+// It returns what the status says of the shortage.
+func (m *Memory) relieve() status.Fault {
 	// The user's services count as one container that has asked for nothing. A kill frees none of their files in memory.
 	services := m.top().Child(cgroup.Services)
 	files := services.SharedMemory()
@@ -177,15 +181,17 @@ func (m *Memory) relieve() error {
 	candidates := append(m.containers(), container{groups: []cgroup.Group{services}, pinned: used, excess: used})
 	worst := slices.MaxFunc(candidates, func(a, b container) int { return cmp.Compare(a.excess, b.excess) })
 	if worst.excess < leastExcess {
-		m.shortage, m.shortAt = blamelessShortage(files), time.Now()
-		return nil
+		return blamelessShortage(files)
 	}
 	for _, group := range worst.groups {
 		if err := group.Set("cgroup.kill", "1"); err != nil && group.Has("cgroup.procs") { // Otherwise it has just ended.
-			return fmt.Errorf("killing a container that starves the node: %w", err)
+			return status.Fault{
+				Area: status.AreaMemory, Advice: "delete the pod that takes the most memory",
+				Detail: "the node is short of memory, and killing a container that starves the node failed: " + err.Error(),
+			}
 		}
 	}
-	m.killedAt, m.shortAt, m.overdue = time.Now(), time.Now(), 0
+	m.killedAt, m.overdue = time.Now(), 0
 	subject := cmp.Or(podNames(m.Host.Root)[worst.podUID], worst.podUID)
 	killed, advice := "a container of "+subject, "give that pod a memory request and a limit"
 	if worst.wholePod {
@@ -201,12 +207,9 @@ func (m *Memory) relieve() error {
 	} else if worst.podUID == "" {
 		subject, killed, advice = "spec.services", "the programs of spec.services", "run the one that leaks as a pod with a limit"
 	}
-	m.shortage = status.Fault{
-		Area: status.AreaMemory, Warning: true, Advice: advice,
-		Detail: fmt.Sprintf("the node ran short of memory, and killed %s, which took %s", killed, text.Bytes(worst.pinned)),
-	}
-	_ = m.Host.Act(status.ContainerKilled, subject, "%s", m.shortage.Detail) // Act reports its own failure.
-	return nil
+	detail := fmt.Sprintf("the node ran short of memory, and killed %s, which took %s", killed, text.Bytes(worst.pinned))
+	_ = m.Host.Act(status.ContainerKilled, subject, "%s", detail) // Act reports its own failure.
+	return status.Fault{Area: status.AreaMemory, Warning: true, Detail: detail, Advice: advice}
 }
 
 // blamelessShortage explains a shortage that no kill would help. files is what the user's services have left in memory.

@@ -26,6 +26,9 @@ import (
 
 const cgroups = "/sys/fs/cgroup/"
 
+// staticPod is the UID of a pod that the API server can't delete.
+const staticPod = "static"
+
 // crowded is a node whose cgroups are plain files.
 type crowded struct {
 	*nodetest.Machine
@@ -51,6 +54,9 @@ func (c *crowded) watch() {
 	deletePod := func(_ context.Context, uid string) (bool, error) {
 		if c.apiDown.Load() {
 			return false, errors.New("connection refused")
+		}
+		if uid == staticPod {
+			return false, nil
 		}
 		c.deleted <- uid
 		return true, nil
@@ -182,6 +188,20 @@ func TestVolumesInMemoryAreEmptiedEvenIfTheKernelHasKilledTheirPodsContainer(t *
 	})
 }
 
+func TestAStaticPodThatFillsAVolumeInMemoryIsKilledAndKeepsItsFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCrowded(t)
+		static, file := c.addPod("besteffort", "default", staticPod, 1, 1000), c.mount(staticPod, "memory", "tmpfs")
+		c.WriteFile(static+"/../memory.stat", fmt.Sprint("shmem ", 900<<20))
+		c.watch()
+		c.SetAvailableMemory(200)
+		c.stall(cgroups+"system", 0.9)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{static}, c.killed(static))
+		assert.FileExists(t, c.host.Path(file), "the kubelet starts it again")
+	})
+}
+
 func TestAPodWhoseSharedMemoryIsWithinItsRequestsIsLeftAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCrowded(t)
@@ -300,6 +320,7 @@ func TestAKernelThatCannotKillAGroupIsReported(t *testing.T) {
 		c.SetAvailableMemory(200)
 		c.watch()
 		c.stall(cgroups+"system", 0.9)
+		time.Sleep(time.Minute)
 		assert.Empty(t, c.host.Actions.All())
 		assert.Contains(t, strings.Join(c.host.Health.Problems(), ""), "killing a container that starves the node")
 	})
