@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,10 +26,16 @@ func fillEtcd(t *testing.T, k kubectl, node *nstest.Node) {
 		for err == nil {
 			_, err = k.try(fmt.Sprintf(object, strings.Repeat("a", 900<<10)), "create", "-f", "-")
 		}
-		if db := node.Status().Etcd; db != nil && 100*db.InUse > etcd.WritablePercent*db.Quota {
-			return nil
+		// Old revisions count as in use until they are compacted, so only a defragmentation shows what stays.
+		var members []etcd.Usage
+		if err := json.Unmarshal([]byte(node.Shell("ctl etcd defrag -o json 2>/dev/null || true")), &members); err != nil {
+			return fmt.Errorf("reading the result of ctl etcd defrag: %w", err)
 		}
-		return err
+		hasRoom := func(u etcd.Usage) bool { return !u.Full() || 100*u.Size <= etcd.WritablePercent*u.Quota }
+		if slices.ContainsFunc(members, hasRoom) {
+			return err
+		}
+		return nil
 	})
 	require.Contains(t, node.Shell("ctl etcd status || true"), "NOSPACE")
 	awaitFault(node, status.AreaEtcd, "full")
