@@ -34,13 +34,16 @@ type pipeline struct {
 	finish func(*piece) error
 }
 
+// maxDepth bounds the buffers of a flash, which are the largest part of its heap. Each piece in flight has two.
+const maxDepth = 12
+
 // depthFor returns how many pieces of at most that size may be in flight: enough to keep the workers busy while a
 // batch is written. With a pacer it is one, because a busy processor also delays other programs' syncs.
 func depthFor(largest int64, pace *pacer) int {
 	if pace != nil {
 		return 1
 	}
-	return int(min(max(16*longestCut/largest, 2), 16))
+	return int(min(max(maxDepth*longestCut/largest, 2), maxDepth))
 }
 
 // run returns the error of the earliest piece that has one, once every stage has stopped.
