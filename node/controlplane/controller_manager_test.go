@@ -47,9 +47,10 @@ func TestACrashingControllerManagerGetsANewKubeletOnceTheLockIsFree(t *testing.T
 			require.NoError(t, lock.Do(t.Context(), func() error {
 				happen()
 				time.Sleep(time.Minute)
+				// Check before the lock is released: a retry is due at this very instant.
+				assert.Empty(t, m.Take("stop kubelet", "start kubelet"), event)
 				return nil
 			}))
-			require.Empty(t, m.Take("stop kubelet", "start kubelet"), event)
 			time.Sleep(10 * time.Minute)
 			assert.Equal(t, []string{"stop kubelet", "start kubelet"}, m.Take("stop kubelet", "start kubelet"), event)
 		}
